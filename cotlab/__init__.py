@@ -1,0 +1,1 @@
+"""Measure what a language model does when its chain of thought is corrupted midway."""
