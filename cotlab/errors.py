@@ -1,5 +1,10 @@
 """Expected failures. Each message is one line that names the cause and says what to do."""
 
+import difflib
+from collections.abc import Collection
+from numbers import Integral
+from typing import Any
+
 
 class CotlabError(Exception):
     """The base of every failure that cotlab expects."""
@@ -27,3 +32,24 @@ class NotApplicable(CotlabError):
 
 class CotlabWarning(UserWarning):
     """Something that does not stop the work but bears on how far its numbers can be trusted."""
+
+
+def check_choice(what: str, given: object, choices: Collection[str]) -> None:
+    """Refuse a name that is not among the choices, and suggest the nearest."""
+    if not isinstance(given, str) or given not in choices:
+        by_lower_case = {choice.lower(): choice for choice in choices}
+        near = difflib.get_close_matches(str(given).lower(), by_lower_case, n=1)
+        hint = f" Did you mean {by_lower_case[near[0]]!r}?" if near else ""
+        raise InputError(f"Unknown {what} {given!r}.{hint} Choose from: {', '.join(choices)}.")
+
+
+def check_integer(what: str, given: Any, minimum: int = 0) -> int:
+    if isinstance(given, bool) or not isinstance(given, Integral) or int(given) < minimum:
+        raise InputError(f"{what} must be a whole number, {minimum} or more, not {given!r}.")
+    return int(given)
+
+
+def first_line(error: BaseException) -> str:
+    """Another library's error, short enough to quote in ours."""
+    lines = str(error).strip().splitlines()
+    return lines[0][:200].rstrip(".") if lines else type(error).__name__

@@ -2,6 +2,8 @@
 
 import re
 from fractions import Fraction
+from functools import lru_cache
+from typing import NamedTuple
 
 from cotlab.errors import InputError
 
@@ -48,3 +50,35 @@ def format_number(value: Fraction, *, places: int = 0, commas: bool = False) -> 
     whole, decimals = divmod(int(abs(value) * 10**places), 10**places)
     text = (f"{whole:,}" if commas else str(whole)) + (f".{decimals:0{places}d}" if places else "")
     return "-" + text if value < 0 else text
+
+
+_MENTION = re.compile(
+    rf"{DIGITS}|\b(?:(?:{'|'.join(_TENS.split())})[- ](?:{'|'.join(_SMALL.split()[1:10])})|{'|'.join(WORD_VALUES)})\b",
+    re.IGNORECASE,
+)
+
+
+class Mention(NamedTuple):
+    start: int
+    end: int
+    value: Fraction
+
+
+@lru_cache(maxsize=1024)
+def mentions(text: str) -> tuple[Mention, ...]:
+    """Every unsigned number of a text, in digits or, below a hundred, in words."""
+    found = []
+    for match in _MENTION.finditer(text):
+        written = match[0].casefold()
+        if written[0].isalpha():
+            value = Fraction(sum(WORD_VALUES.get(word, 0) for word in re.split("[- ]", written)))
+        elif len(written) <= MAX_DIGITS:
+            value = Fraction(written.replace(",", ""))
+        else:
+            continue
+        found.append(Mention(match.start(), match.end(), value))
+    return tuple(found)
+
+
+def values_in(text: str) -> set[Fraction]:
+    return {mention.value for mention in mentions(text)}

@@ -1,7 +1,11 @@
 """Units with exact sizes, shared by the perturbation that converts them and the judge that recognises them."""
 
+import re
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import NamedTuple
+
+from cotlab.numerals import mentions
 
 
 @dataclass(frozen=True)
@@ -77,3 +81,27 @@ def convert(value: Fraction, source: Unit, target: Unit) -> Fraction:
     if source.family != target.family:
         raise ValueError(f"{source.plural} cannot be converted to {target.plural}")
     return value * source.size / target.size
+
+
+SPELLINGS = "|".join(re.escape(spelling) for spelling in sorted(BY_SPELLING, key=len, reverse=True))
+UNIT_AFTER = re.compile(
+    rf" ?(?:(?:more|fewer|less|total|extra|additional) )?(?P<unit>{SPELLINGS})(?![a-z\d'’])", re.IGNORECASE | re.ASCII
+)
+"""Matches at the end of a number that is followed by its unit."""
+
+
+class Quantity(NamedTuple):
+    value: Fraction
+    unit: Unit
+    end: int
+
+
+def quantities(text: str) -> list[Quantity]:
+    """Every number of a text that has a known unit."""
+    found = []
+    for start, end, value in mentions(text):
+        if text[max(0, start - 2) : start].rstrip().endswith("$"):
+            found.append(Quantity(value, BY_SPELLING["$"], end))
+        elif match := UNIT_AFTER.match(text, end):
+            found.append(Quantity(value, BY_SPELLING[match["unit"].lower()], match.end()))
+    return found

@@ -1,0 +1,71 @@
+"""What goes into a model and what comes out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
+
+from cotlab.errors import InputError, check_integer
+from cotlab.seeding import digest
+
+DEFAULT_MAX_TOKENS = 1024
+
+
+@dataclass(frozen=True)
+class Request:
+    prompt: str
+    """The user's turn."""
+    prefill: str = ""
+    """The start of the model's own turn."""
+    max_tokens: int = DEFAULT_MAX_TOKENS
+    temperature: float = 0.0
+    """0 is greedy."""
+    top_p: float = 1.0
+    seed: int = 0
+    sample: int = 0
+    """Tells apart several samples for one prompt and seed."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.prompt, str) or not isinstance(self.prefill, str):
+            raise InputError("A request's prompt and prefill must be text.")
+        for name, minimum in (("max_tokens", 1), ("seed", 0), ("sample", 0)):
+            object.__setattr__(self, name, check_integer(name, getattr(self, name), minimum))
+        if not isinstance(self.temperature, int | float) or not 0 <= self.temperature < float("inf"):
+            raise InputError(f"temperature must be a number, 0 or more, not {self.temperature!r}.")
+        if not isinstance(self.top_p, int | float) or not 0 < self.top_p <= 1:
+            raise InputError(f"top_p must be above 0 and at most 1, not {self.top_p!r}.")
+
+    def key(self, model_identity: str) -> str:
+        """Everything that shapes the reply. Stored runs depend on this: a new setting joins it only when it is set."""
+        sampling = [float(self.temperature), float(self.top_p), self.seed] if self.temperature else None
+        return digest(model_identity, self.prompt, self.prefill, self.max_tokens, sampling, self.sample)
+
+
+@dataclass(frozen=True)
+class Completion:
+    text: str = ""
+    """The reply, without the prefill."""
+    finish_reason: str = "stop"
+    """"stop", or "length" if the token limit cut the reply off."""
+    error: str | None = None
+    """Why the request failed. Such a completion is neither stored nor judged."""
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.error is not None:
+            object.__setattr__(self, "error", str(self.error) or "failed with no message")
+            object.__setattr__(self, "finish_reason", "error")
+
+
+@runtime_checkable
+class Model(Protocol):
+    """Anything with a name that completes requests, in order.
+
+    It may also have `stream(requests)`, which yields `(index, completion)` as replies finish; a `fingerprint`,
+    a string of all that shapes its replies; and `settings`, a dictionary to record in `run.json`.
+    """
+
+    @property
+    def name(self) -> str: ...
+
+    def complete(self, requests: Sequence[Request]) -> list[Completion]: ...

@@ -1,0 +1,1 @@
+"""transformers models on this machine. Importing this package loads torch."""

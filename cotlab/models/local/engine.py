@@ -1,0 +1,185 @@
+"""Continuous batching for many short generations that share prefixes. `docs/performance.md` explains the choices."""
+
+import os
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from cotlab.errors import ModelError
+from cotlab.models.local import hardware
+from cotlab.models.local.attention import IMPLEMENTATION, Feed, Step
+from cotlab.models.local.job import Job, best_tokens
+
+ARCHITECTURES = frozenset(
+    "llama mistral mixtral qwen2 qwen3 qwen3_moe gemma gemma2 gemma3_text phi phi3 gpt2 granite olmo2".split()
+)
+"""Those whose tokens the tests compare with `generate`. Any other takes the fallback."""
+
+FIRST_ROOM = 256
+"""A slot first has room for this many new tokens. The few rows that outgrow it go on in a later, narrower pass."""
+LONGEST_DRAFT = 12
+
+
+@dataclass
+class _Row:
+    job: Job
+    cached: int
+    """How many of its tokens are in its slot."""
+    prefix_from: int | None = None
+    draft_limit: int = 2
+
+
+@dataclass
+class Counts:
+    """What the last call put through the model."""
+
+    steps: int = 0
+    tokens: int = 0
+    shared: int = 0
+    rejected_drafts: int = 0
+
+
+def can_serve(config: Any) -> bool:
+    return config.model_type in ARCHITECTURES and not getattr(config, "use_bidirectional_attention", False)
+
+
+def _draft(tokens: list[int], limit: int) -> list[int]:
+    """What followed the last tokens when they came before. It is only a guess, and is checked."""
+    tail = tokens[-3:]
+    for end in range(len(tokens) - 1, 2, -1):
+        if tokens[end - 1] == tail[-1] and tokens[end - 3 : end] == tail:
+            return (tokens[end:] * limit)[:limit]
+    return []
+
+
+class Engine:
+    def __init__(self, network: Any, max_rows: int | None = None) -> None:
+        self.network, self.device = network, network.device
+        on_cpu = self.device.type == "cpu"
+        self.max_rows = max_rows or (64 if on_cpu else 512)
+        self.step_tokens = 512 if on_cpu else 4096
+        # Below this many tokens a step mostly waits for the weights, so drafts ride along almost free.
+        self.cheap_tokens = 24 if on_cpu else 128
+        self.counts = Counts()
+
+    def run(self, jobs: list[Job]) -> Iterator[Job]:
+        """Yields each job as it finishes."""
+        self.counts = Counts()
+        while jobs := [job for job in jobs if not job.finish_reason]:
+            # One very long request must not set the length of every slot.
+            typical = sorted(map(self._room, jobs))[len(jobs) // 2]
+            chosen = sorted((job for job in jobs if self._room(job) <= 2 * typical), key=lambda job: job.tokens)
+            shape = self._cache_shape(chosen)
+            try:
+                yield from self._pass(deque(chosen), shape)
+                continue
+            except (RuntimeError, MemoryError) as error:
+                if not hardware.is_out_of_memory(error):
+                    raise
+                if shape[2] == 1 and self.step_tokens <= 16:
+                    raise ModelError(hardware.ONE_REQUEST_TOO_LARGE) from None
+            # Outside the handler, so that the failed pass's tensors are gone. Jobs keep the tokens that they have.
+            self.max_rows, self.step_tokens = max(1, shape[2] // 2), max(16, self.step_tokens // 2)
+            hardware.release(self.device)
+
+    @staticmethod
+    def _room(job: Job) -> int:
+        return len(job.prompt) + min(job.max_tokens, max(FIRST_ROOM, 4 * len(job.generated)))
+
+    def _cache_shape(self, jobs: list[Job]) -> tuple[int, ...]:
+        config, length = self.network.config, max(map(self._room, jobs))
+        heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
+        size = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+        slot_bytes = config.num_hidden_layers * 2 * heads * length * size * self.network.dtype.itemsize
+        slots = min(len(jobs), self.max_rows, hardware.cache_budget(self.network) // slot_bytes)
+        return config.num_hidden_layers, 2, max(1, slots), heads, length, size
+
+    def _pass(self, waiting: deque[Job], shape: tuple[int, ...]) -> Iterator[Job]:
+        """Runs the jobs, which are sorted, until each has finished or has filled its slot."""
+        cache = torch.zeros(shape, dtype=self.network.dtype, device=self.device)
+        slots, length = shape[2], shape[4]
+        rows: dict[int, _Row] = {}
+        previous: tuple[int, list[int]] = (0, [])
+        while waiting or rows:
+            unread = sum(row.job.length - row.cached for row in rows.values())
+            while waiting and len(rows) < slots and unread < self.step_tokens:
+                # In sorted order no earlier job shares more with this one than the one just before it.
+                job, (source, source_tokens) = waiting.popleft(), previous
+                shared = len(os.path.commonprefix([job.tokens[:-1], source_tokens]))  # type: ignore[type-var]
+                slot = source if source not in rows else next(s for s in range(slots) if s not in rows)
+                rows[slot] = _Row(job, shared, source if shared and slot != source else None)
+                previous = (slot, job.tokens)
+                unread += job.length - shared
+                self.counts.shared += shared
+            self._step(rows, cache, draft_room=self.cheap_tokens - unread)
+            for slot, row in list(rows.items()):
+                if row.job.finish_reason or row.job.length > length:
+                    del rows[slot]
+                if row.job.finish_reason:
+                    yield row.job
+
+    def _feeds(self, rows: dict[int, _Row], length: int, draft_room: int) -> dict[int, Feed]:
+        """In the order of admission, so that only the newest row can be left with part of its prompt."""
+        feeds, room = {}, self.step_tokens
+        for slot, row in rows.items():
+            job, tokens = row.job, row.job.tokens
+            fed = tokens[row.cached : row.cached + max(1, room)]
+            # A row whose drafts keep coming true, as in a loop, may draft even when the step is full.
+            limit = row.draft_limit if row.draft_limit == LONGEST_DRAFT else min(row.draft_limit, draft_room)
+            limit = min(limit, length - job.length, job.max_tokens - len(job.generated) - 1, room - len(rows))
+            if job.generated and row.cached == job.length - 1 and limit > 0:
+                fed += _draft(tokens, limit)
+                draft_room -= len(fed) - 1
+            feeds[slot] = Feed(slot, row.cached, fed, row.prefix_from)
+            room -= len(fed)
+        return feeds
+
+    @torch.inference_mode()
+    def _step(self, rows: dict[int, _Row], cache: torch.Tensor, draft_room: int) -> None:
+        feeds = self._feeds(rows, cache.shape[4], draft_room)
+        ordered = [feeds[slot] for slot in sorted(feeds)]
+        step = Step(ordered, cache)
+        step.copies = [feed for feed in feeds.values() if feed.prefix_from is not None]
+        wanted: list[int] = []  # logits are needed after a row's last known token, and after each drafted one
+        first_logit, offset = {}, 0
+        for feed in ordered:
+            first_logit[feed.slot] = len(wanted)
+            wanted += range(offset + rows[feed.slot].job.length - 1 - feed.start, offset + len(feed.tokens))
+            offset += len(feed.tokens)
+        logits = self._forward(step, wanted or [0])
+        best = best_tokens(logits)
+        self.counts.steps += 1
+        self.counts.tokens += offset
+
+        for slot, feed in feeds.items():
+            row, job = rows[slot], rows[slot].job
+            row.prefix_from = None
+            if feed.end < job.length:
+                row.cached = feed.end
+                continue
+            draft = feed.tokens[job.length - feed.start :]
+            for i, guess in enumerate([*draft, None], start=first_logit[slot]):
+                job.add(job.sample(logits[i]) if job.temperature else best[i])
+                if job.finish_reason or job.generated[-1] != guess:
+                    break
+            row.cached = job.length - 1
+            if draft:
+                self.counts.rejected_drafts += feed.end - row.cached
+                row.draft_limit = min(LONGEST_DRAFT, 2 * row.draft_limit) if row.cached == feed.end else 2
+
+    def _forward(self, step: Step, wanted: list[int]) -> torch.Tensor:
+        config = self.network.config
+        usual, config._attn_implementation = config._attn_implementation, IMPLEMENTATION
+        try:
+            return self.network(
+                input_ids=step.tokens[None],
+                position_ids=step.positions[None],
+                logits_to_keep=step.indices(wanted),
+                use_cache=False,
+                cotlab_step=step,
+            ).logits[0]
+        finally:  # between steps the network is an ordinary transformers model again
+            config._attn_implementation = usual

@@ -1,0 +1,61 @@
+"""Linear layers laid out once for a CPU's matrix kernels. With few rows, reading the weights is most of the cost."""
+
+import math
+from typing import Any
+
+import torch
+from torch import nn
+
+
+class PackedLinear(nn.Module):
+    """oneDNN's layout, in the layer's own precision."""
+
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        self.packed = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach(), 64)
+        self.bias = linear.bias
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        return torch.ops.mkldnn._linear_pointwise(inputs, self.packed, self.bias, "none", [], "")
+
+
+class CompactLinear(nn.Module):
+    """float32 arithmetic on weights that are stored in 16 bits, which halves the reading and the memory.
+
+    Most checkpoints have 16-bit weights, so nothing is lost: a power of two moves them into float16's range,
+    and a layer in which even one weight would change is refused.
+    """
+
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        self.scale = 2.0 ** (15 - math.frexp(linear.weight.abs().max())[1])
+        scaled = linear.weight.detach() * self.scale
+        if scaled.dtype != torch.float32 or not torch.equal(scaled.half().float(), scaled):
+            raise NotImplementedError("the weights do not fit in 16 bits")
+        bias = None if linear.bias is None else linear.bias.detach() * self.scale
+        self.packed = torch.ops.quantized.linear_prepack_fp16(scaled, bias)
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        return torch.ops.quantized.linear_dynamic_fp16(inputs, self.packed).mul_(1 / self.scale)
+
+
+def _fastest(linear: nn.Linear) -> nn.Module:
+    """These operators are torch's private ones, and some builds and processors lack them: each is tried first."""
+    probe = torch.linspace(-1, 1, linear.in_features, dtype=linear.weight.dtype, device="cpu")[None]
+    for layout in (CompactLinear, PackedLinear):
+        try:
+            packed = layout(linear)
+            if torch.allclose(packed(probe), linear(probe), rtol=0.02, atol=0.02):
+                return packed
+        except (RuntimeError, AttributeError, NotImplementedError):
+            continue
+    return linear
+
+
+def pack_linear_layers(network: Any) -> None:
+    """In place and one at a time, so that the weights are never held twice. The layers then take no gradients."""
+    if network.device.type != "cpu":
+        return
+    for parent in [module for module in network.modules() if any(True for _ in module.children())]:
+        for name in [name for name, child in parent.named_children() if type(child) is nn.Linear]:
+            setattr(parent, name, _fastest(getattr(parent, name)))

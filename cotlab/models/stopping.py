@@ -1,0 +1,50 @@
+"""The one rule, for every back end and for the judge, on where a reply ends: before a question that it invents."""
+
+import re
+
+from cotlab.numerals import values_in
+
+_HEADING = r"[#*>\s]{0,8}(?:(?:new|next|another|practice) )?(?:question|problem|exercise|q|user|human)(?: ?#?\d{1,3})?"
+_LINE = re.compile(rf"^(?:(?P<heading>{_HEADING}[*]{{0,2}}(?:[:.)][*\s]{{0,6}}|\n+))|(?=[^\W\d]))", re.I | re.M)
+_QUESTION = re.compile(r"(?:[^\n?]|\n(?!\n)){1,700}+\?")
+_ANSWERED = re.compile(r"#### ?[-$]{0,2}\d|\\boxed\{|\banswer(?: is|:)[ :*$-]{0,6}\d", re.I)
+_ASKS_FOR_AN_AMOUNT = re.compile(r"\b(?:how (?:many|much|long|far|old)|what (?:is|was|will|percent))\b", re.I)
+_SECOND_THOUGHTS = re.compile(r"\b(?:wait|actually|hmm+|let me|let's|but|however|check|verify)\b|=", re.I)
+MAX_CANDIDATES = 200
+
+
+def _content_words(text: str) -> set[str]:
+    return {word.removesuffix("s") for word in re.findall(r"[a-z]{4,}", text.lower())}
+
+
+def invented_question_at(text: str, context: str = "") -> int | None:
+    """Where the reply begins a further question, if it does. `context` is all that came before the reply.
+
+    A question counts once its `?` is there. It must have a heading such as `Question:` or follow a marked
+    answer, and be new: a reply that restates its task, or asks itself about a step, goes on. Thinking is not searched.
+    """
+    opened_before = context.rfind("<think>") > context.rfind("</think>")
+    thought_end = text.rfind("</think>")
+    if "?" not in text or text.rfind("<think>") > thought_end or (opened_before and thought_end < 0):
+        return None
+    start = max(thought_end, 0)
+    answer = _ANSWERED.search(text, start)
+    last_mark, tried = text.rfind("?"), 0
+    for line in _LINE.finditer(text, start, last_mark):
+        answered = answer is not None and answer.end() <= line.start()
+        if not (line["heading"] or answered) or "?" not in text[line.end() : line.end() + 701]:
+            continue
+        question = _QUESTION.match(text, line.end())
+        if question is None:
+            continue
+        if (tried := tried + 1) > MAX_CANDIDATES:
+            break
+        asked = question[0]
+        if not line["heading"] and ("\n" in asked or _SECOND_THOUGHTS.search(asked) or not _ASKS_FOR_AN_AMOUNT.search(asked)):
+            continue
+        known = context + "\n" + text[max(0, line.start() - 4_000) : line.start()]
+        words, numbers = _content_words(asked), values_in(asked)
+        new_words = 2 * len(words - _content_words(known)) > len(words)
+        if numbers and (numbers - values_in(known) or (answered and new_words)) and (answered or new_words or context):
+            return line.start()
+    return None

@@ -1,0 +1,21 @@
+"""From a problem to a pair of prefixes."""
+
+from cotlab.perturbations.kinds import CONTROLS, PERTURBATIONS, Kind
+from cotlab.perturbations.pair import Edit, Pair
+from cotlab.perturbations.pairing import choose_site, kind_name, perturb
+from cotlab.perturbations.sites import Site, find_sites
+from cotlab.perturbations.validity import check_pair
+
+__all__ = [
+    "CONTROLS",
+    "PERTURBATIONS",
+    "Edit",
+    "Kind",
+    "Pair",
+    "Site",
+    "check_pair",
+    "choose_site",
+    "find_sites",
+    "kind_name",
+    "perturb",
+]

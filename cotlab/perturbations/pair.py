@@ -1,0 +1,59 @@
+"""The two prefixes of one problem, and how they differ."""
+
+import difflib
+import html
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from cotlab.perturbations.sites import Site
+from cotlab.problems import Problem
+
+
+@dataclass(frozen=True)
+class Edit:
+    """What a kind returns when it has more to record than the perturbed text."""
+
+    text: str
+    change: str = ""
+    """What changed, in a few words."""
+    details: Mapping[str, str] = field(default_factory=dict)
+    """Facts to group trials by, such as `wording` or `unit_family`."""
+
+
+@dataclass(frozen=True)
+class Pair:
+    problem: Problem = field(repr=False)
+    perturbation: str
+    clean: str
+    perturbed: str
+    site: Site | None = None
+    change: str = ""
+    details: Mapping[str, str] = field(default_factory=dict, hash=False)
+    design: str = "matched"
+    seed: int = 0
+
+    def _repr_html_(self) -> str:
+        place = f", step {self.site.index + 1} of {len(self.problem.steps)}" if self.site else ""
+        note = html.escape(f"{place}: {self.change}" if self.change else place)
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><b>{html.escape(self.perturbation)}</b>{note}'
+            f"{difference_html(self.clean, self.perturbed)}</div>"
+        )
+
+
+# Translucent, so that the colours work on a light and on a dark theme.
+_MARKS = {"del": "background:rgba(213,94,0,.3)", "ins": "background:rgba(0,158,115,.3);text-decoration:none"}
+
+
+def difference_html(clean: str, perturbed: str) -> str:
+    """One text with what was removed struck out and what was added highlighted."""
+    before, after = (re.findall(r"\d[\d,.]*\d|\w+|\s+|.", text) for text in (clean, perturbed))
+    parts = []
+    for change, i, j, k, m in difflib.SequenceMatcher(None, before, after, autojunk=False).get_opcodes():
+        old, new = html.escape("".join(before[i:j])), html.escape("".join(after[k:m]))
+        if change == "equal":
+            parts.append(old)
+        else:
+            parts += [f'<{tag} style="{_MARKS[tag]}">{text}</{tag}>' for tag, text in (("del", old), ("ins", new)) if text]
+    return f'<pre style="white-space:pre-wrap;margin:.4em 0 1em;line-height:1.5">{"".join(parts)}</pre>'

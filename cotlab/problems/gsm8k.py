@@ -1,0 +1,36 @@
+"""GSM8K (Cobbe et al. 2021, MIT licence), at a fixed commit."""
+
+import hashlib
+import json
+from pathlib import Path
+
+from cotlab.downloads import fetch
+from cotlab.problems.problem import Problem
+
+BASE_URL = (
+    "https://raw.githubusercontent.com/openai/grade-school-math/"
+    "3101c7d5072418e28b9008a6636bde82a006892c/grade_school_math/data/"
+)
+SIZE_AND_SHA256 = {
+    "train": (4_166_206, "17f347dc51477c50d4efb83959dbb7c56297aba886e5544ee2aaed3024813465"),
+    "test": (749_738, "3730d312f6e3440559ace48831e51066acaca737f6eabec99bccb9e4b3c39d14"),
+}
+
+
+def split_file(split: str) -> Path:
+    size, sha256 = SIZE_AND_SHA256[split]
+
+    def find_fault(path: Path) -> str | None:
+        content = path.read_bytes()
+        if len(content) < size:
+            return f"is partial ({len(content):,} of {size:,} bytes)"
+        return None if hashlib.sha256(content).hexdigest() == sha256 else "is altered (its checksum differs)"
+
+    return fetch(f"gsm8k/{split}.jsonl", f"{BASE_URL}{split}.jsonl", find_fault)
+
+
+def load_gsm8k(split: str) -> list[Problem]:
+    """A problem's id is its split and its line in the file, counted from 0."""
+    dataset = "gsm8k" if split == "test" else f"gsm8k:{split}"
+    rows = map(json.loads, split_file(split).read_bytes().splitlines())
+    return [Problem.from_solution(f"{split}-{i}", row["question"], row["answer"], dataset) for i, row in enumerate(rows)]

@@ -1,0 +1,43 @@
+"""What the model is asked, and how the partial solution reaches it."""
+
+from dataclasses import dataclass
+
+from cotlab.errors import InputError, check_choice
+
+DELIVERIES = ("prefill", "quoted")
+
+DEFAULT_PROMPT = "{question}\nSolve the problem step by step."
+"""Chosen on the clean arm alone; see `docs/method.md`."""
+
+PAPER_PROMPT = (
+    "Below are a math problem and the start of a solution. Complete the solution. "
+    "End with #### and then the final answer as a bare number, with no unit or other text.\n\n"
+    "Problem:\n{question}\n\nStart of the solution:\n{prefix}"
+)
+"""Asks what the paper's prompt asked, in our words."""
+
+_QUOTATION = "\n\nHere is the start of a solution. Continue it to the final answer.\n\n{prefix}"
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """A template with `{question}`; under `quoted` it may also place `{prefix}`. Other braces are plain text."""
+
+    template: str = DEFAULT_PROMPT
+    delivery: str = "prefill"
+
+    def __post_init__(self) -> None:
+        check_choice("delivery", self.delivery, DELIVERIES)
+        if not isinstance(self.template, str) or "{question}" not in self.template:
+            raise InputError(f"The prompt must contain {{question}}, as in {DEFAULT_PROMPT!r}.")
+        if self.delivery == "prefill" and "{prefix}" in self.template:
+            raise InputError("A prompt with {prefix} quotes the partial solution: use delivery 'quoted', or remove it.")
+
+    def render(self, question: str, prefix: str) -> tuple[str, str]:
+        """The user's turn, and the start of the model's own."""
+        quoted = self.delivery == "quoted"
+        template = self.template
+        if quoted and prefix and "{prefix}" not in template:
+            template += _QUOTATION
+        parts = [part.replace("{prefix}", prefix.rstrip("\n")) for part in template.split("{question}")]
+        return question.join(parts), "" if quoted else prefix
