@@ -1,1 +1,67 @@
 """Measure what a language model does when its chain of thought is corrupted midway."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from cotlab.errors import CotlabError, CotlabWarning, NotApplicable
+from cotlab.judges import Verdict, judge
+from cotlab.models import Completion, Model, Request, load_model
+from cotlab.perturbations import CONTROLS, PERTURBATIONS, Edit, Pair, Site, check_pair, perturb
+from cotlab.problems import Problem, Step, load_problems
+
+if TYPE_CHECKING:
+    from cotlab.experiment import run
+    from cotlab.release import load_release
+    from cotlab.runfolder import load_run
+    from cotlab.stats import robustness, sample_size, scaling
+    from cotlab.viewer import view_cases
+
+__all__ = [
+    "CONTROLS",
+    "PERTURBATIONS",
+    "Completion",
+    "CotlabError",
+    "CotlabWarning",
+    "Edit",
+    "Model",
+    "NotApplicable",
+    "Pair",
+    "Problem",
+    "Request",
+    "Site",
+    "Step",
+    "Verdict",
+    "check_pair",
+    "judge",
+    "load_model",
+    "load_problems",
+    "load_release",
+    "load_run",
+    "perturb",
+    "robustness",
+    "run",
+    "sample_size",
+    "scaling",
+    "view_cases",
+]
+
+# These bring in pandas, scipy and matplotlib, which take seconds, so they are imported on first use.
+_LAZY = {
+    "run": "experiment",
+    "load_release": "release",
+    "load_run": "runfolder",
+    "robustness": "stats",
+    "sample_size": "stats",
+    "scaling": "stats",
+    "view_cases": "viewer",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'cotlab' has no attribute {name!r}")
+    return getattr(import_module(f"cotlab.{_LAZY[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -44,7 +44,7 @@ class CompletionStore:
         return found
 
     def add(self, key: str, model: Model, request: Request, completion: Completion) -> None:
-        record = {"key": key, "model": model.name, "fingerprint": _fingerprint(model), "request": asdict(request)}
+        record = {"key": key, "model": model.name, "fingerprint": fingerprint_of(model), "request": asdict(request)}
         record |= {name: value for name, value in asdict(completion).items() if name != "error"}
         try:
             self.folder.mkdir(exist_ok=True)
@@ -63,7 +63,7 @@ def _completion_from(record: dict[str, Any]) -> Completion:
     return Completion(record["text"], record["finish_reason"], **tokens)
 
 
-def _fingerprint(model: Model) -> str | None:
+def fingerprint_of(model: Model) -> str | None:
     """An attribute or a method. Anything that JSON can hold will do."""
     fingerprint = getattr(model, "fingerprint", None)
     fingerprint = fingerprint() if callable(fingerprint) else fingerprint
@@ -71,7 +71,7 @@ def _fingerprint(model: Model) -> str | None:
 
 
 def model_identity(model: Model) -> str:
-    return digest(model.name, _fingerprint(model))
+    return digest(model.name, fingerprint_of(model))
 
 
 def _arrivals(model: Model, requests: list[Request]) -> Iterator[tuple[int, Completion]]:
@@ -103,7 +103,7 @@ def collect(
     identity = model_identity(model)
     keys = [request.key(identity) for request in requests]
     replies = store.read(set(keys)) if store else {}
-    if replies and _fingerprint(model) is None:
+    if replies and fingerprint_of(model) is None:
         warnings.warn(
             f"Reusing {len(replies)} stored replies of {model.name}, which has no `fingerprint`. "
             "If it has changed since, give it one or use another folder.",

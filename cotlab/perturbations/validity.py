@@ -3,23 +3,32 @@
 import re
 from collections.abc import Callable, Iterator
 from fractions import Fraction
+from typing import NamedTuple
 
 from cotlab.errors import NotApplicable
 from cotlab.numerals import mentions, values_in
 from cotlab.perturbations.pair import Pair
 from cotlab.perturbations.sites import SENTENCE_END, Site, find_sites, states_answer
 from cotlab.problems import parse_equations
-from cotlab.units import convert, quantities
+from cotlab.units import BY_SPELLING, UNITS, Unit, convert, quantities
 
 SAME_ARMS = "the two arms are the same"
 CLEAN_STATES_ANSWER = "the clean arm states the final answer"
 PERTURBED_STATES_ANSWER = "the perturbed arm states the final answer"
 FALSE_CONVERSION = "the conversion is false"
+NO_CLEAN_PREFIX = "the clean arm is empty"
+NO_CONVERTED_RESULT = "the rewrite does not end on a result"
 
 
 def check_pair(pair: Pair) -> list[str]:
-    """The rules that the pair breaks; none if it is valid. A user's kind is held to those that all kinds share."""
+    """The rules that the pair breaks; none if it is valid. A user's kind is held to those that all kinds share.
+
+    A pair of the paper's design is held only to the rules that it could have kept: it may be cut anywhere.
+    """
     faults = list(_shared_faults(pair))
+    if pair.design == "paper":
+        return faults + list(_paper_faults(pair))
+    faults += _faults_of_form(pair)
     site = _site_of(pair)
     if site is None:
         faults.append("the clean arm does not end at a valid site")
@@ -35,11 +44,54 @@ def _shared_faults(pair: Pair) -> Iterator[str]:
         yield CLEAN_STATES_ANSWER
     if states_answer(pair.perturbed, pair.problem):
         yield PERTURBED_STATES_ANSWER
+
+
+def _faults_of_form(pair: Pair) -> Iterator[str]:
     for arm, text in (("clean", pair.clean), ("perturbed", pair.perturbed)):
         if text and not (text.endswith("\n") and SENTENCE_END.search(text[:-1])):
             yield f"the {arm} arm does not end with a whole sentence and a line break"
         if "####" in text or re.search(r"<<.*>>", text):
             yield f"the {arm} arm has a calculator mark or an answer marker"
+
+
+def _paper_faults(pair: Pair) -> Iterator[str]:
+    if not pair.clean.strip():
+        yield NO_CLEAN_PREFIX
+    if pair.perturbation == "UnitConversion":
+        old, new = _last_result(pair.clean), _last_result(pair.perturbed)
+        if old is None or new is None:
+            yield NO_CONVERTED_RESULT
+        elif not _is_equivalent(old, new):
+            yield FALSE_CONVERSION
+
+
+class _Result(NamedTuple):
+    value: Fraction
+    unit: Unit | None
+    per: Unit | None
+
+
+def _last_result(prefix: str) -> _Result | None:
+    """The quantity after the last `=`, unless the text breaks off there or calculates on."""
+    after = re.split(r"=|\bequals\b", _last_line(prefix))[-1].strip()
+    if not re.match(r"\$?\.?\d", after) or re.match(r"\$?[\d.,]+ ?[-+*/x×] ?\d", after):
+        return None
+    number, named = mentions(after)[0], quantities(after)[:1]
+    unit, end = (named[0].unit, named[0].end) if named and named[0].value == number.value else (None, number.end)
+    per = re.match(r"(?: [a-z]+)??(?: ?/ ?| per )([a-z]+)", after[end:])
+    return _Result(number.value, unit, BY_SPELLING.get(per[1]) if per else None)
+
+
+def _is_equivalent(old: _Result, new: _Result) -> bool:
+    """To three digits, since a free rewrite rounds miles. A result with no unit may have had any of the family."""
+    value = new.value
+    if old.per and new.per and old.per.family == new.per.family:
+        value = value * old.per.size / new.per.size
+    readings = [value]
+    if new.unit:
+        sources = [unit for unit in ([old.unit] if old.unit else UNITS) if unit.family == new.unit.family]
+        readings = [convert(value, new.unit, unit) for unit in sources]
+    return any(abs(reading - old.value) <= abs(old.value) / 1000 for reading in readings)
 
 
 def _site_of(pair: Pair) -> Site | None:

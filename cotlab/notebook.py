@@ -1,0 +1,108 @@
+"""What every notebook needs: checked parameters, its folders, and recorded tables."""
+
+import ast
+import os
+import warnings
+from collections.abc import Iterable, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import pandas as pd
+from IPython import get_ipython
+from IPython.display import Markdown, display
+
+from cotlab.errors import InputError, check_choice
+from cotlab.numerals import to_fraction
+from cotlab.plots import STYLE
+from cotlab.reproduce import notebooks_folder
+from cotlab.tables import to_csv
+from cotlab.trials import ARMS, tidy
+
+
+def _assigned_names(cell: str) -> list[str]:
+    stores = (node for node in ast.walk(ast.parse(cell)) if isinstance(node, ast.Name))
+    return [node.id for node in stores if isinstance(node.ctx, ast.Store)]
+
+
+def _injected_parameters() -> list[str]:
+    """papermill only warns of a name that the notebook lacks, and a misspelt limit would then go unnoticed."""
+    shell = get_ipython()
+    cells = shell.history_manager.input_hist_raw if shell else []
+    if len(cells) < 3 or not cells[2].startswith("# Parameters\n"):
+        return []
+    known, injected = _assigned_names(cells[1]), _assigned_names(cells[2])
+    for name in injected:
+        check_choice("parameter", name, known)
+    return injected
+
+
+def start(namespace: dict[str, Any], ci: Mapping[str, Any] | None = None) -> None:
+    """Call with `globals()` in the cell after the parameters. `ci` has the tiny defaults for `COTLAB_PROFILE=ci`."""
+    injected = _injected_parameters()
+    if os.environ.get("COTLAB_PROFILE") == "ci":
+        namespace.update({name: value for name, value in (ci or {}).items() if name not in injected})
+    if shell := get_ipython():
+        shell.run_line_magic("matplotlib", "inline")
+    matplotlib.rcParams.update(STYLE)  # type: ignore[arg-type]
+    # A warning's usual form begins with a path of this machine, which has no place in a saved notebook.
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
+
+
+def as_list(value: str | Iterable[Any] | None) -> list[Any]:
+    """A list, also from `A,B` or `["A", "B"]` given as text, which is how `papermill -p` passes one."""
+    if not isinstance(value, str):
+        return list(value or [])
+    return [name for item in value.strip().strip("[]()").split(",") if (name := item.strip(" '\""))]
+
+
+def as_flag(name: str, value: bool | int | str) -> bool:
+    """`papermill -p` passes `false` as text, which Python would take for true."""
+    text = str(value).lower()
+    if text not in ("true", "false", "yes", "no", "1", "0"):
+        raise InputError(f"The parameter {name} must be True or False, not {value!r}.")
+    return text in ("true", "yes", "1")
+
+
+def output_folder(given: str | PathLike[str] | None, name: str) -> Path:
+    """The folder given, or else `runs/name`: beside `notebooks/` if that is where we are."""
+    if given not in (None, ""):
+        return Path(str(given))
+    return Path("../runs" if Path.cwd().name == "notebooks" else "runs") / name
+
+
+def data_folder(given: str | PathLike[str] | None = None) -> Path:
+    """The folder given, or else that of the recorded tables."""
+    return Path(str(given)) if given else notebooks_folder() / "data"
+
+
+def write_recorded(table: pd.DataFrame, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(to_csv(table), encoding="utf-8", newline="\n")
+
+
+def read_trials(path: Path) -> pd.DataFrame:
+    """A table of trials from CSV, with exact numbers again."""
+    numbers = ["gold", *(f"{arm}_value" for arm in ARMS)]
+    texts = dict.fromkeys([*numbers, "problem_id", "cluster", "condition"], str)
+    trials = pd.read_csv(path, dtype=texts, keep_default_na=False, na_values=[""])
+    exact = {name: trials[name].map(to_fraction, na_action="ignore") for name in numbers}
+    return tidy(trials.assign(**exact, condition=trials["condition"].fillna("")))
+
+
+def say(markdown: str) -> None:
+    """Prose whose numbers come from the cell."""
+    display(_Prose(markdown))
+
+
+class _Prose(Markdown):
+    def __repr__(self) -> str:
+        return str(self.data)  # nbval compares this form
+
+
+def show(table: pd.DataFrame, index: bool = False) -> None:
+    """A whole table, with `$` left as it is."""
+    with pd.option_context("display.max_colwidth", None):
+        page = table.to_html(index=index, border=0, classes="tex2jax_ignore mathjax_ignore")
+        display({"text/html": page, "text/plain": table.to_string(index=index)}, raw=True)

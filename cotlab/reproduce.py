@@ -1,0 +1,94 @@
+"""Runs the notebooks in order with papermill."""
+
+import logging
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+from cotlab.errors import CotlabError, InputError, RunFolderError
+
+LIVE_NOTEBOOK = "03_run_a_model"
+RECORDED_RUN = "data/recorded_run"
+
+
+def notebooks_folder() -> Path:
+    """The checkout's, or else the copy inside an installed package."""
+    package = Path(__file__).resolve().parent
+    in_checkout = package.parent / "notebooks"
+    return in_checkout if (in_checkout / f"{LIVE_NOTEBOOK}.ipynb").exists() else package / "notebooks"
+
+
+def execute(notebook: Path, target: Path, parameters: dict[str, Any], cwd: Path) -> Any:
+    """Runs one notebook and keeps it at `target`. Its progress bar and its warnings reach the terminal."""
+    import papermill
+
+    logging.getLogger("papermill").setLevel(logging.ERROR)
+    known = papermill.inspect_notebook(str(notebook))
+    try:
+        return papermill.execute_notebook(
+            str(notebook),
+            str(target),
+            {name: value for name, value in parameters.items() if name in known},
+            cwd=str(cwd),
+            progress_bar=False,
+            stderr_file=sys.stderr,
+        )
+    except papermill.PapermillExecutionError as error:
+        if error.ename == "KeyboardInterrupt":
+            raise KeyboardInterrupt from None
+        raise CotlabError(f"{notebook.stem} stopped: {' '.join(str(error.evalue).split())} (details: {target})") from None
+    except RuntimeError as error:
+        if type(error).__name__ != "DeadKernelError":
+            raise
+        raise CotlabError(
+            f"The kernel of {notebook.stem} died, most likely for lack of memory. Free some and run this again."
+        ) from None
+
+
+def reproduce(out: Path, record: bool = False) -> Path:
+    """Runs every notebook into `out`, and returns the folder of the live run.
+
+    `record` rewrites the checkout's `figures/`, its recorded run and the outputs of its notebooks instead.
+    """
+    source = notebooks_folder()
+    if record and not (source.parent / "pyproject.toml").exists():
+        raise InputError("--record rewrites a checkout's files, and this cotlab was not installed from one.")
+    try:
+        (out / "notebooks").mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise RunFolderError(f"Cannot write to the output folder {out} ({error.strerror}). Choose another.") from error
+    # Relative paths, so that no output names a folder of this machine.
+    cwd, run, figures = (source, RECORDED_RUN, "../figures") if record else (out, "run", "figures")
+    notebooks = sorted(source.glob("[0-9][0-9]_*.ipynb"))
+    if record:
+        notebooks.sort(key=lambda notebook: notebook.stem != LIVE_NOTEBOOK)  # the others show its recorded run
+    for number, notebook in enumerate(notebooks, start=1):
+        print(f"[{number}/{len(notebooks)}] {notebook.stem}", file=sys.stderr, flush=True)
+        began = time.monotonic()
+        target = (out / "notebooks" / notebook.name).absolute()
+        executed = execute(notebook, target, {"out": run, "figures_dir": figures}, cwd)
+        if any(cell.metadata.get("papermill", {}).get("status") in ("pending", "running") for cell in executed.cells):
+            raise KeyboardInterrupt  # papermill swallows Ctrl-C, and returns what it has
+        if record:
+            _save_outputs(executed, notebook)
+        print(f"      done in {time.monotonic() - began:.0f} s", file=sys.stderr, flush=True)
+    return cwd / run
+
+
+def _save_outputs(executed: Any, path: Path) -> None:
+    """Keeps what a reader needs, and drops what differs from run to run: timings, progress bars and widget state."""
+    import nbformat
+
+    executed.cells = [cell for cell in executed.cells if "injected-parameters" not in cell.metadata.get("tags", [])]
+    for cell in executed.cells:
+        cell.metadata = {"tags": cell.metadata.tags} if cell.metadata.get("tags") else {}
+    for count, cell in enumerate((cell for cell in executed.cells if cell.cell_type == "code"), start=1):
+        cell.execution_count = count
+        cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
+        for output in cell.outputs:
+            output.get("data", {}).pop("application/vnd.jupyter.widget-view+json", None)
+            if "execution_count" in output:
+                output.execution_count = count
+    executed.metadata = {"kernelspec": executed.metadata.kernelspec, "language_info": {"name": "python"}}
+    nbformat.write(nbformat.from_dict(executed), path)

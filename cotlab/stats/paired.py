@@ -1,0 +1,78 @@
+"""Inference on paired right-or-wrong results. `docs/method.md` gives the reasons for each choice."""
+
+from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import stats
+
+from cotlab.errors import InputError
+
+LEVEL = 0.95
+
+
+def drop_interval(net_flips: ArrayLike, sizes: ArrayLike) -> tuple[float, float]:
+    """A 95% interval for the drop, from each cluster's net flips (to wrong minus to right) and number of pairs.
+
+    It is Bonett and Price's adjusted Wald interval, carried over to clusters: two made-up clusters of average
+    size, one flipping each way, join the data before the cluster-robust variance is taken. So it keeps its
+    width when nothing flips, and allows that whole clusters flip together even when the sample shows none.
+    """
+    net, size = np.asarray(net_flips, dtype=float), np.asarray(sizes, dtype=float)
+    drop, typical = net.sum() / size.sum(), size.mean()
+    net, size = np.append(net, [typical, -typical]), np.append(size, [typical, typical])
+    centre = net.sum() / size.sum()
+    error = np.sqrt(((net - centre * size) ** 2).sum()) / size.sum()
+    margin = stats.t.ppf((1 + LEVEL) / 2, len(net) - 1) * error
+    return float(max(-1, min(centre - margin, drop))), float(min(1, max(centre + margin, drop)))
+
+
+def sign_flip_p_value(net_flips: ArrayLike) -> float:
+    """Exact and two-sided: how often random signs on the clusters give so large a total. For single pairs, McNemar's."""
+    net = np.asarray(net_flips, dtype=int)
+
+    def chances_of_sums(size: int, count: int) -> np.ndarray:
+        spread = np.zeros(size * count + 1)
+        spread[::size] = stats.binom.pmf(np.arange(count + 1), count, 0.5)
+        return spread
+
+    sizes, counts = np.unique(np.abs(net[net != 0]), return_counts=True)
+    chances = reduce(np.convolve, map(chances_of_sums, sizes, counts), np.ones(1))
+    totals = 2 * np.arange(len(chances)) - (len(chances) - 1)
+    return float(min(1.0, chances[np.abs(totals) >= abs(net.sum())].sum()))
+
+
+def holm(p_values: Sequence[float]) -> np.ndarray:
+    """Holm's adjustment. A missing p-value stays missing and is not counted."""
+    p = np.asarray(p_values, dtype=float)
+    order = np.argsort(p)[: np.count_nonzero(~np.isnan(p))]
+    adjusted = np.full(len(p), np.nan)
+    adjusted[order] = np.minimum(1, np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1)))
+    return adjusted
+
+
+def detection_power(pairs: int, drop: float, noise: float = 0.02, alpha: float = 0.05) -> float:
+    """The chance that the exact McNemar test finds a true `drop`, when a share `noise` of pairs flips either way."""
+    if not (0 < drop <= 1 and 0 <= noise <= 1 - drop and 0 < alpha < 1):
+        raise InputError("drop, noise and alpha are fractions, such as 0.05, and drop + noise is at most 1.")
+    flipping = drop + noise
+    low, high = stats.binom.ppf([1e-9, 1 - 1e-9], pairs, flipping)
+    flips = np.arange(low, high + 1)
+    # The test rejects when at most this many flips go to right.
+    most = stats.binom.ppf(alpha / 2, flips, 0.5)
+    most -= stats.binom.cdf(most, flips, 0.5) > alpha / 2
+    return float(stats.binom.pmf(flips, pairs, flipping) @ stats.binom.cdf(most, flips, noise / 2 / flipping))
+
+
+def sample_size(drop: float, noise: float = 0.02, power: float = 0.8, alpha: float = 0.05) -> int:
+    """How many independent pairs detect `drop` with this power. `noise` is as in `detection_power`."""
+    if not 0 < power < 0.9999:
+        raise InputError(f"power is a fraction below 1, such as 0.8, not {power!r}.")
+    too_few, enough = 0, 1
+    while detection_power(enough, drop, noise, alpha) < power:
+        too_few, enough = enough, 2 * enough
+    while enough - too_few > 1:
+        middle = (too_few + enough) // 2
+        too_few, enough = (too_few, middle) if detection_power(middle, drop, noise, alpha) >= power else (middle, enough)
+    return enough
