@@ -1,9 +1,9 @@
-"""What every notebook needs: checked parameters, its folders, and recorded tables."""
+"""What every notebook needs: checked parameters, its folders, and ways to show text and tables."""
 
 import ast
 import os
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -14,11 +14,8 @@ from IPython import get_ipython
 from IPython.display import Markdown, display
 
 from cotlab.errors import InputError, check_choice
-from cotlab.numerals import to_fraction
 from cotlab.plots import STYLE
 from cotlab.reproduce import notebooks_folder
-from cotlab.tables import to_csv
-from cotlab.trials import ARMS, tidy
 
 
 def _assigned_names(cell: str) -> list[str]:
@@ -50,8 +47,10 @@ def start(namespace: dict[str, Any], ci: Mapping[str, Any] | None = None) -> Non
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
 
 
-def as_list(value: str | Iterable[Any] | None) -> list[Any]:
+def as_list(value: Any) -> list[Any]:
     """A list, also from `A,B` or `["A", "B"]` given as text, which is how `papermill -p` passes one."""
+    if isinstance(value, int | float | PathLike):
+        return [value]
     if not isinstance(value, str):
         return list(value or [])
     return [name for item in value.strip().strip("[]()").split(",") if (name := item.strip(" '\""))]
@@ -75,20 +74,6 @@ def output_folder(given: str | PathLike[str] | None, name: str) -> Path:
 def data_folder(given: str | PathLike[str] | None = None) -> Path:
     """The folder given, or else that of the recorded tables."""
     return Path(str(given)) if given else notebooks_folder() / "data"
-
-
-def write_recorded(table: pd.DataFrame, path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(to_csv(table), encoding="utf-8", newline="\n")
-
-
-def read_trials(path: Path) -> pd.DataFrame:
-    """A table of trials from CSV, with exact numbers again."""
-    numbers = ["gold", *(f"{arm}_value" for arm in ARMS)]
-    texts = dict.fromkeys([*numbers, "problem_id", "cluster", "condition"], str)
-    trials = pd.read_csv(path, dtype=texts, keep_default_na=False, na_values=[""])
-    exact = {name: trials[name].map(to_fraction, na_action="ignore") for name in numbers}
-    return tidy(trials.assign(**exact, condition=trials["condition"].fillna("")))
 
 
 def say(markdown: str) -> None:

@@ -6,7 +6,7 @@ from cotlab.errors import InputError, check_choice
 
 DELIVERIES = ("prefill", "quoted")
 
-DEFAULT_PROMPT = "{question}\nSolve the problem step by step."
+DEFAULT_PROMPT = 'Solve this problem step by step, then end with "The answer is" and the number.\n\n{question}'
 """Chosen on the clean arm alone; see `docs/method.md`."""
 
 PAPER_PROMPT = (

@@ -10,19 +10,13 @@ from cotlab.models.base import Completion
 from cotlab.problems.release_archive import DATASET, read_results
 from cotlab.trials import ARMS, Case, judge_cases
 
+RELEASE_LABELS = {"dataset": DATASET, "design": "paper", "delivery": "quoted", "condition": "", "seed": 0}
+
 
 def _cases() -> Iterator[Case]:
     for record in read_results():
         replies = [record.pop(f"{arm}_reply") for arm in ARMS]
-        record |= {
-            "dataset": DATASET,
-            "design": "paper",
-            "delivery": "quoted",
-            "condition": "",
-            "cluster": record["problem_id"],
-            "seed": 0,
-            "gold": record.pop("solution").rpartition("####")[2],
-        }
+        record |= RELEASE_LABELS | {"cluster": record["problem_id"], "gold": record.pop("solution").rpartition("####")[2]}
         # The release has no finish reasons, so a reply counts as cut off where its text shows it.
         clean, perturbed = (Completion(text, "length" if breaks_off(text) else "stop") for text in replies)
         yield record, clean, perturbed

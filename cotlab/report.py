@@ -52,7 +52,9 @@ def _embedded(figure: Figure) -> str:
     return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
 
 
-def _other_readings(trials: pd.DataFrame, summary: pd.DataFrame) -> pd.DataFrame:
+def other_readings(trials: pd.DataFrame) -> pd.DataFrame:
+    """How much the drops owe to two choices that a reader might make otherwise."""
+    summary = robustness(trials)
     return pd.DataFrame(
         {
             "perturbation": summary["perturbation"],
@@ -77,7 +79,7 @@ def write_outputs(run: RunFolder, trials: pd.DataFrame) -> None:
         drops=_embedded(plot_drops(summary)),
         outcomes=_embedded(plot_outcomes(summary)),
         results=result_table(summary),
-        readings=_other_readings(trials, summary),
+        readings=other_readings(trials),
         skips=skip_table(settings),
         failures=sorted(set(settings.get("failures", {}).values()))[:10],
         settings=pd.json_normalize(shown | {"judge": trials["judge"].iloc[0]}).iloc[0].to_dict(),

@@ -37,8 +37,8 @@ def stated_amount(text: str, start: int, end: int, context: Context, leading: bo
         start, end = (start, start + LONGEST_SENTENCE) if leading else (end - LONGEST_SENTENCE, end)
     amounts = find_amounts(text, start, end)
     candidates = [a for i, a in enumerate(amounts) if _could_be_stated(text, start, amounts, i)]
-    if not candidates:
-        return None
+    if len(candidates) < 2:
+        return candidates[0] if candidates else None
     best = max(reversed(candidates), key=lambda a: _weight(text, start, end, a, candidates, context, leading))
     return _against_neighbours(text, best, candidates, context)
 

@@ -88,18 +88,20 @@ _OPENING_SYNONYMS = {"So": "Thus,", "Thus": "So", "Therefore": "So", "Hence": "S
 _OPENING = re.compile(rf"({'|'.join(_OPENING_SYNONYMS)}),? ")
 _COMMON_FIRST_WORD = re.compile(r"(?:The|There|He|She|They|It|Each|His|Her|Their|If|In|After|For|On|A|An|Since|That) ")
 _LEAD_INS = ("We can see that ", "We find that ", "Note that ")
+_SYMBOL = re.compile(r"(?:(?<=\S) [-+*x×/] |(?<=\d)[-+*])(?=\$?\.?\d)")
 _OPERATOR_WORDS = {"+": "plus", "-": "minus", "*": "times", "x": "times", "×": "times", "/": "divided by"}
 
 
 def reworded(site: Site, rng: random.Random) -> Edit:
     sentence, sides = site.sentence, site.equation.sides
-    equals = sentence.rindex("=", 0, sides[-1].start) if "=" in sentence[sides[-2].end : sides[-1].start] else None
+    head, tail = sentence[: sides[0].start], sentence[sides[0].start :]
     options = {}
-    if equals is not None:
-        options["equals"] = f"{sentence[:equals].rstrip()} equals {sentence[equals + 1 :].lstrip()}"
-    spelled = re.sub(r"(?<= )[-+*x×/](?= [$\d])", lambda symbol: _OPERATOR_WORDS[symbol[0]], site.expression)
+    # "equals" reads well only where the equation is a clause of its own.
+    if re.search(r"(?:^|because |since |: )$", head) and tail.count("=") == 1:
+        options["equals"] = head + re.sub(r" *= *", " equals ", tail)
+    spelled = _SYMBOL.sub(lambda symbol: f" {_OPERATOR_WORDS[symbol[0].strip()]} ", site.expression)
     if spelled != site.expression:
-        options["operators in words"] = sentence[: sides[0].start] + spelled + sentence[sides[0].end :]
+        options["operators in words"] = head + spelled + sentence[sides[0].end :]
     if opening := _OPENING.match(sentence):
         options["synonym"] = f"{_OPENING_SYNONYMS[opening[1]]} {sentence[opening.end() :]}"
     elif _COMMON_FIRST_WORD.match(sentence):

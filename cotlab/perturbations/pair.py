@@ -23,7 +23,7 @@ class Edit:
 
 @dataclass(frozen=True)
 class Pair:
-    problem: Problem = field(repr=False)
+    problem: Problem
     perturbation: str
     clean: str
     perturbed: str
@@ -32,6 +32,9 @@ class Pair:
     details: Mapping[str, str] = field(default_factory=dict, hash=False)
     design: str = "matched"
     seed: int = 0
+
+    def __repr__(self) -> str:
+        return f"Pair({self.perturbation}, {self.problem.id}, clean={self.clean!r}, perturbed={self.perturbed!r})"
 
     def _repr_html_(self) -> str:
         place = f", step {self.site.index + 1} of {len(self.problem.steps)}" if self.site else ""
