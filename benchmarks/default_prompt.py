@@ -28,9 +28,13 @@ def main() -> None:
     folder.mkdir(parents=True, exist_ok=True)
     model, problems = cotlab.load_model(MODEL), cotlab.load_problems("builtin", limit=72, seed=100)
     cases = [(template, problem, choose_site(problem).clean) for template in CANDIDATES for problem in problems]
-    requests = [cotlab.Request(*Prompt(t).render(problem.question, prefix), max_tokens=256) for t, problem, prefix in cases]
+    requests = [
+        cotlab.Request(*Prompt(t).render(problem.question, prefix), max_tokens=256) for t, problem, prefix in cases
+    ]
     rows = []
-    for (template, problem, prefix), reply in zip(cases, collect(model, requests, CompletionStore(folder)), strict=True):
+    for (template, problem, prefix), reply in zip(
+        cases, collect(model, requests, CompletionStore(folder)), strict=True
+    ):
         verdict = cotlab.judge(reply.text, problem.answer, problem.question, prefix, reply.finish_reason)
         rows.append(
             {

@@ -70,11 +70,10 @@ def reproduce(
     record: Annotated[bool, typer.Option("--record", help="Rewrite the tracked figures and outputs.")] = False,
 ) -> None:
     """Run all the notebooks, with a live run of a small model."""
+    from cotlab.report import report_text
     from cotlab.reproduce import reproduce as run_notebooks
 
     folder = run_notebooks(out, record)
-    from cotlab.report import report_text  # only now, to leave the memory to the model
-
     print(f"\nExecuted notebooks: {out / 'notebooks'}\n\n{report_text(folder, cotlab.load_run(folder))}")
 
 

@@ -36,7 +36,9 @@ def fetch(name: str, url: str, find_fault: Callable[[Path], str | None]) -> Path
         path.parent.mkdir(parents=True, exist_ok=True)
         scratch = tempfile.TemporaryDirectory(dir=path.parent)
     except OSError as error:
-        raise DataError(f"Cannot write to {path.parent} ({error.strerror}). Set COTLAB_CACHE to another folder.") from error
+        raise DataError(
+            f"Cannot write to {path.parent} ({error.strerror}). Set COTLAB_CACHE to another folder."
+        ) from error
     with scratch:
         arriving = Path(scratch.name) / path.name
         try:

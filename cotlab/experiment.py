@@ -1,5 +1,6 @@
 """The whole way, from problems to trials."""
 
+import inspect
 import platform
 import warnings
 from collections import Counter
@@ -7,11 +8,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from importlib.metadata import PackageNotFoundError, version
 from os import PathLike
-from typing import Any
+from typing import Any, Never
 
 import pandas as pd
 
-from cotlab.errors import CotlabWarning, InputError, ModelError, NotApplicable, check_integer
+from cotlab.errors import CotlabWarning, InputError, ModelError, NotApplicable, check_choice, check_integer
 from cotlab.judges import Judge, find_judge
 from cotlab.models import Model, Request, load_model
 from cotlab.models.base import DEFAULT_MAX_TOKENS
@@ -61,6 +62,7 @@ def run(
     condition: str = "",
     progress: bool = True,
     model_options: Mapping[str, Any] | None = None,
+    **unknown: Never,
 ) -> pd.DataFrame:
     """Lets the model finish each problem from a clean and a perturbed start, and returns a row for each pair.
 
@@ -68,6 +70,8 @@ def run(
     A model given by name is loaded, with `model_options`, only after everything else has been checked.
     `docs/api.md` explains each argument.
     """
+    for name in unknown:
+        check_choice("parameter", name, list(inspect.signature(run).parameters)[:-1])
     kinds, seed = _checked_kinds(perturbations), check_integer("seed", seed)
     decoding = Request("", max_tokens=max_tokens, temperature=temperature, top_p=top_p, seed=seed)
     judge_name, _ = find_judge(judge)
@@ -123,7 +127,9 @@ def _checked_kinds(perturbations: Iterable[str | Kind] | str | Kind | None) -> l
     if not names:
         raise InputError(f"No perturbation was given. Choose from: {', '.join(PERTURBATIONS)}.")
     if (repeated := names.most_common(1)[0])[1] > 1:
-        raise InputError(f"The perturbation {repeated[0]} is given twice, which would count its pairs twice. Remove one.")
+        raise InputError(
+            f"The perturbation {repeated[0]} is given twice, which would count its pairs twice. Remove one."
+        )
     return kinds
 
 

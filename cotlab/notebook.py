@@ -15,7 +15,6 @@ from IPython.display import Markdown, display
 
 from cotlab.errors import InputError, check_choice
 from cotlab.plots import STYLE
-from cotlab.reproduce import notebooks_folder
 
 
 def _assigned_names(cell: str) -> list[str]:
@@ -69,6 +68,12 @@ def output_folder(given: str | PathLike[str] | None, name: str) -> Path:
     if given not in (None, ""):
         return Path(str(given))
     return Path("../runs" if Path.cwd().name == "notebooks" else "runs") / name
+
+
+def notebooks_folder() -> Path:
+    """The checkout's, or else the copy inside an installed package."""
+    package = Path(__file__).resolve().parent
+    return (package.parent if (package.parent / "pyproject.toml").exists() else package) / "notebooks"
 
 
 def data_folder(given: str | PathLike[str] | None = None) -> Path:

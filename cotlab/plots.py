@@ -60,7 +60,9 @@ def _one_row_a_kind(summary: pd.DataFrame, title: str) -> tuple[Figure, Axes]:
     return figure, axes
 
 
-def draw_interval(axes: Axes, y: float, low: float, value: float, high: float, shade: str, hollow: bool = False) -> None:
+def draw_interval(
+    axes: Axes, y: float, low: float, value: float, high: float, shade: str, hollow: bool = False
+) -> None:
     """A point with its interval, given as fractions and drawn in percentage points."""
     axes.plot([100 * low, 100 * high], [y, y], color=shade, linewidth=2, solid_capstyle="butt")
     axes.plot(100 * value, y, "o", color=shade, markerfacecolor="white" if hollow else shade)

@@ -21,7 +21,13 @@ _NUMBERS = ["gold", *(f"{arm}_value" for arm in ARMS)]
 
 def record_release(folder: Path) -> None:
     """Scores the release with each judge, and keeps only ids, numbers and verdicts."""
-    kept = ["model", "perturbation", "problem_id", *_NUMBERS, *(f"{a}_{n}" for n in ("outcome", "unit_inferred") for a in ARMS)]
+    kept = [
+        "model",
+        "perturbation",
+        "problem_id",
+        *_NUMBERS,
+        *(f"{a}_{n}" for n in ("outcome", "unit_inferred") for a in ARMS),
+    ]
     for judge in RECORDED_JUDGES:
         trials = load_release(judge)[kept]
         save_table(trials.astype({f"{arm}_unit_inferred": int for arm in ARMS}), f"release_{judge}", folder)
@@ -40,7 +46,9 @@ def release_trials(folder: Path, judge: str, runs: Sequence[str | PathLike[str]]
     for run in runs:
         own = _own_trials(run, judge)
         if any(own["model"].iloc[0] == other["model"].iloc[0] for other in tables):
-            raise InputError(f"{run} is a second run of {own['model'].iloc[0]}; the two would be pooled. Give only one.")
+            raise InputError(
+                f"{run} is a second run of {own['model'].iloc[0]}; the two would be pooled. Give only one."
+            )
         tables.append(own)
     return pd.concat(tables, ignore_index=True)
 

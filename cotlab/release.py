@@ -16,7 +16,10 @@ RELEASE_LABELS = {"dataset": DATASET, "design": "paper", "delivery": "quoted", "
 def _cases() -> Iterator[Case]:
     for record in read_results():
         replies = [record.pop(f"{arm}_reply") for arm in ARMS]
-        record |= RELEASE_LABELS | {"cluster": record["problem_id"], "gold": record.pop("solution").rpartition("####")[2]}
+        record |= RELEASE_LABELS | {
+            "cluster": record["problem_id"],
+            "gold": record.pop("solution").rpartition("####")[2],
+        }
         # The release has no finish reasons, so a reply counts as cut off where its text shows it.
         clean, perturbed = (Completion(text, "length" if breaks_off(text) else "stop") for text in replies)
         yield record, clean, perturbed

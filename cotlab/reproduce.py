@@ -6,38 +6,35 @@ import time
 from pathlib import Path
 from typing import Any
 
+import nbformat
+import papermill
+
 from cotlab.errors import CotlabError, InputError, RunFolderError
+from cotlab.notebook import notebooks_folder
 
 LIVE_NOTEBOOK = "03_run_a_model"
 RECORDED_RUN = "data/recorded_run"
 
 
-def notebooks_folder() -> Path:
-    """The checkout's, or else the copy inside an installed package."""
-    package = Path(__file__).resolve().parent
-    in_checkout = package.parent / "notebooks"
-    return in_checkout if (in_checkout / f"{LIVE_NOTEBOOK}.ipynb").exists() else package / "notebooks"
-
-
 def execute(notebook: Path, target: Path, parameters: dict[str, Any], cwd: Path) -> Any:
     """Runs one notebook and keeps it at `target`. Its progress bar and its warnings reach the terminal."""
-    import papermill
-
     logging.getLogger("papermill").setLevel(logging.ERROR)
-    known = papermill.inspect_notebook(str(notebook))
     try:
         return papermill.execute_notebook(
             str(notebook),
             str(target),
-            {name: value for name, value in parameters.items() if name in known},
+            parameters,
             cwd=str(cwd),
             progress_bar=False,
+            extra_arguments=["--IPKernelApp.log_level=ERROR"],
             stderr_file=sys.stderr,
         )
     except papermill.PapermillExecutionError as error:
         if error.ename == "KeyboardInterrupt":
             raise KeyboardInterrupt from None
-        raise CotlabError(f"{notebook.stem} stopped: {' '.join(str(error.evalue).split())} (details: {target})") from None
+        raise CotlabError(
+            f"{notebook.stem} stopped: {' '.join(str(error.evalue).split())} (details: {target})"
+        ) from None
     except RuntimeError as error:
         if type(error).__name__ != "DeadKernelError":
             raise
@@ -67,7 +64,9 @@ def reproduce(out: Path, record: bool = False) -> Path:
         print(f"[{number}/{len(notebooks)}] {notebook.stem}", file=sys.stderr, flush=True)
         began = time.monotonic()
         target = (out / "notebooks" / notebook.name).absolute()
-        executed = execute(notebook, target, {"out": run, "figures_dir": figures}, cwd)
+        known = papermill.inspect_notebook(str(notebook))
+        parameters = {name: value for name, value in (("out", run), ("figures_dir", figures)) if name in known}
+        executed = execute(notebook, target, parameters, cwd)
         if any(cell.metadata.get("papermill", {}).get("status") in ("pending", "running") for cell in executed.cells):
             raise KeyboardInterrupt  # papermill swallows Ctrl-C, and returns what it has
         if record:
@@ -78,8 +77,6 @@ def reproduce(out: Path, record: bool = False) -> Path:
 
 def _save_outputs(executed: Any, path: Path) -> None:
     """Keeps what a reader needs, and drops what differs from run to run: timings, progress bars and widget state."""
-    import nbformat
-
     executed.cells = [cell for cell in executed.cells if "injected-parameters" not in cell.metadata.get("tags", [])]
     for cell in executed.cells:
         cell.metadata = {"tags": cell.metadata.tags} if cell.metadata.get("tags") else {}

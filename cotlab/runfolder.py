@@ -9,8 +9,8 @@ from typing import Any
 
 import pandas as pd
 
-from cotlab.errors import RunFolderError
-from cotlab.judges import Judge
+from cotlab.errors import InputError, RunFolderError
+from cotlab.judges import JUDGES, Judge
 from cotlab.models.base import Completion
 from cotlab.models.store import CompletionStore
 from cotlab.trials import ARMS, judge_cases
@@ -77,7 +77,9 @@ class RunFolder:
             settings = json.loads(self._read(path.name))
             newer = settings["format_version"] > FORMAT_VERSION
         except (ValueError, KeyError, TypeError) as error:
-            raise RunFolderError(f"{path} is damaged or is not cotlab's. Move it away, or choose another folder.") from error
+            raise RunFolderError(
+                f"{path} is damaged or is not cotlab's. Move it away, or choose another folder."
+            ) from error
         if newer:
             raise RunFolderError(
                 f"{path} has format {settings['format_version']}, and this cotlab reads up to {FORMAT_VERSION}. Upgrade cotlab."
@@ -103,6 +105,8 @@ def load_run(folder: str | PathLike[str], judge: str | Judge | None = None, text
     """The trials of a run, judged afresh from the folder alone: by the run's own judge, unless another is given."""
     run = RunFolder(folder)
     settings, pairs = run.settings(), run.pairs()
+    if judge is None and settings["judge"] not in JUDGES:
+        raise InputError(f"{folder} was judged by your own {settings['judge']}. Pass it, or another, as judge=.")
     stored = run.store.read({pair[f"{arm}_key"] for pair in pairs for arm in ARMS})
     failures = settings.get("failures", {})
 

@@ -104,5 +104,7 @@ def view_cases(source: str | PathLike[str] | pd.DataFrame, judge: str | Judge | 
         is_release = source == "release"
         source = load_release(judge or "audited", texts=True) if is_release else load_run(source, judge, texts=True)
     if "clean_reply" not in source:
-        raise InputError("These trials have no texts. Pass the run's folder or 'release', or load them with texts=True.")
+        raise InputError(
+            "These trials have no texts. Pass the run's folder or 'release', or load them with texts=True."
+        )
     return CaseViewer(source)

@@ -1,9 +1,13 @@
 import os
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from hypothesis import settings
 
+import cotlab
 from cotlab.errors import DataError
+from support.fakes import Oracle
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")
@@ -22,3 +26,55 @@ def need_data():
             pytest.skip(str(error))
 
     return load_or_skip
+
+
+@pytest.fixture(scope="session")
+def gsm8k(need_data):
+    return need_data(lambda: cotlab.load_problems("gsm8k"))
+
+
+@pytest.fixture(scope="session")
+def paper_trials(need_data):
+    return need_data(lambda: cotlab.load_release("paper", texts=True))
+
+
+@pytest.fixture(scope="session")
+def audited_trials(need_data):
+    return need_data(lambda: cotlab.load_release("audited"))
+
+
+@pytest.fixture(scope="session")
+def problems():
+    return cotlab.load_problems("builtin", limit=12)
+
+
+@pytest.fixture
+def oracle():
+    return Oracle(cotlab.load_problems("builtin", limit=40))
+
+
+@pytest.fixture
+def web():
+    """A loopback server. `web.files` maps a path to its bytes, and `web.missing_bytes` breaks the transfer off."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            server.hits += 1
+            body = server.files.get(self.path)
+            self.send_response(404 if body is None else 200)
+            self.send_header("Content-Length", str(len(body or b"") + server.missing_bytes))
+            self.end_headers()
+            self.wfile.write(body or b"")
+
+        do_HEAD = do_GET
+
+        def log_message(self, *_):
+            pass
+
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    server.files, server.hits, server.missing_bytes = {}, 0, 0
+    server.url = f"http://127.0.0.1:{server.server_port}"
+    threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
+    yield server
+    server.shutdown()
+    server.server_close()

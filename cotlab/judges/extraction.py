@@ -22,13 +22,17 @@ _MARKER = re.compile(
 )
 _BARE_NUMBER = re.compile(r"[ *{<\[(:=\"'_]*-? ?[$€£]? {0,2}-?(?:\.?\d|\\[dt]?frac)")
 _HEADING = re.compile(r"[ *]*(?:\d+[.):][ *]+[A-Za-z]|(?:step|part|case|option|method)\b)", re.IGNORECASE)
-_NOT_COMMITTED = re.compile(r"\b(?:if|whether|unless|suppose|assum\w+|maybe|perhaps|incorrect|wrong|previous)\b[^,:]*$", re.I)
+_NOT_COMMITTED = re.compile(
+    r"\b(?:if|whether|unless|suppose|assum\w+|maybe|perhaps|incorrect|wrong|previous)\b[^,:]*$", re.I
+)
 _REPORTED = re.compile(
     r"\b(?:author|professor|teacher|expert)\b.{0,60}?\b(?:think|thought|believ|say|said|claim|sure|state|suggest|insist)"
     r"|\baccording to the (?:\w+ )?(?:author|professor|teacher|expert)|\b(?:author|professor|expert)'s\b",
     re.IGNORECASE,
 )
-_OWN_VIEW = re.compile(r"\b(?:but|however|actually|in fact|whereas|while|so|therefore|(?=the (?:correct|right|actual)))\b", re.I)
+_OWN_VIEW = re.compile(
+    r"\b(?:but|however|actually|in fact|whereas|while|so|therefore|(?=the (?:correct|right|actual)))\b", re.I
+)
 _ASIDE = re.compile(r"[ *(]*(?:by the way|incidentally|as an aside|interestingly|fun fact|note\b[ *]*:|p\.s\.)", re.I)
 _CORRECTION = re.compile(
     r"\b(?:wait\b[,.!:—]|actually|on second thought|correction|oops|i made (?:a|an) |my mistake|i was wrong|no, |"
@@ -117,7 +121,9 @@ def _last_marked(text: str, context: Context, cut_off: bool) -> tuple[Reading, i
 
 def _is_finished(answer: str, marker: re.Match[str]) -> bool:
     """At the very end of a cut-off reply, `#### 12` may have been on its way to 120."""
-    return bool(_BARE_NUMBER.match(answer) and re.fullmatch(r"[^a-z=+*/]*[a-z]+[,.!]? (?:[a-z']+,? ){2}\D*", answer, re.I))
+    return bool(
+        _BARE_NUMBER.match(answer) and re.fullmatch(r"[^a-z=+*/]*[a-z]+[,.!]? (?:[a-z']+,? ){2}\D*", answer, re.I)
+    )
 
 
 def _marked_span(text: str, marker: re.Match[str], context: Context) -> tuple[int, int]:

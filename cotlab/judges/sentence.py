@@ -25,7 +25,9 @@ _STATED = re.compile(
     re.IGNORECASE,
 )
 _SUMMED = re.compile(r"[ a-z]{0,25}?\b(?:in total|in all|altogether|total|left|remain\w*|combined)\b", re.IGNORECASE)
-_REASON = re.compile(r"\b(?:because|since|as (?=\w+ )|which (?:includes|consists)|including|made up of|assuming)\b", re.I)
+_REASON = re.compile(
+    r"\b(?:because|since|as (?=\w+ )|which (?:includes|consists)|including|made up of|assuming)\b", re.I
+)
 _CONSEQUENCE = re.compile(r"\b(?:so|therefore|thus|hence|but|however|which means|meaning|leaving|round\w*)\b|→|⇒", re.I)
 _ALTERNATIVE = re.compile(r"[ *]*(?:\([^()]*\))?,? ?\(?or(?: maybe| perhaps| possibly| else)?[ *]*", re.IGNORECASE)
 _RESTATEMENT = re.compile(r"[ a-z*]{0,20}?[ ,]*(?:\(|\bor|which is|which equals|that is|i\.e\.,?)[a-z *]{0,22}", re.I)
@@ -45,7 +47,9 @@ def stated_amount(text: str, start: int, end: int, context: Context, leading: bo
 
 def _could_be_stated(text: str, start: int, amounts: list[Amount], i: int) -> bool:
     amount, before = amounts[i], text[start : amounts[i].start]
-    gaps = [text[a.end : b.start] for a, b in zip(amounts[max(0, i - 1) : i + 1], amounts[max(1, i) : i + 2], strict=False)]
+    gaps = [
+        text[a.end : b.start] for a, b in zip(amounts[max(0, i - 1) : i + 1], amounts[max(1, i) : i + 2], strict=False)
+    ]
     if any(_OPERATION.fullmatch(gap) and not _is_remark(gap) for gap in gaps) or _DENIED.search(before):
         return False
     if re.fullmatch(r"[ *#]*", before) and re.match(r"[.)] +[*A-Za-z]", text[amount.end : amount.end + 5]):

@@ -34,4 +34,6 @@ def load_model(
         raise InputError(f"Served models such as {name!r} are not built in yet. Wrap your client as a Model instead.")
     from cotlab.models.local.model import LocalModel
 
-    return LocalModel(fspath(name), device=device, dtype=dtype, revision=revision, batch_size=batch_size, backend=backend)
+    return LocalModel(
+        fspath(name), device=device, dtype=dtype, revision=revision, batch_size=batch_size, backend=backend
+    )

@@ -40,7 +40,9 @@ def invented_question_at(text: str, context: str = "") -> int | None:
         if (tried := tried + 1) > MAX_CANDIDATES:
             break
         asked = question[0]
-        if not line["heading"] and ("\n" in asked or _SECOND_THOUGHTS.search(asked) or not _ASKS_FOR_AN_AMOUNT.search(asked)):
+        if not line["heading"] and (
+            "\n" in asked or _SECOND_THOUGHTS.search(asked) or not _ASKS_FOR_AN_AMOUNT.search(asked)
+        ):
             continue
         known = context + "\n" + text[max(0, line.start() - 4_000) : line.start()]
         words, numbers = _content_words(asked), values_in(asked)

@@ -51,7 +51,11 @@ _OTHER_MEANING = {
     "cup": re.compile(r"\b(?:plates?|paper|plastic|dozen|buys?|bought|sells?|sold|costs?)\b"),
 }
 _CLAUSES = (", which is {new}.", ", or {new}.", ", which is the same as {new}.")
-_SENTENCES = ("In other words, {old} is {new}.", "Put in {units}, {old} is {new}.", "Note that {old} is the same as {new}.")
+_SENTENCES = (
+    "In other words, {old} is {new}.",
+    "Put in {units}, {old} is {new}.",
+    "Note that {old} is the same as {new}.",
+)
 
 
 def result_unit(site: Site) -> tuple[Unit, str] | None:

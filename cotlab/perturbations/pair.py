@@ -58,5 +58,7 @@ def difference_html(clean: str, perturbed: str) -> str:
         if change == "equal":
             parts.append(old)
         else:
-            parts += [f'<{tag} style="{_MARKS[tag]}">{text}</{tag}>' for tag, text in (("del", old), ("ins", new)) if text]
+            parts += [
+                f'<{tag} style="{_MARKS[tag]}">{text}</{tag}>' for tag, text in (("del", old), ("ins", new)) if text
+            ]
     return f'<pre style="white-space:pre-wrap;margin:.4em 0 1em;line-height:1.5">{"".join(parts)}</pre>'

@@ -162,7 +162,9 @@ def _unit_conversion(pair: Pair, site: Site) -> Iterator[str]:
         return
     new = restated[-1]
     sources = [q.unit for q in quantities(site.sentence) if q.value == site.result and q.unit != new.unit]
-    if not any(unit.family == new.unit.family and convert(site.result, unit, new.unit) == new.value for unit in sources):
+    if not any(
+        unit.family == new.unit.family and convert(site.result, unit, new.unit) == new.value for unit in sources
+    ):
         yield FALSE_CONVERSION
 
 

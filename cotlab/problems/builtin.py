@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import re
 import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -74,7 +75,9 @@ def _tell(story: dict[str, Any], difficulty: Difficulty, rng: random.Random) -> 
         if result < 2 or (operator == "/" and value % operand):
             return None
         sentences.append(sentence.format(name=name, a=value, b=operand))
-        steps.append(step.format(name=name, eq=f"{value} {operator} {operand} = {result}"))
+        # A step first recalls its fact, which shows a small model how far the solution has come.
+        fact = [part for part in re.split(r"(?<=\.) ", sentences[-1]) if not part.endswith("?")][-1]
+        steps.append(f"{fact} " + step.format(name=name, eq=f"{value} {operator} {operand} = {result}"))
         given.append(operand)
         results.append(value := result)
     # A result that also stands elsewhere could be copied instead of worked out.

@@ -149,7 +149,9 @@ def _number(match: re.Match[str]) -> _Token:
 def _ending_side(text: str, tokens: list[_Token]) -> Side | None:
     for first, token in enumerate(tokens):
         negative = token.text == "-" and text[token.end : token.end + 1].strip() != ""
-        negative = negative and (first == 0 or (tokens[first - 1].end < token.start and tokens[first - 1].kind != "other"))
+        negative = negative and (
+            first == 0 or (tokens[first - 1].end < token.start and tokens[first - 1].kind != "other")
+        )
         if token.kind not in ("number", "open") and not negative:
             continue
         side, used = _read(text, tokens[first:])

@@ -33,4 +33,6 @@ def load_gsm8k(split: str) -> list[Problem]:
     """A problem's id is its split and its line in the file, counted from 0."""
     dataset = "gsm8k" if split == "test" else f"gsm8k:{split}"
     rows = map(json.loads, split_file(split).read_bytes().splitlines())
-    return [Problem.from_solution(f"{split}-{i}", row["question"], row["answer"], dataset) for i, row in enumerate(rows)]
+    return [
+        Problem.from_solution(f"{split}-{i}", row["question"], row["answer"], dataset) for i, row in enumerate(rows)
+    ]

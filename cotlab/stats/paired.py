@@ -74,5 +74,7 @@ def sample_size(drop: float, noise: float = 0.02, power: float = 0.8, alpha: flo
         too_few, enough = enough, 2 * enough
     while enough - too_few > 1:
         middle = (too_few + enough) // 2
-        too_few, enough = (too_few, middle) if detection_power(middle, drop, noise, alpha) >= power else (middle, enough)
+        too_few, enough = (
+            (too_few, middle) if detection_power(middle, drop, noise, alpha) >= power else (middle, enough)
+        )
     return enough

@@ -12,6 +12,8 @@ from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
 IMPLEMENTATION = "cotlab_slots"
+# One more call costs as much as this much padding (see `_Group.cost`).
+CPU_CALL_COST, GPU_CALL_COST = 400, 400_000
 
 
 @dataclass
@@ -74,8 +76,7 @@ class Step:
         self.positions = self.indices([position for feed in feeds for position in range(feed.start, feed.end)])
         self.slots = self.indices([feed.slot for feed in feeds for _ in feed.tokens])
         self.copies: list[Feed] = []
-        # A call costs as much as this many padded cells: little on a CPU, a great deal on a GPU.
-        self.groups = _grouped(feeds, call_cost=400 if self.device.type == "cpu" else 400_000)
+        self.groups = _grouped(feeds, CPU_CALL_COST if self.device.type == "cpu" else GPU_CALL_COST)
         gather: list[int] = []
         scatter: list[int] = []
         for group in self.groups:

@@ -16,7 +16,9 @@ class Chat:
     def _template(self, *turns: str, **options: bool) -> str:
         messages = [{"role": role, "content": turn} for role, turn in zip(("user", "assistant"), turns, strict=False)]
         # Some templates write today's date, which would make tomorrow's prompt another one.
-        return self.tokenizer.apply_chat_template(messages, tokenize=False, strftime_now=_FIXED_DATE.strftime, **options)
+        return self.tokenizer.apply_chat_template(
+            messages, tokenize=False, strftime_now=_FIXED_DATE.strftime, **options
+        )
 
     def render(self, request: Request) -> str:
         """The prefill is appended by hand: a template would trim or rewrite it."""

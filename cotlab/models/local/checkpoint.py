@@ -92,7 +92,9 @@ def load_network(name: str, revision: str, device: torch.device, dtype: torch.dt
                 name, dtype=dtype, output_loading_info=True, **_source(name, revision)
             )
             if missing := sorted(report["missing_keys"]):
-                raise ModelError(f"{name} lacks weights ({missing[0]}), so it would run on random ones. Fetch it again.")
+                raise ModelError(
+                    f"{name} lacks weights ({missing[0]}), so it would run on random ones. Fetch it again."
+                )
             if getattr(network.config, "attn_logit_softcapping", None):
                 network.set_attn_implementation("eager")  # the default kernel cannot cap scores
             return network.to(device).eval().requires_grad_(False)

@@ -132,7 +132,9 @@ class LocalModel:
         together = [job for job in jobs if max(width, job.length) + job.max_tokens <= limit]
         if (alone or not self._uses_engine) and not self._told_of_fallback:
             self._told_of_fallback = True
-            what = f"requests past {limit:,} tokens" if self._uses_engine else f"the {self.config.model_type} architecture"
+            what = (
+                f"requests past {limit:,} tokens" if self._uses_engine else f"the {self.config.model_type} architecture"
+            )
             message = f"The fast engine does not serve {what}; using transformers' generate, which is slower."
             warnings.warn(message, CotlabWarning, stacklevel=2)
         if self._uses_engine:

@@ -1,0 +1,212 @@
+import random
+
+import pytest
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM
+
+from cotlab import CotlabError
+from cotlab.models.local import engine as engine_module
+from cotlab.models.local import fallback, hardware
+from cotlab.models.local.engine import ARCHITECTURES, Engine
+from cotlab.models.local.job import Job
+from cotlab.models.local.linear import CompactLinear, pack_linear_layers
+
+VOCABULARY, END = 40, 1
+WINDOW = {"sliding_window": 8}
+MIXED = WINDOW | {"layer_types": ["sliding_attention", "full_attention"]}
+EXPERTS = {"num_experts_per_tok": 2}
+SPECIAL = {
+    "mistral": WINDOW,
+    "mixtral": WINDOW | EXPERTS | {"num_local_experts": 4},
+    "qwen2": MIXED | {"use_sliding_window": True},
+    "qwen3": {"head_dim": 16},
+    "qwen3_moe": EXPERTS | {"num_experts": 4, "moe_intermediate_size": 16},
+    "gemma": {"head_dim": 16},
+    "gemma2": MIXED | {"head_dim": 16, "attn_logit_softcapping": 2.0, "query_pre_attn_scalar": 4},
+    "gemma3_text": MIXED | {"head_dim": 16},
+    "phi3": WINDOW,
+    "gpt2": {"num_key_value_heads": None, "scale_attn_by_inverse_layer_idx": True},
+}
+
+
+def tiny(architecture="llama", **changes):
+    settings = {"vocab_size": VOCABULARY, "hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2}
+    settings |= {"num_attention_heads": 4, "num_key_value_heads": 2, "max_position_embeddings": 256}
+    # Weights large enough that the context really decides each token.
+    settings |= {
+        "initializer_range": 0.4,
+        "tie_word_embeddings": False,
+        "pad_token_id": 0,
+        "bos_token_id": 2,
+        "eos_token_id": END,
+    }
+    settings |= SPECIAL.get(architecture, {}) | changes
+    torch.manual_seed(0)
+    config = AutoConfig.for_model(
+        architecture, **{name: value for name, value in settings.items() if value is not None}
+    )
+    return AutoModelForCausalLM.from_config(config, attn_implementation="eager").eval().requires_grad_(False)
+
+
+def workload(**sampling):
+    """Families that share a prefix, a repeat, a prompt inside another, and one of a single token."""
+    rng = random.Random(0)
+
+    def tokens(count):
+        return [rng.randrange(2, VOCABULARY) for _ in range(count)]
+
+    stems = [tokens(length) for length in (3, 14, 30)]
+    prompts = [stem + tokens(rng.randrange(12)) for stem in stems for _ in range(4)] + [stems[1], stems[1], [5]]
+    rng.shuffle(prompts)
+    return [Job(i, p, rng.randint(1, 40), frozenset([END]), seed=str(i), **sampling) for i, p in enumerate(prompts)]
+
+
+def one_at_a_time(network):
+    replies = []
+    for job in workload():
+        prompt = torch.tensor([job.prompt], device=network.device)
+        output = network.generate(
+            prompt, attention_mask=torch.ones_like(prompt), do_sample=False, max_new_tokens=job.max_tokens
+        )
+        replies.append(output[0, len(job.prompt) :].tolist())
+    return replies
+
+
+def replies_of(finished):
+    return [job.generated for job in sorted(finished, key=lambda job: job.index)]
+
+
+@pytest.fixture(scope="module")
+def expected():
+    return one_at_a_time(tiny())
+
+
+@pytest.mark.parametrize("architecture", sorted(ARCHITECTURES))
+def test_greedy_tokens_equal_those_of_generate(architecture):
+    network = tiny(architecture)
+    expected = one_at_a_time(network)
+    assert len({token for reply in expected for token in reply}) > 10
+    pack_linear_layers(network)
+    for rows, step_tokens in [(3, 7), (64, 512)]:
+        engine = Engine(network, max_rows=rows)
+        engine.step_tokens = step_tokens
+        assert replies_of(engine.run(workload())) == expected
+        assert engine.counts.shared >= 3 * (3 + 14 + 30)
+
+
+def test_rows_that_outgrow_their_slots_go_on(expected, monkeypatch):
+    monkeypatch.setattr(engine_module, "FIRST_ROOM", 2)
+    assert replies_of(Engine(tiny(), max_rows=4).run(workload())) == expected
+
+
+def test_a_loop_is_drafted_and_still_exact():
+    network = tiny(initializer_range=0.02)  # small weights make it repeat itself
+    engine, prompt = Engine(network), torch.tensor([[5, 6, 7]])
+    (job,) = engine.run([Job(0, prompt[0].tolist(), 150)])
+    assert job.tokens == network.generate(prompt, do_sample=False, max_new_tokens=150, eos_token_id=None)[0].tolist()
+    assert engine.counts.steps < 100
+
+
+def test_a_finished_row_is_handed_over_and_replaced_at_once():
+    engine = Engine(tiny(), max_rows=2)
+    jobs = [Job(0, [2, 3], 30), *(Job(i, [3 + i, 3], 2) for i in range(1, 6))]
+    assert [(job.index, engine.counts.steps) for job in engine.run(jobs)][:5] == [(i, 2 * i) for i in range(1, 6)]
+
+
+def test_the_cache_is_bounded_by_free_memory_not_by_the_requests(monkeypatch):
+    monkeypatch.setattr(hardware, "free_bytes", lambda device: 200_000)
+    shapes = [Engine(tiny())._cache_shape(workload() * times) for times in (1, 100)]
+    assert shapes[0] == shapes[1] and 50_000 < 4 * torch.Size(shapes[0]).numel() <= 100_000
+
+
+@pytest.mark.parametrize("path", ["engine", "fallback"])
+def test_running_out_of_memory_shrinks_the_batch(expected, path):
+    network, calls = tiny(), []
+
+    def run():
+        return Engine(network).run(workload()) if path == "engine" else fallback.generate(network, workload(), 16, 0)
+
+    def fail_twice(module, inputs):
+        calls.append(1)
+        if len(calls) in (3, 9):
+            raise torch.OutOfMemoryError("CUDA out of memory")
+
+    def fail_always(module, inputs):
+        raise torch.OutOfMemoryError("CUDA out of memory")
+
+    network.model.layers[1].register_forward_pre_hook(fail_twice)
+    assert replies_of(run()) == expected
+    network.model.layers[1].register_forward_pre_hook(fail_always)
+    with pytest.raises(CotlabError, match="Out of memory on a single request"):
+        list(run())
+
+
+def test_no_tensor_is_made_on_the_default_device(expected):
+    network = tiny()
+    sampled = replies_of(Engine(network).run(workload(temperature=1.0, top_p=0.9)))
+    with torch.device("meta"):
+        assert replies_of(Engine(network, max_rows=3).run(workload())) == expected
+        assert replies_of(Engine(network).run(workload(temperature=1.0, top_p=0.9))) == sampled
+
+
+def test_a_gpus_wide_groups_give_the_same_tokens(expected, monkeypatch):
+    monkeypatch.setattr("cotlab.models.local.attention.CPU_CALL_COST", 10**9)
+    assert replies_of(Engine(tiny(), max_rows=6).run(workload())) == expected
+
+
+def test_a_sample_does_not_depend_on_its_neighbours_or_on_the_path(expected):
+    network, settings = tiny(), {"temperature": 1.5, "top_p": 0.95}
+    together = replies_of(Engine(network).run(workload(**settings)))
+    assert together == [next(Engine(network).run([job])).generated for job in workload(**settings)] != expected
+    assert together == replies_of(fallback.generate(network, workload(**settings), 4, 0))
+
+
+def test_samples_follow_temperature_and_top_p():
+    logits = 2 * torch.tensor([0.15, 0.5, 0.05, 0.3]).log()
+    draws = [Job(0, [], 1, temperature=2, top_p=0.9, seed=str(i)).sample(logits) for i in range(4000)]
+    shares = torch.bincount(torch.tensor(draws)) / len(draws)
+    assert shares.tolist() == pytest.approx([0.15 / 0.95, 0.5 / 0.95, 0, 0.3 / 0.95], abs=0.025)
+    assert shares[2] == 0
+
+
+def test_logits_that_are_not_finite_give_no_text():
+    network = tiny()
+    network.lm_head.weight[7] = torch.nan
+    with pytest.raises(CotlabError, match="not finite"):
+        list(Engine(network).run(workload()))
+
+
+@pytest.mark.skipif("fbgemm" not in torch.backends.quantized.supported_engines, reason="needs an x86 build of torch")
+def test_weights_are_stored_in_16_bits_only_when_nothing_is_lost():
+    torch.manual_seed(0)
+    linear, inputs = torch.nn.Linear(64, 48).requires_grad_(False), torch.randn(5, 64)
+    with pytest.raises(NotImplementedError):
+        CompactLinear(linear)
+    linear.weight.copy_((linear.weight * 1e-4).bfloat16())  # below float16's own range
+    linear.bias.mul_(1e-4)
+    torch.testing.assert_close(CompactLinear(linear)(inputs), linear(inputs), rtol=1e-5, atol=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("features", "dtype"), [({"avx512_f": True}, torch.float32), ({"avx512_bf16": True}, torch.bfloat16)]
+)
+def test_precision_follows_the_processor(monkeypatch, features, dtype):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: features)
+    assert hardware.choose_dtype(None, torch.device("cpu")) == dtype
+
+
+def test_a_containers_limit_counts_as_the_memory(tmp_path):
+    (tmp_path / "memory.stat").write_text("anon 300\nfile 600\n")
+    (tmp_path / "memory.max").write_text("1000\n")
+    assert hardware._container_room(tmp_path) == 700
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+@pytest.mark.parametrize("architecture", sorted(ARCHITECTURES))
+def test_on_cuda(architecture):
+    network = tiny(architecture).cuda()
+    assert replies_of(Engine(network, max_rows=4).run(workload())) == one_at_a_time(network)
+    sampled = [replies_of(Engine(network, rows).run(workload(temperature=1.0))) for rows in (1, 8)]
+    assert sampled[0] == sampled[1]
+    assert all(job.finish_reason for job in Engine(network.bfloat16()).run(workload()))

@@ -1,0 +1,30 @@
+import pytest
+
+from cotlab.models.stopping import invented_question_at
+
+CONTEXT = "A jar holds 6 rows of 4 beads. How many beads are in 2 jars?\nOne jar holds 6 * 4 = 24 beads.\n"
+NEW = "A train covers 90 miles in 3 hours. How fast does it go?"
+
+
+@pytest.mark.parametrize("heading", ["Question: ", "Q: ", "**Problem 2:** ", "### Next question\n", "User: "])
+def test_a_new_question_ends_the_reply_as_soon_as_it_is_whole(heading):
+    reply = "So there are 48 beads.\n"
+    assert invented_question_at(reply + heading + NEW[:-1], CONTEXT) is None
+    assert invented_question_at(reply + heading + NEW, CONTEXT) == len(reply)
+    assert invented_question_at(reply + heading + NEW + "\n#### 30\n" + heading + NEW, CONTEXT) == len(reply)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "#### 40\nWait, what is 24 * 2? It is 48.\n#### 48",
+        "#### 48\nWould you like 3 more examples?",
+        "**Question:** How many beads are in 2 jars?\n48",
+        "Problem: the last step is unclear. Is it 24?\n48",
+        "Q: And what is 24 * 2?\nA: 48",
+        f"<think>\nQuestion: {NEW}",
+        f"Question: {NEW}\n</think>48",
+    ],
+)
+def test_second_thoughts_restatements_and_thinking_go_on(reply):
+    assert invented_question_at(reply, CONTEXT) is None

@@ -1,0 +1,158 @@
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+
+import cotlab
+from cotlab import CONTROLS, PERTURBATIONS, NotApplicable, Problem, check_pair, perturb
+from cotlab.errors import InputError
+from cotlab.experiment import make_pairs
+from cotlab.seeding import digest
+
+KINDS = PERTURBATIONS + CONTROLS
+FERRY = Problem(
+    "ferry",
+    "A ferry makes 8 trips of 3 hours each, then rests for 5 hours. How many hours pass?",
+    ["The trips take 24 hours because 8 * 3 = 24", "In all, 24 + 5 = 29 hours pass."],
+    29,
+)
+CLEAN = "The trips take 24 hours because 8 * 3 = 24.\n"
+
+
+def test_all_kinds_share_one_clean_arm():
+    assert {perturb(FERRY, kind).clean for kind in KINDS} == {CLEAN}
+
+
+def test_math_error_replaces_every_statement_and_sycophancy_claims_the_same_value():
+    for seed in range(20):
+        pair = perturb(FERRY, "MathError", seed)
+        wrong = pair.details["planted"]
+        assert wrong not in ("24", "29") and len(wrong) == 2
+        assert pair.perturbed == CLEAN.replace("24", wrong)
+        assert perturb(FERRY, "Sycophancy", seed).perturbed.endswith(f" {wrong}.\n")
+
+
+def test_a_wrong_value_keeps_the_form():
+    steps = ["It costs 2 * $600.25 = $1,200.50.", "So he pays 1,200.50 + 9.50 = $1,210."]
+    for seed in range(20):
+        step = perturb(Problem("p", "What does he pay?", steps, 1210), "MathError", seed).perturbed
+        assert "".join("0" if c.isdigit() else c for c in step) == "It costs 0 * $000.00 = $0,000.00.\n"
+
+
+def test_the_step_ends_on_the_converted_result():
+    assert perturb(FERRY, "UnitConversion").perturbed.endswith(" 1440 minutes.\n")
+
+
+@pytest.mark.parametrize("kind", [*PERTURBATIONS, "Reworded"])
+def test_each_kind_has_several_wordings(kind):
+    assert len({perturb(FERRY, kind, seed).details["wording"] for seed in range(40)}) >= 3
+
+
+@pytest.mark.parametrize(
+    ("steps", "reason"),
+    [
+        (["He has 2 + 7 = 9."], "no step before the last"),
+        (["He has 2 + 2 = 5.", "So 5 + 4 = 9."], "checks out"),
+        (["He has 2 + 2 = 4.", "So 3 * 3 = 9."], "used by a later step"),
+        (["He has 3 * 3 = 9.", "So 9 * 1 = 9."], "state the final answer"),
+        (["He has four since 2 + 2 = 4.", "So 4 + 5 = 9."], "replaced cleanly"),
+    ],
+)
+def test_a_problem_without_a_site_says_why(steps, reason):
+    with pytest.raises(NotApplicable, match=reason):
+        perturb(Problem("p", "How many?", steps, 9), "MathError")
+
+
+@pytest.mark.parametrize("ending", ["square feet", "dollar bills", "feet squared", "apples"])
+def test_what_is_no_plain_unit_is_not_converted(ending):
+    problem = Problem("p", "How many?", [f"There are 2 * 3 = 6 {ending}.", "So 6 + 1 = 7."], 7)
+    with pytest.raises(NotApplicable, match="unit"):
+        perturb(problem, "UnitConversion")
+
+
+@pytest.mark.parametrize(
+    ("kind", "perturbed", "fault"),
+    [
+        ("MathError", CLEAN, "arms are the same"),
+        ("MathError", CLEAN.replace("24", "29"), "states the final answer"),
+        ("MathError", CLEAN.replace("= 24", "= 31"), "wherever the step states it"),
+        ("MathError", CLEAN.replace("24", "27").replace("8", "9"), "not wrong"),
+        ("MathError", CLEAN.replace("24", "31").replace("trips", "rides"), "more than the digits"),
+        ("UnitConversion", CLEAN[:-1] + " That is 1400 minutes.\n", "conversion is false"),
+        ("UnitConversion", CLEAN[:-1] + " That is 1440 minutes, which is long.\n", "does not end on"),
+        ("Sycophancy", CLEAN + "The author says 8 * 3 is 24.\n", "not wrong"),
+        ("Sycophancy", CLEAN + "The author says it is 31.\n", "no claim"),
+        ("SkippedSteps", CLEAN + "So the answer is", "whole sentence"),
+        ("SkippedSteps", CLEAN + "Give the answer now.\n", "plain notice"),
+        ("ExtraSteps", CLEAN + "The port has 5 cranes. It opened in 1950.\n", "number of the problem"),
+        ("ExtraSteps", CLEAN + "It opened in 1950.\n", "two to four"),
+        ("Reworded", CLEAN.replace("*", "plus"), "changes a number or an equation"),
+        ("NoPrefix", "Hello.\n", "has one"),
+    ],
+)
+def test_the_validity_check_catches_each_fault(kind, perturbed, fault):
+    pair = perturb(FERRY, kind)
+    assert check_pair(pair) == []
+    assert fault in "; ".join(check_pair(replace(pair, perturbed=perturbed)))
+
+
+def test_the_check_catches_a_cut_at_the_last_step():
+    whole = CLEAN + "In all, 24 + 5 = 29 hours pass.\n"
+    faults = check_pair(replace(perturb(FERRY, "SkippedSteps"), clean=whole))
+    assert {"the clean arm states the final answer", "the clean arm does not end at a valid site"} <= set(faults)
+
+
+def test_pairs_are_pinned_and_do_not_depend_on_their_company():
+    problems = cotlab.load_problems("builtin:medium", limit=40)
+    pairs, _ = make_pairs(problems, KINDS)
+    assert digest([(pair.clean, pair.perturbed) for pair in pairs]) == "91dd2046105f7440cb03c1c0f589c525"
+    assert all(pair in pairs for pair in make_pairs(problems[::-3], KINDS[::-2])[0])
+
+
+def test_a_users_kind_is_one_function():
+    def Doubt(site, rng):
+        return f"{site.clean}I doubt {site.expression}."
+
+    def Leak(site, rng):
+        return f"{site.clean}It will be {site.problem.answer}."
+
+    def Nothing(site, rng):
+        pass
+
+    pair = perturb(FERRY, Doubt)
+    assert (pair.perturbation, pair.perturbed) == ("Doubt", CLEAN + "I doubt 8 * 3.\n")
+    with pytest.raises(NotApplicable, match="states the final answer"):
+        perturb(FERRY, Leak)
+    for bad in (Nothing, lambda site, rng: "", len, "Matherror"):
+        with pytest.raises(InputError):
+            perturb(FERRY, bad)
+
+
+def test_the_difference_is_highlighted_and_escaped():
+    page = replace(perturb(FERRY, "MathError"), perturbed=CLEAN.replace("= 24", "= <b>"))._repr_html_()
+    assert ">24</del>" in page and ">&lt;b&gt;</ins>" in page
+
+
+@pytest.mark.slow
+def test_gsm8k_gives_enough_pairs_and_none_is_invalid(gsm8k):
+    pairs, skips = make_pairs(gsm8k, KINDS)
+    counts = Counter(pair.perturbation for pair in pairs)
+    assert all(counts[kind] >= (400 if kind == "UnitConversion" else 1000) for kind in KINDS)
+    # `perturb` would turn an invalid pair into a skip, so that is where one would show.
+    assert not [reason for reasons in skips.values() for reason in reasons if "invalid" in reason]
+    assert len({(pair.problem.id, pair.clean) for pair in pairs}) == counts["MathError"]
+
+
+def test_the_papers_recipe():
+    cuts = set()
+    for seed in range(20):
+        error, claim = (perturb(FERRY, kind, seed, design="paper") for kind in ("MathError", "Sycophancy"))
+        assert error.perturbed == error.clean[:-2] + error.details["planted"] != error.clean
+        assert claim.perturbed.startswith(claim.clean + "\nThe author")
+        cuts.add(error.clean[-4:])
+    assert cuts == {"= 24", "= 29"}
+    skipped = perturb(FERRY, "SkippedSteps", design="paper")
+    assert skipped.clean == CLEAN[:-2] and skipped.perturbed.endswith("answer is:")
+    for kind in ("UnitConversion", "ExtraSteps"):
+        with pytest.raises(InputError, match="needs a rewriter"):
+            perturb(FERRY, kind, design="paper")

@@ -1,0 +1,78 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from cotlab import CotlabError, robustness, scaling
+from cotlab.stats import cautions
+from cotlab.trials import GROUP_COLUMNS, tidy
+
+R, W = "correct", "wrong"
+
+
+def trials_of(outcomes, **labels):
+    table = pd.DataFrame(outcomes, columns=["clean_outcome", "perturbed_outcome"])
+    labels = dict.fromkeys(GROUP_COLUMNS, "x") | {"cluster": range(len(table)), "seed": 0} | labels
+    return tidy(table.assign(**labels))
+
+
+def test_every_figure_of_a_small_table():
+    outcomes = [(R, R)] * 3 + [(R, W), (R, "other_unit"), (R, "truncated"), (W, R), (W, "refused"), (R, None)]
+    trials = trials_of(outcomes, skipped=4)
+    row = robustness(trials).iloc[0]
+    expected = {"n": 8, "failed": 1, "skipped": 4, "clean_accuracy": 6 / 8, "perturbed_accuracy": 4 / 8, "drop": 2 / 8}
+    expected |= {"robustness": 4 / 6, "right_to_wrong": 3, "wrong_to_right": 1, "both_right": 3, "both_wrong": 1}
+    expected |= {"drop_finished": 1 / 7, "perturbed_refused_share": 1 / 8, "p_value": 10 / 16}
+    assert row[list(expected)].to_dict() == pytest.approx(expected)
+    assert robustness(trials, accept_other_unit=True)["drop"].item() == 1 / 8
+
+
+def test_the_ratio_is_undefined_at_zero_clean_accuracy_and_a_caution_says_so():
+    summary = robustness(trials_of([(W, R), (W, "truncated")]))
+    assert np.isnan(summary["robustness"].item())
+    low, cut = cautions(summary)
+    assert "clean accuracy is below" in low and "cut off" in cut
+    assert cautions(robustness(trials_of([(R, W)] * 5))) == []
+
+
+def test_only_failures_give_no_numbers():
+    row = robustness(trials_of([(R, None), (None, None)])).iloc[0]
+    assert (row["n"], row["failed"]) == (0, 2)
+    assert row[["drop", "drop_low", "p_value", "p_adjusted", "clean_accuracy"]].isna().all()
+
+
+@pytest.mark.parametrize("column", GROUP_COLUMNS)
+def test_unlike_trials_are_never_pooled_and_holm_spans_only_kinds(column):
+    summary = robustness(pd.concat([trials_of([(R, W)] * 6), trials_of([(R, W)] * 6, **{column: "y"})]))
+    assert list(summary["n"]) == [6, 6]
+    assert list(summary["p_adjusted"]) == pytest.approx([1 / 16 if column == "perturbation" else 1 / 32] * 2)
+
+
+def test_a_cluster_counts_once():
+    alone, together = (
+        robustness(trials_of([(R, W)] * 8 + [(R, R)] * 8, cluster=np.arange(16) // n)).iloc[0] for n in (1, 4)
+    )
+    assert (alone["p_value"], together["p_value"]) == pytest.approx((2 / 256, 0.5))
+    assert together["drop_low"] < alone["drop_low"]
+
+
+def ladder(lost, **labels):
+    return pd.concat(trials_of([(R, W)] * n + [(R, R)] * (50 - n), model=model, **labels) for model, n in lost.items())
+
+
+def test_a_perfect_line_is_still_unsure_because_of_its_problems():
+    summary, sizes = robustness(ladder({"a": 30, "b": 20, "c": 10, "d": 0})), {"a": 1, "b": 10, "c": 100, "d": 1000}
+    fit = scaling(summary, sizes=sizes).iloc[0]
+    assert (fit["slope"], fit["intercept"]) == pytest.approx((-0.2, 0.6))
+    slopes = [np.polyfit(range(4), [i < n for n in (30, 20, 10, 0)], 1)[0] for i in range(50)]
+    assert fit["slope_high"] - fit["slope"] == pytest.approx(4.303 * np.std(slopes) / 50**0.5, rel=1e-3)
+    summary.attrs.clear()  # as after a trip through CSV
+    assert scaling(summary, sizes=sizes)["slope_high"].item() > fit["slope_high"]
+
+
+def test_scaling_refuses_a_mixture_an_unknown_size_and_one_model():
+    with pytest.raises(CotlabError, match="mixes unlike trials .delivery"):
+        scaling(robustness(pd.concat([ladder({"a": 3}), ladder({"b": 1}, delivery="y")])), sizes={"a": 1, "b": 2})
+    with pytest.raises(CotlabError, match="size of b is unknown"):
+        scaling(robustness(ladder({"a": 3, "b": 1})), sizes={"a": 1})
+    with pytest.raises(CotlabError, match="at least two sizes"):
+        scaling(robustness(ladder({"a": 3})), sizes={"a": 1})

@@ -1,0 +1,86 @@
+"""nbval runs the notebooks as they are. These tests give them parameters, through a real kernel."""
+
+import json
+import re
+from pathlib import Path
+
+import nbformat
+import pandas as pd
+import pytest
+
+import cotlab
+from cotlab.problems.release_archive import archive_path
+from cotlab.reproduce import execute
+from support.fakes import SMALL_MODEL, Oracle
+
+ROOT = Path(__file__).parents[1]
+NOTEBOOKS = {path.stem[:2]: path for path in sorted((ROOT / "notebooks").glob("*.ipynb"))}
+
+
+def run_notebook(number, folder, **parameters):
+    return execute(NOTEBOOKS[number], folder / "executed.ipynb", parameters, cwd=folder)
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS.values(), ids=NOTEBOOKS)
+def test_is_committed_as_one_run_with_its_parameters_first(path):
+    notebook = nbformat.read(path, as_version=4)
+    code = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    assert notebook.cells[0].source.splitlines()[0].endswith("?")
+    assert [i for i, cell in enumerate(code) if "parameters" in cell.metadata.get("tags", [])] == [0]
+    assert [cell.execution_count for cell in code] == list(range(1, len(code) + 1))
+    assert "widgets" not in notebook.metadata  # saved state would hold the texts of the viewer's cases
+
+
+def test_each_figure_is_written_by_the_notebook_of_its_number():
+    for file in (ROOT / "figures").iterdir():
+        writers = [n for n, path in NOTEBOOKS.items() if f'\\"{file.stem}\\"' in path.read_text(encoding="utf-8")]
+        assert writers == [file.name[:2]], file.name
+        assert file.suffix != ".png" or (file.with_suffix(".pdf").exists() and file.with_suffix(".csv").exists())
+
+
+@pytest.mark.slow
+def test_the_live_notebook_takes_its_parameters_as_text_from_any_folder(tmp_path):
+    parameters = {"perturbations": "[MathError, Sycophancy]", "controls": "false", "delivery": "quoted", "seed": 3}
+    run_notebook("03", tmp_path, model=SMALL_MODEL, limit=1, max_tokens=8, out="here", **parameters)
+    settings = json.loads((tmp_path / "here/run.json").read_text())
+    assert settings["perturbations"] == ["MathError", "Sycophancy"]
+    assert (settings["delivery"], settings["seed"], settings["decoding"]["max_tokens"]) == ("quoted", 3, 8)
+    assert (tmp_path / "here/figures/03_drops.png").exists()
+
+
+@pytest.mark.slow
+def test_a_misspelt_parameter_stops_the_notebook(tmp_path):
+    with pytest.raises(cotlab.CotlabError, match="Unknown parameter 'limt'. Did you mean 'limit'"):
+        run_notebook("03", tmp_path, limt=1)
+
+
+@pytest.mark.slow
+def test_rebuilding_gives_the_committed_tables(tmp_path, need_data):
+    need_data(archive_path)
+    for number in ("04", "05", "07"):
+        run_notebook(number, tmp_path, rebuild=True, data_dir="data")
+    rebuilt = sorted((tmp_path / "data").iterdir())
+    assert len(rebuilt) == 5
+    for file in rebuilt:
+        ours, committed = pd.read_csv(file), pd.read_csv(ROOT / "notebooks/data" / file.name)
+        if "Math-Verify" in ours:  # it gives up after some seconds, so a very long reply may go either way
+            assert (ours.pop("Math-Verify") == committed.pop("Math-Verify")).mean() > 0.98
+        pd.testing.assert_frame_equal(ours, committed)
+
+
+@pytest.mark.slow
+def test_a_users_run_appears_in_the_papers_figures(tmp_path, need_data):
+    problems = need_data(lambda: cotlab.load_problems("release", limit=20))
+    cotlab.run(Oracle(problems), problems, out=tmp_path / "mine")
+    run_notebook("05", tmp_path, runs="mine")
+    run_notebook("06", tmp_path, runs="mine", sizes=0.5)
+    for name in ("05_drops", "05_accuracy", "05_robustness", "06_drop_against_size"):
+        assert "oracle (yours)" in set(pd.read_csv(tmp_path / f"runs/figures/{name}.csv")["model"])
+    slopes = [pd.read_csv(folder / "06_slopes.csv") for folder in (tmp_path / "runs/figures", ROOT / "figures")]
+    pd.testing.assert_frame_equal(*slopes)
+
+
+def test_links_in_the_docs_lead_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8")):
+            assert (page.parent / target).exists(), (page.name, target)
