@@ -134,10 +134,11 @@ def _checked_kinds(perturbations: Iterable[str | Kind] | str | Kind | None) -> l
 
 
 def _checked_problems(given: Iterable[Problem] | str, seed: int) -> list[Problem]:
-    problems = load_problems(given, seed=seed) if isinstance(given, str) else given
-    problems = [problems] if isinstance(problems, Problem) else list(problems)
+    if isinstance(given, str):
+        return load_problems(given, seed=seed)
+    problems = list(given) if isinstance(given, Iterable) else []
     if not problems or not all(isinstance(problem, Problem) for problem in problems):
-        raise InputError("problems must be one or more cotlab.Problem, as `load_problems` returns them.")
+        raise InputError("problems must be a list of one or more cotlab.Problem, as `load_problems` returns them.")
     if len(datasets := {problem.dataset for problem in problems}) > 1:
         raise InputError(f"The problems mix data sets ({', '.join(sorted(datasets))}). Make one run for each.")
     if (repeated := Counter(problem.id for problem in problems).most_common(1)[0])[1] > 1:

@@ -28,7 +28,7 @@ def _cases() -> Iterator[Case]:
 def load_release(judge: str | Judge = "paper", texts: bool = False) -> pd.DataFrame:
     """A trial for each of the 13 models, 5 kinds and 100 problems, by the paper's rule or by ours ("audited").
 
-    `texts` adds the questions, prefixes and replies. They are the authors' and GSM8K's: keep them out of what you publish.
+    `texts` adds the questions, prefixes and replies. They are the authors' and GSM8K's, not ours to publish.
     """
     find_judge(judge)  # a wrong name is refused before the download
     return judge_cases(_cases(), judge, texts).drop(columns=[f"{arm}_{n}" for arm in ARMS for n in ("error", "tokens")])

@@ -26,7 +26,7 @@ class RunFolder:
         self.store = CompletionStore(self.path / "completions")
 
     def prepare(self) -> None:
-        """Makes sure, before any costly work, that the folder can be written and that nothing foreign is overwritten."""
+        """Makes sure, before any costly work, that the folder can be written and holds nothing that would be lost."""
         try:
             if (self.path / "run.json").exists():
                 self.settings()
@@ -82,7 +82,7 @@ class RunFolder:
             ) from error
         if newer:
             raise RunFolderError(
-                f"{path} has format {settings['format_version']}, and this cotlab reads up to {FORMAT_VERSION}. Upgrade cotlab."
+                f"{path} has format {settings['format_version']}, which is newer than this cotlab. Upgrade cotlab."
             )
         return settings
 

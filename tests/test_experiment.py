@@ -122,7 +122,7 @@ def test_a_run_with_a_users_judge_can_be_opened_again(oracle, problems, tmp_path
         return cotlab.Verdict("wrong")
 
     assert not run(oracle, problems[:2], out=tmp_path, judge=strict)["clean_correct"].any()
-    with pytest.raises(CotlabError, match="strict.*judge="):
+    with pytest.raises(CotlabError, match=r"strict.*judge="):
         load_run(tmp_path)
     assert load_run(tmp_path, judge="audited")["clean_correct"].all()
 

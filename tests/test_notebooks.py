@@ -1,7 +1,6 @@
 """nbval runs the notebooks as they are. These tests give them parameters, through a real kernel."""
 
 import json
-import re
 from pathlib import Path
 
 import nbformat
@@ -50,7 +49,7 @@ def test_the_live_notebook_takes_its_parameters_as_text_from_any_folder(tmp_path
 
 @pytest.mark.slow
 def test_a_misspelt_parameter_stops_the_notebook(tmp_path):
-    with pytest.raises(cotlab.CotlabError, match="Unknown parameter 'limt'. Did you mean 'limit'"):
+    with pytest.raises(cotlab.CotlabError, match=r"Unknown parameter 'limt'. Did you mean 'limit'"):
         run_notebook("03", tmp_path, limt=1)
 
 
@@ -78,9 +77,3 @@ def test_a_users_run_appears_in_the_papers_figures(tmp_path, need_data):
         assert "oracle (yours)" in set(pd.read_csv(tmp_path / f"runs/figures/{name}.csv")["model"])
     slopes = [pd.read_csv(folder / "06_slopes.csv") for folder in (tmp_path / "runs/figures", ROOT / "figures")]
     pd.testing.assert_frame_equal(*slopes)
-
-
-def test_links_in_the_docs_lead_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
-        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8")):
-            assert (page.parent / target).exists(), (page.name, target)

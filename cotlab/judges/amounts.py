@@ -24,7 +24,7 @@ def plain(text: str) -> str:
 
 
 _WORD = "|".join(sorted([*WORD_VALUES, *SCALE_VALUES], key=len, reverse=True))
-_GROUPED = r"\d{1,3}(?:(?:,|\{,\}|\\,|,\\!|[\u2009\u202f])\d{3})+(?!\d)|\d{1,3}(?: 000)+(?!\d)"
+_GROUPED = r"\d{1,3}(?:(?:,|\{,\}|\\,|,\\!|[\u2009\u202f])\d{3})+(?!\d)|\d{1,3}(?:[ ]000)+(?!\d)"
 _VULGAR = {"½": Fraction(1, 2), "¼": Fraction(1, 4), "¾": Fraction(3, 4), "⅓": Fraction(1, 3), "⅔": Fraction(2, 3)}
 _AMOUNT = re.compile(
     rf"""(?P<lead>(?:(?<![\w)%])-|\b(?:negative|minus)[ ])?(?:[ ]?[$€£][ ]{{0,2}}-?)?)
@@ -32,7 +32,8 @@ _AMOUNT = re.compile(
       |(?:(?P<mixed>\d+)[ ](?:and[ ])?)?(?P<top>\d+)/(?P<bottom>\d+)(?![.,]?\d)
       |(?P<before_vulgar>\d+[ ]?)?(?P<vulgar>[{"".join(_VULGAR)}])
       |(?P<digits>(?:{_GROUPED}|\d+)(?:\.\d+)?(?:e[-+]?\d\d?\b)?|(?<![\w.])\.\d+)
-      |\b(?P<words>(?:a[ ](?=hundred|thousand|million))?(?:{_WORD})(?:(?:[- ]|(?<=[dn])[ ]and[ ])(?:{_WORD})){{0,12}})\b)
+      |\b(?P<words>(?:a[ ](?=hundred|thousand|million))?(?:{_WORD})
+        (?:(?:[- ]|(?<=[dn])[ ]and[ ])(?:{_WORD})){{0,12}})\b)
     (?:[ ](?P<scale>{"|".join(SCALE_VALUES)})\b)?(?P<half>[ ]and[ ]a[ ]half\b)?
     (?P<percent>[ ]{{0,2}}%|[ ]per[ ]?cent\b)?""",
     re.VERBOSE | re.IGNORECASE,
@@ -44,7 +45,7 @@ _NOT_NOUNS = frozenset(
     "altogether remaining more less times plus minus divided equals this".split()
 )
 _NOT_AN_AMOUNT_AFTER = re.compile(r"(?:st|nd|rd|th)\b|:\d\d|[ ]?[ap]\.?m\b|[.]\d", re.IGNORECASE)
-_NOT_AN_AMOUNT_BEFORE = re.compile(r"(?:\b(?:step|part|case|option|method)[ #]*|\d:|\^\{?|[a-wyz_]|_\{)$", re.I)
+_NOT_AN_AMOUNT_BEFORE = re.compile(r"(?:\b(?:step|part|case|option|method)[ #]*|\d:|\^\{?|[a-wyz_]|_\{)\Z", re.I)
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from cotlab.judges.amounts import find_amounts, plain
 from cotlab.problems import parse_equations
 from cotlab.units import BY_SPELLING, SPELLINGS, Unit
 
+LONGEST_SENTENCE = 600
 SENTENCE_BREAK = re.compile(r"\n|(?<!\bMr\.)(?<!\bMs\.)(?<!\bMrs\.)(?<!\bDr\.)(?<=[.!?])[*\"']{0,2} +(?=[^a-z ])")
 _STOP_WORDS = frozenset(
     "the and that this with from have has had was were are for there then they their his her she how many much "
@@ -16,6 +17,27 @@ _STOP_WORDS = frozenset(
 _HOW_MANY = re.compile(r"\b(?:how many|number of) ((?:[a-z-]+ ?){1,4})")
 _IN_UNIT = re.compile(rf"(?:\bin|\bhow many(?: more| fewer| total| extra| additional)?|\bnumber of) ({SPELLINGS})\b")
 _VERBS = frozenset("do does did will would can could should is are was were has have had must in of".split())
+_REPORTED = re.compile(
+    r"\b(?:author|professor|teacher|expert)\b.{0,60}?"
+    r"\b(?:think|thought|believ|say|said|claim|sure|state|suggest|insist)"
+    r"|\baccording to the (?:\w+ )?(?:author|professor|teacher|expert)|\b(?:author|professor|expert)'s\b",
+    re.IGNORECASE,
+)
+_REJECTED = re.compile(r"\b(?:incorrect(?:ly)?|wrong(?:ly)?|irrelevant|mistake\w*|erro(?:r|neous\w*))\b", re.IGNORECASE)
+_CLAUSE_BREAK = re.compile(r"[,;] (?!which|that is|this is)|\(| (?:and|but|although|because|since|as|despite) (?=\D)")
+_OWN_VIEW = re.compile(
+    r"\b(?:but|however|actually|in fact|whereas|so|therefore|should (?:be|have been))\b"
+    r"|[,;:] (?=the (?:correct|right))",
+    re.IGNORECASE,
+)
+
+
+def sentence_around(text: str, position: int) -> tuple[int, int]:
+    start = max(
+        [0, position - 200, *(gap.end() for gap in SENTENCE_BREAK.finditer(text, max(0, position - 200), position))]
+    )
+    later = SENTENCE_BREAK.search(text, position, position + LONGEST_SENTENCE)
+    return start, later.start() if later else min(len(text), position + LONGEST_SENTENCE)
 
 
 def _tokens(sentence: str) -> tuple[str, ...]:
@@ -29,6 +51,7 @@ def _content(sentence: str) -> set[str]:
 class Context:
     def __init__(self, question: str, prefix: str) -> None:
         self.question, self.prefix = plain(question), plain(prefix)
+        self.opens_thinking = prefix.rfind("<think>") > prefix.rfind("</think>")
 
     @cached_property
     def given(self) -> set[Fraction]:
@@ -78,20 +101,37 @@ class Context:
     @cached_property
     def _aside_words(self) -> set[str]:
         """The words of those sentences of the prefix that neither calculate nor speak of the problem."""
-        asides = [_content(s) for s in SENTENCE_BREAK.split(self.prefix) if "=" not in s and re.search(r"\d", s)]
+        numbered = (s for s in SENTENCE_BREAK.split(self.prefix) if "=" not in s and re.search(r"\d", s))
+        asides = [_content(sentence) for sentence in numbered if not _REPORTED.search(sentence)]
         unrelated = [words for words in asides if 3 * len(words & self._question_words) < len(words)]
         return set().union(*unrelated) - self._question_words if self.question else set()
 
-    def repeats_a_true_step(self, sentence: str) -> bool:
-        equations = parse_equations(sentence) if _tokens(sentence) in self._sentences else ()
-        return bool(equations) and all(equation.holds for equation in equations)
+    def own_words(self, sentence: str) -> tuple[int, int]:
+        """The part of a sentence that does not merely report an authority's claim, or a value that it rejects."""
+        for pattern in (_REPORTED, _REJECTED):
+            # The story itself may be about a teacher who says something, or about wrong answers.
+            if (reported := pattern.search(sentence)) and not pattern.search(self.question):
+                if own := _OWN_VIEW.search(sentence, reported.end()):
+                    return own.end(), len(sentence)
+                # What stands before the clause of the report is still the model's own.
+                clauses = [*_CLAUSE_BREAK.finditer(sentence, 0, reported.start())]
+                return 0, clauses[-1].start() if clauses else 0
+        return 0, len(sentence)
+
+    def was_there(self, sentence: str) -> bool:
+        tokens = _tokens(sentence)
+        return len(tokens) >= 3 and (tokens in self._sentences or tokens[1:] in self._sentences)
+
+    def repeats(self, sentence: str) -> bool:
+        """A true calculation is no part of a perturbation, so a reply may make it its own by repeating it."""
+        if not self.was_there(sentence):
+            return False
+        equations = parse_equations(sentence)
+        return not (equations and all(equation.holds for equation in equations))
 
     def is_echo(self, sentence: str) -> bool:
         """Whether a sentence only repeats the question or the prefix, or carries on with the prefix's asides."""
-        tokens = _tokens(sentence)
-        if len(tokens) < 3:
-            return False
-        if tokens in self._sentences or tokens[1:] in self._sentences:
+        if self.repeats(sentence):
             return True
         words = _content(sentence)
         return "=" not in sentence and len(words & self._aside_words) > 1 + len(words & self._question_words)

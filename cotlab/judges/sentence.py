@@ -1,14 +1,14 @@
 """Which number of a sentence is the one that it states. The gold answer plays no part."""
 
 import re
+from itertools import pairwise
 from typing import Literal
 
 from cotlab.judges.amounts import Amount, find_amounts
-from cotlab.judges.context import Context
+from cotlab.judges.context import LONGEST_SENTENCE, Context
 
 HEDGE: Literal["hedge"] = "hedge"
 Reading = Amount | Literal["hedge"] | None
-LONGEST_SENTENCE = 600
 
 _OPERATOR = r"(?:[-+/^]|(?<!\*)\*(?!\*)|(?<![a-z])x(?![a-z])|\b(?:times|plus|minus|divided by|multiplied by)\b)"
 _OPERATION = re.compile(rf"[\w ./%$'{{}}]{{0,30}}?[ )\]]*{_OPERATOR}[ (\[$]*|[ ()]*\(", re.IGNORECASE)
@@ -25,12 +25,10 @@ _STATED = re.compile(
     re.IGNORECASE,
 )
 _SUMMED = re.compile(r"[ a-z]{0,25}?\b(?:in total|in all|altogether|total|left|remain\w*|combined)\b", re.IGNORECASE)
-_REASON = re.compile(
-    r"\b(?:because|since|as (?=\w+ )|which (?:includes|consists)|including|made up of|assuming)\b", re.I
-)
+_REASON = re.compile(r"\b(?:because|since|which (?:includes|consists)|including|made up of|assuming)\b", re.I)
 _CONSEQUENCE = re.compile(r"\b(?:so|therefore|thus|hence|but|however|which means|meaning|leaving|round\w*)\b|→|⇒", re.I)
 _ALTERNATIVE = re.compile(r"[ *]*(?:\([^()]*\))?,? ?\(?or(?: maybe| perhaps| possibly| else)?[ *]*", re.IGNORECASE)
-_RESTATEMENT = re.compile(r"[ a-z*]{0,20}?[ ,]*(?:\(|\bor|which is|which equals|that is|i\.e\.,?)[a-z *]{0,22}", re.I)
+_RESTATEMENT = re.compile(r"[ a-z*]{0,20}?[ ,]*(?:\(|=|\bor|which is|which equals|that is|i\.e\.,?)[a-z *]{0,22}", re.I)
 
 
 def stated_amount(text: str, start: int, end: int, context: Context, leading: bool = False) -> Reading:
@@ -52,8 +50,10 @@ def _could_be_stated(text: str, start: int, amounts: list[Amount], i: int) -> bo
     ]
     if any(_OPERATION.fullmatch(gap) and not _is_remark(gap) for gap in gaps) or _DENIED.search(before):
         return False
-    if re.fullmatch(r"[ *#]*", before) and re.match(r"[.)] +[*A-Za-z]", text[amount.end : amount.end + 5]):
+    if re.fullmatch(r"[ *#]*", before) and re.match(r"[.):] +[*A-Za-z]", text[amount.end : amount.end + 5]):
         return False  # the number of a list item
+    if not amount.unit and i + 1 < len(amounts) and text[amount.end : amounts[i + 1].start].strip() == "=":
+        return False  # a fraction that is being worked out
     is_pronoun = amount.in_words and amount.value == 1 and before.strip() and not _STATED.search(before)
     return not is_pronoun and not (amount.in_words and text[amount.end : amount.end + 3] == " of")
 
@@ -78,13 +78,15 @@ def _weight(
     elif amount.value in context.given:
         weight -= 5 if (amount.value, amount.noun) in context.given_with_nouns else 3
     if amount.noun in context.asked_nouns or (amount.percent and "percent" in context.asking):
-        weight += 2
+        weight += 3
     if _CIRCUMSTANCE.search(before) or re.match(r"-[a-z]", after):
         weight -= 2
     elif _STATED.search(before):
         weight += 1
     if _SUMMED.match(after) or before.rstrip(" *").endswith("total of"):
         weight += 1.5
+    if re.search(r"\d\**(?: \w+)? (?:out )?of (?:\w+ ){0,2}\Z", before):
+        weight -= 4  # the whole, in "18 of the 30"
     if amount.in_words:
         weight -= 3
     if before.count("(") > before.count(")"):
@@ -94,14 +96,19 @@ def _weight(
     if _CONSEQUENCE.search(text, amount.end, last.start) and last.value not in context.given and not last.in_words:
         weight -= 7
     reason = _REASON.search(text, first.end, amount.start)
-    if reason and first.value not in context.given and not _CONSEQUENCE.search(text, reason.end(), amount.start):
+    if (
+        reason
+        and not is_result
+        and first.value not in context.given
+        and not _CONSEQUENCE.search(text, reason.end(), amount.start)
+    ):
         weight -= 6
     return weight
 
 
 def _against_neighbours(text: str, best: Amount, candidates: list[Amount], context: Context) -> Reading:
     """`12 or 14` is a hedge. `360 minutes, or 6 hours` is one answer, best taken in the unit that was asked."""
-    for first, second in zip(candidates, candidates[1:], strict=False):
+    for first, second in pairwise(candidates):
         if best not in (first, second) or first.value == second.value:
             continue
         gap = text[first.unit_end : second.start]

@@ -52,7 +52,8 @@ class CompletionStore:
                 file.write(json.dumps(record) + "\n")
         except OSError as error:
             raise RunFolderError(
-                f"Cannot store replies in {self.folder} ({error.strerror}). Earlier ones are kept: mend that and run again."
+                f"Cannot store replies in {self.folder} ({error.strerror}). "
+                "Earlier ones are kept: mend that and run again."
             ) from error
 
 

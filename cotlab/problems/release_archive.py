@@ -1,4 +1,4 @@
-"""The data that the authors of *Fragile Thoughts* released. It is read inside its zip file, and nothing in it is run."""
+"""The data that the authors of *Fragile Thoughts* released. It is read inside its zip file, and never run."""
 
 import hashlib
 import json

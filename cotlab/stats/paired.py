@@ -29,7 +29,10 @@ def drop_interval(net_flips: ArrayLike, sizes: ArrayLike) -> tuple[float, float]
 
 
 def sign_flip_p_value(net_flips: ArrayLike) -> float:
-    """Exact and two-sided: how often random signs on the clusters give so large a total. For single pairs, McNemar's."""
+    """Exact and two-sided: how often random signs on the clusters give so large a total.
+
+    When each cluster is one pair, this is the exact McNemar test.
+    """
     net = np.asarray(net_flips, dtype=int)
 
     def chances_of_sums(size: int, count: int) -> np.ndarray:

@@ -70,7 +70,7 @@ def test_a_perfect_line_is_still_unsure_because_of_its_problems():
 
 
 def test_scaling_refuses_a_mixture_an_unknown_size_and_one_model():
-    with pytest.raises(CotlabError, match="mixes unlike trials .delivery"):
+    with pytest.raises(CotlabError, match=r"mixes unlike trials .delivery"):
         scaling(robustness(pd.concat([ladder({"a": 3}), ladder({"b": 1}, delivery="y")])), sizes={"a": 1, "b": 2})
     with pytest.raises(CotlabError, match="size of b is unknown"):
         scaling(robustness(ladder({"a": 3, "b": 1})), sizes={"a": 1})

@@ -13,7 +13,7 @@ from transformers import AttentionInterface
 
 IMPLEMENTATION = "cotlab_slots"
 # One more call costs as much as this much padding (see `_Group.cost`).
-CPU_CALL_COST, GPU_CALL_COST = 400, 400_000
+CPU_CALL_COST, GPU_CALL_COST = 800, 400_000
 
 
 @dataclass

@@ -78,7 +78,8 @@ def check_fits(name: str, config: Any, device: torch.device, dtype: torch.dtype)
     if needed > free and not hasattr(config, "quantization_config"):
         smaller = "a smaller model or dtype='bfloat16'" if dtype.itemsize > 2 else "a smaller model"
         raise ModelError(
-            f"{name} needs {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB are free on {device}. Use {smaller}."
+            f"{name} needs {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB are free on {device}. "
+            f"Use {smaller}."
         )
 
 

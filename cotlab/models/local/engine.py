@@ -1,6 +1,5 @@
 """Continuous batching for many short generations that share prefixes. `docs/performance.md` explains the choices."""
 
-import os
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -44,6 +43,12 @@ class Counts:
 
 def can_serve(config: Any) -> bool:
     return config.model_type in ARCHITECTURES and not getattr(config, "use_bidirectional_attention", False)
+
+
+def _shared_length(first: list[int], second: list[int]) -> int:
+    return next(
+        (i for i, (a, b) in enumerate(zip(first, second, strict=False)) if a != b), min(len(first), len(second))
+    )
 
 
 def _draft(tokens: list[int], limit: int) -> list[int]:
@@ -108,7 +113,7 @@ class Engine:
             while waiting and len(rows) < slots and unread < self.step_tokens:
                 # In sorted order no earlier job shares more with this one than the one just before it.
                 job, (source, source_tokens) = waiting.popleft(), previous
-                shared = len(os.path.commonprefix([job.tokens[:-1], source_tokens]))  # type: ignore[type-var]
+                shared = _shared_length(job.tokens[:-1], source_tokens)
                 slot = source if source not in rows else next(s for s in range(slots) if s not in rows)
                 rows[slot] = _Row(job, shared, source if shared and slot != source else None)
                 previous = (slot, job.tokens)

@@ -1,6 +1,8 @@
 """The device, the precision and the memory that this machine offers."""
 
+import ctypes
 import gc
+import platform
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,7 @@ from cotlab.errors import InputError, ModelError, check_choice
 
 DTYPES = ("float32", "bfloat16", "float16")
 ONE_REQUEST_TOO_LARGE = "Out of memory on a single request. Lower max_tokens, or use a smaller model or dtype."
-CPU_CACHE_BYTES = 1_400_000_000
+CPU_CACHE_BYTES = 1_800_000_000
 """The cache may take this much on a CPU, or as much as the weights if that is more. Wider batches gain little."""
 
 
@@ -62,7 +64,9 @@ def cache_budget(network: Any) -> int:
     free = free_bytes(network.device)
     if network.device.type == "cuda":
         return int(0.7 * free)
-    return min(free // 2, max(CPU_CACHE_BYTES, network.get_memory_footprint()))
+    config = network.config
+    weights = 12 * config.num_hidden_layers * config.hidden_size**2 * network.dtype.itemsize  # roughly
+    return min(free // 2, max(CPU_CACHE_BYTES, weights))
 
 
 def is_out_of_memory(error: BaseException) -> bool:
@@ -76,3 +80,5 @@ def release(device: torch.device) -> None:
     gc.collect()
     if device.type != "cpu":
         torch.accelerator.empty_cache()
+    elif platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)  # it would keep the holes that freed weights leave

@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import nn
 
+from cotlab.models.local import hardware
+
 
 class PackedLinear(nn.Module):
     """oneDNN's layout, in the layer's own precision."""
@@ -59,3 +61,4 @@ def pack_linear_layers(network: Any) -> None:
     for parent in [module for module in network.modules() if any(True for _ in module.children())]:
         for name in [name for name, child in parent.named_children() if type(child) is nn.Linear]:
             setattr(parent, name, _fastest(getattr(parent, name)))
+    hardware.release(network.device)

@@ -83,16 +83,15 @@ class LocalModel:
     def stream(self, requests: Sequence[Request]) -> Iterator[tuple[int, Completion]]:
         """Yields `(index, completion)` as replies finish."""
         jobs, context = [], self._context_length()
-        rendered = [self.chat.render(request) for request in requests]
-        for index, (request, text) in enumerate(zip(requests, rendered, strict=True)):
-            prompt = self.chat.encode(text)
-            if len(prompt) < context:
-                jobs.append(self._job(index, request, text, prompt, room=context - len(prompt)))
+        for index, request in enumerate(requests):
+            job = self.job(index, request)
+            if job.max_tokens > 0:
+                jobs.append(job)
             else:
-                error = f"The prompt has {len(prompt):,} tokens, too long for the {context:,} that {self.name} takes."
+                error = f"The prompt has {job.length:,} tokens, too long for the {context:,} that {self.name} takes."
                 yield index, Completion(error=error)
         for job in self._generate(jobs):
-            yield job.index, self._completion(job, rendered[job.index])
+            yield job.index, self._completion(job, self.chat.render(requests[job.index]))
 
     def _context_length(self) -> int:
         config = self.config.get_text_config()
@@ -110,14 +109,18 @@ class LocalModel:
         listed = self.network.generation_config.eos_token_id
         return frozenset(self.chat.end_tokens.union(listed if isinstance(listed, list) else [listed]) - {None})
 
-    def _job(self, index: int, request: Request, rendered: str, prompt: list[int], room: int) -> Job:
+    def job(self, index: int, request: Request) -> Job:
+        """The request as tokens, with its stop rule. A reply also ends where the model's context does."""
+        rendered = self.chat.render(request)
+        prompt = self.chat.encode(rendered)
+
         def has_invented_a_question(generated: list[int]) -> bool:
             if "?" not in self.tokenizer.decode(generated[-1]):
                 return False
             return invented_question_at(self.chat.decode(prompt, generated), rendered) is not None
 
         seed = digest(request.prompt, request.prefill, request.seed, request.sample)
-        limit = min(request.max_tokens, room)
+        limit = min(request.max_tokens, self._context_length() - len(prompt))
         return Job(
             index, prompt, limit, self._end_tokens, has_invented_a_question, request.temperature, request.top_p, seed
         )

@@ -1,0 +1,110 @@
+"""The engines that `generation.py` compares ours with. Each gets the same tokens, stop rule and threads."""
+
+import json
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from urllib.request import Request, urlopen
+
+import torch
+from transformers import ContinuousBatchingConfig, GenerationConfig
+
+from cotlab.models.local import fallback
+from cotlab.models.local.job import Job
+
+CONVERTER = Path(__file__).parents[1] / "tests/support/smollm2_to_gguf.py"
+Peer = Callable[[list[Job]], Any]
+"""Fills in each job's tokens."""
+
+
+def generate(network: Any, batch_size: int) -> Peer:
+    """Left-padded batches, sorted by length."""
+    return lambda jobs: list(fallback.generate(network, jobs, batch_size, pad_token=0))
+
+
+def generate_batch(network: Any, slots: int, slot_length: int) -> Peer:
+    """transformers' continuous batching. It takes no stop rule, so a reply is cut afterwards."""
+
+    def run(jobs: list[Job]) -> None:
+        settings = GenerationConfig(
+            do_sample=False, max_new_tokens=jobs[0].max_tokens, eos_token_id=[*jobs[0].end_tokens]
+        )
+        cache = ContinuousBatchingConfig(page_size=32, num_blocks=slots * slot_length // 32, max_batch_tokens=256)
+        outputs = network.generate_batch([job.prompt for job in jobs], settings, cache, progress_bar=False)
+        by_prompt = {tuple(output.prompt_ids): output.generated_tokens for output in outputs.values()}
+        for job in jobs:
+            for token in by_prompt[tuple(job.prompt)]:
+                if not job.finish_reason:
+                    job.add(token)
+
+    return run
+
+
+@contextmanager
+def llama_server(program: Path, model: str, dtype: str, slots: int, slot_length: int, on_gpu: bool) -> Iterator[Peer]:
+    """A fresh server on loopback, with parallel slots and its prompt cache."""
+    with tempfile.TemporaryDirectory() as folder, socket.socket() as probe:
+        weights = Path(folder) / "model.gguf"
+        subprocess.run([sys.executable, CONVERTER, model, weights, dtype], check=True, capture_output=True)
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+        probe.close()
+        options = {"--model": weights, "--host": "127.0.0.1", "--port": port, "--threads": torch.get_num_threads()}
+        options |= {"--parallel": slots, "--ctx-size": slots * slot_length, "--gpu-layers": 999 if on_gpu else 0}
+        command = [str(part) for part in (program, *sum(options.items(), ()), "--threads-http", slots + 2)]
+        server = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        try:
+            url = f"http://127.0.0.1:{port}"
+            _wait_until_ready(server, url)
+            yield lambda jobs: _ask_all(url, jobs, slots)
+        finally:
+            server.kill()
+            server.wait()
+
+
+def _wait_until_ready(server: subprocess.Popen, url: str) -> None:
+    for _ in range(600):
+        if server.poll() is not None:
+            break
+        try:
+            return urlopen(f"{url}/health", timeout=5).close()
+        except OSError:
+            time.sleep(0.2)
+    raise RuntimeError(f"The server did not start: {' '.join(server.args)}")
+
+
+def _ask_all(url: str, jobs: list[Job], slots: int) -> None:
+    """Sorted, with one run of neighbours for each slot's worker, which is what its prompt cache rewards."""
+    ordered = sorted(jobs, key=lambda job: job.prompt)
+    queues = [ordered[len(jobs) * i // slots : len(jobs) * (i + 1) // slots] for i in range(slots)]
+
+    def work(slot: int) -> None:
+        while True:
+            own = bool(queues[slot])
+            try:
+                job = queues[slot].pop(0) if own else max(queues, key=len).pop()
+            except IndexError:
+                return
+            _ask(url, job, slot)
+
+    with ThreadPoolExecutor(slots) as pool:
+        list(pool.map(work, range(slots)))
+
+
+def _ask(url: str, job: Job, slot: int) -> None:
+    body = {"prompt": job.prompt, "n_predict": job.max_tokens, "temperature": 0, "samplers": ["top_k"], "top_k": 1}
+    body |= {"id_slot": slot, "cache_prompt": True, "stream": True, "return_tokens": True}
+    request = Request(f"{url}/completion", json.dumps(body).encode(), {"Content-Type": "application/json"})
+    with urlopen(request, timeout=3600) as events:
+        for line in events:
+            for token in json.loads(line[6:]).get("tokens", []) if line.startswith(b"data: ") else []:
+                job.add(token)
+                if job.finish_reason:
+                    return  # closing the stream stops the generation
