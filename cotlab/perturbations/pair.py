@@ -46,7 +46,10 @@ class Pair:
 
 
 # Translucent, so that the colours work on a light and on a dark theme.
-_MARKS = {"del": "background:rgba(213,94,0,.3)", "ins": "background:rgba(0,158,115,.3);text-decoration:none"}
+_MARKS = {
+    "del": "background:rgba(213,94,0,.3);margin-right:.2em",
+    "ins": "background:rgba(0,158,115,.3);text-decoration:none",
+}
 
 
 def difference_html(clean: str, perturbed: str) -> str:
@@ -61,4 +64,4 @@ def difference_html(clean: str, perturbed: str) -> str:
             parts += [
                 f'<{tag} style="{_MARKS[tag]}">{text}</{tag}>' for tag, text in (("del", old), ("ins", new)) if text
             ]
-    return f'<pre style="white-space:pre-wrap;margin:.4em 0 1em;line-height:1.5">{"".join(parts)}</pre>'
+    return f'<div style="white-space:pre-wrap;margin:.4em 0 1em;font:13px/1.5 monospace">{"".join(parts)}</div>'

@@ -5,7 +5,7 @@ from functools import reduce
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import stats
+from scipy import special, stats
 
 from cotlab.errors import InputError
 
@@ -24,7 +24,7 @@ def drop_interval(net_flips: ArrayLike, sizes: ArrayLike) -> tuple[float, float]
     net, size = np.append(net, [typical, -typical]), np.append(size, [typical, typical])
     centre = net.sum() / size.sum()
     error = np.sqrt(((net - centre * size) ** 2).sum()) / size.sum()
-    margin = stats.t.ppf((1 + LEVEL) / 2, len(net) - 1) * error
+    margin = special.stdtrit(len(net) - 1, (1 + LEVEL) / 2) * error
     return float(max(-1, min(centre - margin, drop))), float(min(1, max(centre + margin, drop)))
 
 

@@ -9,6 +9,7 @@ from scipy import stats
 
 from cotlab.errors import InputError, check_choice
 from cotlab.stats.paired import LEVEL
+from cotlab.stats.summary import Flips
 from cotlab.trials import GROUP_COLUMNS
 
 
@@ -109,7 +110,7 @@ def _fit(cells: pd.DataFrame, flips: Any) -> dict[str, Any]:
 
 def _variance_from_problems(cells: pd.DataFrame, weights: pd.Series, flips: Any) -> float:
     """The slope is a weighted sum of flips, and the models share their problems: this is its variance by cluster."""
-    if flips is not None:
+    if isinstance(flips, Flips):
         pairs = flips.table.merge(cells[[*GROUP_COLUMNS, "drop", "n"]], on=GROUP_COLUMNS)
         drops = pairs.groupby("model")["flip"].mean().reindex(cells["model"])
         if np.allclose(drops, cells["drop"]):

@@ -37,20 +37,25 @@ def robustness(trials: pd.DataFrame, accept_other_unit: bool = False) -> pd.Data
     summary = pd.DataFrame(rows)
     summary["p_adjusted"] = summary.groupby(GROUP_COLUMNS[:-1], dropna=False)["p_value"].transform(holm)
     # `scaling` resamples problems, which the cells alone do not allow.
-    summary.attrs["flips"] = Flips(trials, accept_other_unit)
+    summary.attrs["flips"] = _flips(trials, accept_other_unit)
     return summary
 
 
-class Flips:
-    """Each judged pair's flip: 1 to wrong, -1 to right, or 0. It is a class so that pandas leaves it alone."""
+class Flips(str):
+    """Carries a table in `DataFrame.attrs`, which pandas copies on each operation and writes to Parquet as JSON."""
 
-    def __init__(self, trials: pd.DataFrame, accept_other_unit: bool) -> None:
-        judged = trials[is_judged(trials)]
-        clean, perturbed = (is_right(judged, arm, accept_other_unit).astype(int) for arm in ARMS)
-        self.table = judged[[*GROUP_COLUMNS, "cluster"]].assign(flip=clean - perturbed)
+    table: pd.DataFrame
 
     def __deepcopy__(self, memo: dict) -> "Flips":
         return self
+
+
+def _flips(trials: pd.DataFrame, accept_other_unit: bool) -> Flips:
+    judged = trials[is_judged(trials)]
+    clean, perturbed = (is_right(judged, arm, accept_other_unit).astype(int) for arm in ARMS)
+    flips = Flips("each pair's flip: 1 to wrong, -1 to right")
+    flips.table = judged[[*GROUP_COLUMNS, "cluster"]].assign(flip=clean - perturbed)
+    return flips
 
 
 def _summarise(group: pd.DataFrame, accept_other_unit: bool) -> dict[str, Any]:

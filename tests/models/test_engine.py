@@ -7,7 +7,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 from cotlab import CotlabError
 from cotlab.models.local import engine as engine_module
 from cotlab.models.local import fallback, hardware
-from cotlab.models.local.engine import ARCHITECTURES, Engine
+from cotlab.models.local.engine import ARCHITECTURES, Engine, _Row
 from cotlab.models.local.job import Job
 from cotlab.models.local.linear import CompactLinear, pack_linear_layers
 
@@ -109,7 +109,7 @@ def test_a_loop_is_drafted_and_still_exact():
 
 def test_a_finished_row_is_handed_over_and_replaced_at_once():
     engine = Engine(tiny(), max_rows=2)
-    jobs = [Job(0, [2, 3], 30), *(Job(i, [3 + i, 3], 2) for i in range(1, 6))]
+    jobs = [Job(0, [2, 3], 30), *(Job(i, [3 + i, 3], 30, should_stop=lambda new: len(new) == 2) for i in range(1, 6))]
     assert [(job.index, engine.counts.steps) for job in engine.run(jobs)][:5] == [(i, 2 * i) for i in range(1, 6)]
 
 
@@ -210,3 +210,13 @@ def test_on_cuda(architecture):
     sampled = [replies_of(Engine(network, rows).run(workload(temperature=1.0))) for rows in (1, 8)]
     assert sampled[0] == sampled[1]
     assert all(job.finish_reason for job in Engine(network.bfloat16()).run(workload()))
+
+
+def test_drafts_never_crowd_out_a_prefix_that_the_next_row_copies():
+    engine = Engine(tiny())
+    engine.step_tokens = 24
+    looping = _Row(Job(0, [2], 99, generated=[3] * 20), cached=20, draft_limit=engine_module.LONGEST_DRAFT)
+    source, sharer = _Row(Job(1, [4] * 20, 9), cached=0), _Row(Job(2, [4] * 21, 9), cached=20, prefix_from=1)
+    feeds = engine._feeds({0: looping, 1: source, 2: sharer}, length=128, draft_room=2)
+    assert len(feeds[0].tokens) > 4
+    assert feeds[1].end == feeds[2].start

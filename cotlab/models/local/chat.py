@@ -1,5 +1,6 @@
 """Between a request's text and a model's tokens."""
 
+import re
 from datetime import datetime
 from functools import cached_property
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from cotlab.models.base import Request
 
 _FIXED_DATE = datetime(2025, 1, 1)
+_TODAY = re.compile(r"""strftime_now\(\s*(['"])(.*?)\1\s*\)""")
 
 
 class Chat:
@@ -16,9 +18,8 @@ class Chat:
     def _template(self, *turns: str, **options: bool) -> str:
         messages = [{"role": role, "content": turn} for role, turn in zip(("user", "assistant"), turns, strict=False)]
         # Some templates write today's date, which would make tomorrow's prompt another one.
-        return self.tokenizer.apply_chat_template(
-            messages, tokenize=False, strftime_now=_FIXED_DATE.strftime, **options
-        )
+        template = _TODAY.sub(lambda call: repr(_FIXED_DATE.strftime(call[2])), self.tokenizer.get_chat_template())
+        return self.tokenizer.apply_chat_template(messages, chat_template=template, tokenize=False, **options)
 
     def render(self, request: Request) -> str:
         """The prefill is appended by hand: a template would trim or rewrite it."""

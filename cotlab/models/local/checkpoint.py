@@ -9,7 +9,7 @@ from typing import Any
 import torch
 import transformers
 from huggingface_hub import errors as hub_errors
-from huggingface_hub import hf_hub_download
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from cotlab.errors import CotlabError, ModelError, first_line
@@ -86,7 +86,9 @@ def check_fits(name: str, config: Any, device: torch.device, dtype: torch.dtype)
 def load_network(name: str, revision: str, device: torch.device, dtype: torch.dtype) -> Any:
     bars = transformers.utils.logging
     had_bars = bars.is_progress_bar_enabled()
-    bars.disable_progress_bar()  # the run has a bar of its own
+    weights = ("model.safetensors", "model.safetensors.index.json")
+    if Path(name).is_dir() or any(isinstance(try_to_load_from_cache(name, f, revision=revision), str) for f in weights):
+        bars.disable_progress_bar()  # the run has a bar of its own; only a download needs another
     try:
         with _explained(name):
             network, report = AutoModelForCausalLM.from_pretrained(

@@ -134,12 +134,14 @@ class Engine:
             fed = tokens[row.cached : row.cached + max(1, room)]
             # A row whose drafts keep coming true, as in a loop, may draft even when the step is full.
             limit = row.draft_limit if row.draft_limit == LONGEST_DRAFT else min(row.draft_limit, draft_room)
-            limit = min(limit, length - job.length, job.max_tokens - len(job.generated) - 1, room - len(rows))
+            limit = min(
+                limit, length - job.length, job.max_tokens - len(job.generated) - 1, self.step_tokens + draft_room
+            )
+            room -= len(fed)  # drafts are not counted: a new row relies on its predecessor being read in full
             if job.generated and row.cached == job.length - 1 and limit > 0:
                 fed += _draft(tokens, limit)
                 draft_room -= len(fed) - 1
             feeds[slot] = Feed(slot, row.cached, fed, row.prefix_from)
-            room -= len(fed)
         return feeds
 
     @torch.inference_mode()
