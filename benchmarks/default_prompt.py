@@ -44,7 +44,7 @@ def main() -> None:
                 "no equation": "=" not in reply.text,
             }
         )
-    print(f"{MODEL}, {model.settings['dtype']}, counts of {len(problems)}")
+    print(f"{MODEL}, {model.run_settings['dtype']}, counts of {len(problems)}")
     print(pd.DataFrame(rows).groupby("prompt", sort=False).sum().to_string())
 
 

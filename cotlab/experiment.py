@@ -76,7 +76,7 @@ def run(
     decoding = Request("", max_tokens=max_tokens, temperature=temperature, top_p=top_p, seed=seed)
     judge_name, _ = find_judge(judge)
     problems = _checked_problems(problems, seed)
-    template = _choose_prompt(problems, design, delivery, prompt, model)
+    template = _choose_prompt(problems, design, delivery, prompt)
     pairs, skips = make_pairs(problems, kinds, seed, design)
     if not pairs:
         reason = next(iter(next(iter(skips.values()))))
@@ -91,7 +91,7 @@ def run(
     labels = {"model": model.name, "delivery": template.delivery, "condition": condition}
     records = [labels | _record(pair, skips, *keys[2 * i : 2 * i + 2]) for i, pair in enumerate(pairs)]
     settings = {
-        "model": {**getattr(model, "settings", {}), "name": model.name, "fingerprint": fingerprint_of(model)},
+        "model": {**getattr(model, "run_settings", {}), "name": model.name, "fingerprint": fingerprint_of(model)},
         "problems": {"dataset": problems[0].dataset, "count": len(problems)},
         "perturbations": [kind_name(kind) for kind in kinds],
         "design": pairs[0].design,
@@ -156,13 +156,11 @@ def _checked_model(model: Model | str, options: Mapping[str, Any]) -> Model:
     return model
 
 
-def _choose_prompt(
-    problems: list[Problem], design: str | None, delivery: str | None, prompt: str | None, model: Model | str
-) -> Prompt:
+def _choose_prompt(problems: list[Problem], design: str | None, delivery: str | None, prompt: str | None) -> Prompt:
     """The paper's design is by default delivered and worded as the paper did it."""
     as_in_paper = design == "paper" or (design is None and bool(problems[0].stimuli))
     if delivery is None:
-        delivery = "quoted" if as_in_paper else getattr(model, "default_delivery", "prefill")
+        delivery = "quoted" if as_in_paper else "prefill"
     if prompt is None:
         prompt = PAPER_PROMPT if as_in_paper and delivery == "quoted" else DEFAULT_PROMPT
     return Prompt(prompt, delivery)

@@ -62,7 +62,7 @@ class Model(Protocol):
     """Anything with a name that completes requests, in order.
 
     It may also have `stream(requests)`, which yields `(index, completion)` as replies finish; a `fingerprint`,
-    a string of all that shapes its replies; and `settings`, a dictionary to record in `run.json`.
+    a string of all that shapes its replies; and `run_settings`, a dictionary to record in `run.json`.
     """
 
     @property

@@ -76,7 +76,7 @@ def model_identity(model: Model) -> str:
 
 
 def _arrivals(model: Model, requests: list[Request]) -> Iterator[tuple[int, Completion]]:
-    if stream := getattr(model, "stream", None):
+    if callable(stream := getattr(model, "stream", None)):
         for position, item in enumerate(stream(requests)):
             yield item if isinstance(item, tuple) else (position, item)  # bare completions come in order
         return

@@ -74,7 +74,7 @@ def test_a_prompt_that_is_too_long_is_reported_and_its_neighbour_is_served(model
 def test_the_fingerprint_follows_the_dtype(model):
     assert model.fingerprint == load_model(SMALL_MODEL, device="cpu", dtype=torch.float32).fingerprint
     assert model.fingerprint != load_model(SMALL_MODEL, device="cpu", dtype="bfloat16").fingerprint
-    assert len(model.settings["revision"]) == 40
+    assert len(model.run_settings["revision"]) == 40
 
 
 def test_bfloat16_runs(requests):

@@ -48,10 +48,12 @@ class LocalModel:
         self._told_of_fallback = backend == "generate"
 
     def __repr__(self) -> str:
-        return f"LocalModel({self.name!r}, device={self.settings['device']!r}, dtype={self.settings['dtype']!r})"
+        return (
+            f"LocalModel({self.name!r}, device={self.run_settings['device']!r}, dtype={self.run_settings['dtype']!r})"
+        )
 
     @property
-    def settings(self) -> dict[str, str]:
+    def run_settings(self) -> dict[str, str]:
         return {
             "revision": self.revision,
             "dtype": str(self.dtype).removeprefix("torch."),
