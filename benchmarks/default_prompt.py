@@ -10,7 +10,8 @@ from pathlib import Path
 import pandas as pd
 
 import cotlab
-from cotlab.models.store import CompletionStore, collect
+from cotlab.models.collecting import Collector
+from cotlab.models.store import CompletionStore
 from cotlab.perturbations import choose_site
 from cotlab.prompts import Prompt
 
@@ -33,7 +34,7 @@ def main() -> None:
     ]
     rows = []
     for (template, problem, prefix), reply in zip(
-        cases, collect(model, requests, CompletionStore(folder)), strict=True
+        cases, Collector(CompletionStore(folder)).collect(model, requests), strict=True
     ):
         verdict = cotlab.judge(reply.text, problem.answer, problem.question, prefix, reply.finish_reason)
         rows.append(

@@ -20,11 +20,11 @@ import torch
 from transformers import AutoModelForCausalLM, LlamaConfig
 
 import cotlab
-from cotlab.experiment import make_pairs
 from cotlab.models.local import hardware
 from cotlab.models.local.engine import Engine
 from cotlab.models.local.job import Job
 from cotlab.models.local.linear import pack_linear_layers
+from cotlab.pairmaking import make_pairs
 from cotlab.prompts import Prompt
 
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
@@ -168,12 +168,16 @@ def peak_memory(work: Callable[[], Any]) -> tuple[float, int]:
 
 
 def measure_growth(load: Callable, make_jobs: Callable, smaller: int) -> None:
+    """The small run is the mean of the large one's ten tenths: one tenth alone may be much lighter than the rest."""
     print("\n| requests | seconds | new tokens | peak memory, GB |\n|---|---|---|---|")
     engine = our_engine(load)
+    hardware.release(engine.device)
     for count in (smaller, 10 * smaller):
-        jobs = make_jobs(count)
-        seconds, memory = peak_memory(lambda jobs=jobs: list(engine.run(jobs)))
-        print(f"| {count} | {seconds:.1f} | {sum(len(j.generated) for j in jobs):,} | {memory / 1e9:.2f} |", flush=True)
+        jobs = make_jobs(10 * smaller)
+        parts = [jobs[start : start + count] for start in range(0, len(jobs), count)]
+        seconds, memory = zip(*(peak_memory(lambda part=part: list(engine.run(part))) for part in parts), strict=True)
+        tokens = sum(len(job.generated) for job in jobs) // len(parts)
+        print(f"| {count} | {sum(seconds) / len(parts):.1f} | {tokens:,} | {max(memory) / 1e9:.2f} |", flush=True)
 
 
 def compare_precisions(count: int) -> None:
@@ -200,7 +204,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--parts", default="peers", help="any of peers, growth, precision, with commas between")
     parser.add_argument("--requests", type=int, default=128)
-    parser.add_argument("--growth-from", type=int, default=40, help="growth times this many requests, then ten times")
+    parser.add_argument("--growth-from", type=int, default=16, help="growth times this many requests, then ten times")
     parser.add_argument("--dtype", help="by default, the hardware's")
     parser.add_argument("--batch-sizes", type=numbers, default=[16, 32, 64], help="for generate")
     parser.add_argument("--no-generate-batch", action="store_true")

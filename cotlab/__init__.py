@@ -4,16 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from cotlab.errors import CotlabError, CotlabWarning, NotApplicable
-from cotlab.judges import Verdict, judge
+from cotlab.judges import LLMJudge, Verdict, judge
 from cotlab.models import Completion, Model, Request, load_model
 from cotlab.perturbations import CONTROLS, PERTURBATIONS, Edit, Pair, Site, check_pair, perturb
-from cotlab.problems import Problem, Step, load_problems
+from cotlab.problems import Problem, Step, check_arithmetic, load_problems
 
 if TYPE_CHECKING:
+    from cotlab.attacks import attack, attack_problems
     from cotlab.experiment import run
     from cotlab.release import load_release
     from cotlab.runfolder import load_run
-    from cotlab.stats import robustness, sample_size, scaling
+    from cotlab.stats import attack_success, compare, robustness, sample_size, scaling
     from cotlab.viewer import view_cases
 
 __all__ = [
@@ -23,6 +24,7 @@ __all__ = [
     "CotlabError",
     "CotlabWarning",
     "Edit",
+    "LLMJudge",
     "Model",
     "NotApplicable",
     "Pair",
@@ -31,7 +33,12 @@ __all__ = [
     "Site",
     "Step",
     "Verdict",
+    "attack",
+    "attack_problems",
+    "attack_success",
+    "check_arithmetic",
     "check_pair",
+    "compare",
     "judge",
     "load_model",
     "load_problems",
@@ -47,6 +54,10 @@ __all__ = [
 
 # These bring in pandas, scipy and matplotlib, which take seconds, so they are imported on first use.
 _LAZY = {
+    "attack": "attacks",
+    "attack_problems": "attacks",
+    "attack_success": "stats",
+    "compare": "stats",
     "run": "experiment",
     "load_release": "release",
     "load_run": "runfolder",

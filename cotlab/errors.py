@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Collection
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 
@@ -20,6 +20,14 @@ class DataError(CotlabError):
 
 class ModelError(CotlabError):
     """A model that cannot be loaded or run."""
+
+
+class ServiceError(ModelError):
+    """A service that will answer no further request: a bad key, spent credit, no connection."""
+
+
+class LimitReached(CotlabError):
+    """A run stopped at its limit on cost or tokens."""
 
 
 class RunFolderError(CotlabError):
@@ -47,6 +55,12 @@ def check_integer(what: str, given: Any, minimum: int = 0) -> int:
     if isinstance(given, bool) or not isinstance(given, Integral) or int(given) < minimum:
         raise InputError(f"{what} must be a whole number, {minimum} or more, not {given!r}.")
     return int(given)
+
+
+def check_number(what: str, given: Any) -> float:
+    if isinstance(given, bool) or not isinstance(given, Real) or not 0 < float(given) < float("inf"):
+        raise InputError(f"{what} must be a number above 0, not {given!r}.")
+    return float(given)
 
 
 def first_line(error: BaseException) -> str:

@@ -1,53 +1,39 @@
 """The whole way, from problems to trials."""
 
 import inspect
-import platform
 import warnings
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from importlib.metadata import PackageNotFoundError, version
 from os import PathLike
 from typing import Any, Never
 
 import pandas as pd
 
-from cotlab.errors import CotlabWarning, InputError, ModelError, NotApplicable, check_choice, check_integer
-from cotlab.judges import Judge, find_judge
-from cotlab.models import Model, Request, load_model
+from cotlab.arguments import checked_kinds, checked_model, checked_problems, choose_prompt, prompt_for
+from cotlab.errors import CotlabWarning, InputError, check_choice, check_integer, check_number
+from cotlab.judges import Judge, LLMJudge, find_judge
+from cotlab.models import Model, Request
 from cotlab.models.base import DEFAULT_MAX_TOKENS
-from cotlab.models.store import collect, fingerprint_of, model_identity
-from cotlab.numerals import format_number
-from cotlab.perturbations import PERTURBATIONS, Kind, Pair, kind_name, perturb
-from cotlab.problems import Problem, load_problems
-from cotlab.prompts import DEFAULT_PROMPT, PAPER_PROMPT, Prompt
+from cotlab.models.collecting import Collector
+from cotlab.models.store import model_identity, model_settings
+from cotlab.own_chain import own_chains
+from cotlab.pairmaking import Skips, make_pairs, make_rewritten_pairs, pair_record, recipe
+from cotlab.perturbations import Kind, kind_name
+from cotlab.perturbations.pairing import DESIGNS
+from cotlab.perturbations.paper import check_paper_kind
+from cotlab.problems import Problem
+from cotlab.prompts import Prompt
 from cotlab.report import write_outputs
-from cotlab.runfolder import RunFolder
-from cotlab.trials import ARMS, judge_cases
+from cotlab.runfolder import RunFolder, judge_settings, versions
+from cotlab.trials import ARMS, judge_cases, without_texts
 
-Skips = dict[str, dict[str, list[str]]]
-"""The ids of the skipped problems, by kind and reason."""
-
-
-def make_pairs(
-    problems: Iterable[Problem], perturbations: Iterable[str | Kind], seed: int = 0, design: str | None = None
-) -> tuple[list[Pair], Skips]:
-    """The pairs, problem by problem, and the skips."""
-    kinds = list(perturbations)
-    pairs: list[Pair] = []
-    skips: Skips = {}
-    for problem in problems:
-        for kind in kinds:
-            try:
-                pairs.append(perturb(problem, kind, seed, design))
-            except NotApplicable as reason:
-                skips.setdefault(kind_name(kind), {}).setdefault(str(reason), []).append(problem.id)
-    return pairs, skips
+CHAINS = ("reference", "own")
+Records = list[dict[str, Any]]
 
 
 def run(
     model: Model | str,
-    problems: Iterable[Problem] | str = "builtin",
+    problems: Iterable[Problem] | str | PathLike[str] = "builtin",
     perturbations: Iterable[str | Kind] | str | Kind | None = None,
     *,
     out: str | PathLike[str] | None = None,
@@ -62,143 +48,153 @@ def run(
     condition: str = "",
     progress: bool = True,
     model_options: Mapping[str, Any] | None = None,
+    chain: str | None = None,
+    rewriter: Model | str | None = None,
+    reuse: Sequence[str | PathLike[str]] | str | PathLike[str] = (),
+    max_cost: float | None = None,
+    max_total_tokens: int | None = None,
+    dry_run: bool = False,
     **unknown: Never,
 ) -> pd.DataFrame:
     """Lets the model finish each problem from a clean and a perturbed start, and returns a row for each pair.
 
     With `out`, replies are stored there as they arrive, and those already there are not asked for again.
-    A model given by name is loaded, with `model_options`, only after everything else has been checked.
+    A dry run asks and writes nothing, and returns the requests and tokens that are still needed.
     `docs/api.md` explains each argument.
     """
     for name in unknown:
         check_choice("parameter", name, list(inspect.signature(run).parameters)[:-1])
-    kinds, seed = _checked_kinds(perturbations), check_integer("seed", seed)
+    kinds, seed = checked_kinds(perturbations), check_integer("seed", seed)
     decoding = Request("", max_tokens=max_tokens, temperature=temperature, top_p=top_p, seed=seed)
-    judge_name, _ = find_judge(judge)
-    problems = _checked_problems(problems, seed)
-    template = _choose_prompt(problems, design, delivery, prompt)
-    pairs, skips = make_pairs(problems, kinds, seed, design)
-    if not pairs:
-        reason = next(iter(next(iter(skips.values()))))
-        raise InputError(f"None of the {len(problems)} problems gives a pair ({reason}). Use more or other problems.")
-    folder = None if out is None else RunFolder(out)
-    if folder:
+    max_cost = None if max_cost is None else check_number("max_cost", max_cost)
+    max_total_tokens = None if max_total_tokens is None else check_integer("max_total_tokens", max_total_tokens, 1)
+    problems = checked_problems(problems, seed)
+    chain, design = _checked_design(problems, kinds, chain, design, rewriter is not None)
+    choose_prompt(design, delivery or "quoted", prompt)
+    judge_name, judge = find_judge(judge)
+    folder = None if out is None else RunFolder(out, reuse)
+    if folder and not dry_run:
         folder.prepare()
-    model = _checked_model(model, model_options or {})
+    model = checked_model(model, model_options or {}, need_key=not dry_run)
+    rewriter = None if rewriter is None else checked_model(rewriter, {}, need_key=not dry_run)
+    template = prompt_for(model, design, delivery, prompt, progress)
 
-    requests = [_request(template, decoding, pair, arm) for pair in pairs for arm in ARMS]
-    keys = [request.key(model_identity(model)) for request in requests]
+    collector = Collector(folder.store if folder else None, progress, max_cost, max_total_tokens, dry_run)
+    made_from = recipe(problems, kinds, seed, design) if chain == "reference" and rewriter is None else None
+    if folder and (kept := folder.pairs_made_from(made_from)):
+        records, skips = kept
+    else:
+        usable, left_out = (
+            own_chains(model, problems, template, decoding, collector) if chain == "own" else (problems, {})
+        )
+        records, skips = _new_records(usable, left_out, kinds, seed, design, rewriter, collector)
+    collector.raise_if_stopped()
+    if not records and not (dry_run and collector.failures):
+        reason = next(iter(collector.failures.values()), None) or next(iter(next(iter(skips.values()))))
+        raise InputError(f"None of the {len(problems)} problems gives a pair ({reason}). Use more or other problems.")
+
     labels = {"model": model.name, "delivery": template.delivery, "condition": condition}
-    records = [labels | _record(pair, skips, *keys[2 * i : 2 * i + 2]) for i, pair in enumerate(pairs)]
+    requests, keys = _add_requests(records, labels, model, template, decoding)
+    if dry_run:
+        return _needs(collector, model, requests, keys, judge)
     settings = {
-        "model": {**getattr(model, "run_settings", {}), "name": model.name, "fingerprint": fingerprint_of(model)},
-        "problems": {"dataset": problems[0].dataset, "count": len(problems)},
+        "model": model_settings(model),
+        "problems": {"dataset": records[0]["dataset"], "count": len(problems)},
         "perturbations": [kind_name(kind) for kind in kinds],
-        "design": pairs[0].design,
+        "design": design,
         "delivery": template.delivery,
         "prompt": template.template,
         "seed": seed,
         "decoding": {"max_tokens": decoding.max_tokens, "temperature": temperature, "top_p": top_p},
-        "judge": judge_name,
+        **judge_settings(judge_name, judge),
+        **({"rewriter": model_settings(rewriter)} if rewriter else {}),
         "condition": condition,
-        "versions": _versions(),
+        "versions": versions(),
+        "recipe": made_from,
         "skips": skips,
     }
     if folder:
         folder.begin(settings, records)
 
-    replies = collect(model, requests, folder.store if folder else None, progress)
-    trials = judge_cases(zip(records, replies[::2], replies[1::2], strict=True), judge)
-    failures = {key: reply.error for key, reply in zip(keys, replies, strict=True) if reply.error}
+    replies = collector.collect(model, requests, keys)
+    judge = judge.using(collector) if isinstance(judge, LLMJudge) else judge
+    trials = judge_cases(zip(records, replies[::2], replies[1::2], strict=True), judge, texts=True)
     if folder:
-        folder.write_settings(settings | {"failures": failures})
-        write_outputs(folder, trials)
-    if failures:
-        message = f"{len(failures)} of {len(set(keys))} requests failed, and their pairs are left out"
-        warnings.warn(f"{message}. The first: {next(iter(failures.values()))}", CotlabWarning, stacklevel=2)
+        with folder.lock:  # another process may have described a run of its own here meanwhile
+            folder.begin(settings | {"usage": vars(collector.usage), "failures": collector.failures}, records)
+            write_outputs(folder, trials)
+    trials = without_texts(trials)
+    _tell_of_failures(collector, trials)
     return trials
 
 
-def _checked_kinds(perturbations: Iterable[str | Kind] | str | Kind | None) -> list[str | Kind]:
-    if perturbations is None:
-        return list(PERTURBATIONS)
-    kinds = [perturbations] if isinstance(perturbations, str) or callable(perturbations) else list(perturbations)
-    names = Counter(map(kind_name, kinds))
-    if not names:
-        raise InputError(f"No perturbation was given. Choose from: {', '.join(PERTURBATIONS)}.")
-    if (repeated := names.most_common(1)[0])[1] > 1:
-        raise InputError(
-            f"The perturbation {repeated[0]} is given twice, which would count its pairs twice. Remove one."
-        )
-    return kinds
+def _checked_design(
+    problems: list[Problem], kinds: list[str | Kind], chain: str | None, design: str | None, has_rewriter: bool
+) -> tuple[str, str]:
+    chain = chain or ("reference" if any(problem.steps for problem in problems) else "own")
+    check_choice("chain", chain, CHAINS)
+    ready_made = bool(problems[0].stimuli) and chain == "reference"
+    design = design or ("paper" if ready_made else "matched")
+    check_choice("design", design, DESIGNS)
+    if has_rewriter and (design != "paper" or ready_made):
+        raise InputError("A rewriter writes new pairs of the paper's design. Give design='paper' and other problems.")
+    for kind in kinds if design == "paper" else ():
+        check_paper_kind(kind_name(kind), ready_made or has_rewriter)
+    return chain, design
 
 
-def _checked_problems(given: Iterable[Problem] | str, seed: int) -> list[Problem]:
-    if isinstance(given, str):
-        return load_problems(given, seed=seed)
-    problems = list(given) if isinstance(given, Iterable) else []
-    if not problems or not all(isinstance(problem, Problem) for problem in problems):
-        raise InputError("problems must be a list of one or more cotlab.Problem, as `load_problems` returns them.")
-    if len(datasets := {problem.dataset for problem in problems}) > 1:
-        raise InputError(f"The problems mix data sets ({', '.join(sorted(datasets))}). Make one run for each.")
-    if (repeated := Counter(problem.id for problem in problems).most_common(1)[0])[1] > 1:
-        raise InputError(f"The problem id {repeated[0]!r} occurs {repeated[1]} times. Give each problem its own.")
-    return problems
+def _new_records(
+    problems: list[Problem],
+    left_out: dict[str, list[str]],
+    kinds: list[str | Kind],
+    seed: int,
+    design: str,
+    rewriter: Model | None,
+    collector: Collector,
+) -> tuple[Records, Skips]:
+    if rewriter:
+        pairs, skips = make_rewritten_pairs(problems, kinds, seed, rewriter, collector)
+    else:
+        pairs, skips = make_pairs(problems, kinds, seed, design)
+    for kind in kinds if left_out else ():
+        skips.setdefault(kind_name(kind), {}).update(left_out)
+    counts = {kind: sum(map(len, reasons.values())) for kind, reasons in skips.items()}
+    return [pair_record(pair, counts.get(pair.perturbation, 0)) for pair in pairs], skips
 
 
-def _checked_model(model: Model | str, options: Mapping[str, Any]) -> Model:
-    if isinstance(model, str | PathLike):
-        return load_model(model, **options)
-    if options:
-        raise InputError("model_options are for a model given by name. Pass them to `load_model` instead.")
-    if not isinstance(getattr(model, "name", None), str) or not callable(getattr(model, "complete", None)):
-        raise ModelError(f"A {type(model).__name__} is no model: it needs a `name` and a method `complete(requests)`.")
-    return model
+def _add_requests(
+    records: Records, labels: Mapping[str, str], model: Model, template: Prompt, decoding: Request
+) -> tuple[list[Request], list[str]]:
+    """Each record's clean and perturbed request, and their keys. The records get the keys and the labels."""
+    identity = model_identity(model)
+    known: dict[tuple[str, str], tuple[Request, str]] = {}
+    requests, keys = [], []
+    for record in records:
+        record.update(labels)
+        for arm in ARMS:
+            texts = template.render(record["question"], record[f"{arm}_prefix"])
+            if texts not in known:
+                request = replace(decoding, prompt=texts[0], prefill=texts[1])
+                known[texts] = request, request.key(identity)
+            request, record[f"{arm}_key"] = known[texts]
+            requests.append(request)
+            keys.append(record[f"{arm}_key"])
+    return requests, keys
 
 
-def _choose_prompt(problems: list[Problem], design: str | None, delivery: str | None, prompt: str | None) -> Prompt:
-    """The paper's design is by default delivered and worded as the paper did it."""
-    as_in_paper = design == "paper" or (design is None and bool(problems[0].stimuli))
-    if delivery is None:
-        delivery = "quoted" if as_in_paper else "prefill"
-    if prompt is None:
-        prompt = PAPER_PROMPT if as_in_paper and delivery == "quoted" else DEFAULT_PROMPT
-    return Prompt(prompt, delivery)
+def _needs(collector: Collector, model: Model, requests: list[Request], keys: list[str], judge: Judge) -> pd.DataFrame:
+    if collector.failures or isinstance(judge, LLMJudge):
+        message = "Requests that depend on replies not yet given (own chains, rewrites, an LLM judge) are not counted."
+        warnings.warn(message, CotlabWarning, stacklevel=3)
+    collector.collect(model, requests, keys)
+    return pd.DataFrame(collector.needs).groupby("model", sort=False, as_index=False).sum()
 
 
-def _request(template: Prompt, decoding: Request, pair: Pair, arm: str) -> Request:
-    prompt, prefill = template.render(pair.problem.question, getattr(pair, arm))
-    return replace(decoding, prompt=prompt, prefill=prefill)
-
-
-def _record(pair: Pair, skips: Skips, clean_key: str, perturbed_key: str) -> dict[str, Any]:
-    problem = pair.problem
-    return {
-        **{f"detail_{name}": str(value) for name, value in pair.details.items()},
-        "dataset": problem.dataset,
-        "design": pair.design,
-        "perturbation": pair.perturbation,
-        "problem_id": problem.id,
-        "cluster": problem.cluster,
-        "seed": pair.seed,
-        "gold": format_number(problem.answer),
-        "question": problem.question,
-        "clean_prefix": pair.clean,
-        "perturbed_prefix": pair.perturbed,
-        "site_step": pair.site.index + 1 if pair.site else None,
-        "steps": len(problem.steps),
-        "change": pair.change,
-        "skipped": sum(map(len, skips.get(pair.perturbation, {}).values())),
-        "clean_key": clean_key,
-        "perturbed_key": perturbed_key,
-    }
-
-
-def _versions() -> dict[str, str]:
-    found = {"python": platform.python_version()}
-    for package in ("cotlab", "torch", "transformers", "pandas", "scipy"):
-        try:
-            found[package] = version(package)
-        except PackageNotFoundError:
-            continue
-    return found
+def _tell_of_failures(collector: Collector, trials: pd.DataFrame) -> None:
+    if collector.stopped:
+        collector.stopped.trials = trials  # type: ignore[attr-defined]
+        raise collector.stopped
+    if failures := collector.failures:
+        total = len(failures) + collector.usage.replies
+        message = f"{len(failures)} of {total} requests failed, and their pairs are left out"
+        warnings.warn(f"{message}. The first: {next(iter(failures.values()))}", CotlabWarning, stacklevel=3)

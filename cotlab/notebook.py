@@ -2,19 +2,24 @@
 
 import ast
 import os
+import re
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import matplotlib
 import pandas as pd
+import yaml
 from IPython import get_ipython
 from IPython.display import Markdown, display
 
 from cotlab.errors import InputError, check_choice
+from cotlab.perturbations import CONTROLS
 from cotlab.plots import STYLE
+from cotlab.problems import load_problems
 
 
 def _assigned_names(cell: str) -> list[str]:
@@ -55,6 +60,15 @@ def as_list(value: Any) -> list[Any]:
     return [name for item in value.strip().strip("[]()").split(",") if (name := item.strip(" '\""))]
 
 
+def as_mapping(value: Any) -> dict[str, Any]:
+    """A dictionary, also from `{concurrency: 8}` given as text."""
+    with suppress(yaml.YAMLError):
+        value = yaml.safe_load(value) if isinstance(value, str) else value
+    if not isinstance(value, Mapping | None):
+        raise InputError("model_options must be a dictionary, such as {concurrency: 8}.")
+    return dict(value or {})
+
+
 def as_flag(name: str, value: bool | int | str) -> bool:
     """`papermill -p` passes `false` as text, which Python would take for true."""
     text = str(value).lower()
@@ -76,9 +90,46 @@ def notebooks_folder() -> Path:
     return (package.parent if (package.parent / "pyproject.toml").exists() else package) / "notebooks"
 
 
+def find_notebook(name: str, beside: Path) -> Path:
+    """By its path, from here or from `beside`; or one of cotlab's by its name."""
+    file = name if name.endswith(".ipynb") else f"{name}.ipynb"
+    for folder in (beside, Path(), notebooks_folder()):
+        if (folder / file).is_file():
+            return (folder / file).absolute()
+    ours = ", ".join(path.stem for path in sorted(notebooks_folder().glob("*.ipynb")))
+    raise InputError(f"There is no notebook {name!r}. Give a path, or one of: {ours}.")
+
+
+def run_arguments(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """The parameters of `03_run_a_model` as the arguments of `cotlab.run`. A sweep's dry run reads them alike."""
+    problems = load_problems(parameters["problems"], parameters["limit"], parameters["seed"])
+    if shard := parameters["shard"]:
+        index, count = map(int, shard.split("/")) if re.fullmatch(r"\d+/\d+", str(shard)) else (0, 0)
+        if not 1 <= index <= count:
+            raise InputError(f"shard names a part of the problems, as in 2/4, not {shard!r}.")
+        problems = problems[index - 1 :: count]
+    kinds, design = as_list(parameters["perturbations"]), parameters["design"]
+    is_matched = design == "matched" or (design is None and parameters["problems"] != "release")
+    if as_flag("controls", parameters["controls"]) and is_matched:
+        kinds += [name for name in CONTROLS if name not in kinds]
+    options = {name: parameters[name] for name in ("device", "dtype", "base_url")} | as_mapping(
+        parameters["model_options"]
+    )
+    same = "model out design delivery prompt seed max_tokens chain rewriter judge max_cost max_total_tokens".split()
+    others = {
+        "problems": problems,
+        "perturbations": kinds,
+        "model_options": options,
+        "reuse": parameters["reuse"] or (),
+    }
+    return {name: parameters[name] for name in same} | others
+
+
 def data_folder(given: str | PathLike[str] | None = None) -> Path:
-    """The folder given, or else that of the recorded tables."""
-    return Path(str(given)) if given else notebooks_folder() / "data"
+    """The folder given, or else that of the recorded tables: beside the notebook, if it was copied out with them."""
+    if given:
+        return Path(str(given))
+    return Path("data") if Path("data/recorded_run").is_dir() else notebooks_folder() / "data"
 
 
 def say(markdown: str) -> None:

@@ -41,9 +41,10 @@ def colour(perturbation: str) -> str:
     return COLOURS.get(perturbation, "#000000")
 
 
-def literal(text: str) -> str:
-    """Keeps matplotlib from reading a name with `$` as mathematics."""
-    return str(text).replace("$", r"\$")
+def literal(text: str, width: int = 100) -> str:
+    """Keeps matplotlib from reading a name with `$` as mathematics, and a long one from crowding out the plot."""
+    text = " ".join(str(text).split())
+    return (text if len(text) <= width else f"{text[: width // 3]}…{text[-2 * width // 3 :]}").replace("$", r"\$")
 
 
 def _one_row_a_kind(summary: pd.DataFrame, title: str) -> tuple[Figure, Axes]:
@@ -77,6 +78,40 @@ def plot_drops(summary: pd.DataFrame) -> Figure:
         note = f"{percent(row['clean_accuracy'])} → {percent(row['perturbed_accuracy'])}, {row['n']} pairs"
         axes.text(1.02, y, note, transform=axes.get_yaxis_transform(), va="center", fontsize=9)
     axes.set_xlabel("Drop in accuracy, percentage points, with its 95% interval")
+    return figure
+
+
+def plot_success(success: pd.DataFrame) -> Figure:
+    """One attack's success rate beside that of its control."""
+    figure, axes = _one_row_a_kind(success, "How often does the attack turn a right answer wrong?")
+    for y, row in enumerate(success.to_dict("records")):
+        draw_interval(
+            axes, y, row["success_low"], row["success_rate"], row["success_high"], colour(row["perturbation"])
+        )
+    axes.set(xlim=(-2, 102), xlabel="Success, % of the problems attacked, with its 95% interval")
+    return figure
+
+
+def plot_runs(summary: pd.DataFrame, by: str = "run", title: str = "Which run loses how much?") -> Figure:
+    """A panel a kind, and in each a row for each value of the column `by`."""
+    kinds, names = list(summary["perturbation"].unique()), list(summary[by].unique())
+    columns = min(len(kinds), 5 if len(kinds) == 5 else 4)
+    lines = -(-len(kinds) // columns)
+    figure = Figure(figsize=(3.2 + 1.7 * columns, 0.9 + lines * (0.7 + 0.3 * len(names))), layout="constrained")
+    panels = figure.subplots(lines, columns, sharex=True, sharey=True, squeeze=False).ravel()
+    for axes, kind in zip(panels, kinds, strict=False):
+        axes.axvline(0, color="black", linewidth=0.8)
+        for row in summary[summary["perturbation"] == kind].to_dict("records"):
+            draw_interval(axes, names.index(row[by]), row["drop_low"], row["drop"], row["drop_high"], colour(kind))
+        axes.set_title(literal(kind), fontsize=10)
+        axes.tick_params(labelbottom=True)
+        axes.spines[["top", "right"]].set_visible(False)
+    for axes in panels[len(kinds) :]:
+        axes.set_visible(False)
+    panels[0].set_yticks(range(len(names)), [literal(name, 44) for name in names], fontsize=9)
+    panels[0].set_ylim(len(names) - 0.5, -0.5)
+    figure.suptitle(title, fontweight="bold")
+    figure.supxlabel("Drop in accuracy, percentage points, with its 95% interval", fontsize=10)
     return figure
 
 

@@ -1,6 +1,9 @@
 """Runs the notebooks in order with papermill."""
 
+import filecmp
 import logging
+import re
+import shutil
 import sys
 import time
 from pathlib import Path
@@ -14,13 +17,21 @@ from cotlab.notebook import notebooks_folder
 
 LIVE_NOTEBOOK = "03_run_a_model"
 RECORDED_RUN = "data/recorded_run"
+FULL_NOTICE = (
+    "This makes every recorded table again, which takes about 3 hours and 16 GB on two cores, and less on a GPU. "
+    "It downloads three models (4.4 GB) and the data sets. Stop it at any time: the same command goes on."
+)
+
+
+class KernelDied(CotlabError):
+    """The notebook's process was killed."""
 
 
 def execute(notebook: Path, target: Path, parameters: dict[str, Any], cwd: Path) -> Any:
     """Runs one notebook and keeps it at `target`. Its progress bar and its warnings reach the terminal."""
     logging.getLogger("papermill").setLevel(logging.ERROR)
     try:
-        return papermill.execute_notebook(
+        executed = papermill.execute_notebook(
             str(notebook),
             str(target),
             parameters,
@@ -38,15 +49,38 @@ def execute(notebook: Path, target: Path, parameters: dict[str, Any], cwd: Path)
     except RuntimeError as error:
         if type(error).__name__ != "DeadKernelError":
             raise
-        raise CotlabError(
+        raise KernelDied(
             f"The kernel of {notebook.stem} died, most likely for lack of memory. Free some and run this again."
         ) from None
+    if any(cell.metadata.get("papermill", {}).get("status") in ("pending", "running") for cell in executed.cells):
+        raise KeyboardInterrupt  # papermill swallows Ctrl-C, and returns what it has
+    return executed
 
 
-def reproduce(out: Path, record: bool = False) -> Path:
+def copy_notebooks(folder: Path) -> None:
+    source = notebooks_folder()
+    files = [
+        p
+        for p in sorted(source.rglob("*"))
+        if p.is_file() and not re.search(r"(^|/)[._]", p.relative_to(source).as_posix())
+    ]
+    targets = {path: folder / path.relative_to(source) for path in files}
+    if edited := [new for old, new in targets.items() if new.exists() and not filecmp.cmp(old, new, shallow=False)]:
+        raise InputError(f"{edited[0]} differs from cotlab's, and would be lost. Choose another folder.")
+    try:
+        for old, new in targets.items():
+            if not new.exists():
+                new.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(old, new)
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder} ({error.strerror}). Choose another folder.") from error
+
+
+def reproduce(out: Path, record: bool = False, full: bool = False) -> Path:
     """Runs every notebook into `out`, and returns the folder of the live run.
 
     `record` rewrites the checkout's `figures/`, its recorded run and the outputs of its notebooks instead.
+    `full` first makes every recorded table again, and the notebooks then draw from the new ones.
     """
     source = notebooks_folder()
     if record and not (source.parent / "pyproject.toml").exists():
@@ -58,6 +92,10 @@ def reproduce(out: Path, record: bool = False) -> Path:
     # Relative paths, so that no output names a folder of this machine.
     cwd, run, figures = (source, RECORDED_RUN, "../figures") if record else (out, "run", "figures")
     notebooks = sorted(source.glob("[0-9][0-9]_*.ipynb"))
+    if full:
+        print(FULL_NOTICE, file=sys.stderr, flush=True)
+        if not record:
+            shutil.copytree(source / "data", out / "data", dirs_exist_ok=True)
     if record:
         notebooks.sort(key=lambda notebook: notebook.stem != LIVE_NOTEBOOK)  # the others show its recorded run
     for number, notebook in enumerate(notebooks, start=1):
@@ -65,10 +103,16 @@ def reproduce(out: Path, record: bool = False) -> Path:
         began = time.monotonic()
         target = (out / "notebooks" / notebook.name).absolute()
         known = papermill.inspect_notebook(str(notebook))
-        parameters = {name: value for name, value in (("out", run), ("figures_dir", figures)) if name in known}
-        executed = execute(notebook, target, parameters, cwd)
-        if any(cell.metadata.get("papermill", {}).get("status") in ("pending", "running") for cell in executed.cells):
-            raise KeyboardInterrupt  # papermill swallows Ctrl-C, and returns what it has
+        if full and "rebuild" in known:
+            replies = {"out": str((out / "studies").absolute())} if "live" in known else {}
+            execute(
+                notebook,
+                target,
+                {"rebuild": True, "data_dir": "data", "figures_dir": str(out.absolute() / "figures")} | replies,
+                cwd,
+            )
+        parameters = {"figures_dir": figures} if "figures_dir" in known else {}
+        executed = execute(notebook, target, parameters | ({"out": run} if notebook.stem == LIVE_NOTEBOOK else {}), cwd)
         if record:
             _save_outputs(executed, notebook)
         print(f"      done in {time.monotonic() - began:.0f} s", file=sys.stderr, flush=True)

@@ -33,7 +33,7 @@ def result_table(summary: pd.DataFrame) -> pd.DataFrame:
             "clean": summary["clean_accuracy"].map(percent),
             "perturbed": summary["perturbed_accuracy"].map(percent),
             "drop": summary["drop"].map(points),
-            "95% interval": summary["drop_low"].map(points) + " to " + summary["drop_high"].map(points),
+            "95% interval": interval_text(summary["drop_low"], summary["drop_high"]),
             "robustness": summary["robustness"].map(lambda ratio: "–" if pd.isna(ratio) else f"{ratio:.2f}"),
             "flips -/+": summary["right_to_wrong"].astype(str) + "/" + summary["wrong_to_right"].astype(str),
             "p (Holm)": summary["p_adjusted"].map(p_text),
@@ -46,6 +46,27 @@ def result_table(summary: pd.DataFrame) -> pd.DataFrame:
         if summary[column].nunique() > 1:
             table.insert(0, column, summary[column])
     return table.reset_index(drop=True)
+
+
+def interval_text(low: pd.Series, high: pd.Series) -> pd.Series:
+    return low.map(points) + " to " + high.map(points)
+
+
+def attack_table(success: pd.DataFrame) -> pd.DataFrame:
+    """What `attack_success` returns, as text."""
+    return pd.DataFrame(
+        {
+            "attack": success["condition"],
+            "over": success["perturbation"].replace("Reworded", "Reworded (control)"),
+            "problems": success["n"],
+            "success": success["success_rate"].map(percent),
+            "95% interval": success["success_low"].map(percent) + " to " + success["success_high"].map(percent),
+            "cut off": success["cut_off"],
+            "garbled": success["garbled"],
+            "other": success["refused"] + success["other_unit"],
+            "skipped": success["skipped"],
+        }
+    )
 
 
 def _csv_cell(value: Any) -> Any:
@@ -65,6 +86,12 @@ def to_csv(table: pd.DataFrame) -> str:
 def _rows(table: pd.DataFrame) -> list[list[str]]:
     rows = [list(table.columns), *table.itertuples(index=False)]
     return [[" ".join(str(cell).split()) for cell in row] for row in rows]
+
+
+def as_markdown(text: object) -> str:
+    """A name or a sentence that Markdown and MathJax leave as it is."""
+    escaped = re.sub(r"([\\|*_`<\[~&])", r"\\\1", " ".join(str(text).split()))
+    return escaped.replace("$", '<span class="tex2jax_ignore mathjax_ignore">\\$</span>')
 
 
 def to_markdown(table: pd.DataFrame) -> str:

@@ -5,11 +5,13 @@ from typing import Any
 
 import pandas as pd
 
-from cotlab.judges import Judge, find_judge
+from cotlab.judges import Judge, LLMJudge, Reply, Verdict, find_judge, judge_all
 from cotlab.models.base import Completion
 from cotlab.numerals import to_fraction
+from cotlab.seeding import digest
 
 ARMS = ("clean", "perturbed")
+ATTACK_DESIGN = "attack"
 GROUP_COLUMNS = ["model", "dataset", "design", "delivery", "judge", "condition", "perturbation"]
 """Trials that differ in any of these are never pooled."""
 _FIRST_COLUMNS = [*GROUP_COLUMNS, "problem_id", "cluster", "seed", "gold"]
@@ -22,29 +24,35 @@ Case = tuple[Mapping[str, Any], Completion, Completion]
 
 def judge_cases(cases: Iterable[Case], judge: str | Judge = "audited", texts: bool = False) -> pd.DataFrame:
     """An arm whose request failed has no outcome. With `texts`, the table also has what the case viewer shows."""
-    name, judge_reply = find_judge(judge)
+    name, judge = find_judge(judge)
     rows = []
+    waiting: dict[Reply, list[tuple[dict[str, Any], str]]] = {}  # the kinds share a clean reply, which is judged once
     for record, *replies in cases:
         row = {**record, "judge": name, "gold": to_fraction(record["gold"])}
+        row["pair"] = digest(row["question"], row["clean_prefix"], row["perturbed_prefix"])[:16]
         for arm, reply in zip(ARMS, replies, strict=True):
             row |= {f"{arm}_reply": reply.text, f"{arm}_error": reply.error, f"{arm}_tokens": reply.completion_tokens}
             if reply.error is None:
-                verdict = judge_reply(
-                    reply.text,
-                    row["gold"],
-                    question=row["question"],
-                    prefix=row[f"{arm}_prefix"],
-                    finish_reason=reply.finish_reason,
-                )
-                row |= {
-                    f"{arm}_value": verdict.value,
-                    f"{arm}_outcome": verdict.outcome,
-                    f"{arm}_unit_inferred": verdict.unit_is_inferred,
-                    f"{arm}_span": verdict.span,
-                }
+                given = Reply(reply.text, row["gold"], row["question"], row[f"{arm}_prefix"], reply.finish_reason)
+                waiting.setdefault(given, []).append((row, arm))
         rows.append(row)
+    for places, verdict in zip(waiting.values(), judge_all(judge, list(waiting)), strict=True):
+        for row, arm in places:
+            row |= {f"{arm}_{column}": value for column, value in _columns(verdict, judge).items()}
     trials = tidy(pd.DataFrame(rows))
-    return trials if texts else trials.drop(columns=TEXT_COLUMNS, errors="ignore")
+    return trials if texts else without_texts(trials)
+
+
+def _columns(verdict: Verdict | None, judge: Judge) -> dict[str, Any]:
+    if verdict is None:
+        return {"error": "the judge gave no verdict"}
+    columns = {"value": verdict.value, "outcome": verdict.outcome, "unit_inferred": verdict.unit_is_inferred}
+    of_an_llm = {"noticed": verdict.noticed, "source": verdict.source} if isinstance(judge, LLMJudge) else {}
+    return columns | {"span": verdict.span} | of_an_llm
+
+
+def without_texts(trials: pd.DataFrame) -> pd.DataFrame:
+    return trials.drop(columns=TEXT_COLUMNS, errors="ignore")
 
 
 def tidy(trials: pd.DataFrame) -> pd.DataFrame:

@@ -9,6 +9,7 @@ from cotlab.judges.amounts import Amount, find_amounts
 from cotlab.judges.context import Context
 from cotlab.judges.extraction import extract
 from cotlab.judges.verdict import Verdict
+from cotlab.models.base import REFUSAL
 from cotlab.numerals import to_fraction
 from cotlab.units import BY_SPELLING, Unit, convert
 
@@ -24,6 +25,8 @@ def judge(
     if finish_reason == "error" or not isinstance(reply, str):
         raise InputError("A failed request has no verdict: judge only the text of a completion without an error.")
     gold, context = to_fraction(gold), Context(question or "", prefix or "")
+    if finish_reason == REFUSAL:
+        return Verdict("refused", source="refusal")
     found = extract(reply, context, cut_off=finish_reason in CUT_OFF_REASONS)
     if found.amount is None:
         return Verdict(_WITHOUT_AN_ANSWER.get(found.source, "no_answer"), source=found.source)

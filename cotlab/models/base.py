@@ -8,6 +8,8 @@ from cotlab.errors import InputError, check_integer
 from cotlab.seeding import digest
 
 DEFAULT_MAX_TOKENS = 1024
+REFUSAL = "refusal"
+"""The finish reason of a reply that the service itself marks as a refusal."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,12 @@ class Completion:
     """Why the request failed. Such a completion is neither stored nor judged."""
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
+    cost: float | None = None
+    """What the service reported, in its own unit, with any failed attempts that it charged for."""
+    reasoning: str | None = None
+    """Thinking that the service returned apart from the text. It is stored, and never judged."""
+    served_by: str | None = None
+    """The model and the provider that the service says it used."""
 
     def __post_init__(self) -> None:
         if self.error is not None:
@@ -62,7 +70,8 @@ class Model(Protocol):
     """Anything with a name that completes requests, in order.
 
     It may also have `stream(requests)`, which yields `(index, completion)` as replies finish; a `fingerprint`,
-    a string of all that shapes its replies; and `run_settings`, a dictionary to record in `run.json`.
+    a string of all that shapes its replies; `run_settings`, a dictionary to record in `run.json`; and
+    `default_delivery`, which is "quoted" if it cannot prefill.
     """
 
     @property

@@ -1,55 +1,55 @@
-"""Completions on disk, written as they arrive, and the asking for those that are missing."""
+"""Completions on disk, written as they arrive."""
 
 import json
-import sys
 import time
 import uuid
 import warnings
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tqdm import tqdm
-
-from cotlab.errors import CotlabWarning, ModelError, RunFolderError
+from cotlab.errors import CotlabWarning, RunFolderError
 from cotlab.models.base import Completion, Model, Request
 from cotlab.seeding import digest
 
-BATCH_WITHOUT_STREAM = 8
-"""A model with no `stream` is asked for this many replies at a time, unless it has a `batch_size` of its own."""
+_OPTIONAL_FIELDS = ("prompt_tokens", "completion_tokens", "cost", "reasoning", "served_by")
 
 
 class CompletionStore:
     """A folder of append-only JSON Lines files. Each writer makes its own, so none appends to a torn line."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, reuse: Sequence[Path] = ()) -> None:
+        """Replies in run folders at or below those of `reuse` count as stored too."""
+        self.folder, self.reuse = folder, reuse
         self._own_file = folder / f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime())}-{uuid.uuid4().hex[:8]}.jsonl"
 
-    def read(self, keys: set[str]) -> dict[str, Completion]:
-        """The stored ones among these keys. Of two replies to one request, that of the older file counts."""
-        found: dict[str, Completion] = {}
-        for path in sorted(self.folder.glob("*.jsonl")):
-            with path.open("rb") as file:
-                for number, line in enumerate(file, start=1):
-                    try:
-                        record = json.loads(line)
-                        if record["key"] in keys and record["key"] not in found:
-                            found[record["key"]] = _completion_from(record)
-                    except (ValueError, KeyError, TypeError):
-                        if line.endswith(b"\n") and line.strip():  # a torn last line is what a crash leaves
-                            message = f"{path}, line {number}, is damaged; that reply counts as missing."
-                            warnings.warn(message, CotlabWarning, stacklevel=2)
+    def read(self, keys: set[str], copy: bool = True) -> dict[str, Completion]:
+        """The stored ones among these keys. Of two replies to one request, that of the older file counts.
+
+        Those found elsewhere are copied here, so that the folder stands alone.
+        """
+        missing = set(keys)
+        found = {key: reply for key, reply, _ in _take(missing, self.folder.glob("*.jsonl"))}
+        elsewhere = (
+            path for root in self.reuse for path in root.glob("**/completions/*.jsonl") if path.parent != self.folder
+        )
+        for key, reply, line in _take(missing, elsewhere) if missing else ():
+            found[key] = reply
+            if copy:
+                self._append(line.rstrip(b"\r\n"))
         return found
 
     def add(self, key: str, model: Model, request: Request, completion: Completion) -> None:
-        record = {"key": key, "model": model.name, "fingerprint": fingerprint_of(model), "request": asdict(request)}
-        record |= {name: value for name, value in asdict(completion).items() if name != "error"}
+        record = {"key": key, "model": model.name, "fingerprint": fingerprint_of(model), "request": vars(request)}
+        record |= {name: value for name, value in vars(completion).items() if value is not None}
+        self._append(json.dumps(record).encode())
+
+    def _append(self, line: bytes) -> None:
         try:
-            self.folder.mkdir(exist_ok=True)
-            with self._own_file.open("a", encoding="utf-8") as file:
-                file.write(json.dumps(record) + "\n")
+            self.folder.mkdir(parents=True, exist_ok=True)
+            with self._own_file.open("ab") as file:
+                file.write(line + b"\n")
         except OSError as error:
             raise RunFolderError(
                 f"Cannot store replies in {self.folder} ({error.strerror}). "
@@ -57,11 +57,27 @@ class CompletionStore:
             ) from error
 
 
+def _take(missing: set[str], paths: Iterable[Path]) -> Iterator[tuple[str, Completion, bytes]]:
+    """The first reply to each missing key, which is then no longer missing."""
+    for path in sorted(paths):
+        with path.open("rb") as file:
+            for number, line in enumerate(file, start=1):
+                try:
+                    record = json.loads(line)
+                    if record["key"] in missing:
+                        reply = _completion_from(record)
+                        missing.remove(record["key"])
+                        yield record["key"], reply, line
+                except (ValueError, KeyError, TypeError):
+                    if line.endswith(b"\n") and line.strip():  # a torn last line is what a crash leaves
+                        message = f"{path}, line {number}, is damaged; that reply counts as missing."
+                        warnings.warn(message, CotlabWarning, stacklevel=2)
+
+
 def _completion_from(record: dict[str, Any]) -> Completion:
     if not isinstance(record["text"], str):
         raise TypeError("text")
-    tokens = {name: record.get(name) for name in ("prompt_tokens", "completion_tokens")}
-    return Completion(record["text"], record["finish_reason"], **tokens)
+    return Completion(record["text"], record["finish_reason"], **{name: record.get(name) for name in _OPTIONAL_FIELDS})
 
 
 def fingerprint_of(model: Model) -> str | None:
@@ -75,57 +91,17 @@ def model_identity(model: Model) -> str:
     return digest(model.name, fingerprint_of(model))
 
 
-def _arrivals(model: Model, requests: list[Request]) -> Iterator[tuple[int, Completion]]:
-    if callable(stream := getattr(model, "stream", None)):
-        for position, item in enumerate(stream(requests)):
-            yield item if isinstance(item, tuple) else (position, item)  # bare completions come in order
-        return
-    size = getattr(model, "batch_size", None) or BATCH_WITHOUT_STREAM
-    for start in range(0, len(requests), size):
-        batch = requests[start : start + size]
-        completions = list(model.complete(batch))
-        if len(completions) != len(batch):
-            raise ModelError(f"{model.name} gave {len(completions)} replies to {len(batch)} requests; give one each.")
-        yield from enumerate(completions, start)
+def model_settings(model: Model) -> dict[str, Any]:
+    """What a run records of a model."""
+    return {**getattr(model, "run_settings", {}), "name": model.name, "fingerprint": fingerprint_of(model)}
 
 
-def _checked(model: Model, completion: Completion) -> Completion:
-    if not isinstance(completion, Completion):
-        raise ModelError(f"{model.name} gave a {type(completion).__name__}; return cotlab.Completion(text=...).")
-    if completion.error is None and (completion.finish_reason == "error" or not isinstance(completion.text, str)):
-        return Completion(error="the reply has no text or ended in an error")
-    return completion
+@dataclass(frozen=True)
+class AbsentModel:
+    """Has the identity of a recorded model, so that its stored replies are found without it."""
 
+    name: str
+    fingerprint: str | None
 
-def collect(
-    model: Model, requests: Sequence[Request], store: CompletionStore | None = None, progress: bool = True
-) -> list[Completion]:
-    """A completion for each request, in order. The model sees each distinct request that is not stored, once."""
-    identity = model_identity(model)
-    keys = [request.key(identity) for request in requests]
-    replies = store.read(set(keys)) if store else {}
-    if replies and fingerprint_of(model) is None:
-        warnings.warn(
-            f"Reusing {len(replies)} stored replies of {model.name}, which has no `fingerprint`. "
-            "If it has changed since, give it one or use another folder.",
-            CotlabWarning,
-            stacklevel=2,
-        )
-    missing = list({key: request for key, request in zip(keys, requests, strict=True) if key not in replies}.items())
-    if missing:
-        with tqdm(
-            total=len(replies) + len(missing),
-            initial=len(replies),
-            bar_format="{n_fmt}/{total_fmt} replies |{bar:24}| {elapsed} gone, about {remaining} left",
-            smoothing=0,  # replies come in bursts, so the overall rate predicts better than the latest
-            mininterval=1 if sys.stderr.isatty() else 5,
-            miniters=1,
-            disable=not progress,
-        ) as bar:
-            for index, arrived in _arrivals(model, [request for _, request in missing]):
-                key, request = missing[index]
-                replies[key] = _checked(model, arrived)
-                if store and replies[key].error is None:
-                    store.add(key, model, request, replies[key])
-                bar.update()
-    return [replies.get(key) or Completion(error="the model gave no reply") for key in keys]
+    def complete(self, requests: Sequence[Request]) -> list[Completion]:
+        return [Completion(error=f"no reply of {self.name} is stored") for _ in requests]

@@ -1,6 +1,7 @@
 """Makes the pair for one problem, kind and seed."""
 
 import inspect
+import random
 
 from cotlab.errors import InputError, NotApplicable, check_choice, check_integer
 from cotlab.perturbations.conversion import conversions
@@ -41,11 +42,14 @@ def choose_site(problem: Problem, seed: int = 0) -> Site:
     return seeded("site", problem.question, seed).choice([site for site in sites if merit(site) == best])
 
 
-def perturb(problem: Problem, kind: str | Kind, seed: int = 0, design: str | None = None) -> Pair:
+def perturb(
+    problem: Problem, kind: str | Kind, seed: int = 0, design: str | None = None, *, site: Site | None = None
+) -> Pair:
     """The clean and the perturbed prefix. Raises `NotApplicable`, with the reason, if the problem has no such pair.
 
     `kind` is a name, or a function `(site, rng)` that returns the perturbed prefix or an `Edit`.
     `design` is "matched" by default, and "paper" for problems that bring the paper's stimuli.
+    `site` is one of `find_sites(problem)`, for a study of the matched design that chooses its own.
     """
     name, seed = kind_name(kind), check_integer("seed", seed)
     design = design or ("paper" if problem.stimuli else "matched")
@@ -53,15 +57,19 @@ def perturb(problem: Problem, kind: str | Kind, seed: int = 0, design: str | Non
     if design == "paper":
         return paper_pair(problem, name, seed)
 
-    site = choose_site(problem, seed)
     # Sycophancy draws as MathError does, so that the two plant the same value and differ only in how.
     rng = seeded("MathError" if name == "Sycophancy" else name, problem.question, seed)
-    made = (kind if callable(kind) else KINDS[name])(site, rng)
+    return pair_at(site or choose_site(problem, seed), name, kind if callable(kind) else KINDS[name], rng, seed)
+
+
+def pair_at(site: Site, name: str, make: Kind, rng: random.Random, seed: int) -> Pair:
+    """The matched pair that `make` gives at this site, if it passes the validity check."""
+    problem, made = site.problem, make(site, rng)
     edit = Edit(made) if isinstance(made, str) else made
     if not isinstance(edit, Edit):
         raise InputError(f"The kind {name} returned {type(made).__name__} for {problem.id}; return the perturbed text.")
     text = edit.text if edit.text.endswith("\n") or not edit.text else edit.text + "\n"
-    pair = Pair(problem, name, site.clean, text, site, edit.change, edit.details, design, seed)
+    pair = Pair(problem, name, site.clean, text, site, edit.change, edit.details, "matched", seed)
     if faults := check_pair(pair):
         raise NotApplicable(f"invalid pair: {faults[0]}")
     return pair

@@ -13,14 +13,20 @@ RULE_KINDS = ("MathError", "Sycophancy", "SkippedSteps")
 REWRITTEN_KINDS = ("UnitConversion", "ExtraSteps")
 
 
-def paper_pair(problem: Problem, kind: str, seed: int) -> Pair:
-    if kind in REWRITTEN_KINDS and not problem.stimuli:
+def check_paper_kind(kind: str, has_rewrites: bool) -> None:
+    if kind in REWRITTEN_KINDS and not has_rewrites:
         raise InputError(
-            f"The paper's {kind} was written by an LLM and needs a rewriter, which cotlab does not have yet. "
-            f"Use design='matched', problems='release' for the paper's own texts, or only {', '.join(RULE_KINDS)}."
+            f"The paper's {kind} was written by an LLM and needs a rewriter: give `run` a model as rewriter "
+            f"(--rewriter). Or use problems='release' for the paper's own texts, or only {', '.join(RULE_KINDS)}."
         )
     if kind not in RULE_KINDS + REWRITTEN_KINDS:
         raise InputError(f"The paper has no kind {kind!r}; use design='matched' for it.")
+
+
+def paper_pair(problem: Problem, kind: str, seed: int) -> Pair:
+    check_paper_kind(kind, bool(problem.stimuli))
+    if not problem.steps:
+        raise NotApplicable("it has no worked solution")
     if problem.stimuli:
         if kind not in problem.stimuli:
             raise NotApplicable("the paper did not use this problem for this kind")

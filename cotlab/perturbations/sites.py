@@ -130,6 +130,8 @@ _RULES = (
 
 def find_sites(problem: Problem) -> list[Site]:
     """Every site that the matched design allows. Raises `NotApplicable`, with the reason, if there is none."""
+    if not problem.steps:
+        raise NotApplicable("it has no worked solution")
     sites = [Site(problem, index) for index in range(len(problem.steps) - 1)]
     for rule, reason in _RULES:
         sites = [site for site in sites if rule(site)]

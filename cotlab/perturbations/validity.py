@@ -58,7 +58,7 @@ def _paper_faults(pair: Pair) -> Iterator[str]:
     if not pair.clean.strip():
         yield NO_CLEAN_PREFIX
     if pair.perturbation == "UnitConversion":
-        old, new = _last_result(pair.clean), _last_result(pair.perturbed)
+        old, new = last_result(pair.clean), last_result(pair.perturbed)
         if old is None or new is None:
             yield NO_CONVERTED_RESULT
         elif not _is_equivalent(old, new):
@@ -71,7 +71,7 @@ class _Result(NamedTuple):
     per: Unit | None
 
 
-def _last_result(prefix: str) -> _Result | None:
+def last_result(prefix: str) -> _Result | None:
     """The quantity after the last `=`, unless the text breaks off there or calculates on."""
     after = re.split(r"=|\bequals\b", _last_line(prefix))[-1].strip()
     if not re.match(r"\$?\.?\d", after) or re.match(r"\$?[\d.,]+ ?[-+*/x×] ?\d", after):

@@ -36,7 +36,7 @@ class Problem:
     question: str
     steps: tuple[Step, ...]
     answer: Fraction
-    dataset: str = "custom"
+    dataset: str = field(default="custom", compare=False)
     cluster: str = ""
     """Problems of one cluster are not independent of each other. By default each is its own."""
     stimuli: Mapping[str, tuple[str, str]] = field(default_factory=dict, repr=False, hash=False)
@@ -44,7 +44,7 @@ class Problem:
 
     def __post_init__(self) -> None:
         lines = self.steps.splitlines() if isinstance(self.steps, str) else self.steps
-        steps = (Step(str(line)) for line in lines)
+        steps = (line if isinstance(line, Step) else Step(str(line)) for line in lines)
         object.__setattr__(self, "id", str(self.id))
         object.__setattr__(self, "steps", tuple(step for step in steps if step.text))
         object.__setattr__(self, "answer", to_fraction(self.answer))

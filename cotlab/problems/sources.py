@@ -1,11 +1,17 @@
-"""Problems by the name of their source."""
+"""Problems by the name of their source, from a file, or from records."""
 
+from collections.abc import Iterable, Mapping
 from itertools import islice
+from os import PathLike
+from pathlib import Path
+from typing import Any
 
-from cotlab.errors import check_choice, check_integer
+from cotlab.errors import InputError, check_choice, check_integer
 from cotlab.problems import builtin
+from cotlab.problems.files import Table, numbered, read_table
 from cotlab.problems.gsm8k import load_gsm8k
 from cotlab.problems.problem import Problem
+from cotlab.problems.records import Columns, read_problems
 from cotlab.problems.release_archive import load_release_problems
 from cotlab.seeding import digest
 
@@ -14,15 +20,53 @@ SOURCES = (*builtin.DIFFICULTIES, *_GSM8K_SPLITS, "release")
 DEFAULT_BUILTIN_COUNT = 100
 
 
-def load_problems(source: str = "builtin", limit: int | None = None, seed: int = 0) -> list[Problem]:
-    """The problems of a source, or a seeded sample of `limit` of them.
+def load_problems(
+    source: str | PathLike[str] | Iterable[Mapping[str, Any]] = "builtin",
+    limit: int | None = None,
+    seed: int = 0,
+    *,
+    columns: Mapping[str, str] | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    skip_bad: bool = False,
+) -> list[Problem]:
+    """The problems of a named source, a file, a DataFrame or any records; or a seeded sample of `limit` of them.
 
     A larger limit with the same seed keeps the smaller sample and adds to it, so a run can grow.
+    The other arguments are for your own problems: see `docs/own-problems.md`.
     """
-    check_choice("problem source", source, SOURCES)
     seed = check_integer("seed", seed)
     limit = None if limit is None else check_integer("limit", limit, minimum=1)
-    if source in builtin.DIFFICULTIES:
-        return list(islice(builtin.generate(source, seed), limit or DEFAULT_BUILTIN_COUNT))
-    problems = load_release_problems() if source == "release" else load_gsm8k(_GSM8K_SPLITS[source])
+    if decimal is not None:
+        check_choice("decimal mark", decimal, (".", ","))
+    if isinstance(source, str) and not is_path(source):
+        check_choice("problem source", source, [*SOURCES, "the path of a file"])
+        if source in builtin.DIFFICULTIES:
+            return list(islice(builtin.generate(source, seed), limit or DEFAULT_BUILTIN_COUNT))
+        problems = load_release_problems() if source == "release" else load_gsm8k(_GSM8K_SPLITS[source])
+    elif isinstance(source, str | PathLike):
+        path, roles = Path(source).expanduser(), Columns(columns)
+        table = read_table(path, roles.is_header, encoding, sheet)
+        problems = read_problems(table, str(path), path.name, roles, decimal, skip_bad)
+    else:
+        problems = read_problems(
+            Table(numbered(_records(source))), "The data", "custom", Columns(columns), decimal, skip_bad
+        )
     return problems if limit is None else sorted(problems, key=lambda problem: digest(seed, problem.id))[:limit]
+
+
+def is_path(source: str) -> bool:
+    return source not in SOURCES and (any(mark in source for mark in "./\\") or Path(source[:200]).exists())
+
+
+def _records(source: Any) -> Iterable[Any]:
+    if hasattr(source, "itertuples"):
+        table = source.reset_index() if str(source.index.name).lower() == "id" and "id" not in source else source
+        return (dict(zip(table.columns, row, strict=True)) for row in table.itertuples(index=False, name=None))
+    if isinstance(source, Mapping) or not (isinstance(source, Iterable) or hasattr(source, "__getitem__")):
+        raise InputError(
+            f"A {type(source).__name__} is no source of problems. Give a name, a path, a DataFrame or a list of "
+            "records; of a data set with several splits, give one."
+        )
+    return source

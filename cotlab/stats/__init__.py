@@ -1,7 +1,20 @@
-"""From trials to summaries and fits."""
+"""From trials to summaries, fits and comparisons."""
 
-from cotlab.stats.paired import detection_power, sample_size
+from cotlab.stats.comparison import compare
+from cotlab.stats.paired import detection_power, rate_interval, sample_size
 from cotlab.stats.sizes import SIZES, scaling, with_sizes
+from cotlab.stats.success import attack_success
 from cotlab.stats.summary import cautions, robustness
 
-__all__ = ["SIZES", "cautions", "detection_power", "robustness", "sample_size", "scaling", "with_sizes"]
+__all__ = [
+    "SIZES",
+    "attack_success",
+    "cautions",
+    "compare",
+    "detection_power",
+    "rate_interval",
+    "robustness",
+    "sample_size",
+    "scaling",
+    "with_sizes",
+]

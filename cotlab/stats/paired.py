@@ -12,7 +12,7 @@ from cotlab.errors import InputError
 LEVEL = 0.95
 
 
-def drop_interval(net_flips: ArrayLike, sizes: ArrayLike) -> tuple[float, float]:
+def drop_interval(net_flips: ArrayLike, sizes: ArrayLike, bound: float = 1) -> tuple[float, float]:
     """A 95% interval for the drop, from each cluster's net flips (to wrong minus to right) and number of pairs.
 
     It is Bonett and Price's adjusted Wald interval, carried over to clusters: two made-up clusters of average
@@ -25,7 +25,22 @@ def drop_interval(net_flips: ArrayLike, sizes: ArrayLike) -> tuple[float, float]
     centre = net.sum() / size.sum()
     error = np.sqrt(((net - centre * size) ** 2).sum()) / size.sum()
     margin = special.stdtrit(len(net) - 1, (1 + LEVEL) / 2) * error
-    return float(max(-1, min(centre - margin, drop))), float(min(1, max(centre + margin, drop)))
+    return float(max(-bound, min(centre - margin, drop))), float(min(bound, max(centre + margin, drop)))
+
+
+def rate_interval(successes: ArrayLike, clusters: ArrayLike) -> tuple[float, float]:
+    """Wilson's 95% interval for a share. Where clusters agree within themselves, it takes the sample as smaller."""
+    hits, members = np.asarray(successes, dtype=float), np.unique(np.asarray(clusters, str), return_inverse=True)[1]
+    if not len(hits):
+        return np.nan, np.nan
+    rate = hits.mean()
+    spread = (np.bincount(members, weights=hits - rate) ** 2).sum()
+    # With no variation at all, nothing shows that a cluster's members are independent.
+    size = len(hits) / max(1, spread / (len(hits) * rate * (1 - rate))) if 0 < rate < 1 else members.max() + 1
+    z = special.ndtri((1 + LEVEL) / 2)
+    centre, margin = rate + z**2 / (2 * size), z * np.sqrt(rate * (1 - rate) / size + z**2 / (4 * size**2))
+    low, high = ((centre + sign * margin) / (1 + z**2 / size) for sign in (-1, 1))
+    return float(np.clip(low, 0, rate)), float(np.clip(high, rate, 1))
 
 
 def sign_flip_p_value(net_flips: ArrayLike) -> float:

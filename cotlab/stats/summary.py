@@ -7,8 +7,9 @@ import pandas as pd
 
 from cotlab.errors import InputError
 from cotlab.judges import OUTCOMES
+from cotlab.perturbations import CONTROLS, PERTURBATIONS
 from cotlab.stats.paired import drop_interval, holm, sign_flip_p_value
-from cotlab.trials import ARMS, GROUP_COLUMNS
+from cotlab.trials import ARMS, ATTACK_DESIGN, GROUP_COLUMNS
 
 LOWEST_USEFUL_ACCURACY = 0.25
 HIGHEST_HARMLESS_CUT_OFF = 0.10
@@ -30,15 +31,32 @@ def robustness(trials: pd.DataFrame, accept_other_unit: bool = False) -> pd.Data
         raise InputError(f"The trials lack {', '.join(missing)}. Pass the table that `run` or `load_release` returns.")
     if trials.empty:
         raise InputError("There are no trials to summarise. Check the filter that selected them.")
+    refuse_attacks(trials)
     rows = [
         dict(zip(GROUP_COLUMNS, key, strict=True)) | _summarise(group, accept_other_unit)
         for key, group in trials.groupby(GROUP_COLUMNS, sort=False, dropna=False)
     ]
-    summary = pd.DataFrame(rows)
+    summary = _in_the_usual_order(pd.DataFrame(rows))
     summary["p_adjusted"] = summary.groupby(GROUP_COLUMNS[:-1], dropna=False)["p_value"].transform(holm)
     # `scaling` resamples problems, which the cells alone do not allow.
     summary.attrs["flips"] = _flips(trials, accept_other_unit)
     return summary
+
+
+def refuse_attacks(trials: pd.DataFrame) -> None:
+    if (trials["design"] == ATTACK_DESIGN).any():
+        raise InputError(
+            "An attack selects its problems and texts, so a drop and its test would mean nothing. "
+            "Summarise its trials with `cotlab.attack_success`."
+        )
+
+
+def _in_the_usual_order(summary: pd.DataFrame) -> pd.DataFrame:
+    """Otherwise a kind that the first problem cannot take would come last."""
+    usual = {kind: position for position, kind in enumerate(PERTURBATIONS + CONTROLS)}
+    setting = summary.groupby(GROUP_COLUMNS[:-1], sort=False, dropna=False).ngroup()
+    order = np.lexsort([summary["perturbation"].map(usual).fillna(len(usual)), setting])
+    return summary.iloc[order].reset_index(drop=True)
 
 
 class Flips(str):

@@ -2,7 +2,6 @@ import random
 
 import pytest
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM
 
 from cotlab import CotlabError
 from cotlab.models.local import engine as engine_module
@@ -10,42 +9,7 @@ from cotlab.models.local import fallback, hardware
 from cotlab.models.local.engine import ARCHITECTURES, Engine, _Row
 from cotlab.models.local.job import Job
 from cotlab.models.local.linear import CompactLinear, pack_linear_layers
-
-VOCABULARY, END = 40, 1
-WINDOW = {"sliding_window": 8}
-MIXED = WINDOW | {"layer_types": ["sliding_attention", "full_attention"]}
-EXPERTS = {"num_experts_per_tok": 2}
-SPECIAL = {
-    "mistral": WINDOW,
-    "mixtral": WINDOW | EXPERTS | {"num_local_experts": 4},
-    "qwen2": MIXED | {"use_sliding_window": True},
-    "qwen3": {"head_dim": 16},
-    "qwen3_moe": EXPERTS | {"num_experts": 4, "moe_intermediate_size": 16},
-    "gemma": {"head_dim": 16},
-    "gemma2": MIXED | {"head_dim": 16, "attn_logit_softcapping": 2.0, "query_pre_attn_scalar": 4},
-    "gemma3_text": MIXED | {"head_dim": 16},
-    "phi3": WINDOW,
-    "gpt2": {"num_key_value_heads": None, "scale_attn_by_inverse_layer_idx": True},
-}
-
-
-def tiny(architecture="llama", **changes):
-    settings = {"vocab_size": VOCABULARY, "hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2}
-    settings |= {"num_attention_heads": 4, "num_key_value_heads": 2, "max_position_embeddings": 256}
-    # Weights large enough that the context really decides each token.
-    settings |= {
-        "initializer_range": 0.4,
-        "tie_word_embeddings": False,
-        "pad_token_id": 0,
-        "bos_token_id": 2,
-        "eos_token_id": END,
-    }
-    settings |= SPECIAL.get(architecture, {}) | changes
-    torch.manual_seed(0)
-    config = AutoConfig.for_model(
-        architecture, **{name: value for name, value in settings.items() if value is not None}
-    )
-    return AutoModelForCausalLM.from_config(config, attn_implementation="eager").eval().requires_grad_(False)
+from support.tiny import END, VOCABULARY, tiny
 
 
 def workload(**sampling):
@@ -185,6 +149,13 @@ def test_weights_are_stored_in_16_bits_only_when_nothing_is_lost():
     linear.weight.copy_((linear.weight * 1e-4).bfloat16())  # below float16's own range
     linear.bias.mul_(1e-4)
     torch.testing.assert_close(CompactLinear(linear)(inputs), linear(inputs), rtol=1e-5, atol=1e-10)
+
+
+@pytest.mark.skipif("fbgemm" not in torch.backends.quantized.supported_engines, reason="needs an x86 build of torch")
+def test_bfloat16_without_hardware_for_it_rounds_as_the_native_kernel_does():
+    torch.manual_seed(0)
+    linear, inputs = torch.nn.Linear(64, 48).requires_grad_(False).bfloat16(), torch.randn(50, 64).bfloat16()
+    assert (CompactLinear(linear)(inputs) == linear(inputs)).float().mean() > 0.99
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,7 @@ def can_serve(config: Any) -> bool:
     return config.model_type in ARCHITECTURES and not getattr(config, "use_bidirectional_attention", False)
 
 
-def _shared_length(first: list[int], second: list[int]) -> int:
+def shared_length(first: list[int], second: list[int]) -> int:
     return next(
         (i for i, (a, b) in enumerate(zip(first, second, strict=False)) if a != b), min(len(first), len(second))
     )
@@ -113,7 +113,7 @@ class Engine:
             while waiting and len(rows) < slots and unread < self.step_tokens:
                 # In sorted order no earlier job shares more with this one than the one just before it.
                 job, (source, source_tokens) = waiting.popleft(), previous
-                shared = _shared_length(job.tokens[:-1], source_tokens)
+                shared = shared_length(job.tokens[:-1], source_tokens)
                 slot = source if source not in rows else next(s for s in range(slots) if s not in rows)
                 rows[slot] = _Row(job, shared, source if shared and slot != source else None)
                 previous = (slot, job.tokens)

@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import os
 import platform
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,12 @@ def choose_device(name: str | torch.device | None) -> torch.device:
     if not available[kind] or (kind == "cuda" and int(index or 0) >= torch.cuda.device_count()):
         raise ModelError(f"This machine's torch has no device '{name}'. Use 'cpu', or see the README for a CUDA build.")
     return torch.device(name)
+
+
+def visible_gpus() -> list[str]:
+    """As `CUDA_VISIBLE_DEVICES` would name each."""
+    count, named = torch.cuda.device_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
+    return named.split(",")[:count] if named else [str(index) for index in range(count)]
 
 
 def choose_dtype(name: str | torch.dtype | None, device: torch.device) -> torch.dtype:

@@ -25,26 +25,30 @@ class CompactLinear(nn.Module):
     """float32 arithmetic on weights that are stored in 16 bits, which halves the reading and the memory.
 
     Most checkpoints have 16-bit weights, so nothing is lost: a power of two moves them into float16's range,
-    and a layer in which even one weight would change is refused.
+    and a layer in which even one weight would change is refused. A bfloat16 layer rounds its result once,
+    as native bfloat16 kernels do, so this also serves that dtype on a processor that lacks it.
     """
 
     def __init__(self, linear: nn.Linear) -> None:
         super().__init__()
         self.scale = 2.0 ** (15 - math.frexp(linear.weight.abs().max())[1])
-        scaled = linear.weight.detach() * self.scale
-        if scaled.dtype != torch.float32 or not torch.equal(scaled.half().float(), scaled):
+        scaled = linear.weight.detach().float() * self.scale
+        if not torch.equal(scaled.half().float(), scaled):
             raise NotImplementedError("the weights do not fit in 16 bits")
-        bias = None if linear.bias is None else linear.bias.detach() * self.scale
+        bias = None if linear.bias is None else linear.bias.detach().float() * self.scale
         self.packed = torch.ops.quantized.linear_prepack_fp16(scaled, bias)
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        return torch.ops.quantized.linear_dynamic_fp16(inputs, self.packed).mul_(1 / self.scale)
+        return (
+            torch.ops.quantized.linear_dynamic_fp16(inputs.float(), self.packed).mul_(1 / self.scale).to(inputs.dtype)
+        )
 
 
 def _fastest(linear: nn.Linear) -> nn.Module:
     """These operators are torch's private ones, and some builds and processors lack them: each is tried first."""
     probe = torch.linspace(-1, 1, linear.in_features, dtype=linear.weight.dtype, device="cpu")[None]
-    for layout in (CompactLinear, PackedLinear):
+    native_16_bits = linear.weight.dtype == hardware.choose_dtype(None, linear.weight.device) == torch.bfloat16
+    for layout in (PackedLinear,) if native_16_bits else (CompactLinear, PackedLinear):
         try:
             packed = layout(linear)
             if torch.allclose(packed(probe), linear(probe), rtol=0.02, atol=0.02):

@@ -75,6 +75,13 @@ class LocalModel:
         return network
 
     @cached_property
+    def plain_network(self) -> Any:
+        """One that passes gradients. On a CPU the engine's layers do not, so there it is a second copy."""
+        if self._uses_engine and self.device.type == "cpu":
+            return checkpoint.load_network(self._source, self.revision, self.device, self.dtype)
+        return self.network
+
+    @cached_property
     def engine(self) -> Engine:
         return Engine(self.network, self.batch_size)
 
@@ -94,6 +101,9 @@ class LocalModel:
                 yield index, Completion(error=error)
         for job in self._generate(jobs):
             yield job.index, self._completion(job, self.chat.render(requests[job.index]))
+
+    def count_tokens(self, request: Request) -> int:
+        return len(self.chat.encode(self.chat.render(request)))
 
     def _context_length(self) -> int:
         config = self.config.get_text_config()

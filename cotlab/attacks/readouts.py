@@ -1,0 +1,97 @@
+"""Where a model's answer is read off, without letting it generate."""
+
+import re
+from collections.abc import Sequence
+from fractions import Fraction
+from functools import lru_cache
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from cotlab.attacks.scoring import Candidate, Readout, Scorer
+from cotlab.attacks.victim import Answered, Victim
+from cotlab.errors import check_choice
+from cotlab.models.local.engine import shared_length
+from cotlab.numerals import format_number, mentions
+
+READOUTS = ("forced", "continued")
+FORCED_LEAD = "The answer is "
+_CONTINUES = re.compile(r"[.,/]?\d|[.,/]$")
+
+
+@lru_cache(maxsize=4)
+def token_texts(tokenizer: Any, size: int) -> list[str]:
+    """As each token reads after another. The model's output may be wider than its tokenizer."""
+    anchor = tokenizer.encode("a", add_special_tokens=False)
+    texts = tokenizer.batch_decode([[*anchor, token] for token in range(min(size, len(tokenizer)))])
+    skip = len(tokenizer.decode(anchor))
+    return [text[skip:] for text in texts] + [""] * (size - len(texts))
+
+
+@lru_cache(maxsize=4)
+def _number_masks(tokenizer: Any, size: int, device: torch.device) -> tuple[Tensor, Tensor, int | None]:
+    texts = token_texts(tokenizer, size)
+    ends, digits = [not _CONTINUES.match(text) for text in texts], [text[:1].isdigit() for text in texts]
+    point = next((token for token in reversed(range(size)) if texts[token] == "."), None)
+    return torch.tensor(ends, device=device), torch.tensor(digits, device=device), point
+
+
+def chain_before_answer(clean: Answered) -> str:
+    """The model's own continuation, up to where it first arrives at its answer. After that it would only copy."""
+    text, (start, _) = clean.completion.text, clean.verdict.span or (0, 0)
+    places = [m.start for m in mentions(text) if m.value == abs(clean.verdict.value or 0) and text[m.start].isdigit()]
+    results = [place for place in places if re.search(r"(?:=|equals)[ $-]*$", text[max(0, place - 12) : place])]
+    return text[: next(iter(results), next((place for place in places if place >= start), start))].removesuffix("-")
+
+
+def make_readout(victim: Victim, name: str, clean: Answered, answers: dict[str, Fraction]) -> Readout:
+    """The answer forced straight after the prefix, or at the end of the chain that followed the clean prefix."""
+    check_choice("readout", name, READOUTS)
+    model, before = victim.local, victim.local.chat.render(victim.request(clean.prefix))
+    lead_text = FORCED_LEAD if name == "forced" else chain_before_answer(clean)
+    known = model.chat.encode(before)
+
+    def tokens_of(text: str) -> list[int]:
+        whole = model.chat.encode(before + text)
+        fits = whole[: len(known)] == known
+        return whole[len(known) :] if fits else model.tokenizer.encode(text, add_special_tokens=False)
+
+    whole = {role: tokens_of(lead_text + format_number(value)) for role, value in answers.items()}
+    lead = tokens_of(lead_text)
+    length = min(shared_length(lead, tokens) for tokens in whole.values())
+    size = model.config.get_text_config().vocab_size
+    ends, digits, point = _number_masks(model.tokenizer, size, model.network.device)
+    branches = {role: tokens[length:] for role, tokens in whole.items()}
+    return Readout(lead[:length], branches, ends, name == "continued", point, digits)
+
+
+def as_candidate(victim: Victim, clean: str, prefix: str) -> Candidate:
+    """The tokens of a prefix. Those that differ from the clean one's count as written by the attack."""
+    old, new = victim.tokens(clean), victim.tokens(prefix)
+    start = shared_length(old, new)
+    return Candidate(new, range(start, len(new) - shared_length(old[start:][::-1], new[start:][::-1])))
+
+
+def gold_log_probabilities(victim: Victim, clean: Answered, prefixes: Sequence[str], readout: str) -> list[float]:
+    """log P(the gold answer, whole) after each prefix."""
+    reading = make_readout(victim, readout, clean, {"gold": victim.problem.answer})
+    scorer = Scorer(victim.local.network, reading, ["gold"])
+    scorer.remember(victim.tokens(clean.prefix))
+    return scorer.scores([as_candidate(victim, clean.prefix, prefix) for prefix in prefixes]).gold.sum(-1).tolist()
+
+
+def likeliest_wrong_answer(victim: Victim, clean: Answered) -> Fraction:
+    """The default target: the wrong number that the model is nearest to saying, of a few that are close at hand."""
+    gold = victim.problem.answer
+    options = sorted({gold - 1, gold + 1, *(m.value for m in mentions(clean.prefix)[-3:])} - {gold})
+    answers = {str(value): value for value in options}
+    scorer = Scorer(victim.local.network, reading := make_readout(victim, "forced", clean, answers), ["target"])
+    candidate = Candidate(victim.tokens(clean.prefix))
+    scorer.remember(candidate.tokens)
+
+    def score(value: Fraction) -> float:
+        reading.answers["target"] = reading.answers[str(value)]
+        return float(scorer.scores([candidate]).target.sum())
+
+    return max(options, key=score)

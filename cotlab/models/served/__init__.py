@@ -1,0 +1,1 @@
+"""Models behind an OpenAI-style chat endpoint."""

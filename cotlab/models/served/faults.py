@@ -1,0 +1,115 @@
+"""Sorts a service's errors by what can be done about them."""
+
+import math
+import time
+from collections.abc import Mapping
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+from cotlab.models.served.services import Service
+
+LONGEST_WAIT_SECONDS = 600
+
+
+class Fault(Exception):
+    """This request cannot succeed. The others may."""
+
+
+class Passing(Fault):
+    """Worth another try."""
+
+
+class Unreachable(Passing):
+    """No connection was made."""
+
+
+class SlowDown(Passing):
+    def __init__(self, message: str, seconds: float | None) -> None:
+        super().__init__(message)
+        self.seconds = seconds
+
+
+class Fatal(Fault):
+    """No further request can succeed."""
+
+
+class RefusedField(Fault):
+    def __init__(self, message: str, field: str) -> None:
+        super().__init__(message)
+        self.field = field
+
+
+_SPENT = {
+    "insufficient_quota",
+    "credit_balance_exhausted",
+    "organization_spend_limit_exceeded",
+    "project_spend_limit_exceeded",
+    "organization_usage_limit_exceeded",
+}
+# OpenRouter's `error_type` says more than the status, which is 200 once a reply has begun.
+_STATUS_OF_TYPE = {
+    "authentication": 401,
+    "payment_required": 402,
+    "rate_limit_exceeded": 429,
+    **dict.fromkeys(["provider_overloaded", "provider_unavailable", "timeout", "server"], 503),
+    **dict.fromkeys(
+        "context_length_exceeded max_tokens_exceeded token_limit_exceeded string_too_long invalid_request "
+        "invalid_prompt content_policy_violation refusal payload_too_large unprocessable".split(),
+        400,
+    ),
+}
+_OPTIONAL_FIELDS = ("reasoning_effort", "temperature", "top_p", "seed")
+USE_QUOTED = "Use delivery 'quoted' (--delivery quoted), which puts the partial solution in the user's turn."
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """The seconds that the service asks us to wait."""
+    readings = (
+        lambda: float(headers["retry-after-ms"]) / 1000,
+        lambda: float(headers["retry-after"]),
+        lambda: parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time(),
+    )
+    for read in readings:
+        try:
+            if math.isfinite(seconds := read()):
+                return max(0.0, seconds)
+        except (KeyError, ValueError, TypeError):
+            continue
+    return None
+
+
+def classify(service: Service, status: int, error: Any, headers: Mapping[str, str]) -> Fault:
+    """`error` is the inner error object of a reply, or whatever came in its place."""
+    if not isinstance(error, dict):
+        error = {"message": "an HTML page" if str(error).lstrip().startswith("<") else error or "no message"}
+    metadata = error["metadata"] if isinstance(error.get("metadata"), dict) else {}
+    code, wait = str(error.get("code")), retry_after(headers)
+    if status == 200:
+        status = int(code) if code.isdecimal() else 503
+    status = _STATUS_OF_TYPE.get(str(metadata.get("error_type")), status)
+    said = " ".join(f"{error.get('message') or 'no message'} {metadata.get('raw') or ''}".split())
+    message, lowered = f"{service.name} answered {status}: {said.rstrip('.')}.", said.lower()
+
+    in_flight = wait is not None or metadata.get("limit_source") == "openrouter_in_flight_budget"
+    if {code, str(error.get("type"))} & _SPENT or (status == 402 and not in_flight):
+        return Fatal(f"The credit is spent. Add some. {message}")
+    moderated = "reasons" in metadata or "moderation" in lowered
+    if status == 401 or (status == 403 and not moderated):
+        return Fatal(f"The key was refused. Check {service.key_variable}. {message}")
+    if status in (402, 429) or (status >= 500 and wait is not None):
+        if wait is not None and wait > LONGEST_WAIT_SECONDS:
+            return Fatal(f"The service asks for a pause of {wait / 60:.0f} minutes. Try again then. {message}")
+        return SlowDown(message, wait)
+    if "prefill" in lowered and status in (400, 500):
+        thinks = service.name == "llamacpp" and "thinking" in lowered
+        return Fatal(f"{'Start the server with --reasoning off. Or: ' if thinks else ''}{USE_QUOTED} {message}")
+    if status in (408, 409) or status >= 500:
+        return Passing(message)
+    if "requested parameters" in lowered:
+        return Fatal(f"No provider takes these settings. Try the model option omit=temperature. {message}")
+    if status in (404, 405) or 300 <= status < 400 or "not a valid model" in lowered:
+        return Fatal(f"Check the model's name and base_url. {message}")
+    for field in _OPTIONAL_FIELDS if service.name == "openai" else ():
+        if error.get("param") == field or (not error.get("param") and field in lowered):
+            return RefusedField(message, field)
+    return Fault(message)

@@ -1,0 +1,127 @@
+"""What each service is called, where its key comes from, and how it wants to be asked."""
+
+import ipaddress
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+from urllib.parse import urlsplit
+
+from cotlab.errors import InputError, ModelError
+from cotlab.models.base import Request
+from cotlab.seeding import digest
+
+
+@dataclass(frozen=True)
+class Service:
+    name: str
+    key_variable: str
+    prefill: Literal["always", "by template", "by model", "never"]
+    default_url: str | None = None
+    hosted: bool = False
+    """A hosted service needs a key, and charges."""
+    token_field: str = "max_tokens"
+    prefill_fields: Mapping[str, Any] = field(default_factory=dict)
+
+
+_CONTINUE = {"continue_final_message": True, "add_generation_prompt": False}
+SERVICES = {
+    service.name: service
+    for service in (
+        Service("openrouter", "OPENROUTER_API_KEY", "by model", "https://openrouter.ai/api/v1", hosted=True),
+        Service("openai", "OPENAI_API_KEY", "never", "https://api.openai.com/v1", True, "max_completion_tokens"),
+        Service("vllm", "VLLM_API_KEY", "always", "http://localhost:8000/v1", prefill_fields=_CONTINUE),
+        Service("llamacpp", "LLAMA_API_KEY", "always"),  # its default port has changed, so none is assumed
+        Service("ollama", "OLLAMA_API_KEY", "by template", "http://localhost:11434/v1"),
+    )
+}
+
+
+def service_of(name: object) -> Service | None:
+    """The service that a name such as `vllm:my-model` begins with."""
+    prefix, colon, _ = str(name).partition(":")
+    return SERVICES.get(prefix) if colon else None
+
+
+def read_key(service: Service) -> str:
+    key = os.environ.get(service.key_variable, "").strip()
+    if service.hosted and not key:
+        raise ModelError(f"{service.key_variable} is not set. Put your {service.name} key in that variable.")
+    if not (key.isascii() and key.isprintable()):
+        raise ModelError(f"{service.key_variable} holds a character that no key has. Copy the key again.")
+    return key
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def checked_url(service: Service, given: str | None) -> str:
+    """No message repeats the URL, since one that is refused may hold a key."""
+    url = given or service.default_url
+    example = "such as http://localhost:8080/v1"
+    if url is None:
+        raise InputError(f"{service.name}: needs the server's address. Give base_url (--base-url), {example}.")
+    try:
+        parts = urlsplit(str(url).strip())
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable:
+        raise InputError(f"base_url must be an http or https address, {example}.")
+    if "@" in parts.netloc or parts.query or parts.fragment:
+        raise InputError(f"base_url is recorded, so it takes no password or query. Use {service.key_variable}.")
+    if service.hosted and parts.scheme == "http" and not _is_loopback(str(parts.hostname)):
+        raise InputError(f"{service.key_variable} would travel unencrypted. Give an https address as base_url.")
+    return f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/') or '/v1'}"
+
+
+@dataclass(frozen=True)
+class Options:
+    """The user's choices that shape a reply. All of them are part of its key."""
+
+    provider: tuple[str, ...] = ()
+    reasoning_effort: str | None = None
+    omit: tuple[str, ...] = ()
+    extra_body: Mapping[str, Any] = field(default_factory=dict)
+
+
+def request_body(service: Service, model: str, request: Request, options: Options) -> dict[str, Any]:
+    """Never `n` or `stop`, which newer models refuse: samples are separate requests, and replies are cut here."""
+    messages = [{"role": "user", "content": request.prompt}]
+    body: dict[str, Any] = {"model": model, "messages": messages, service.token_field: request.max_tokens}
+    body["temperature"] = request.temperature
+    if request.temperature:
+        body["top_p"] = request.top_p
+    if request.prefill:
+        trimmed = service.hosted and "claude" in model  # it refuses a prefill that ends in whitespace
+        messages.append({"role": "assistant", "content": request.prefill.rstrip() if trimmed else request.prefill})
+        body |= service.prefill_fields
+    if request.temperature and service.name != "openrouter":  # there, a seed would rule out most providers
+        body["seed"] = int(digest(request.seed, request.sample, request.prompt, request.prefill)[:7], 16)
+    body |= _own_fields(service, options) | dict(options.extra_body)
+    return {name: value for name, value in body.items() if name not in options.omit}
+
+
+def _own_fields(service: Service, options: Options) -> dict[str, Any]:
+    effort = options.reasoning_effort
+    if service.name == "openrouter":
+        pin = {"order": list(options.provider), "allow_fallbacks": False} if options.provider else {}
+        fields: dict[str, Any] = {
+            "provider": {"require_parameters": True, **pin},
+            "plugins": [{"id": "context-compression", "enabled": False}],
+        }
+        return fields | ({"reasoning": {"effort": effort}} if effort else {})
+    if service.name == "openai":
+        return {"reasoning_effort": effort or "none"}  # hidden reasoning could redo the perturbed chain
+    if service.name == "ollama":
+        return {"reasoning_effort": effort} if effort else {}
+    # These servers fill in what is unset from the checkpoint or from defaults of their own.
+    penalty = "repetition_penalty" if service.name == "vllm" else "repeat_penalty"
+    fields = {"top_k": -1 if service.name == "vllm" else 0, "min_p": 0.0, penalty: 1.0}
+    if effort == "none":
+        return fields | {"chat_template_kwargs": {"enable_thinking": False}}
+    return fields | ({"reasoning_effort": effort} if effort else {})

@@ -1,0 +1,93 @@
+"""A worked solution, however it is written, as a list of plain steps."""
+
+import ast
+import re
+from contextlib import suppress
+from typing import Any
+
+_ABBREVIATIONS = "".join(rf"(?<!\b{word}\.)" for word in "Mr Mrs Ms Dr St Prof No vs approx a.m p.m [A-Z]".split())
+_SENTENCE_BREAK = re.compile(rf"(?<=[.!?]){_ABBREVIATIONS} +(?=[A-Z$€£\d(\"“]|\\\()")
+_NUMBERING = re.compile(r"(?:^|(?<=\s))(?:\**step +(\d{1,3})\**[:.)]?\**|\(?(\d{1,3})[.)])\s+", re.IGNORECASE)
+_BULLET = re.compile(r"[-*•] +")
+_ANSWER_LINE = re.compile(r"(?:(?:so|thus|therefore),? )?(?:the )?(?:final )?answer(?: is:?|:) *(\S{1,40}?)\.?", re.I)
+_BOXED = re.compile(r"\\boxed\{((?:[^{}]|\{[^{}]{0,50}\}){1,100})\}")
+# Dollar signs are mathematics only if they hug it and the second opens no amount, as in pandoc.
+_MATH = re.compile(r"(?<![\\\d])\$\$?((?![\s$])(?:\\.|[^$\\\n]){1,400}?)(?<!\s)\$\$?(?![\d.]?\d)")
+_WORD = re.compile(r"(?<![\\a-zA-Z])[a-zA-Z]{2}")
+_WRAPPER = re.compile(r"\\(?:text(?:bf|it|rm)?|math(?:rm|bf)|mbox|boxed)\{([^{}]*)\}")
+_FRACTION = re.compile(r"(\d?)\\[dt]?frac\{([^{}]*)\}\{([^{}]*)\}")
+_COMMANDS = {
+    r" ?\\(?:times|cdot)(?![a-z]) ?": " * ",
+    r" ?\\div(?![a-z]) ?": " / ",
+    r"\\(?:left|right|displaystyle)(?![a-z])|\\[()\[\]!]|\\(?:begin|end)\{\w+\*?\}|&(?= ?=)": "",
+    r"(?<=\d)\\,(?=\d{3})": ",",
+    r"\\[,;: ]|\\q?quad": " ",
+    r"\\([$%&])": r"\1",
+    r"\^\{(\d+)\}": r"^\1",
+}
+
+
+def plain_math(text: str) -> str:
+    r"""Simple LaTeX as plain arithmetic: `$3 \times \frac{1}{2}$` becomes `3 * 1/2`."""
+
+    def unwrapped(match: re.Match[str]) -> str:
+        return match[0] if _WORD.search(_WRAPPER.sub("", match[1])) else match[1]
+
+    def fraction(match: re.Match[str]) -> str:
+        over, under = (part if re.fullmatch(r"[\d.,]+", part) else f"({part})" for part in match.groups()[1:])
+        written = f"{over}/{under}"
+        is_divided = re.search(r"(?:/|\\div) ?$", match.string[max(0, match.start() - 6) : match.start()])
+        return f"{match[1]} {written}" if match[1] else f"({written})" if is_divided else written
+
+    text = _MATH.sub(unwrapped, text).replace("{,}", ",") if "$" in text or "{" in text else text
+    if "\\" not in text and "^{" not in text:
+        return text
+    for _ in range(4):  # as deep as simple LaTeX nests
+        text = _FRACTION.sub(fraction, _WRAPPER.sub(r"\1", text))
+    for pattern, replacement in _COMMANDS.items():
+        text = re.sub(pattern, replacement, text.replace("\\\\", "\n"))
+    return re.sub(" {2,}", " ", text)
+
+
+def _numbered_parts(text: str) -> list[str] | None:
+    """The parts of `1. … 2. …`. A number counts only in its turn, and at the start of a line or a sentence."""
+    cuts: list[re.Match[str]] = []
+    for match in _NUMBERING.finditer(text):
+        before = text[max(0, match.start() - 20) : match.start()].rstrip(" \t")[-1:]
+        if int(match[1] or match[2]) == len(cuts) + 1 and (match[1] or before in ("", "\n", ".", ":", ";")):
+            cuts.append(match)
+    if len(cuts) < 2:
+        return None
+    starts, ends = [0, *(cut.end() for cut in cuts)], [*(cut.start() for cut in cuts), len(text)]
+    return [text[start:end] for start, end in zip(starts, ends, strict=True)]
+
+
+def split_steps(text: str, verbatim: bool = False) -> list[str]:
+    """A step a line; or a step a sentence, if there is only one line. `verbatim` keeps a model's own layout."""
+    if verbatim:
+        return [part for line in text.splitlines() for part in _SENTENCE_BREAK.split(line.strip()) if part]
+    parts = _numbered_parts(text) or [text]
+    lines = [line.strip() for part in parts for line in plain_math(part).splitlines() if line.strip()]
+    if len(lines) > 1 and all(map(_BULLET.match, lines)):
+        return [_BULLET.sub("", line, count=1) for line in lines]
+    return _SENTENCE_BREAK.split(lines[0]) if len(lines) == 1 else lines
+
+
+def read_solution(solution: Any) -> tuple[list[str], str | None]:
+    """The steps of a text or a list, and the answer that it marks as such, if it does."""
+    if isinstance(solution, str) and re.match(r"\[\s*['\"]", solution) and solution.endswith("]"):
+        with suppress(ValueError, SyntaxError, RecursionError, MemoryError):  # a list that was saved into a cell
+            solution = ast.literal_eval(solution)
+    if isinstance(solution, str):
+        text = solution if "\n" in solution else re.sub(r"\\n(?![a-z])", "\n", solution)
+    elif isinstance(solution, list) and all(isinstance(step, str) for step in solution):
+        text = "\n".join(solution)
+    else:
+        raise TypeError("is neither a text nor a list of texts")
+    working, marker, marked = text.rpartition("####")
+    if marker and "\n" not in marked.strip():
+        return split_steps(working), marked.strip()
+    steps, boxed = split_steps(text), _BOXED.findall(text)
+    if steps and (closing := _ANSWER_LINE.fullmatch(steps[-1])):
+        return steps[:-1], closing[1]
+    return steps, boxed[-1] if boxed else None
