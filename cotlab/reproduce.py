@@ -104,7 +104,7 @@ def reproduce(out: Path, record: bool = False, full: bool = False) -> Path:
         target = (out / "notebooks" / notebook.name).absolute()
         known = papermill.inspect_notebook(str(notebook))
         if full and "rebuild" in known:
-            replies = {"out": str((out / "studies").absolute())} if "live" in known else {}
+            replies = {"live": True, "out": str((out / "studies").absolute())} if "live" in known else {}
             execute(
                 notebook,
                 target,

@@ -1,6 +1,9 @@
 import os
+import shutil
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -8,6 +11,7 @@ from hypothesis import settings
 import cotlab
 from cotlab.errors import DataError
 from support.fakes import Oracle
+from support.service import Service
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")
@@ -78,3 +82,29 @@ def web():
     yield server
     server.shutdown()
     server.server_close()
+
+
+@pytest.fixture
+def service(oracle, monkeypatch):
+    """A loopback chat service that answers as the oracle does. The keys are made up."""
+    monkeypatch.setenv("OPENROUTER_API_KEY", "router-key-for-tests")
+    monkeypatch.setenv("OPENAI_API_KEY", "openai-key-for-tests")
+    monkeypatch.setattr("cotlab.models.served.model.BACKOFF", lambda state: 0)
+    server = Service(oracle)
+    yield server
+    server.shutdown()
+    server.server_close()
+
+
+@pytest.fixture(scope="session")
+def need_program():
+    """`need_program(name, ...)` gives the first one's path, or skips if there is none. CI never skips."""
+
+    def find_or_skip(*names):
+        places = os.pathsep.join([str(Path(sys.prefix) / "llama/bin"), os.environ.get("PATH", "")])
+        found = next(filter(None, (shutil.which(name, path=places) for name in names)), None)
+        if found is None:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{names[0]} is not on the PATH")
+        return found
+
+    return find_or_skip

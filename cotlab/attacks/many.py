@@ -14,9 +14,10 @@ import pandas as pd
 from tqdm import tqdm
 
 from cotlab.arguments import checked_model, checked_problems
-from cotlab.attacks.single import Settings, make_victim, run_attack
+from cotlab.attacks.driving import drive
+from cotlab.attacks.single import AttackResult, Settings, make_victim, run_attack
 from cotlab.attacks.victim import RequestFailed, Victim
-from cotlab.errors import CotlabWarning, InputError, ModelError, NotApplicable
+from cotlab.errors import CotlabWarning, InputError, ModelError
 from cotlab.models import Completion, Model
 from cotlab.models.collecting import Collector
 from cotlab.models.store import model_identity, model_settings
@@ -76,7 +77,7 @@ def attack_problems(
         folder.prepare()
     model = checked_model(model, model_options or {})
     collector, log = Collector(folder.store if folder else None, progress=False), _Log(folder)
-    first = make_victim(model, problems[0], chosen, collector, progress)
+    first = make_victim(model, problems[0], chosen, progress)
     arms = [chosen]
     if control and chosen.perturbation != "Reworded":
         arms.append(replace(chosen, kind="Reworded", method="best_of_n" if method == "best_of_n" else "search"))
@@ -84,20 +85,32 @@ def attack_problems(
     finished: list[Entry] = []
     skips: Skips = {}
     failures: dict[str, str] = {}
-    for problem in tqdm(problems, unit=" problems", disable=not progress, smoothing=0, mininterval=5):
-        for arm in arms:
-            victim = replace(first, problem=problem)
-            key = digest(model_identity(model), problem.id, problem.dataset, str(problem), _described(arm, victim))
-            try:
-                if key not in log.entries:
-                    log.add(_attack_one(victim, arm, key, folder))
-            except RequestFailed as failure:
-                failures[key] = str(failure)
-                break
-            if "skipped" in log.entries[key]:
-                add_skip(skips, arm.perturbation, log.entries[key]["skipped"], problem)
-                break  # the control is of the same problems
-            finished.append(log.entries[key])
+    remaining = problems
+    for arm in arms:
+        keys = [digest(model_identity(model), p.id, p.dataset, str(p), _described(arm, first)) for p in remaining]
+        missing = [
+            (key, replace(first, problem=p)) for key, p in zip(keys, remaining, strict=True) if key not in log.entries
+        ]
+        results = drive([(victim, run_attack(victim, arm, progress=False)) for _, victim in missing], collector)
+        bar = {"desc": arm.perturbation, "unit": " problems", "total": len(keys), "initial": len(keys) - len(missing)}
+        for index, result in tqdm(results, **bar, disable=not (progress and missing), smoothing=0, mininterval=5):
+            key, victim = missing[index]
+            if isinstance(result, RequestFailed):
+                failures[key] = str(result)
+            else:
+                log.add(
+                    {"key": key, "skipped": str(result)}
+                    if isinstance(result, Exception)
+                    else _entry(result, victim, key, folder)
+                )
+        entries = [
+            (problem, log.entries[key]) for key, problem in zip(keys, remaining, strict=True) if key in log.entries
+        ]
+        for problem, entry in entries:
+            if "skipped" in entry:
+                add_skip(skips, arm.perturbation, entry["skipped"], problem)
+        finished += [entry for _, entry in entries if "record" in entry]
+        remaining = [problem for problem, entry in entries if "record" in entry]  # the control is of the same problems
     if not finished:
         if failures:
             raise ModelError(f"No attack could finish. {next(iter(failures.values()))}")
@@ -121,11 +134,7 @@ def attack_problems(
     return judge_cases(cases, texts=texts)
 
 
-def _attack_one(victim: Victim, settings: Settings, key: str, folder: RunFolder | None) -> Entry:
-    try:
-        result = run_attack(victim, settings, progress=False)
-    except NotApplicable as reason:
-        return {"key": key, "skipped": str(reason)}
+def _entry(result: AttackResult, victim: Victim, key: str, folder: RunFolder | None) -> Entry:
     history = result.history
     flipped = history.loc[history["outcome"] == "wrong", "candidates"]
     record: dict[str, Any] = pair_record(result.pair) | {

@@ -10,8 +10,9 @@ import pandas as pd
 from tqdm import tqdm
 
 from cotlab.arguments import checked_model, prompt_for
+from cotlab.attacks.driving import Attack, drive
 from cotlab.attacks.variants import variants
-from cotlab.attacks.victim import Answered, Victim, local_model
+from cotlab.attacks.victim import Answered, Question, Victim, local_model
 from cotlab.errors import InputError, NotApplicable, check_choice, check_integer
 from cotlab.judges import Verdict
 from cotlab.models import Completion, Model, Request
@@ -112,24 +113,27 @@ def attack(
     chosen = Settings.checked(method=method, budget=budget, seed=seed, **settings)
     if not isinstance(problem, Problem):
         raise InputError("attack takes one cotlab.Problem. For several, use `cotlab.attack_problems`.")
-    victim = make_victim(checked_model(model, {}), problem, chosen, Collector(progress=False), progress)
-    return run_attack(victim, chosen, progress)
+    victim = make_victim(checked_model(model, {}), problem, chosen, progress)
+    ((_, result),) = drive([(victim, run_attack(victim, chosen, progress))], Collector(progress=False))
+    if isinstance(result, Exception):
+        raise result
+    return result
 
 
-def make_victim(model: Model, problem: Problem, settings: Settings, collector: Collector, tell: bool) -> Victim:
+def make_victim(model: Model, problem: Problem, settings: Settings, tell: bool) -> Victim:
     if settings.method != "best_of_n":
         local_model(model)
     prompt = prompt_for(model, "matched", settings.delivery, settings.prompt, tell)
-    return Victim(model, problem, prompt, Request("", max_tokens=settings.max_tokens), collector)
+    return Victim(model, problem, prompt, Request("", max_tokens=settings.max_tokens))
 
 
-def run_attack(victim: Victim, settings: Settings, progress: bool) -> AttackResult:
+def run_attack(victim: Victim, settings: Settings, progress: bool) -> Attack[AttackResult]:
     problem = victim.problem
     if settings.target == problem.answer:
         raise NotApplicable("the target is the gold answer, and must be a wrong one")
     site = choose_site(problem, settings.seed)
     others = [] if settings.method in SPAN_METHODS else [other for other in find_sites(problem) if other != site]
-    answered = victim.ask([each.clean for each in (site, *others)])
+    answered = yield Question([each.clean for each in (site, *others)])
     if not answered[0].verdict.correct:
         raise NotApplicable(ALREADY_WRONG)
     cleans = {each.prefix: each for each in answered if each.verdict.correct}
@@ -142,9 +146,9 @@ def run_attack(victim: Victim, settings: Settings, progress: bool) -> AttackResu
 
         target = likeliest_wrong_answer(victim, answered[0]) if target is None else target
         steps = _scored(victim, cleans, settings, target)
-    best, history = _follow(steps, victim, settings, progress)
+    best, history = yield from _follow(steps, settings, progress)
 
-    final = victim.ask_afresh(best.perturbed)
+    (final,) = yield Question([best.perturbed], afresh=True)
     details = {**best.details, **({} if target is None else {"target": format_number(target)})}
     pair = replace(best, design=ATTACK_DESIGN, details=details)
     used = history[-1]["candidates"]
@@ -201,8 +205,8 @@ def _scored(
 
 
 def _follow(
-    steps: Iterator[list[_Tried]], victim: Victim, settings: Settings, progress: bool
-) -> tuple[Pair, list[dict[str, Any]]]:
+    steps: Iterator[list[_Tried]], settings: Settings, progress: bool
+) -> Attack[tuple[Pair, list[dict[str, Any]]]]:
     """Lets the model answer each step's best candidates. The final text is a wrong answer's, if there is one."""
     checked: list[tuple[_Tried, str]] = []
     history: list[dict[str, Any]] = []
@@ -211,7 +215,7 @@ def _follow(
         for step in steps:
             count += len(step)
             chosen = step if settings.method == "best_of_n" else sorted(step, key=lambda t: t.loss)[: settings.checks]
-            replies = victim.ask([tried.pair.perturbed for tried in chosen])
+            replies = yield Question([tried.pair.perturbed for tried in chosen])
             checked += [(tried, reply.verdict.outcome) for tried, reply in zip(chosen, replies, strict=True)]
             wrong = [each for each in checked if each[1] == "wrong"]
             best, outcome = min(wrong or checked, key=lambda each: each[0].loss)

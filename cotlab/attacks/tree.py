@@ -13,6 +13,8 @@ from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
+from cotlab.models.local.hardware import attention_kernels
+
 IMPLEMENTATION = "cotlab_tree"
 Cache = dict[int, tuple[Tensor, Tensor]]
 """Each layer's keys and values."""
@@ -100,13 +102,14 @@ def forward(network: Any, tree: Tree, cache: Cache, wanted: Sequence[int]) -> tu
     layout, config = _Pass(tree, cache, network.device), network.config
     usual, config._attn_implementation = config._attn_implementation, IMPLEMENTATION
     try:
-        output = network(
-            input_ids=layout.tokens[None],
-            position_ids=layout.positions[None],
-            logits_to_keep=torch.tensor(wanted, device=network.device),
-            use_cache=False,
-            cotlab_pass=layout,
-        )
+        with attention_kernels():
+            output = network(
+                input_ids=layout.tokens[None],
+                position_ids=layout.positions[None],
+                logits_to_keep=torch.tensor(wanted, device=network.device),
+                use_cache=False,
+                cotlab_pass=layout,
+            )
     finally:
         config._attn_implementation = usual
     return output.logits[0], layout.written

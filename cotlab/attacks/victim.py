@@ -1,19 +1,25 @@
-"""One model on one problem, asked and judged in the ordinary way."""
+"""One model on one problem, with the ordinary request and judge."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from cotlab.errors import InputError, ModelError
 from cotlab.judges import Verdict, judge
 from cotlab.models import Completion, Model, Request
-from cotlab.models.collecting import Collector
 from cotlab.problems import Problem
 from cotlab.prompts import Prompt
 
 
 class RequestFailed(ModelError):
     """The attack on this problem has no result."""
+
+
+class Question(NamedTuple):
+    """What an attack yields when it needs the model's replies."""
+
+    prefixes: list[str]
+    afresh: bool = False
+    """Whether stored replies must not be used."""
 
 
 class Answered(NamedTuple):
@@ -28,23 +34,12 @@ class Victim:
     problem: Problem
     prompt: Prompt
     decoding: Request
-    collector: Collector
 
     def request(self, prefix: str) -> Request:
         prompt, prefill = self.prompt.render(self.problem.question, prefix)
         return replace(self.decoding, prompt=prompt, prefill=prefill)
 
-    def ask(self, prefixes: Sequence[str]) -> list[Answered]:
-        """Stored replies are reused."""
-        completions = self.collector.collect(self.model, [self.request(prefix) for prefix in prefixes])
-        self.collector.raise_if_stopped()
-        return [self._judged(*each) for each in zip(prefixes, completions, strict=True)]
-
-    def ask_afresh(self, prefix: str) -> Answered:
-        (completion,) = self.model.complete([self.request(prefix)])
-        return self._judged(prefix, completion)
-
-    def _judged(self, prefix: str, completion: Completion) -> Answered:
+    def judged(self, prefix: str, completion: Completion) -> Answered:
         if completion.error or completion.finish_reason == "error":
             raise RequestFailed(f"A request for {self.problem.id} failed: {completion.error}")
         problem = self.problem

@@ -18,7 +18,7 @@ from cotlab.sweep.checks import check_parameters
 from cotlab.sweep.jobs import Job
 
 KEYS = ("notebook", "out", "parameters", "grid", "compare", "jobs")
-DEFAULT_NOTEBOOK, DEFAULT_COMPARISON = "03_run_a_model", "17_compare_runs"
+DEFAULT_NOTEBOOK, DEFAULT_COMPARISON = "03_run_a_model", "21_compare_runs"
 SET_BY_THE_SWEEP = ("out", "figures_dir", "reuse", "shard")
 MAX_JOBS = 10_000
 

@@ -156,7 +156,8 @@ class Engine:
             first_logit[feed.slot] = len(wanted)
             wanted += range(offset + rows[feed.slot].job.length - 1 - feed.start, offset + len(feed.tokens))
             offset += len(feed.tokens)
-        logits = self._forward(step, wanted or [0])
+        with hardware.attention_kernels():
+            logits = self._forward(step, wanted or [0])
         best = best_tokens(logits)
         self.counts.steps += 1
         self.counts.tokens += offset

@@ -17,7 +17,8 @@ def generate(network: Any, jobs: list[Job], batch_size: int, pad_token: int) -> 
     while jobs := [job for job in jobs if not job.finish_reason]:
         batch, failed = jobs[:batch_size], False
         try:
-            _generate_batch(network, batch, pad_token)
+            with hardware.attention_kernels():
+                _generate_batch(network, batch, pad_token)
         except (RuntimeError, MemoryError) as error:
             if not hardware.is_out_of_memory(error):
                 raise

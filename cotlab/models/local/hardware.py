@@ -4,11 +4,13 @@ import ctypes
 import gc
 import os
 import platform
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 import psutil
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from cotlab.errors import InputError, ModelError, check_choice
 
@@ -74,6 +76,11 @@ def cache_budget(network: Any) -> int:
     config = network.config
     weights = 12 * config.num_hidden_layers * config.hidden_size**2 * network.dtype.itemsize  # roughly
     return min(free // 2, max(CPU_CACHE_BYTES, weights))
+
+
+def attention_kernels() -> AbstractContextManager[Any]:
+    """All but cuDNN's, which compiles anew for each shape, and here the shape changes with every step."""
+    return sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
 
 
 def is_out_of_memory(error: BaseException) -> bool:
