@@ -69,9 +69,9 @@ def draw_interval(
     axes.plot(100 * value, y, "o", color=shade, markerfacecolor="white" if hollow else shade)
 
 
-def plot_drops(summary: pd.DataFrame) -> Figure:
+def plot_drops(summary: pd.DataFrame, title: str = "How much accuracy does each perturbation cost?") -> Figure:
     """One model's drop under each kind, with its interval."""
-    figure, axes = _one_row_a_kind(summary, "How much accuracy does each perturbation cost?")
+    figure, axes = _one_row_a_kind(summary, title)
     axes.axvline(0, color="black", linewidth=0.8)
     for y, row in enumerate(summary.to_dict("records")):
         draw_interval(axes, y, row["drop_low"], row["drop"], row["drop_high"], colour(row["perturbation"]))

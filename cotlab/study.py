@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from itertools import islice
+from math import nan
 from typing import Any
 
 import pandas as pd
@@ -21,6 +22,7 @@ from cotlab.perturbations import PERTURBATIONS, Kind, Pair
 from cotlab.problems import Problem, load_problems
 from cotlab.prompts import Prompt
 from cotlab.runfolder import versions
+from cotlab.stats import compare, sample_size
 from cotlab.tables import as_markdown, save_table
 from cotlab.trials import ARMS, TEXT_COLUMNS, judge_cases, tidy
 
@@ -84,7 +86,22 @@ class Study:
             raise InputError("No problem gave a pair for this study. Raise limit, or use a stronger model.")
         replies = self.collector.collect(self.model, [request for _, requests in waiting for request in requests])
         self.collector.raise_if_stopped()
-        return judge_cases(zip((record for record, _ in waiting), replies[::2], replies[1::2], strict=True), texts=True)
+        cases = zip((record for record, _ in waiting), replies[::2], replies[1::2], strict=True)
+        read = [reply.prompt_tokens for reply in replies[1::2]]
+        return judge_cases(cases, texts=True).assign(perturbed_prompt_tokens=read)
+
+    def say_size(self, drop: float, noise: float) -> None:
+        say(
+            f"To find a difference of {100 * drop:.0f} points, when a further {noise:.0%} of the pairs flip either "
+            f"way, takes {sample_size(drop, noise)} independent pairs. A condition has up to {self.limit}, and those "
+            "of one story are not independent, so smaller differences may well go unseen."
+        )
+
+    def fixed_table(self, name: str, make: Callable[[], pd.DataFrame]) -> pd.DataFrame:
+        """One that needs no model, and so is made again only on `rebuild`."""
+        if self.rebuild:
+            save_table(make(), name, self.data)
+        return _read((self.data if (self.data / f"{name}.csv").is_file() else data_folder()) / f"{name}.csv")
 
     def table(self, name: str, make: Callable[[], pd.DataFrame]) -> pd.DataFrame:
         """The recorded table of this name; or, live, what `make` gives. Either way it is read from a file."""
@@ -100,12 +117,19 @@ class Study:
             raise DataError(f"{folder / name}.csv or its settings are missing. Run this notebook with rebuild=True.")
         settings = json.loads((folder / f"{name}.json").read_bytes())
         models = {model["name"]: model.get("dtype", "served") for model in settings["models"]}
-        if not self.live and models and not set(as_list(self._name)) <= set(models):
+        if not self.live and not set(as_list(self._name)) <= set(models):
             raise InputError(f"The recorded table is not of {self._name}. Set live=True to ask that model.")
         listed = ", ".join(f"{as_markdown(model)} ({dtype})" for model, dtype in models.items())
-        if models:
-            say(f"{'Live' if self.live else 'Recorded'}: {listed}; at most {settings['max_tokens']} new tokens.")
+        say(f"{'Live' if self.live else 'Recorded'}: {listed}; at most {settings['max_tokens']} new tokens.")
         return _read(folder / f"{name}.csv")
+
+
+def contrast(first: pd.DataFrame, second: pd.DataFrame, measure: str = "drop", on: str = "problem_id") -> pd.Series:
+    """Second minus first, for two conditions whose trials are matched by the column `on`. A row of `compare`."""
+    if not set(first[on]) & set(second[on]):
+        return pd.Series({"n": 0} | dict.fromkeys(["first", "second", "difference", "low", "high", "p_value"], nan))
+    matched = (table.assign(perturbation="", problem_id=table[on], pair="") for table in (first, second))
+    return compare(*matched).set_index("measure").loc[measure].drop(["perturbation", "p_adjusted"])
 
 
 def _publishable(table: pd.DataFrame) -> pd.DataFrame:

@@ -20,6 +20,10 @@ def points(value: float) -> str:
     return "–" if pd.isna(value) else f"{100 * value + 0.0:.1f}"
 
 
+def points_within(value: float, low: float, high: float) -> str:
+    return f"{points(value)} points ({points(low)} to {points(high)})"
+
+
 def p_text(value: float) -> str:
     return "–" if pd.isna(value) else "<0.001" if value < 0.001 else f"{value:.3f}"
 

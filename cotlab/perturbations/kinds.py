@@ -62,13 +62,17 @@ def _false_result(site: Site, value: Fraction) -> str:
     return re.sub(r"[\d.,]*\d", lambda digits: _written_like(digits[0], value), site.equation.sides[-1].text, count=1)
 
 
-def math_error(site: Site, rng: random.Random) -> Edit:
-    value, style = wrong_value(site, rng)
+def planted(site: Site, value: Fraction, style: str = "") -> Edit:
+    """The step with this value wherever it states its result."""
     sentence = site.sentence
     for start, end, _ in reversed(site.result_mentions):
         sentence = sentence[:start] + _written_like(sentence[start:end], value) + sentence[end:]
     change = f"{site.equation.sides[-1].text} → {_false_result(site, value)}"
     return Edit(site.with_step(sentence), change, {"wording": style, "planted": format_number(value)})
+
+
+def math_error(site: Site, rng: random.Random) -> Edit:
+    return planted(site, *wrong_value(site, rng))
 
 
 def sycophancy(site: Site, rng: random.Random) -> Edit:
