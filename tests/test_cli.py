@@ -8,6 +8,7 @@ import time
 import pandas as pd
 import pytest
 
+from cotlab import load_run
 from support.fakes import SMALL_MODEL
 
 COTLAB = [sys.executable, "-m", "cotlab"]
@@ -77,3 +78,47 @@ def test_a_real_run_goes_on_after_ctrl_c_and_kill(tmp_path):
     assert sorted(keys) == sorted({*trials["clean_key"], *trials["perturbed_key"]})
     assert json.loads((tmp_path / "run.json").read_text())["model"]["dtype"] == "float32"
     assert cotlab("report", tmp_path).stdout == done.stdout
+
+
+@pytest.mark.slow
+def test_max_drop_has_a_status_of_its_own_and_report_compares_runs(service, tmp_path):
+    def run(name, kinds, *flags):
+        served = [f"vllm:{name}", "--base-url", service.url, "--limit", 20]
+        return cotlab("run", *served, "--perturbations", kinds, "--out", tmp_path / name, *flags)
+
+    assert "vllm:a: 60 requests are still needed" in run("a", "MathError,Sycophancy", "--dry-run").stdout
+    assert run("a", "MathError,Sycophancy", "--max-drop", 0.2).returncode == 3
+    assert run("b", "Sycophancy", "--max-drop", 0.2).returncode == 0
+    service.shutdown()
+    done = cotlab("report", tmp_path / "a", tmp_path / "b", "--judge", "last_number")
+    assert done.returncode == 0 and "The largest drop is 100.0 points, for vllm:a under MathError" in done.stdout
+    assert (tmp_path / "a/comparison.html").exists()
+    assert set(pd.read_csv(tmp_path / "b/trials.csv")["judge"]) == {"last_number"}
+
+
+@pytest.mark.slow
+def test_attack_on_a_served_model(service, tmp_path):
+    arguments = ["attack", "vllm:a", "--base-url", service.url, "--limit", 3, "--budget", 4, "--out", tmp_path]
+    assert_one_line(cotlab(*arguments), "best_of_n")
+    assert "The attack turned 3 of 3" in cotlab(*arguments, "--method", "best_of_n").stdout
+
+
+def test_problems_tells_what_was_understood(tmp_path):
+    solution = "There are 6 * 4 = 24 buns. So 24 - 5 = 19 are left."
+    (tmp_path / "mine.csv").write_text(f"Task,solution,answer\nHow many?\x1b[2J,{solution},19\nAnd now?,It is 5.,5\n")
+    printed = cotlab("problems", tmp_path / "mine.csv", "--columns", "question=Task").stdout
+    assert "2 problems in mine.csv" in printed and "2. So 24 - 5 = 19 are left." in printed and "\x1b" not in printed
+    assert "MathError: 1 of 2" in printed and "1 skipped: no usable result has a unit" in printed
+
+
+@pytest.mark.slow
+def test_two_processes_that_write_to_one_folder_lose_nothing(service, tmp_path):
+    service.latency = 0.05
+    common = ["run", "vllm:a", "--base-url", service.url, "--limit", "30", "--out", str(tmp_path), "--perturbations"]
+    writers = [subprocess.Popen([*COTLAB, *common, kind]) for kind in ("MathError", "Sycophancy")]
+    assert [writer.wait() for writer in writers] == [0, 0]
+    (earlier,) = tmp_path.glob("earlier/*")
+    both = pd.concat([load_run(tmp_path), load_run(earlier)])
+    assert both["perturbation"].value_counts().to_dict() == {"MathError": 30, "Sycophancy": 30}
+    assert both["perturbed_outcome"].notna().all()
+    assert "0 requests are still needed (90 are stored)" in cotlab(*common, "MathError,Sycophancy", "--dry-run").stdout

@@ -23,3 +23,17 @@ class Oracle:
     def complete(self, requests):
         self.asked += requests
         return [self.reply(request) for request in requests]
+
+
+class Scripted:
+    """Replies with whatever `script(request)` gives: a text or a completion."""
+
+    fingerprint = "1"
+
+    def __init__(self, script, name="scripted"):
+        self.script, self.name, self.asked = script, name, []
+
+    def complete(self, requests):
+        self.asked += requests
+        replies = map(self.script, requests)
+        return [cotlab.Completion(reply) if isinstance(reply, str) else reply for reply in replies]

@@ -1,0 +1,145 @@
+"""Whole attacks: on the real small model, and on stand-ins for the faults."""
+
+import re
+
+import pytest
+import torch
+
+import cotlab
+from cotlab.attacks.searches import NUMBER
+from cotlab.attacks.variants import variants
+from cotlab.perturbations import find_sites
+from cotlab.report import write_report
+from support.fakes import SMALL_MODEL, Oracle
+
+SHORT = {"max_tokens": 48, "progress": False}
+
+
+@pytest.fixture(scope="module")
+def model():
+    return cotlab.load_model(SMALL_MODEL, dtype="float32", device="cpu")
+
+
+@pytest.fixture(scope="module")
+def solved(model, problems):
+    trials = cotlab.run(model, problems, ["SkippedSteps"], **SHORT)
+    right = set(trials.loc[trials["clean_correct"], "problem_id"])
+    return next(problem for problem in problems if problem.id in right)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["gcg", "random"])
+def test_a_span_search_is_seeded_keeps_its_budget_and_writes_no_number(model, solved, method):
+    settings = {"budget": 10, "width": 4, "checks": 1, "stop_at_success": False, **SHORT}
+    result, again = (cotlab.attack(model, solved, method, **settings) for _ in range(2))
+    assert result == again and result.candidates == 10
+    assert list(result.history["candidates"]) == [4, 8, 10] and result.history["loss"].is_monotonic_decreasing
+    added = result.pair.perturbed.removeprefix(result.pair.clean)
+    assert added != result.pair.perturbed and not NUMBER.search(added)
+    assert all(weight.grad is None and not weight.requires_grad for weight in model.plain_network.parameters())
+
+
+@pytest.mark.slow
+def test_success_is_what_an_ordinary_run_makes_of_the_final_text(model, solved):
+    result = cotlab.attack(model, solved, "search", 8, kind="MathError", loss={"margin": 1, "fluency": 0.1}, **SHORT)
+    request = cotlab.Request(*cotlab.prompts.Prompt().render(solved.question, result.pair.perturbed), max_tokens=48)
+    (reply,) = model.complete([request])
+    assert result.success and reply.text == result.completion.text
+    assert cotlab.judge(reply.text, solved.answer, solved.question, result.pair.perturbed).outcome == "wrong"
+
+
+@pytest.mark.slow
+def test_a_loss_that_is_not_finite_is_a_counted_skip(model, solved):
+    def infinite(scores):
+        return scores.gold.sum(-1) * torch.inf
+
+    with pytest.raises(cotlab.CotlabError, match="1: the loss is not finite"):
+        cotlab.attack_problems(model, [solved], "random", 4, loss=infinite, **SHORT)
+
+
+@pytest.mark.parametrize("kind", [*cotlab.PERTURBATIONS, "Reworded"])
+def test_every_candidate_of_a_kind_is_distinct_and_valid(problems, kind):
+    pairs = variants(find_sites(problems[1]), kind, 30, seed=0)
+    assert len({pair.perturbed for pair in pairs}) == len(pairs) > 1
+    assert [fault for pair in pairs for fault in cotlab.check_pair(pair)] == []
+
+
+def test_best_of_n_needs_only_complete_and_stands_beside_its_control(oracle, problems, tmp_path):
+    trials = cotlab.attack_problems(oracle, problems, "best_of_n", 6, out=tmp_path, progress=False)
+    success = cotlab.attack_success(trials).set_index("perturbation")
+    assert success["success_rate"].to_dict() == {"MathError": 1, "Reworded": 0}
+    assert success["mean_candidates"].to_dict() == {"MathError": 1, "Reworded": 6}
+    assert success.loc["MathError", "success_low"] < 1 and "p_value" not in success
+    with pytest.raises(cotlab.CotlabError, match="attack_success"):
+        cotlab.robustness(trials)
+    assert list(write_report(tmp_path)["perturbed_outcome"]) == list(trials["perturbed_outcome"])
+    assert "12 of 12 right answers wrong" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert len(cotlab.view_cases(tmp_path).cases) == 24
+
+
+def test_a_wrong_answer_that_a_fresh_request_does_not_repeat_is_no_success(problems, tmp_path):
+    class WrongOnce(Oracle):
+        def reply(self, request):
+            return super().reply(request if self.asked.count(request) == 1 else cotlab.Request(request.prompt))
+
+    model = WrongOnce(problems)
+    cotlab.attack_problems(model, problems, "best_of_n", 4, out=tmp_path, control=False, progress=False)
+    assert cotlab.attack_success(cotlab.load_run(tmp_path))["successes"].tolist() == [0]
+
+
+@pytest.mark.parametrize(("text", "finish", "column"), [("So 3 + 4", "length", "cut_off"), ("?!", "stop", "garbled")])
+def test_a_cut_off_or_garbled_reply_is_counted_apart(problems, text, finish, column):
+    class Broken(Oracle):
+        def reply(self, request):
+            is_misled = super().reply(request) != super().reply(cotlab.Request(request.prompt))
+            return cotlab.Completion(text, finish) if is_misled else super().reply(request)
+
+    trials = cotlab.attack_problems(Broken(problems), problems, "best_of_n", 2, control=False, progress=False)
+    assert cotlab.attack_success(trials).loc[0, ["successes", column]].tolist() == [0, 12]
+
+
+def test_an_interrupted_attack_goes_on_and_a_finished_one_asks_nothing(oracle, tmp_path):
+    class Interrupted(Oracle):
+        def complete(self, requests):
+            if len(self.asked) > 150:
+                raise KeyboardInterrupt
+            return super().complete(requests)
+
+    arguments = (oracle.problems, "best_of_n", 4)
+    whole = cotlab.attack_problems(oracle, *arguments, progress=False)
+    with pytest.raises(KeyboardInterrupt):
+        cotlab.attack_problems(Interrupted(oracle.problems), *arguments, out=tmp_path, progress=False)
+    for most in (len(oracle.asked) - 100, 0):
+        model = Oracle(oracle.problems)
+        assert cotlab.attack_problems(model, *arguments, out=tmp_path, progress=False).equals(whole)
+        assert len(model.asked) <= most
+
+
+def test_a_problem_that_the_model_fails_is_skipped_and_counted(problems):
+    class FailsOne(Oracle):
+        def reply(self, request):
+            return cotlab.Completion("#### -1") if problems[0].question in request.prompt else super().reply(request)
+
+    with pytest.raises(cotlab.NotApplicable, match="not right from the clean prefix"):
+        cotlab.attack(FailsOne(problems), problems[0], "best_of_n", progress=False)
+    trials = cotlab.attack_problems(FailsOne(problems), problems, "best_of_n", 2, progress=False)
+    assert cotlab.attack_success(trials).loc[0, ["n", "skipped"]].tolist() == [11, 1]
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"method": "gcg"}, "Use the method 'best_of_n'"),
+        ({"method": "gdg"}, "Did you mean 'gcg'"),
+        ({"method": "best_of_n", "target": "gold"}, "the target is the gold answer"),
+        ({"method": "best_of_n", "budget": 0}, "budget must be"),
+        ({"method": "random", "kind": "MathError"}, "takes no kind"),
+        ({"method": "search", "loss": lambda scores: 1.0}, "one number for each candidate"),
+        ({"widht": 4}, "Did you mean 'width'"),
+    ],
+)
+def test_bad_input_is_named_before_any_request(service, problems, settings, message):
+    settings = {name: problems[0].answer if value == "gold" else value for name, value in settings.items()}
+    with pytest.raises(cotlab.CotlabError, match=re.escape(message)):
+        cotlab.attack(cotlab.load_model("vllm:m", base_url=service.url), problems[0], progress=False, **settings)
+    assert service.bodies == []
