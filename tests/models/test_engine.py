@@ -6,6 +6,7 @@ import torch
 from cotlab import CotlabError
 from cotlab.models.local import engine as engine_module
 from cotlab.models.local import fallback, hardware
+from cotlab.models.local.attention import Feed, Step
 from cotlab.models.local.engine import ARCHITECTURES, Engine, _Row
 from cotlab.models.local.job import Job
 from cotlab.models.local.linear import CompactLinear, pack_linear_layers
@@ -191,3 +192,12 @@ def test_drafts_never_crowd_out_a_prefix_that_the_next_row_copies():
     feeds = engine._feeds({0: looping, 1: source, 2: sharer}, length=128, draft_room=2)
     assert len(feeds[0].tokens) > 4
     assert feeds[1].end == feeds[2].start
+
+
+def test_in_bfloat16_a_lone_query_gives_the_logits_of_a_plain_pass():
+    network, tokens = tiny(num_key_value_heads=4).bfloat16(), [5, 9, 3, 7]
+    engine, cache = Engine(network), torch.zeros(2, 2, 1, 4, 8, 8, dtype=torch.bfloat16)
+    engine._forward(Step([Feed(0, 0, tokens[:3])], cache), [0])
+    ours = engine._forward(Step([Feed(0, 3, tokens[3:])], cache), [0])[0]
+    plain = network(torch.tensor([tokens])).logits[0, -1]
+    assert (ours - plain).std() < 0.1 * plain.std()

@@ -134,7 +134,10 @@ def slot_attention(
         shape = (group.rows, key_heads, group.width, repeats, size)
         q = q.view(group.rows, group.width, key_heads, repeats, size).transpose(1, 2).flatten(2, 3)
         k, v = keys[group.slots, :, : group.length], values[group.slots, :, : group.length]
-        if softcap is None:
+        if softcap is None and q.shape[2] == 1 and q.is_cpu and q.dtype == torch.bfloat16:
+            # This kernel takes twice as long for one query as for two.
+            output = scaled_dot_product_attention(q.repeat(1, 1, 2, 1), k, v, attn_mask=mask, scale=scale)[:, :, :1]
+        elif softcap is None:
             output = scaled_dot_product_attention(q, k, v, attn_mask=mask, scale=scale)
         else:
             scores = torch.tanh(q @ k.mT * (scale / softcap)) * softcap + mask
