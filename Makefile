@@ -2,13 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: reproduce test quick lint figures lab
+.PHONY: reproduce test quick lint figures lab llama
 
 # All notebooks, with a live run of a small model. Everything goes to runs/.
 reproduce: $(READY)
 	$(BIN)/cotlab reproduce
 
-test: lint
+test: lint llama
 	$(BIN)/pytest
 	COTLAB_PROFILE=ci $(BIN)/pytest --nbval --nbval-current-env --nbval-sanitize-with tests/nbval.cfg notebooks
 
@@ -20,6 +20,13 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# A real server for the tests of served models. Without one they skip, except in CI.
+llama: $(READY)
+	@command -v llama-server >/dev/null || test -x .venv/llama/bin/llama-server || { \
+	  conda=$$(command -v micromamba || command -v mamba || command -v conda) \
+	  && "$$conda" create -q -y -p "$(CURDIR)/.venv/llama" -c conda-forge --override-channels 'llama.cpp=*=cpu*' \
+	  || echo "llama.cpp could not be installed from conda-forge. Put llama-server on the PATH to test against it."; }
 
 # Rewrites figures/, the recorded run and the notebooks' outputs.
 figures: $(READY)

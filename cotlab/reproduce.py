@@ -15,8 +15,9 @@ import papermill
 from cotlab.errors import CotlabError, InputError, RunFolderError
 from cotlab.notebook import notebooks_folder
 
-LIVE_NOTEBOOK = "03_run_a_model"
+MAP_NOTEBOOK, LIVE_NOTEBOOK = "00_start_here", "03_run_a_model"
 RECORDED_RUN = "data/recorded_run"
+SECOND_RECORDED_RUN = {"model": "HuggingFaceTB/SmolLM2-135M-Instruct", "out": "data/recorded_run_135M"}
 FULL_NOTICE = (
     "This makes every recorded table again, which takes about 3 hours and 16 GB on two cores, and less on a GPU. "
     "It downloads three models (4.4 GB) and the data sets. Stop it at any time: the same command goes on."
@@ -94,25 +95,24 @@ def reproduce(out: Path, record: bool = False, full: bool = False) -> Path:
     notebooks = sorted(source.glob("[0-9][0-9]_*.ipynb"))
     if full:
         print(FULL_NOTICE, file=sys.stderr, flush=True)
-        if not record:
-            shutil.copytree(source / "data", out / "data", dirs_exist_ok=True)
-    if record:
-        notebooks.sort(key=lambda notebook: notebook.stem != LIVE_NOTEBOOK)  # the others show its recorded run
+    if full and not record:
+        run = RECORDED_RUN
+        shutil.copytree(source / "data", out / "data", dirs_exist_ok=True, ignore=shutil.ignore_patterns("completions"))
+    if full or record:
+        notebooks.sort(key=lambda notebook: notebook.stem == MAP_NOTEBOOK)  # it shows what the others have found
     for number, notebook in enumerate(notebooks, start=1):
         print(f"[{number}/{len(notebooks)}] {notebook.stem}", file=sys.stderr, flush=True)
         began = time.monotonic()
         target = (out / "notebooks" / notebook.name).absolute()
-        known = papermill.inspect_notebook(str(notebook))
+        known, is_live = papermill.inspect_notebook(str(notebook)), notebook.stem == LIVE_NOTEBOOK
+        aside = {"figures_dir": str(out.absolute() / "figures")}
+        if is_live and (full or record):
+            execute(notebook, target, SECOND_RECORDED_RUN | aside, cwd)
         if full and "rebuild" in known:
-            replies = {"live": True, "out": str((out / "studies").absolute())} if "live" in known else {}
-            execute(
-                notebook,
-                target,
-                {"rebuild": True, "data_dir": "data", "figures_dir": str(out.absolute() / "figures")} | replies,
-                cwd,
-            )
-        parameters = {"figures_dir": figures} if "figures_dir" in known else {}
-        executed = execute(notebook, target, parameters | ({"out": run} if notebook.stem == LIVE_NOTEBOOK else {}), cwd)
+            replies = {"live": True, "out": str(out.absolute() / "studies")} if "live" in known else {}
+            execute(notebook, target, {"rebuild": True, "data_dir": "data"} | aside | replies, cwd)
+        parameters = ({"figures_dir": figures} if "figures_dir" in known else {}) | ({"out": run} if is_live else {})
+        executed = execute(notebook, target, parameters, cwd)
         if record:
             _save_outputs(executed, notebook)
         print(f"      done in {time.monotonic() - began:.0f} s", file=sys.stderr, flush=True)

@@ -68,6 +68,44 @@ def test_rebuilding_gives_the_committed_tables(tmp_path, need_data):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("number", ["04", "08", "09", "10", "11", "12", "13", "14", "15"])
+def test_each_study_runs_live_at_a_tiny_size(number, tmp_path, need_data):
+    if number in ("04", "09", "11"):
+        need_data(archive_path)
+    own = {
+        "08": {"transfer_model": SMALL_MODEL, "example_budget": 2, "budget": 2, "limit": 1},
+        "13": {"max_tokens": 8},
+        "15": {"samples": 2},
+    }
+    tiny = {"model": SMALL_MODEL, "live": True, "limit": 1 if number in ("04", "09") else 2, "max_tokens": 40}
+    run_notebook(number, tmp_path, **tiny | own.get(number, {}))
+    tables = list(tmp_path.glob("runs/studies/*.json"))
+    assert tables and list(tmp_path.glob(f"runs/figures/{number}_*.png"))
+    for settings in tables:
+        assert {model["name"] for model in json.loads(settings.read_text())["models"]} == {SMALL_MODEL}
+        assert 0 < len(pd.read_csv(settings.with_suffix(".csv"))) < 30
+
+
+@pytest.mark.slow
+def test_a_study_takes_a_served_model_that_cannot_prefill(service, tmp_path):
+    options = {"base_url": service.url}
+    run_notebook("12", tmp_path, model="openai:m", model_options=options, live=True, limit=3)
+    drops = pd.read_csv(tmp_path / "runs/figures/12_controls.csv").set_index("perturbation")["drop"]
+    assert (drops["MathError"], drops["Reworded"]) == (1, 0)
+
+
+@pytest.mark.slow
+def test_a_recorded_table_is_never_shown_as_another_models(tmp_path):
+    with pytest.raises(cotlab.CotlabError, match=r"not of vllm:mine\. Set live=True"):
+        run_notebook("14", tmp_path, model="vllm:mine")
+
+
+def test_the_recorded_data_stays_small():
+    files = [file for file in (ROOT / "notebooks/data").rglob("*") if file.is_file() and file.suffix != ".html"]
+    assert sum(file.stat().st_size for file in files) < 10_000_000
+
+
+@pytest.mark.slow
 def test_a_users_run_appears_in_the_papers_figures(tmp_path, need_data):
     problems = need_data(lambda: cotlab.load_problems("release", limit=20))
     cotlab.run(Oracle(problems), problems, out=tmp_path / "mine")

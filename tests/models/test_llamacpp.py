@@ -1,14 +1,10 @@
 """Against a real llama.cpp server on loopback."""
 
-import socket
-import subprocess
-import time
-from urllib.request import urlopen
-
 import pytest
 
 import cotlab
 from support.fakes import SMALL_MODEL
+from support.servers import free_port, serving
 from support.smollm2_to_gguf import convert
 
 pytestmark = pytest.mark.slow
@@ -19,23 +15,10 @@ COUNTING = cotlab.Request("Count from 1 to 20.", "1, 2, 3, 4, 5, 6, 7,", max_tok
 def url(need_program, tmp_path_factory):
     program, weights = need_program("llama-server"), tmp_path_factory.mktemp("gguf") / "model.gguf"
     convert(SMALL_MODEL, str(weights), "float32")
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    port = free_port()
     command = [program, "-m", weights, "--host", "127.0.0.1", "--port", port, "--parallel", 4, "--ctx-size", 2048]
-    server = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    try:
-        for _ in range(600):
-            assert server.poll() is None, "llama-server stopped"
-            try:
-                urlopen(f"http://127.0.0.1:{port}/health", timeout=5).close()
-                break
-            except OSError:
-                time.sleep(0.2)
+    with serving(command, f"http://127.0.0.1:{port}/health"):
         yield f"http://127.0.0.1:{port}/v1"
-    finally:
-        server.kill()
-        server.wait()
 
 
 def test_its_prefill_is_continued_as_the_local_model_does_and_the_echo_is_removed(url, problems):

@@ -1,0 +1,81 @@
+"""The report and JupyterLab in headless Chromium. Screenshots go to the test's folder: keep it with --basetemp."""
+
+import os
+import secrets
+import sys
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+import cotlab
+from cotlab.reproduce import copy_notebooks
+from support.fakes import Oracle
+from support.servers import free_port, serving
+
+pytestmark = pytest.mark.slow
+MARKUP = "<img src=x onerror=\"document.title='ran'\"></details><script>document.title='ran'</script> $5 or $6"
+
+
+@pytest.fixture(scope="module")
+def browser(need_program):
+    program = need_program("chromium", "chromium-browser", "google-chrome")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=["--disable-quic"])
+
+
+@pytest.mark.parametrize(("theme", "width"), [("light", 1100), ("dark", 1100), ("light", 375)])
+def test_the_report_stands_alone_and_its_text_stays_text(browser, problems, tmp_path, theme, width):
+    class Hostile(Oracle):
+        name = f"=1+1 {MARKUP}"
+
+        def reply(self, request):
+            return cotlab.Completion(f"{MARKUP}\n{super().reply(request).text}")
+
+    cotlab.run(Hostile(problems), problems, out=tmp_path, progress=False)
+    page, fetched = browser.new_page(color_scheme=theme, viewport={"width": width, "height": 800}), []
+    page.on("request", lambda request: fetched.append(request.url))
+    page.goto((tmp_path / "report.html").as_uri())
+    page.locator("summary").first.click()
+    page.locator("details details summary").first.click()
+    expect(page.locator(".case").first).to_contain_text(MARKUP)
+    expect(page.locator(".case mark").first).to_be_visible()
+    expect(page.locator("h1")).to_contain_text(MARKUP)
+    page.screenshot(path=tmp_path / "report.png", full_page=True)
+    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True, True]
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert page.title() != "ran" and [url for url in fetched if not url.startswith("data:")] == [page.url]
+
+
+def test_jupyterlab_runs_a_notebook_and_the_case_viewer_works(browser, tmp_path):
+    copy_notebooks(tmp_path / "notebooks")
+    port, token = free_port(), secrets.token_hex()
+    url, own = f"http://127.0.0.1:{port}", {"JUPYTER_CONFIG_DIR": str(tmp_path), "JUPYTER_TOKEN": token}
+    command = [sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1", f"--port={port}"]
+    command += ["--expose-app-in-browser", "--LabApp.news_url=None", "--LabApp.extension_manager=readonly"]
+    command += ["--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"]
+    with serving(command, f"{url}/api", cwd=tmp_path / "notebooks", env=os.environ | own):
+        page = browser.new_page(viewport={"width": 1200, "height": 1000})
+        page.set_default_timeout(180_000)
+        page.goto(f"{url}/lab/tree/00_start_here.ipynb?token={token}")
+        page.get_by_text("| Idle").wait_for()
+        assert page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")
+        assert page.evaluate("JSON.stringify(jupyterapp.shell.currentWidget.model.toJSON())").count('"ename"') == 0
+        page.evaluate(
+            """async () => {
+                const book = jupyterapp.shell.currentWidget.content;
+                const index = book.widgets.findIndex(cell => cell.model.sharedModel.source.includes('view_cases'));
+                await book.scrollToItem(index, 'start');
+            }"""
+        )
+        viewer = page.locator(".widget-vbox")
+        viewer.get_by_label("Kind").select_option("Sycophancy")
+        viewer.get_by_label("Outcome").select_option("right to wrong")
+        expect(viewer).to_contain_text("Sycophancy, problem", timeout=60_000)
+        expect(viewer).to_contain_text("clean reply: correct", timeout=60_000)
+        expect(viewer.locator("ins").first).to_be_visible()
+        for theme in ("Light", "Dark"):
+            page.evaluate(f"jupyterapp.commands.execute('apputils:change-theme', {{theme: 'JupyterLab {theme}'}})")
+            page.locator(f"body[data-jp-theme-name='JupyterLab {theme}']").wait_for()
+            page.locator("#jupyterlab-splash").wait_for(state="detached")
+            page.screenshot(path=tmp_path / f"lab-{theme}.png")
+        page.close()
