@@ -8,9 +8,11 @@ READY := .venv/.installed
 reproduce: $(READY)
 	$(BIN)/cotlab reproduce
 
+# Two workers of one thread each: most of the time goes to imports and kernels, which use only one.
+test: export OMP_NUM_THREADS = 1
 test: lint llama
-	$(BIN)/pytest
-	COTLAB_PROFILE=ci $(BIN)/pytest --nbval --nbval-current-env --nbval-sanitize-with tests/nbval.cfg notebooks
+	$(BIN)/pytest -n 2 --dist worksteal --durations 10
+	COTLAB_PROFILE=ci $(BIN)/pytest -n 2 --dist loadscope --nbval --nbval-current-env --nbval-sanitize-with tests/nbval.cfg notebooks
 
 # Without real models, kernels and whole data sets.
 quick: lint

@@ -84,14 +84,18 @@ class _Draft:
     """By field: the answer as written, and its readings."""
 
 
+def _tidied(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    text = value.replace("\r\n", "\n").replace("_x000D_", "").replace("\xa0", " ").replace("\u202f", " ")
+    return text.strip().strip("\u200b\ufeff")
+
+
 def _value(record: Mapping[Any, Any], field: Any) -> Any:
     """None for every kind of empty cell."""
     value: Any = None if field is None else record[field]
     value = value.tolist() if hasattr(value, "tolist") and not hasattr(value, "is_integer") else value
-    if isinstance(value, str):
-        value = value.replace("\r\n", "\n").replace("_x000D_", "").strip().strip("\u200b\ufeff")
-    elif isinstance(value, tuple):
-        value = list(value)
+    value = [_tidied(part) for part in value] if isinstance(value, list | tuple) else _tidied(value)
     length = sum(len(part) for part in (value if isinstance(value, list) else [value]) if isinstance(part, str))
     if length > MAX_FIELD_CHARACTERS:
         raise BadRow(f", field {field!r}: it has {length:,} characters, and the limit is {MAX_FIELD_CHARACTERS:,}")

@@ -62,6 +62,7 @@ def test_a_dataframe_and_any_records():
     [
         (CSV, "utf-8-sig"),
         (CSV, "utf-16"),
+        (CSV.replace(" ", "\xa0"), "utf-8"),
         (CSV, "cp1252"),
         (CSV.replace("\n", "\r\n"), "utf-8"),
         (f"My problems, 2026\n\n{CSV}\n,,,\n", "utf-8"),
