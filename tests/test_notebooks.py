@@ -79,7 +79,7 @@ def test_each_study_runs_live_at_a_tiny_size(number, tmp_path, need_data):
     }
     tiny = {"model": SMALL_MODEL, "live": True, "limit": 1 if number in ("04", "09") else 2, "max_tokens": 40}
     run_notebook(number, tmp_path, **tiny | own.get(number, {}))
-    tables = list(tmp_path.glob("runs/studies/*.json"))
+    tables = [path for path in tmp_path.glob("runs/studies/*.json") if path.name != "run.json"]
     assert tables and list(tmp_path.glob(f"runs/figures/{number}_*.png"))
     for settings in tables:
         assert {model["name"] for model in json.loads(settings.read_text())["models"]} == {SMALL_MODEL}
