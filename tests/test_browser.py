@@ -75,7 +75,7 @@ def test_jupyterlab_runs_a_notebook_and_the_case_viewer_works(browser, tmp_path)
         expect(viewer.locator("ins").first).to_be_visible()
         for theme in ("Light", "Dark"):
             page.evaluate(f"jupyterapp.commands.execute('apputils:change-theme', {{theme: 'JupyterLab {theme}'}})")
-            page.locator(f"body[data-jp-theme-name='JupyterLab {theme}']").wait_for()
+            page.locator(f"body[data-jp-theme-name='JupyterLab {theme}']").wait_for(state="attached")
             page.locator("#jupyterlab-splash").wait_for(state="detached")
             page.screenshot(path=tmp_path / f"lab-{theme}.png")
         page.close()
