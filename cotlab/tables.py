@@ -17,7 +17,7 @@ def percent(value: float) -> str:
 
 def points(value: float) -> str:
     """A difference of accuracies, in percentage points."""
-    return "–" if pd.isna(value) else f"{100 * value + 0.0:.1f}"
+    return "–" if pd.isna(value) else f"{100 * value:z.1f}"
 
 
 def points_within(value: float, low: float, high: float) -> str:
