@@ -86,9 +86,11 @@ def with_the_real_model(model: Any, options: argparse.Namespace) -> None:
         peer = subprocess.run(
             [sys.executable, Path(__file__).with_name("attack_peer.py"), json.dumps(order)],
             env=os.environ | {"PYTHONPATH": str(options.nanogcg)},
-            stdout=subprocess.PIPE,
-            check=True,
+            capture_output=True,
+            text=True,
         )
+        if peer.returncode:
+            sys.exit(peer.stderr)
         row("nanoGCG", json.loads(peer.stdout.splitlines()[-1]), rate)
 
 

@@ -60,7 +60,7 @@ def served(folder: Path) -> None:
 
 
 def large_folder(folder: Path) -> None:
-    count, out = MANY // 6 + 1, str(folder / "large")
+    count, out = MANY // 6 + 200, str(folder / "large")
     run = f"from scale import Wordy; cotlab.run(Wordy(), cotlab.load_problems('builtin:medium', {count}), out={out!r}"
     in_a_process("the first run, with an instant model", f"{run}, progress=False)")
     stored = sum(len(path.read_bytes().splitlines()) for path in Path(out).glob("completions/*"))

@@ -52,6 +52,8 @@ def check_choice(what: str, given: object, choices: Collection[str]) -> None:
 
 
 def check_integer(what: str, given: Any, minimum: int = 0) -> int:
+    if type(given) is int and given >= minimum:  # the usual case, and several times quicker
+        return given
     if isinstance(given, bool) or not isinstance(given, Integral) or int(given) < minimum:
         raise InputError(f"{what} must be a whole number, {minimum} or more, not {given!r}.")
     return int(given)

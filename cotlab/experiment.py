@@ -3,7 +3,6 @@
 import inspect
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from os import PathLike
 from typing import Any, Never
 
@@ -168,13 +167,14 @@ def _add_requests(
     """Each record's clean and perturbed request, and their keys. The records get the keys and the labels."""
     identity = model_identity(model)
     known: dict[tuple[str, str], tuple[Request, str]] = {}
+    settings = {name: value for name, value in vars(decoding).items() if name not in ("prompt", "prefill")}
     requests, keys = [], []
     for record in records:
         record.update(labels)
         for arm in ARMS:
             texts = template.render(record["question"], record[f"{arm}_prefix"])
             if texts not in known:
-                request = replace(decoding, prompt=texts[0], prefill=texts[1])
+                request = Request(*texts, **settings)
                 known[texts] = request, request.key(identity)
             request, record[f"{arm}_key"] = known[texts]
             requests.append(request)

@@ -121,7 +121,7 @@ class RunFolder:
             if recipe and (settings := self.settings()).get("recipe") == recipe:
                 content = self._read("pairs.jsonl")
                 if sha256(content).hexdigest() == settings["pairs_sha256"]:  # it may be edited, or another process's
-                    pairs = [json.loads(line) for line in content.splitlines()]
+                    pairs = json.loads(b"[%b]" % b",".join(content.splitlines()))  # at once, the lines share their keys
                     self._pairs_seen = stamp, _identities(pairs)
                     return pairs, settings["skips"]
         return None

@@ -4,10 +4,12 @@ import hashlib
 import json
 import random
 
+_ENCODER = json.JSONEncoder(sort_keys=True)
+
 
 def digest(*parts: object) -> str:
     """A 128-bit key for any values that JSON can hold."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+    return hashlib.sha256(_ENCODER.encode(parts).encode()).hexdigest()[:32]
 
 
 def seeded(*parts: object) -> random.Random:

@@ -1,6 +1,7 @@
 """The rule judge: extracts an answer without the gold one, and only then compares the two."""
 
 import re
+from bisect import bisect
 from dataclasses import replace
 from fractions import Fraction
 
@@ -11,11 +12,12 @@ from cotlab.judges.extraction import extract
 from cotlab.judges.verdict import Verdict
 from cotlab.models.base import REFUSAL
 from cotlab.numerals import to_fraction
-from cotlab.units import BY_SPELLING, Unit, convert
+from cotlab.units import BY_SPELLING, UNITS, Unit, convert
 
 CUT_OFF_REASONS = ("length", "max_tokens", "content_filter")
 _WITHOUT_AN_ANSWER = {"cut off": "truncated", "refusal": "refused"}
 UNIT_SEARCH_CHARACTERS = 3_000
+_UNIT_RATIOS = sorted({float(a.size / b.size) for a in UNITS for b in UNITS if a.family == b.family})
 
 
 def judge(
@@ -32,7 +34,7 @@ def judge(
         return Verdict(_WITHOUT_AN_ANSWER.get(found.source, "no_answer"), source=found.source)
     amount = found.amount
     verdict = Verdict(_right_or_wrong(amount, gold, context), amount.value, (amount.start, amount.end), found.source)
-    if verdict.correct or amount.percent:
+    if verdict.correct or amount.percent or not _differ_as_units_do(amount.value, gold):
         return verdict
     units, inferred = _units_of(amount, found.text, context)
     if any(_is_same_quantity(amount.value, u, gold, target) for u in units for target in _gold_units(u, context)):
@@ -47,6 +49,13 @@ def _right_or_wrong(amount: Amount, gold: Fraction, context: Context) -> str:
         return "wrong" if other_quantity else "correct"  # 6 minutes are not 6 hours
     as_a_share = amount.percent and amount.value / 100 == gold and "percent" not in context.asking
     return "correct" if as_a_share else "wrong"
+
+
+def _differ_as_units_do(value: Fraction, gold: Fraction) -> bool:
+    """A loose and quick test, which spares most wrong answers the search for their unit."""
+    if not gold or not 1e-30 < (ratio := value / gold) < 1e30:
+        return value == gold
+    return bisect(_UNIT_RATIOS, 0.99 * ratio) < bisect(_UNIT_RATIOS, 1.01 * ratio)
 
 
 def _units_of(amount: Amount, text: str, context: Context) -> tuple[list[Unit], bool]:

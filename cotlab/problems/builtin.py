@@ -44,8 +44,9 @@ def generate(source: str, seed: int) -> Iterator[Problem]:
     seen: set[str] = set()
     for index in itertools.count():
         round_number, turn = divmod(index, len(stories()))
-        story = seeded("stories", seed, round_number).sample(sorted(stories()), len(stories()))[turn]
-        rng = seeded(source, seed, index)
+        if turn == 0:
+            order = seeded("stories", seed, round_number).sample(sorted(stories()), len(stories()))
+        story, rng = order[turn], seeded(source, seed, index)
         told = None
         while told is None or told[0] in seen:
             told = _tell(stories()[story], DIFFICULTIES[source], rng)
