@@ -73,11 +73,11 @@ def large_files(folder: Path) -> None:
     rows = [
         {"question": p.question, "solution": "\n".join(map(str, p.steps)), "answer": int(p.answer)} for p in problems
     ]
-    for count, suffix in ((MANY // 10, "csv"), (MANY, "csv"), (MANY, "jsonl"), (MANY, "xlsx"), (MANY, "parquet")):
+    for count, suffix in [(MANY // 10, "csv"), *((MANY, name) for name in ("csv", "jsonl", "json", "xlsx", "parquet"))]:
         table, path = pd.DataFrame(rows * (count // len(rows))), folder / f"problems.{suffix}"
         table["solution"] = [f"This is number {i}.\n{text}" for i, text in enumerate(table["solution"])]
-        if suffix == "jsonl":
-            table.to_json(path, orient="records", lines=True)
+        if "json" in suffix:
+            table.to_json(path, orient="records", lines=suffix == "jsonl")
         else:
             {"csv": table.to_csv, "xlsx": table.to_excel, "parquet": table.to_parquet}[suffix](path, index=False)
         in_a_process(f"{count:,} problems from {suffix}", f"assert len(cotlab.load_problems({str(path)!r})) == {count}")

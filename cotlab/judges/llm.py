@@ -117,7 +117,7 @@ def _verdict(opinion: Completion, reply: Reply, ruled: Verdict) -> Verdict | Non
     noticed = report["noticed_error"]
     if ruled.outcome == "truncated":  # the LLM cannot know that the reply's last number was not its end
         return replace(ruled, noticed=noticed)
-    if report["answer"] is None:
+    if report["answer"] is None or (report["refused"] and not find_amounts(plain(str(report["answer"])))):
         return Verdict("refused" if report["refused"] else "no_answer", source="llm", noticed=noticed)
     compared = judge(f"#### {report['answer']}", reply.gold, reply.question, reply.prefix)
     span = _place_of(compared.value, reply.text)

@@ -103,12 +103,13 @@ def _json(path: Path, text: str) -> Iterator[Row]:
     decoder, gap = json.JSONDecoder(parse_float=Decimal, strict=False), re.compile(r"[\s,\ufeff]*")
     opening = re.match(r"\s*\[", text)
     position, line, counted = opening.end() if opening else 0, 1, 0
+    start = len(text) - len(text.lstrip())
     while (position := gap.match(text, position).end()) < len(text):  # type: ignore[union-attr]
         if opening and text[position] == "]":
             opening, position = None, position + 1
             continue
-        line, counted = line + text.count("\n", counted, position), position
-        line_end = text.find("\n", position) % (len(text) + 1)
+        is_first, line, counted = position == start, line + text.count("\n", counted, position), position
+        line_end = position if opening else text.find("\n", position) % (len(text) + 1)
         is_one_line = not opening and text[position : min(line_end, position + 80)].strip() != "{"
         try:
             value, end = (
@@ -122,7 +123,7 @@ def _json(path: Path, text: str) -> Iterator[Row]:
                 ) from None
             value, end = BadRow(f": it is not valid JSON ({cause})"), line_end - position
         position = position + end if is_one_line else end
-        is_whole_file = not opening and not text[:counted].strip() and not text[position : position + 999].strip()
+        is_whole_file = is_first and not opening and not text[position : position + 999].strip()
         inner = _wrapped_records(value) if is_whole_file and isinstance(value, dict) else None
         yield from [(f"line {line}", value)] if inner is None else numbered(inner)
     if opening:

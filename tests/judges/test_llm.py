@@ -53,3 +53,9 @@ def test_a_run_stores_its_verdicts_and_opens_without_the_judge(problems, tmp_pat
     cotlab.run(model, problems, ["MathError"], judge=judge, out=tmp_path, progress=False)
     assert len(reader.asked) == 24
     assert cotlab.load_run(tmp_path)["perturbed_outcome"].equals(trials["perturbed_outcome"])
+
+
+@pytest.mark.parametrize("answer", [None, "I cannot help."])
+def test_a_refusal_is_read_as_one(answer):
+    judge = cotlab.LLMJudge(Scripted(lambda request: opinion(answer, refused=True)), "always")
+    assert judge("I cannot help.", 12).outcome == "refused"
