@@ -64,7 +64,7 @@ def _numbered_parts(text: str) -> list[str] | None:
 
 
 def split_steps(text: str, verbatim: bool = False) -> list[str]:
-    """A step a line; or a step a sentence, if there is only one line. `verbatim` gives a sentence a step, as written."""
+    """A step a line; or a step a sentence, if there is only one line. `verbatim` keeps each sentence as written."""
     if verbatim:
         return [part for line in text.splitlines() for part in _OWN_SENTENCE_BREAK.split(line.strip()) if part]
     parts = _numbered_parts(text) or [text]
