@@ -38,7 +38,7 @@ def execute(notebook: Path, target: Path, parameters: dict[str, Any], cwd: Path)
             parameters,
             cwd=str(cwd),
             progress_bar=False,
-            extra_arguments=["--IPKernelApp.log_level=ERROR"],
+            extra_arguments=["--IPKernelApp.log_level=CRITICAL"],
             stderr_file=sys.stderr,
         )
     except papermill.PapermillExecutionError as error:
