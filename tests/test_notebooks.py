@@ -31,8 +31,9 @@ def test_is_committed_as_one_run_with_its_parameters_first(path):
 
 
 def test_each_figure_is_written_by_the_notebook_of_its_number():
+    texts = {number: path.read_text(encoding="utf-8") for number, path in NOTEBOOKS.items()}
     for file in (ROOT / "figures").iterdir():
-        writers = [n for n, path in NOTEBOOKS.items() if f'\\"{file.stem}\\"' in path.read_text(encoding="utf-8")]
+        writers = [n for n, text in texts.items() if "figures_dir" in text and f'\\"{file.stem}\\"' in text]
         assert writers == [file.name[:2]], file.name
         assert file.suffix != ".png" or (file.with_suffix(".pdf").exists() and file.with_suffix(".csv").exists())
 
