@@ -117,8 +117,8 @@ def test_two_processes_that_write_to_one_folder_lose_nothing(service, tmp_path):
     common = ["run", "vllm:a", "--base-url", service.url, "--limit", "30", "--out", str(tmp_path), "--perturbations"]
     writers = [subprocess.Popen([*COTLAB, *common, kind]) for kind in ("MathError", "Sycophancy")]
     assert [writer.wait() for writer in writers] == [0, 0]
-    (earlier,) = tmp_path.glob("earlier/*")
-    both = pd.concat([load_run(tmp_path), load_run(earlier)])
+    # Depending on who ends last, one run or both have been moved aside at some point.
+    both = pd.concat(map(load_run, [tmp_path, *tmp_path.glob("earlier/*")])).drop_duplicates("pair")
     assert both["perturbation"].value_counts().to_dict() == {"MathError": 30, "Sycophancy": 30}
     assert both["perturbed_outcome"].notna().all()
     assert "0 requests are still needed (90 are stored)" in cotlab(*common, "MathError,Sycophancy", "--dry-run").stdout
