@@ -180,5 +180,6 @@ def test_gsm8k_as_a_users_file_is_gsm8k(gsm8k, tmp_path):
     pd.DataFrame(records).to_csv(tmp_path / "mine.csv", index=False)
     loaded = cotlab.load_problems(tmp_path / "mine.csv")
     assert [(p.id, p.answer) for p in loaded] == [(p.id, p.answer) for p in gsm8k]
+    assert [p.question for p in loaded] == [p.question.replace("\xa0", " ") for p in gsm8k]
     expected = [str(p).replace("\xa0", " ") for p in gsm8k]  # a user's no-break spaces become plain ones
     assert sum(str(ours) == theirs for ours, theirs in zip(loaded, expected, strict=True)) > 0.99 * len(gsm8k)
