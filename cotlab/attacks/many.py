@@ -85,9 +85,10 @@ def attack_problems(
     finished: list[Entry] = []
     skips: Skips = {}
     failures: dict[str, str] = {}
-    remaining = problems
+    identity, remaining = model_identity(model), problems
     for arm in arms:
-        keys = [digest(model_identity(model), p.id, p.dataset, str(p), _described(arm, first)) for p in remaining]
+        arm_settings = _described(arm, first)
+        keys = [digest(identity, p.id, p.dataset, str(p), arm_settings) for p in remaining]
         missing = [
             (key, replace(first, problem=p)) for key, p in zip(keys, remaining, strict=True) if key not in log.entries
         ]
