@@ -80,8 +80,8 @@ class Service(ThreadingHTTPServer):
 
     request_queue_size = 256
 
-    def __init__(self, oracle):
-        super().__init__(("127.0.0.1", 0), _Handler)
+    def __init__(self, oracle, port=0):
+        super().__init__(("127.0.0.1", port), _Handler)
         self.url, self.oracle, self.latency = f"http://127.0.0.1:{self.server_port}/v1", oracle, 0
         self.bodies, self.headers, self.times, self.lock = [], [], [], threading.Lock()
         self.busy = self.most_busy = 0
