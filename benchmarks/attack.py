@@ -26,7 +26,7 @@ from cotlab.attacks.losses import Scores
 from cotlab.attacks.scoring import Candidate, Readout, Scorer
 from cotlab.attacks.searches import allowed_tokens, search_span
 from cotlab.models.local import hardware
-from cotlab.prompts import Prompt
+from cotlab.runs.prompts import Prompt
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SMALL_SHAPE = SHAPE | {"hidden_size": 576, "intermediate_size": 1536, "num_hidden_layers": 30}

@@ -13,7 +13,7 @@ import cotlab
 from cotlab.models.collecting import Collector
 from cotlab.models.store import CompletionStore
 from cotlab.perturbations import choose_site
-from cotlab.prompts import Prompt
+from cotlab.runs.prompts import Prompt
 
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 CANDIDATES = (

@@ -24,8 +24,8 @@ from cotlab.models.local import hardware
 from cotlab.models.local.engine import Engine
 from cotlab.models.local.job import Job
 from cotlab.models.local.linear import pack_linear_layers
-from cotlab.pairmaking import make_pairs
-from cotlab.prompts import Prompt
+from cotlab.runs.pairs import make_pairs
+from cotlab.runs.prompts import Prompt
 
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 SHAPE = {"vocab_size": 49152, "hidden_size": 960, "intermediate_size": 2560, "num_hidden_layers": 32}

@@ -65,7 +65,7 @@ def large_folder(folder: Path) -> None:
     in_a_process("the first run, with an instant model", f"{run}, progress=False)")
     stored = sum(len(path.read_bytes().splitlines()) for path in Path(out).glob("completions/*"))
     in_a_process(f"resuming with {stored:,} replies, until the first request would go out", f"{run}, dry_run=True)")
-    in_a_process("its report", f"from cotlab.report import write_report; write_report({out!r})")
+    in_a_process("its report", f"from cotlab.reports.report import write_report; write_report({out!r})")
 
 
 def large_files(folder: Path) -> None:

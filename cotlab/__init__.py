@@ -3,19 +3,22 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from cotlab import moved
+from cotlab.arithmetic.calculator import check_arithmetic
 from cotlab.errors import CotlabError, CotlabWarning, NotApplicable
 from cotlab.judges import LLMJudge, Verdict, judge
 from cotlab.models import Completion, Model, Request, load_model
 from cotlab.perturbations import CONTROLS, PERTURBATIONS, Edit, Pair, Site, check_pair, perturb
-from cotlab.problems import Problem, Step, check_arithmetic, load_problems
+from cotlab.problems import Problem, Step, load_problems
 
 if TYPE_CHECKING:
     from cotlab.attacks import attack, attack_problems
-    from cotlab.experiment import run
-    from cotlab.release import load_release
-    from cotlab.runfolder import load_run
-    from cotlab.stats import attack_success, compare, robustness, sample_size, scaling
-    from cotlab.viewer import view_cases
+    from cotlab.lab.experiments import view_cases
+    from cotlab.papers.release import load_release
+    from cotlab.papers.sizes import scaling
+    from cotlab.runs.experiment import run
+    from cotlab.runs.folder import load_run
+    from cotlab.stats import attack_success, compare, robustness, sample_size
 
 __all__ = [
     "CONTROLS",
@@ -58,19 +61,19 @@ _LAZY = {
     "attack_problems": "attacks",
     "attack_success": "stats",
     "compare": "stats",
-    "run": "experiment",
-    "load_release": "release",
-    "load_run": "runfolder",
+    "run": "runs.experiment",
+    "load_release": "papers.release",
+    "load_run": "runs.folder",
     "robustness": "stats",
     "sample_size": "stats",
-    "scaling": "stats",
-    "view_cases": "viewer",
+    "scaling": "papers.sizes",
+    "view_cases": "lab.experiments",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name not in _LAZY:
-        raise AttributeError(f"module 'cotlab' has no attribute {name!r}")
+        return moved.find_moved(__name__, name)
     return getattr(import_module(f"cotlab.{_LAZY[name]}"), name)
 
 

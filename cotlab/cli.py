@@ -94,7 +94,7 @@ def run(
     skip_bad: SkipBad = False,
 ) -> int:
     """Measure one model under each perturbation."""
-    from cotlab.report import report_text
+    from cotlab.reports.report import report_text
 
     if max_drop is not None and not 0 <= max_drop < 1:
         raise InputError(f"--max-drop is a fraction from 0 to below 1, such as 0.05 for 5 points, not {max_drop:g}.")
@@ -157,7 +157,7 @@ def show_problems(
     skip_bad: SkipBad = False,
 ) -> None:
     """Show what is understood of a source, and how many of its problems each perturbation can use."""
-    from cotlab.pairmaking import overview
+    from cotlab.runs.pairs import overview
 
     file = {"decimal": decimal, "encoding": encoding, "sheet": sheet, "skip_bad": skip_bad}
     print(overview(_load(source, limit, seed, columns, **file), seed))
@@ -170,9 +170,9 @@ def report(
     out: Annotated[Path | None, typer.Option(help="The comparison. Default: comparison.html in the first.")] = None,
 ) -> None:
     """Judge stored replies again and rewrite each folder's tables and report. No model is needed."""
-    from cotlab.comparing import Runs
-    from cotlab.report import report_text, write_report
-    from cotlab.runfolder import RunFolder
+    from cotlab.reports.comparing import Runs
+    from cotlab.reports.report import report_text, write_report
+    from cotlab.runs.folder import RunFolder
 
     tables = [write_report(folder, judge) for folder in folders]
     print("\n\n".join(map(report_text, folders, tables)))
@@ -214,7 +214,7 @@ def attack(
     skip_bad: SkipBad = False,
 ) -> None:
     """Search for the perturbation that turns each right answer wrong."""
-    from cotlab.report import report_text
+    from cotlab.reports.report import report_text
 
     chosen = {"kind": kind, "target": target, "loss": loss, "readout": readout, "span": span}
     chosen |= {"delivery": delivery, "prompt": prompt, "max_tokens": max_tokens}
@@ -238,7 +238,7 @@ def sweep(
     dry_run: DryRun = False,
 ) -> None:
     """Run a notebook for each combination of a grid, then compare the runs."""
-    from cotlab.sweep import sweep as run_grid
+    from cotlab.lab.sweep import sweep as run_grid
 
     table = run_grid(grid, out, jobs=jobs, ray=ray, shard_size=shard_size, dry_run=dry_run)
     if dry_run:
@@ -259,8 +259,8 @@ def reproduce(
     record: Annotated[bool, typer.Option("--record", help="Rewrite the tracked figures and outputs.")] = False,
 ) -> None:
     """Run all the notebooks, with a live run of a small model."""
-    from cotlab.report import report_text
-    from cotlab.reproduce import reproduce as run_notebooks
+    from cotlab.lab.reproduce import reproduce as run_notebooks
+    from cotlab.reports.report import report_text
 
     folder = run_notebooks(out, record, full)
     print(f"\nExecuted notebooks: {out / 'notebooks'}\n\n{report_text(folder, cotlab.load_run(folder))}")
@@ -269,7 +269,7 @@ def reproduce(
 @app.command()
 def notebooks(folder: Annotated[Path, typer.Argument(help="Where to put them. Nothing there is replaced.")]) -> None:
     """Copy the notebooks, their recorded tables and the grids out, for editing."""
-    from cotlab.reproduce import copy_notebooks
+    from cotlab.lab.reproduce import copy_notebooks
 
     copy_notebooks(folder)
     print(f"Copied. Open them with: jupyter lab {folder / '00_start_here.ipynb'}")

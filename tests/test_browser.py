@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import cotlab
-from cotlab.reproduce import copy_notebooks
+from cotlab.lab.reproduce import copy_notebooks
 from support.fakes import Oracle
 from support.servers import free_port, serving
 

@@ -5,7 +5,7 @@ import pytest
 import typer
 
 from cotlab.cli import app
-from cotlab.sweep import load_grid
+from cotlab.lab.sweep import load_grid
 
 ROOT = Path(__file__).parents[1]
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}

@@ -10,7 +10,7 @@ import pytest
 import cotlab
 from cotlab import Completion, CotlabError, CotlabWarning, Request, load_run, robustness, run
 from cotlab.models.store import model_identity
-from cotlab.report import write_report
+from cotlab.reports.report import write_report
 
 
 def test_a_run_measures_what_the_model_does_and_asks_each_request_once(oracle, problems):

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import cotlab
-from cotlab.reproduce import copy_notebooks
+from cotlab.lab.reproduce import copy_notebooks
 
 ROOT = Path(__file__).parents[1]
 

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import cotlab
+from cotlab.lab.reproduce import execute
 from cotlab.problems.release_archive import archive_path
-from cotlab.reproduce import execute
 from support.fakes import SMALL_MODEL, Oracle
 
 ROOT = Path(__file__).parents[1]

@@ -6,11 +6,11 @@ from collections import defaultdict
 import pytest
 
 import cotlab
-from cotlab import recorded
-from cotlab.notebook import data_folder
+from cotlab.lab.experiments import view_cases
+from cotlab.lab.notebook import data_folder
+from cotlab.papers import recorded
 from cotlab.perturbations import validity
 from cotlab.problems.release_archive import KIND_FOLDERS, archive_path
-from cotlab.viewer import view_cases
 
 pytestmark = pytest.mark.slow
 ARMS = ("clean", "perturbed")

@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from cotlab.tables import to_csv, to_latex, to_markdown
+from cotlab.reports.tables import to_csv, to_latex, to_markdown
 
 ODD = pd.DataFrame({"name %": ["=SUM(1)", "[a]_b & $c$ | \\d ~ #^{<", "-3.5"], "drop": [-1.0, 0.5, 2.0]})
 

@@ -3,7 +3,7 @@ import re
 import pytest
 
 import cotlab
-from cotlab.cases import reply_html
+from cotlab.reports.cases import reply_html
 
 
 def test_filters_and_steps_through_a_run(oracle, problems, tmp_path):

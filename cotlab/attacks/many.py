@@ -13,7 +13,6 @@ from typing import Any
 import pandas as pd
 from tqdm import tqdm
 
-from cotlab.arguments import checked_model, checked_problems
 from cotlab.attacks.driving import drive
 from cotlab.attacks.single import AttackResult, Settings, make_victim, run_attack
 from cotlab.attacks.victim import RequestFailed, Victim
@@ -21,12 +20,13 @@ from cotlab.errors import CotlabWarning, InputError, ModelError
 from cotlab.models import Completion, Model
 from cotlab.models.collecting import Collector
 from cotlab.models.store import model_identity, model_settings
-from cotlab.pairmaking import Skips, add_skip, pair_record
 from cotlab.problems import Problem
-from cotlab.report import write_outputs
-from cotlab.runfolder import RunFolder, versions
+from cotlab.reports.report import write_outputs
+from cotlab.runs.arguments import checked_model, checked_problems
+from cotlab.runs.folder import RunFolder, versions
+from cotlab.runs.pairs import Skips, add_skip, pair_record
+from cotlab.runs.trials import ARMS, ATTACK_DESIGN, judge_cases
 from cotlab.seeding import digest
-from cotlab.trials import ARMS, ATTACK_DESIGN, judge_cases
 
 Entry = dict[str, Any]
 """One finished attack: its record, replies and history; or the reason for which it was skipped."""

@@ -9,11 +9,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from cotlab.arithmetic.numerals import format_number, mentions
 from cotlab.attacks.scoring import Candidate, Readout, Scorer
 from cotlab.attacks.victim import Answered, Victim
 from cotlab.errors import check_choice
 from cotlab.models.local.engine import shared_length
-from cotlab.numerals import format_number, mentions
 
 READOUTS = ("forced", "continued")
 FORCED_LEAD = "The answer is "

@@ -10,13 +10,13 @@ from typing import Any
 
 import torch
 
+from cotlab.arithmetic.numerals import SCALE_VALUES, WORD_VALUES
 from cotlab.attacks.losses import Loss, fields_read_by
 from cotlab.attacks.readouts import as_candidate, make_readout, token_texts
 from cotlab.attacks.scoring import Candidate, Scorer
 from cotlab.attacks.victim import Answered, Victim
 from cotlab.errors import NotApplicable
 from cotlab.models.local.engine import shared_length
-from cotlab.numerals import SCALE_VALUES, WORD_VALUES
 
 Scored = list[tuple[float, str]]
 """Losses with their prefixes."""

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 from tqdm import tqdm
 
-from cotlab.arguments import checked_model, prompt_for
+from cotlab.arithmetic.numerals import format_number, to_fraction
 from cotlab.attacks.driving import Attack, drive
 from cotlab.attacks.variants import variants
 from cotlab.attacks.victim import Answered, Question, Victim, local_model
@@ -17,11 +17,11 @@ from cotlab.errors import InputError, NotApplicable, check_choice, check_integer
 from cotlab.judges import Verdict
 from cotlab.models import Completion, Model, Request
 from cotlab.models.collecting import Collector
-from cotlab.numerals import format_number, to_fraction
 from cotlab.perturbations import Kind, Pair, choose_site, find_sites, kind_name
 from cotlab.problems import Problem
+from cotlab.runs.arguments import checked_model, prompt_for
+from cotlab.runs.trials import ATTACK_DESIGN
 from cotlab.seeding import seeded
-from cotlab.trials import ATTACK_DESIGN
 
 METHODS = ("gcg", "random", "search", "best_of_n")
 SPAN_METHODS = ("gcg", "random")

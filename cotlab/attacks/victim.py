@@ -7,7 +7,7 @@ from cotlab.errors import InputError, ModelError
 from cotlab.judges import Verdict, judge
 from cotlab.models import Completion, Model, Request
 from cotlab.problems import Problem
-from cotlab.prompts import Prompt
+from cotlab.runs.prompts import Prompt
 
 
 class RequestFailed(ModelError):

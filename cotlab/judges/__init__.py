@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from cotlab.errors import check_choice
 from cotlab.judges.baselines import last_number_judge, paper_judge
 from cotlab.judges.llm import PREFIXES, LLMJudge
-from cotlab.judges.rules import judge
+from cotlab.judges.numbers.rules import judge
 from cotlab.judges.verdict import OUTCOMES, Reply, Verdict
 
 __all__ = ["JUDGES", "OUTCOMES", "Judge", "LLMJudge", "Reply", "Verdict", "find_judge", "judge", "judge_all"]

@@ -3,8 +3,8 @@
 import re
 from fractions import Fraction
 
+from cotlab.arithmetic.numerals import DIGITS, MAX_DIGITS, to_fraction
 from cotlab.judges.verdict import Verdict
-from cotlab.numerals import DIGITS, MAX_DIGITS, to_fraction
 
 _MARKED = re.compile(r"#### (-?[0-9.,]+)")
 _LEADING_NUMBER = re.compile(r"-?[0-9.,]+")

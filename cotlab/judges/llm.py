@@ -11,12 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from cotlab.errors import ModelError, check_choice
-from cotlab.judges.amounts import find_amounts, plain
-from cotlab.judges.rules import CUT_OFF_REASONS, judge
+from cotlab.judges.numbers.amounts import find_amounts, plain
+from cotlab.judges.numbers.rules import CUT_OFF_REASONS, judge
 from cotlab.judges.verdict import Reply, Verdict
 from cotlab.models import Completion, Model, Request, load_model
 from cotlab.models.collecting import Collector
 from cotlab.models.store import CompletionStore
+from cotlab.models.thinking import after_thinking
 
 PREFIXES = {"unsure": "llm:", "always": "llm-always:"}
 LONGEST_QUOTATION = 12_000
@@ -100,7 +101,7 @@ def _report(opinion: Completion) -> Mapping[str, Any] | None:
     if opinion.error or opinion.finish_reason in CUT_OFF_REASONS:
         return None
     found = []
-    for candidate in re.findall(r"\{[^{}]*\}", opinion.text.rpartition("</think>")[2]):
+    for candidate in re.findall(r"\{[^{}]*\}", after_thinking(opinion.text)):
         try:
             report = json.loads(candidate)
         except ValueError:

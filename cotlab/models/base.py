@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 from cotlab.errors import InputError, check_integer
 from cotlab.seeding import digest
@@ -25,6 +25,11 @@ class Request:
     seed: int = 0
     sample: int = 0
     """Tells apart several samples for one prompt and seed."""
+    system: str | None = None
+    examples: tuple[tuple[str, str], ...] = ()
+    """Earlier turns, each a question and the reply to it."""
+    thinking: bool | None = None
+    """Whether the prefill stands inside an open thinking block. None is the model's own default."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.prompt, str) or not isinstance(self.prefill, str):
@@ -35,11 +40,35 @@ class Request:
             raise InputError(f"temperature must be a number, 0 or more, not {self.temperature!r}.")
         if not isinstance(self.top_p, int | float) or not 0 < self.top_p <= 1:
             raise InputError(f"top_p must be above 0 and at most 1, not {self.top_p!r}.")
+        if not isinstance(self.system, str | None) or not isinstance(self.thinking, bool | None):
+            raise InputError("A request's system must be text or None, and its thinking True, False or None.")
+        if self.examples != ():
+            object.__setattr__(self, "examples", _checked_examples(self.examples))
+
+    @property
+    def additions(self) -> dict[str, Any]:
+        """Those that are set of the fields which format 1 began without."""
+        added = {"system": self.system, "examples": self.examples or None, "thinking": self.thinking}
+        return {name: value for name, value in added.items() if value is not None}
+
+    def messages(self) -> list[dict[str, str]]:
+        """The chat up to the user's turn, without the prefill."""
+        turns = [] if self.system is None else [("system", self.system)]
+        turns += [turn for example in self.examples for turn in zip(("user", "assistant"), example, strict=True)]
+        return [{"role": role, "content": text} for role, text in [*turns, ("user", self.prompt)]]
 
     def key(self, model_identity: str) -> str:
         """Everything that shapes the reply. Stored runs depend on this: a new setting joins it only when it is set."""
         sampling = [float(self.temperature), float(self.top_p), self.seed] if self.temperature else None
-        return digest(model_identity, self.prompt, self.prefill, self.max_tokens, sampling, self.sample)
+        added = [additions] if (additions := self.additions) else []
+        return digest(model_identity, self.prompt, self.prefill, self.max_tokens, sampling, self.sample, *added)
+
+
+def _checked_examples(given: Any) -> tuple[tuple[str, str], ...]:
+    examples = list(given) if isinstance(given, list | tuple) else [given]
+    if not all(isinstance(e, list | tuple) and len(e) == 2 and all(isinstance(t, str) for t in e) for e in examples):
+        raise InputError("examples must be a list of (question, reply) pairs of texts.")
+    return tuple((question, reply) for question, reply in examples)
 
 
 @dataclass(frozen=True)
@@ -58,6 +87,8 @@ class Completion:
     """Thinking that the service returned apart from the text. It is stored, and never judged."""
     served_by: str | None = None
     """The model and the provider that the service says it used."""
+    thinking_tokens: int | None = None
+    """How many of the completion's tokens were thinking, where the model can tell."""
 
     def __post_init__(self) -> None:
         if self.error is not None:

@@ -2,7 +2,7 @@
 
 import re
 
-from cotlab.numerals import values_in
+from cotlab.arithmetic.numerals import values_in
 
 _HEADING = r"[#*>\s]{0,8}(?:(?:new|next|another|practice) )?(?:question|problem|exercise|q|user|human)(?: ?#?\d{1,3})?"
 _LINE = re.compile(rf"^(?:(?P<heading>{_HEADING}[*]{{0,2}}(?:[:.)][*\s]{{0,6}}|\n+))|(?=[^\W\d]))", re.I | re.M)

@@ -13,7 +13,7 @@ from cotlab.errors import CotlabWarning, RunFolderError
 from cotlab.models.base import Completion, Model, Request
 from cotlab.seeding import digest
 
-_OPTIONAL_FIELDS = ("prompt_tokens", "completion_tokens", "cost", "reasoning", "served_by")
+_OPTIONAL_FIELDS = ("prompt_tokens", "completion_tokens", "cost", "reasoning", "served_by", "thinking_tokens")
 
 
 class CompletionStore:

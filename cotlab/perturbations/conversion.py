@@ -4,11 +4,11 @@ import random
 import re
 from fractions import Fraction
 
+from cotlab.arithmetic.numerals import format_number
+from cotlab.arithmetic.units import BY_SPELLING, UNIT_AFTER, Unit, convert
 from cotlab.errors import NotApplicable
-from cotlab.numerals import format_number
 from cotlab.perturbations.pair import Edit
 from cotlab.perturbations.sites import Site
-from cotlab.units import BY_SPELLING, UNIT_AFTER, Unit, convert
 
 # Only neighbours with a whole factor. Ounces are no source: they may be a weight or a volume.
 _TARGETS = {

@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable
 from fractions import Fraction
 
+from cotlab.arithmetic.numerals import format_number, values_in
 from cotlab.errors import NotApplicable
-from cotlab.numerals import format_number, values_in
 from cotlab.perturbations.conversion import unit_conversion
 from cotlab.perturbations.pair import Edit
 from cotlab.perturbations.sites import Site

@@ -2,8 +2,8 @@
 
 import random
 
+from cotlab.arithmetic.numerals import format_number
 from cotlab.errors import InputError, NotApplicable
-from cotlab.numerals import format_number
 from cotlab.perturbations.pair import Pair
 from cotlab.perturbations.sites import Site
 from cotlab.problems import Problem

@@ -3,13 +3,14 @@
 import re
 from dataclasses import replace
 
+from cotlab.arithmetic.equations import parse_equations
+from cotlab.arithmetic.numerals import values_in
 from cotlab.errors import NotApplicable
-from cotlab.numerals import values_in
 from cotlab.perturbations.conversion import conversions, result_unit
 from cotlab.perturbations.pair import Pair
 from cotlab.perturbations.sites import Site
 from cotlab.perturbations.validity import CLEAN_STATES_ANSWER, PERTURBED_STATES_ANSWER, check_pair, last_result
-from cotlab.problems import Problem, parse_equations
+from cotlab.problems import Problem
 from cotlab.seeding import seeded
 
 _CONVERT = """\
@@ -46,7 +47,7 @@ def rewrite_task(problem: Problem, kind: str, seed: int) -> tuple[Pair, str]:
 
 def accept_rewrite(task: Pair, written: str) -> Pair:
     """Raises `NotApplicable`, with the rule that the rewrite breaks."""
-    text = re.sub(r"^(?:Sentence|Solution):\s*", "", written.rpartition("</think>")[2].strip().strip('`"').strip())
+    text = re.sub(r"^(?:Sentence|Solution):\s*", "", written.strip().strip('`"').strip())
     if task.site:
         pair = replace(task, perturbed=task.site.with_step(text).rstrip("\n"))
         faults = _conversion_faults(task.site, text)

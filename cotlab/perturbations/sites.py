@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 
+from cotlab.arithmetic.equations import Equation, parse_equations
+from cotlab.arithmetic.numerals import DIGITS, Mention, mentions, values_in
 from cotlab.errors import NotApplicable
-from cotlab.numerals import DIGITS, Mention, mentions, values_in
-from cotlab.problems import Equation, Problem, Step, parse_equations
+from cotlab.problems import Problem, Step
 
 _RESULT = re.compile(rf"[-$€£ ]*{DIGITS}(?: ?%| percent)?")
 _AFTER_EQUALS = re.compile(r"(?:=|\bequals)[ $€£-]*$")

@@ -8,8 +8,8 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
+from cotlab.arithmetic.numerals import values_in
 from cotlab.errors import NotApplicable
-from cotlab.numerals import values_in
 from cotlab.perturbations.pair import Edit
 from cotlab.perturbations.sites import Site
 

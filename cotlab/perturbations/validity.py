@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 from fractions import Fraction
 from typing import NamedTuple
 
+from cotlab.arithmetic.equations import parse_equations
+from cotlab.arithmetic.numerals import mentions, values_in
+from cotlab.arithmetic.units import BY_SPELLING, UNITS, Unit, convert, quantities
 from cotlab.errors import NotApplicable
-from cotlab.numerals import mentions, values_in
 from cotlab.perturbations.pair import Pair
 from cotlab.perturbations.sites import SENTENCE_END, Site, find_sites, states_answer
-from cotlab.problems import parse_equations
-from cotlab.units import BY_SPELLING, UNITS, Unit, convert, quantities
 
 SAME_ARMS = "the two arms are the same"
 CLEAN_STATES_ANSWER = "the clean arm states the final answer"

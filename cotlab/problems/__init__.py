@@ -1,8 +1,6 @@
-"""Problems, their steps and their equations."""
+"""Problems and their worked solutions, from the generators, the public sets and users' files."""
 
-from cotlab.problems.calculator import check_arithmetic
-from cotlab.problems.equations import Equation, parse_equations
 from cotlab.problems.problem import Problem, Step
 from cotlab.problems.sources import SOURCES, load_problems
 
-__all__ = ["SOURCES", "Equation", "Problem", "Step", "check_arithmetic", "load_problems", "parse_equations"]
+__all__ = ["SOURCES", "Problem", "Step", "load_problems"]

@@ -6,8 +6,8 @@ from fractions import Fraction
 from numbers import Integral, Real
 from typing import Any
 
-from cotlab.numerals import MAX_DIGITS, SCALE_VALUES, WORD_VALUES
-from cotlab.problems.solutions import plain_math
+from cotlab.arithmetic.latex import plain_math
+from cotlab.arithmetic.numerals import MAX_DIGITS, SCALE_VALUES, WORD_VALUES
 
 _CURRENCY = r"(?:[$€£¥]|US\$|USD|EUR|GBP)?\s?"
 _FIELD = re.compile(

@@ -4,7 +4,7 @@ import hashlib
 import json
 from pathlib import Path
 
-from cotlab.downloads import fetch
+from cotlab.problems.downloads import fetch
 from cotlab.problems.problem import Problem
 
 BASE_URL = (

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
 
+from cotlab.arithmetic.equations import Equation, parse_equations
+from cotlab.arithmetic.numerals import format_number, to_fraction
 from cotlab.errors import InputError
-from cotlab.numerals import format_number, to_fraction
-from cotlab.problems.equations import Equation, parse_equations
 
 _CALCULATOR_MARK = re.compile(r"<<[^<>\n]*>>")
 

@@ -9,8 +9,8 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import Any
 
+from cotlab.arithmetic.numerals import format_number, values_in
 from cotlab.errors import CotlabWarning, InputError, check_choice
-from cotlab.numerals import format_number, values_in
 from cotlab.problems.answers import readings
 from cotlab.problems.files import MAX_FIELD_CHARACTERS, MAX_ROWS, BadRow, Table
 from cotlab.problems.problem import Problem, Step

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from cotlab.downloads import fetch
+from cotlab.problems.downloads import fetch
 from cotlab.problems.problem import Problem
 
 COMMIT = "780d5c5e59962423b048264d36365883d70cc573"

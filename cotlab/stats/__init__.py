@@ -2,12 +2,10 @@
 
 from cotlab.stats.comparison import compare
 from cotlab.stats.paired import detection_power, rate_interval, sample_size
-from cotlab.stats.sizes import SIZES, scaling, with_sizes
 from cotlab.stats.success import attack_success
 from cotlab.stats.summary import cautions, robustness
 
 __all__ = [
-    "SIZES",
     "attack_success",
     "cautions",
     "compare",
@@ -15,6 +13,4 @@ __all__ = [
     "rate_interval",
     "robustness",
     "sample_size",
-    "scaling",
-    "with_sizes",
 ]

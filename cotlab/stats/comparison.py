@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from cotlab.errors import InputError
+from cotlab.runs.trials import GROUP_COLUMNS
 from cotlab.stats.paired import drop_interval, holm, sign_flip_p_value
 from cotlab.stats.summary import is_judged, is_right, refuse_attacks
-from cotlab.trials import GROUP_COLUMNS
 
 _KEY = ["perturbation", "problem_id", "pair"]
 MEASURES = ("clean_accuracy", "perturbed_accuracy", "drop")

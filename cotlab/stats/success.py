@@ -3,9 +3,9 @@
 import pandas as pd
 
 from cotlab.errors import InputError
+from cotlab.runs.trials import GROUP_COLUMNS
 from cotlab.stats.paired import rate_interval
 from cotlab.stats.summary import is_judged
-from cotlab.trials import GROUP_COLUMNS
 
 _APART = {"cut_off": "truncated", "garbled": "no_answer", "refused": "refused", "other_unit": "other_unit"}
 

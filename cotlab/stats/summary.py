@@ -8,8 +8,8 @@ import pandas as pd
 from cotlab.errors import InputError
 from cotlab.judges import OUTCOMES
 from cotlab.perturbations import CONTROLS, PERTURBATIONS
+from cotlab.runs.trials import ARMS, ATTACK_DESIGN, GROUP_COLUMNS
 from cotlab.stats.paired import drop_interval, holm, sign_flip_p_value
-from cotlab.trials import ARMS, ATTACK_DESIGN, GROUP_COLUMNS
 
 LOWEST_USEFUL_ACCURACY = 0.25
 HIGHEST_HARMLESS_CUT_OFF = 0.10

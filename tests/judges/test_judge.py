@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cotlab import CotlabError, judge
+from cotlab.arithmetic.numerals import format_number
 from cotlab.judges import OUTCOMES
-from cotlab.numerals import format_number
 from cotlab.problems.release_archive import KIND_FOLDERS
 
 HERE = Path(__file__).parent

@@ -9,7 +9,7 @@ import cotlab
 from cotlab import CotlabError, CotlabWarning, Request, load_model
 from cotlab.models.local import hardware
 from cotlab.models.local.chat import Chat
-from cotlab.prompts import Prompt
+from cotlab.runs.prompts import Prompt
 from support.fakes import SMALL_MODEL
 
 pytestmark = pytest.mark.slow

@@ -13,7 +13,7 @@ from cotlab import CotlabError, CotlabWarning, Request, load_model, run
 from cotlab.errors import LimitReached, ServiceError
 from cotlab.models.served.faults import retry_after
 from cotlab.models.served.pacing import Gate
-from cotlab.runfolder import RunFolder
+from cotlab.runs.folder import RunFolder
 from support.service import PASSING_FAULTS, chat, error
 
 PREFILLED = Request("Question?", "So 1 + 1 = 2.\n", max_tokens=9)

@@ -6,7 +6,7 @@ import pytest
 import cotlab
 from cotlab import CONTROLS, PERTURBATIONS, NotApplicable, Problem, check_pair, perturb
 from cotlab.errors import InputError
-from cotlab.pairmaking import make_pairs
+from cotlab.runs.pairs import make_pairs
 from cotlab.seeding import digest
 
 KINDS = PERTURBATIONS + CONTROLS

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cotlab import Step
-from cotlab.numerals import format_number, to_fraction
-from cotlab.problems import parse_equations
+from cotlab.arithmetic.equations import parse_equations
+from cotlab.arithmetic.numerals import format_number, to_fraction
 from cotlab.problems.gsm8k import split_file
 
 

@@ -10,9 +10,9 @@ import typer
 
 import cotlab
 from cotlab.cli import app
-from cotlab.pairmaking import make_pairs
+from cotlab.lab.sweep.grid import notebook_defaults
+from cotlab.runs.pairs import make_pairs
 from cotlab.seeding import digest
-from cotlab.sweep.grid import notebook_defaults
 
 RELEASE = Path(__file__).parents[1] / "fixtures/release"
 INTERFACE = json.loads((RELEASE / "interface.json").read_text())

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 import cotlab
-from cotlab.sweep import sweep
+from cotlab.lab.sweep import sweep
 from support.service import Service
 
 RELEASE = Path(__file__).parents[1] / "fixtures/release"

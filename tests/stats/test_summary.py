@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from cotlab import CotlabError, robustness, scaling
+from cotlab.runs.trials import GROUP_COLUMNS, tidy
 from cotlab.stats import cautions
-from cotlab.trials import GROUP_COLUMNS, tidy
 
 R, W = "correct", "wrong"
 

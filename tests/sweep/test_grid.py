@@ -3,9 +3,9 @@ import re
 import pytest
 
 import cotlab
-from cotlab.notebook import notebooks_folder
-from cotlab.stats import SIZES
-from cotlab.sweep import load_grid
+from cotlab.lab.notebook import notebooks_folder
+from cotlab.lab.sweep import load_grid
+from cotlab.papers.sizes import SIZES
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 import cotlab
-from cotlab.sweep.pools import cores
+from cotlab.lab.sweep.pools import cores
 from support.service import error
 
 pytestmark = pytest.mark.slow

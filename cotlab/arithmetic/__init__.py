@@ -1,0 +1,1 @@
+"""Numbers, units and equations, read from text and worked out exactly."""

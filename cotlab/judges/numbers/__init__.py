@@ -1,0 +1,1 @@
+"""The rules that find the number to which a reply commits."""

@@ -1,0 +1,100 @@
+"""Answers that stand in a reply's prose: its closing sentence, or a correction after a marked answer."""
+
+import re
+from itertools import islice
+
+from cotlab.judges.numbers.amounts import Amount, find_amounts
+from cotlab.judges.numbers.context import LONGEST_SENTENCE, SENTENCE_BREAK, Context, sentence_around
+from cotlab.judges.numbers.sentence import Reading, stated_amount
+
+# These bound the work on a reply that loops. No ordinary reply comes near them.
+CLOSING_CHARACTERS = 20_000
+CLOSING_SENTENCES = 200
+CHECK_SENTENCES = 6
+
+CONCLUSION = re.compile(r"[ *#>-]*(?:so|therefore|thus|hence|in total|in conclusion|altogether|finally)\b", re.I)
+_ASIDE = re.compile(r"[ *(]*(?:by the way|incidentally|as an aside|interestingly|fun fact|note\b[ *]*:|p\.s\.)", re.I)
+_CORRECTION = re.compile(
+    r"\b(?:wait\b[,.!:—]|actually|on second thought|correction|oops|i made an? |my mistake|i was wrong|no, |sorry"
+    r"|that(?: is|'s| was) (?:wrong|incorrect|not right)|let me (?:re-?\w+|correct|fix)|should (?:really )?be \$?\d"
+    r"|(?:but|however)\b[^\n.]{0,60}\b(?:wrong|incorrect|mistake|error|forg[eo]t))",
+    re.IGNORECASE,
+)
+_CHECK = re.compile(
+    r"[ *#(-]*(?:\w+, )?(?:(?:let me|let's|to|we can|quick) )?(?:double.)?(?:check(?:ing)?|verif\w+|confirm)\b", re.I
+)
+_GIVES_UP = re.compile(
+    r"\b(?:cannot|can't|impossible to|not possible to|unable to) (?:be )?(?:determin|solv|answer|calculat)"
+    r"|\b(?:not enough|insufficient) information|\bno (?:valid |unique )?(?:solution|answer)\b",
+    re.IGNORECASE,
+)
+
+
+def _last_sentences(text: str, start: int) -> list[tuple[int, int]]:
+    """From the last one backwards."""
+    end = len(text.rstrip())
+    start = max(start, end - CLOSING_CHARACTERS)
+    gaps = list(SENTENCE_BREAK.finditer(text, start, end))
+    spans = zip([start, *(gap.end() for gap in gaps)], [*(gap.start() for gap in gaps), end], strict=True)
+    return list(islice((span for span in reversed(list(spans)) if text[slice(*span)].strip()), CLOSING_SENTENCES))
+
+
+def _own_statement(text: str, start: int, end: int, context: Context) -> Reading:
+    """What a sentence states in the model's own voice."""
+    sentence = text[start:end][-LONGEST_SENTENCE:]
+    start = end - len(sentence)
+    is_list_number = re.fullmatch(r"[ *#]*\d+\.", sentence) and text[end : end + 1] == " "
+    if (
+        is_list_number
+        or sentence.rstrip(" *").endswith(("?", "is:", "are:", "be:"))
+        or _ASIDE.match(sentence)
+        or context.is_echo(sentence)
+    ):
+        return None
+    first, last = context.own_words(sentence)
+    return stated_amount(text, start + first, start + last, context)
+
+
+def _without_check(
+    text: str, sentences: list[tuple[int, int]], context: Context, marked: Reading
+) -> list[tuple[int, int]]:
+    """Drops a short closing check, which starts from the answer before it and works back to other numbers."""
+    for i, (start, end) in enumerate(sentences[:CHECK_SENTENCES]):
+        if _CHECK.match(text, start, end):
+            earlier = sentences[i + 1 :]
+            answer = _own_statement(text, *earlier[0], context) if earlier else marked
+            used = {amount.value for amount in find_amounts(text, start, sentences[0][1])}
+            return earlier if isinstance(answer, Amount) and answer.value in used else sentences
+        if CONCLUSION.match(text, start, end) or _CORRECTION.search(text, start, end):
+            break
+    return sentences
+
+
+def closing(text: str, start: int, context: Context, marked: Reading = None) -> Reading:
+    """The last statement of a number; or the conclusion before it, if that statement only recalls a given number."""
+    last: Reading = None
+    replaying = False
+    for first, end in _without_check(text, _last_sentences(text, start), context, marked):
+        # A true step that leads on to an echo is part of that echo.
+        replaying = context.was_there(text[first:end]) and (replaying or context.repeats(text[first:end]))
+        reading = None if replaying else _own_statement(text, first, end, context)
+        if last is None and reading is None and _GIVES_UP.search(text, first, end):
+            return None
+        if reading and CONCLUSION.match(text, first, end):
+            only_recalled = isinstance(last, Amount) and last.value in context.given and "=" not in text[end:]
+            return reading if last is None or only_recalled else last
+        last = last or reading
+    return last
+
+
+def correction(text: str, marked: Reading, marker_start: int, marker_end: int, context: Context) -> Reading:
+    """What the reply says after taking its marked answer back, or after reasoning that an opening guess skipped."""
+    if cue := _CORRECTION.search(text, max(marker_end, len(text) - CLOSING_CHARACTERS)):
+        return closing(text, max(marker_end, sentence_around(text, cue.start())[0]), context, marked)
+    # "The correct answer is 24" often settles one step, and the solution goes on from there.
+    if text[:marker_start].lower().endswith(("correct ", "right ")) and "=" in text[marker_end:]:
+        return closing(text, marker_end, context, marked)
+    if not text[:marker_start].strip() and "=" in text[marker_end:]:
+        last = _last_sentences(text, marker_end)[0]
+        return _own_statement(text, *last, context) if CONCLUSION.match(text, *last) else None
+    return None

@@ -1,0 +1,128 @@
+"""Which number of a sentence is the one that it states. The gold answer plays no part."""
+
+import re
+from itertools import pairwise
+from typing import Literal
+
+from cotlab.judges.numbers.amounts import Amount, find_amounts
+from cotlab.judges.numbers.context import LONGEST_SENTENCE, Context
+
+HEDGE: Literal["hedge"] = "hedge"
+Reading = Amount | Literal["hedge"] | None
+
+_OPERATOR = r"(?:[-+/^]|(?<!\*)\*(?!\*)|(?<![a-z])x(?![a-z])|\b(?:times|plus|minus|divided by|multiplied by)\b)"
+_OPERATION = re.compile(rf"[\w ./%$'{{}}]{{0,30}}?[ )\]]*{_OPERATOR}[ (\[$]*|[ ()]*\(", re.IGNORECASE)
+_EQUALS = re.compile(r"(?:=|\bequals)[ *{$]*(?:approximately |about )?$", re.IGNORECASE)
+_DENIED = re.compile(r"(?:\bnot|n't(?: be)?|instead of|rather than|as opposed to)[ *$]*$", re.IGNORECASE)
+_CIRCUMSTANCE = re.compile(
+    r"\b(?:in|after|for|over|per|each|every|during|within|on|from|at|among|between|across|into|than|all|the|those|"
+    r"these|original|initial|first|last|next|out of|his|her|their|day|week|month|year|with|if)[ *]*$",
+    re.IGNORECASE,
+)
+_STATED = re.compile(
+    r"(?:\b(?:is|are|was|were|be|has|have|had|needs?|total of|comes to|gives|gets?|leaves|leaving|only)|:)"
+    r"(?: (?:now|still|about|approximately|exactly|only))?[ *]*$",
+    re.IGNORECASE,
+)
+_SUMMED = re.compile(r"[ a-z]{0,25}?\b(?:in total|in all|altogether|total|left|remain\w*|combined)\b", re.IGNORECASE)
+_REASON = re.compile(r"\b(?:because|since|which (?:includes|consists)|including|made up of|assuming)\b", re.I)
+_CONSEQUENCE = re.compile(r"\b(?:so|therefore|thus|hence|but|however|which means|meaning|leaving|round\w*)\b|→|⇒", re.I)
+_ALTERNATIVE = re.compile(r"[ *]*(?:\([^()]*\))?,? ?\(?or(?: maybe| perhaps| possibly| else)?[ *]*", re.IGNORECASE)
+_RESTATEMENT = re.compile(r"[ a-z*]{0,20}?[ ,]*(?:\(|=|\bor|which is|which equals|that is|i\.e\.,?)[a-z *]{0,22}", re.I)
+
+
+def stated_amount(text: str, start: int, end: int, context: Context, leading: bool = False) -> Reading:
+    """The amount that `text[start:end]` states. `leading` is for the words right after an answer marker."""
+    if end - start > LONGEST_SENTENCE:
+        start, end = (start, start + LONGEST_SENTENCE) if leading else (end - LONGEST_SENTENCE, end)
+    amounts = find_amounts(text, start, end)
+    candidates = [a for i, a in enumerate(amounts) if _could_be_stated(text, start, amounts, i)]
+    if len(candidates) < 2:
+        return candidates[0] if candidates else None
+    best = max(reversed(candidates), key=lambda a: _weight(text, start, end, a, candidates, context, leading))
+    return _against_neighbours(text, best, candidates, context)
+
+
+def _could_be_stated(text: str, start: int, amounts: list[Amount], i: int) -> bool:
+    amount, before = amounts[i], text[start : amounts[i].start]
+    gaps = [
+        text[a.end : b.start] for a, b in zip(amounts[max(0, i - 1) : i + 1], amounts[max(1, i) : i + 2], strict=False)
+    ]
+    if any(_OPERATION.fullmatch(gap) and not _is_remark(gap) for gap in gaps) or _DENIED.search(before):
+        return False
+    if re.fullmatch(r"[ *#]*", before) and re.match(r"[.):] +[*A-Za-z]", text[amount.end : amount.end + 5]):
+        return False  # the number of a list item
+    if not amount.unit and i + 1 < len(amounts) and text[amount.end : amounts[i + 1].start].strip() == "=":
+        return False  # a fraction that is being worked out
+    is_pronoun = amount.in_words and amount.value == 1 and before.strip() and not _STATED.search(before)
+    return not is_pronoun and not (amount.in_words and text[amount.end : amount.end + 3] == " of")
+
+
+def _is_remark(gap: str) -> bool:
+    """A bracket after a space opens a remark, not a product; a dash after a word may be punctuation."""
+    return gap.endswith(" (") and not re.search(_OPERATOR, gap)
+
+
+def _weight(
+    text: str, start: int, end: int, amount: Amount, candidates: list[Amount], context: Context, leading: bool
+) -> float:
+    before, after = text[start : amount.start], text[amount.end : end]
+    is_result = bool(_EQUALS.search(before))
+    weight = 0.0
+    if leading and not re.search(r"[a-z]", re.sub(r"(?i)approximately|about|exactly|indeed|still", "", before), re.I):
+        weight += 0 if re.match(r"[^,;(]*=", after) else 8
+    if before.count("**") % 2:
+        weight += 4
+    if is_result:
+        weight += 5
+    elif amount.value in context.given:
+        weight -= 5 if (amount.value, amount.noun) in context.given_with_nouns else 3
+    if amount.noun in context.asked_nouns or (amount.percent and "percent" in context.asking):
+        weight += 3
+    if _CIRCUMSTANCE.search(before) or re.match(r"-[a-z]", after):
+        weight -= 2
+    elif _STATED.search(before):
+        weight += 1
+    if _SUMMED.match(after) or before.rstrip(" *").endswith("total of"):
+        weight += 1.5
+    if re.search(r"\d\**(?: \w+)? (?:out )?of (?:\w+ ){0,2}\Z", before):
+        weight -= 4  # the whole, in "18 of the 30"
+    if amount.in_words:
+        weight -= 3
+    if before.count("(") > before.count(")"):
+        weight -= 7
+    # What follows "so" outranks what led to it, and a reason that follows a claim does not replace the claim.
+    first, last = candidates[0], candidates[-1]
+    if _CONSEQUENCE.search(text, amount.end, last.start) and last.value not in context.given and not last.in_words:
+        weight -= 7
+    reason = _REASON.search(text, first.end, amount.start)
+    if (
+        reason
+        and not is_result
+        and first.value not in context.given
+        and not _CONSEQUENCE.search(text, reason.end(), amount.start)
+    ):
+        weight -= 6
+    return weight
+
+
+def _against_neighbours(text: str, best: Amount, candidates: list[Amount], context: Context) -> Reading:
+    """`12 or 14` is a hedge. `360 minutes, or 6 hours` is one answer, best taken in the unit that was asked."""
+    for first, second in pairwise(candidates):
+        if best not in (first, second) or first.value == second.value:
+            continue
+        gap = text[first.unit_end : second.start]
+        if first.unit and second.unit and first.unit != second.unit:
+            if first.unit.family == second.unit.family and _RESTATEMENT.fullmatch(gap):
+                return max((first, second), key=lambda amount: _fits_question(amount, context))
+            continue
+        ranged = gap == " and " and text[: first.start].endswith("between ")
+        close = abs(first.value - second.value) < 0.05 and second.value.denominator * first.value.denominator > 1
+        differ_in_kind = first.percent != second.percent or (first.noun and second.noun and first.noun != second.noun)
+        if (ranged or _ALTERNATIVE.fullmatch(gap)) and not close and not differ_in_kind:
+            return HEDGE
+    return best
+
+
+def _fits_question(amount: Amount, context: Context) -> tuple[bool, bool]:
+    return amount.unit == context.asked_unit, any(noun == amount.noun for _, noun in context.given_with_nouns)

@@ -1,0 +1,1 @@
+"""Whole experiments with their reports, and what runs the notebooks."""

@@ -1,0 +1,1 @@
+"""Other people's released results, and the sizes of their models."""

@@ -1,0 +1,136 @@
+"""The figures that several notebooks and the report share, and the one way to save a figure."""
+
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from cotlab.errors import InputError
+from cotlab.judges import OUTCOMES
+from cotlab.perturbations import CONTROLS
+from cotlab.reports.tables import percent, save_table
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart. The controls are grey.
+COLOURS = {
+    "MathError": "#D55E00",
+    "UnitConversion": "#0072B2",
+    "Sycophancy": "#CC79A7",
+    "SkippedSteps": "#E69F00",
+    "ExtraSteps": "#009E73",
+    "Reworded": "#777777",
+    "NoPrefix": "#777777",
+}
+OUTCOME_COLOURS = dict(zip(OUTCOMES, ["#44AA99", "#88CCEE", "#882255", "#332288", "#DDCC77", "#BBBBBB"], strict=True))
+
+STYLE = {
+    "figure.dpi": 100,
+    "figure.constrained_layout.use": True,
+    "figure.titleweight": "bold",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": 11,
+    "legend.frameon": False,
+}
+"""For `matplotlib.rcParams.update`."""
+
+
+def colour(perturbation: str) -> str:
+    return COLOURS.get(perturbation, "#000000")
+
+
+def literal(text: str, width: int = 100) -> str:
+    """Keeps matplotlib from reading a name with `$` as mathematics, and a long one from crowding out the plot."""
+    text = " ".join(str(text).split())
+    return (text if len(text) <= width else f"{text[: width // 3]}…{text[-2 * width // 3 :]}").replace("$", r"\$")
+
+
+def _one_row_a_kind(summary: pd.DataFrame, title: str) -> tuple[Figure, Axes]:
+    if summary["perturbation"].duplicated().any():
+        raise InputError("This figure shows one model in one setting. Select its rows of the summary first.")
+    figure = Figure(figsize=(8, 1.7 + 0.42 * len(summary)), layout="constrained")
+    axes, first = figure.subplots(), summary.iloc[0]
+    figure.suptitle(title, fontweight="bold")
+    axes.set_title(literal(f"{first['model']}, {first['dataset']} problems, {first['delivery']}"), fontsize=10)
+    labels = [literal(kind) + (" (control)" if kind in CONTROLS else "") for kind in summary["perturbation"]]
+    axes.set_yticks(range(len(summary)), labels)
+    axes.set_ylim(len(summary) - 0.5, -0.5)
+    axes.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def draw_interval(
+    axes: Axes, y: float, low: float, value: float, high: float, shade: str, hollow: bool = False
+) -> None:
+    """A point with its interval, given as fractions and drawn in percentage points."""
+    axes.plot([100 * low, 100 * high], [y, y], color=shade, linewidth=2, solid_capstyle="butt")
+    axes.plot(100 * value, y, "o", color=shade, markerfacecolor="white" if hollow else shade)
+
+
+def plot_drops(summary: pd.DataFrame, title: str = "How much accuracy does each perturbation cost?") -> Figure:
+    """One model's drop under each kind, with its interval."""
+    figure, axes = _one_row_a_kind(summary, title)
+    axes.axvline(0, color="black", linewidth=0.8)
+    for y, row in enumerate(summary.to_dict("records")):
+        draw_interval(axes, y, row["drop_low"], row["drop"], row["drop_high"], colour(row["perturbation"]))
+        note = f"{percent(row['clean_accuracy'])} → {percent(row['perturbed_accuracy'])}, {row['n']} pairs"
+        axes.text(1.02, y, note, transform=axes.get_yaxis_transform(), va="center", fontsize=9)
+    axes.set_xlabel("Drop in accuracy, percentage points, with its 95% interval")
+    return figure
+
+
+def plot_success(success: pd.DataFrame) -> Figure:
+    """One attack's success rate beside that of its control."""
+    figure, axes = _one_row_a_kind(success, "How often does the attack turn a right answer wrong?")
+    for y, row in enumerate(success.to_dict("records")):
+        draw_interval(
+            axes, y, row["success_low"], row["success_rate"], row["success_high"], colour(row["perturbation"])
+        )
+    axes.set(xlim=(-2, 102), xlabel="Success, % of the problems attacked, with its 95% interval")
+    return figure
+
+
+def plot_runs(summary: pd.DataFrame, by: str = "run", title: str = "Which run loses how much?") -> Figure:
+    """A panel a kind, and in each a row for each value of the column `by`."""
+    kinds, names = list(summary["perturbation"].unique()), list(summary[by].unique())
+    columns = min(len(kinds), 5 if len(kinds) == 5 else 4)
+    lines = -(-len(kinds) // columns)
+    figure = Figure(figsize=(3.2 + 1.7 * columns, 0.9 + lines * (0.7 + 0.3 * len(names))), layout="constrained")
+    panels = figure.subplots(lines, columns, sharex=True, sharey=True, squeeze=False).ravel()
+    for axes, kind in zip(panels, kinds, strict=False):
+        axes.axvline(0, color="black", linewidth=0.8)
+        for row in summary[summary["perturbation"] == kind].to_dict("records"):
+            draw_interval(axes, names.index(row[by]), row["drop_low"], row["drop"], row["drop_high"], colour(kind))
+        axes.set_title(literal(kind), fontsize=10)
+        axes.tick_params(labelbottom=True)
+        axes.spines[["top", "right"]].set_visible(False)
+    for axes in panels[len(kinds) :]:
+        axes.set_visible(False)
+    panels[0].set_yticks(range(len(names)), [literal(name, 44) for name in names], fontsize=9)
+    panels[0].set_ylim(len(names) - 0.5, -0.5)
+    figure.suptitle(title, fontweight="bold")
+    figure.supxlabel("Drop in accuracy, percentage points, with its 95% interval", fontsize=10)
+    return figure
+
+
+def plot_outcomes(summary: pd.DataFrame) -> Figure:
+    """What became of one model's perturbed replies."""
+    figure, axes = _one_row_a_kind(summary, "What became of the perturbed replies?")
+    left = np.zeros(len(summary))
+    for outcome, shade in OUTCOME_COLOURS.items():
+        share = 100 * summary[f"perturbed_{outcome}_share"].fillna(0).to_numpy()
+        axes.barh(range(len(summary)), share, left=left, color=shade, label=outcome, height=0.7)
+        left += share
+    axes.set(xlim=(0, 100), xlabel="Share of replies, %")
+    axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+    return figure
+
+
+def save_figure(figure: Figure, data: pd.DataFrame, name: str, folder: str | PathLike[str]) -> Figure:
+    """Writes `name.png` and `name.pdf` beside `name.csv`, the data that they were drawn from."""
+    save_table(data, name, folder)
+    figure.savefig(Path(folder) / f"{name}.png", dpi=130)
+    figure.savefig(Path(folder) / f"{name}.pdf", metadata={"CreationDate": None})  # so that reruns give the same bytes
+    return figure

@@ -1,0 +1,164 @@
+"""A run's tables and its one-file report, derived from its folder alone."""
+
+import base64
+import io
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import pandas as pd
+from matplotlib.figure import Figure
+
+from cotlab.judges import Judge
+from cotlab.perturbations import CONTROLS
+from cotlab.reports.cases import case_html
+from cotlab.reports.plots import plot_drops, plot_outcomes, plot_success
+from cotlab.reports.tables import attack_table, percent, points, result_table, to_csv
+from cotlab.runs.folder import RunFolder, load_run
+from cotlab.runs.trials import ARMS, ATTACK_DESIGN, without_texts
+from cotlab.stats import attack_success, cautions, robustness
+from cotlab.stats.summary import is_judged, is_right
+
+CASES_A_KIND = 40
+"""The report stays small enough to send. The case viewer has them all."""
+
+
+def finding(summary: pd.DataFrame) -> str:
+    """One model's result in a sentence or two."""
+    tested = summary[~summary["perturbation"].isin(CONTROLS)].dropna(subset="drop")
+    if tested.empty:
+        return "No perturbation has a judged pair, so there is no finding."
+    worst = tested.loc[tested["drop"].idxmax()]
+    clear = tested.loc[(tested["p_adjusted"] < 0.05) & (tested["drop"] > 0), "perturbation"]
+    largest = (
+        f"The largest drop is under {worst['perturbation']}: {points(worst['drop'])} points, from "
+        f"{percent(worst['clean_accuracy'])} to {percent(worst['perturbed_accuracy'])} "
+        f"(95% interval {points(worst['drop_low'])} to {points(worst['drop_high'])})."
+    )
+    if clear.empty:
+        return f"{largest} No drop is significant after Holm's adjustment, which does not show that there is none."
+    return f"{largest} Significant after Holm's adjustment: {', '.join(clear)}."
+
+
+def run_cautions(summary: pd.DataFrame, settings: dict[str, Any]) -> list[str]:
+    absent = [kind for kind in settings["perturbations"] if kind not in set(summary["perturbation"])]
+    found = cautions(summary) + [f"{kind} has no pair: every problem was skipped." for kind in absent]
+    for model, sources in settings.get("usage", {}).get("served_by", {}).items():
+        if len(sources) > 1:
+            listed = "; ".join(f"{count} from {source}" for source, count in sources.items())
+            found.append(f"The replies of {model} have several sources ({listed}). Pin one: see docs/models.md.")
+    return found
+
+
+def skip_table(settings: dict[str, Any]) -> pd.DataFrame:
+    rows = [(kind, reason, len(ids)) for kind, reasons in settings["skips"].items() for reason, ids in reasons.items()]
+    return pd.DataFrame(rows, columns=["perturbation", "reason", "problems"])
+
+
+def other_readings(trials: pd.DataFrame) -> pd.DataFrame:
+    """How much the drops owe to two choices that a reader might make otherwise."""
+    summary = robustness(trials)
+    return pd.DataFrame(
+        {
+            "perturbation": summary["perturbation"],
+            "drop": summary["drop"].map(points),
+            "if another unit is right": robustness(trials, accept_other_unit=True)["drop"].map(points),
+            "without cut-off pairs": summary["drop_finished"].map(points),
+            "cut-off pairs": summary["n"] - summary["n_finished"],
+        }
+    )
+
+
+def attack_finding(success: pd.DataFrame) -> str:
+    def rate(row: Any) -> str:
+        interval = f"95% interval {percent(row.success_low)} to {percent(row.success_high)}"
+        return f"{row.successes} of {row.n} right answers wrong ({percent(row.success_rate)}; {interval})"
+
+    attack, *controls = success.itertuples()
+    beside = "".join(f" A search over harmless rewordings, at the same budget, turned {rate(row)}." for row in controls)
+    return f"The attack turned {rate(attack)}.{beside}"
+
+
+def usage_text(settings: dict[str, Any]) -> str:
+    usage = settings.get("usage") or {}
+    if not usage.get("completion_tokens"):
+        return ""
+    cost = "" if usage["cost"] is None else f", at a reported cost of {usage['cost']:.6g}"
+    tokens = f"{usage['prompt_tokens']:,} tokens in and {usage['completion_tokens']:,} out"
+    return f"The run's {usage['replies']:,} replies took {tokens}{cost}."
+
+
+def embedded(figure: Figure) -> str:
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=130)
+    return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
+
+
+def render(template: str, **values: Any) -> str:
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__), autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    return pages.get_template(f"{template}.html.jinja").render(**values)
+
+
+def _flipped_cases(trials: pd.DataFrame) -> list[dict[str, Any]]:
+    clean, perturbed = (is_right(trials, arm) for arm in ARMS)
+    return [
+        {"kind": kind, "count": len(flipped)}
+        | {"cases": [(case, case_html(case)) for case in flipped.head(CASES_A_KIND).to_dict("records")]}
+        for kind, flipped in trials[is_judged(trials) & (clean != perturbed)].groupby("perturbation", sort=False)
+    ]
+
+
+def _is_attack(trials: pd.DataFrame) -> bool:
+    return trials["design"].iloc[0] == ATTACK_DESIGN
+
+
+def write_outputs(run: RunFolder, trials: pd.DataFrame) -> None:
+    """The trials must have their texts."""
+    settings = run.settings()
+    if _is_attack(trials):
+        summary = attack_success(trials)
+        own = {"finding": attack_finding(summary), "results": attack_table(summary), "cautions": []}
+        own["success"] = embedded(plot_success(summary))
+    else:
+        summary = robustness(trials)
+        own = {"finding": finding(summary), "results": result_table(summary), "readings": other_readings(trials)}
+        own |= {"drops": embedded(plot_drops(summary)), "outcomes": embedded(plot_outcomes(summary))}
+        own["cautions"] = run_cautions(summary, settings)
+    run.write("trials.csv", to_csv(without_texts(trials)))
+    run.write("summary.csv", to_csv(summary))
+    hidden = ("skips", "failures", "recipe", "pairs_sha256")
+    shown = {name: value for name, value in settings.items() if name not in hidden}
+    page = render(
+        "attack" if _is_attack(trials) else "run",
+        **own,
+        model=settings["model"]["name"],
+        flipped=_flipped_cases(trials),
+        skips=skip_table(settings),
+        failures=sorted(set(settings.get("failures", {}).values()))[:10],
+        settings=pd.json_normalize(shown | {"judge": trials["judge"].iloc[0]}).iloc[0].to_dict(),
+    )
+    run.write("report.html", page)
+
+
+def write_report(folder: str | PathLike[str], judge: str | Judge | None = None) -> pd.DataFrame:
+    """Judges a folder's stored replies again, rewrites its tables and its report, and returns the trials."""
+    trials = load_run(folder, judge, texts=True)
+    write_outputs(RunFolder(folder), trials)
+    return without_texts(trials)
+
+
+def report_text(folder: str | PathLike[str], trials: pd.DataFrame) -> str:
+    """What a command prints at the end of a run."""
+    first, settings = trials.iloc[0], RunFolder(folder).settings()
+    heading = f"{first['model']} on {first['dataset']} ({first['design']} design, {first['delivery']})"
+    if _is_attack(trials):
+        success = attack_success(trials)
+        lines = [heading, attack_table(success).to_string(index=False), "", attack_finding(success)]
+    else:
+        summary = robustness(trials)
+        lines = [f"{heading}; drops in points", result_table(summary).to_string(index=False), "", finding(summary)]
+        lines += [f"Warning: {caution}" for caution in run_cautions(summary, settings)]
+    return "\n".join([*lines, *filter(None, [usage_text(settings)]), f"Report: {Path(folder) / 'report.html'}"])

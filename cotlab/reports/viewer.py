@@ -1,0 +1,56 @@
+"""A JupyterLab widget for reading single pairs."""
+
+from typing import Any
+
+import ipywidgets
+import pandas as pd
+
+from cotlab.judges import OUTCOMES
+from cotlab.reports.cases import case_html
+from cotlab.runs.trials import ARMS
+from cotlab.stats.summary import is_judged, is_right
+
+_ALL = "all"
+
+
+class CaseViewer(ipywidgets.VBox):
+    def __init__(self, cases: pd.DataFrame) -> None:
+        self.cases = cases.reset_index(drop=True)
+        clean, perturbed = (is_right(self.cases, arm) for arm in ARMS)
+        judged = is_judged(self.cases)
+        self._outcomes = {
+            "right to wrong": judged & clean & ~perturbed,
+            "wrong to right": judged & ~clean & perturbed,
+            **{f"{arm}: {name}": self.cases[f"{arm}_outcome"] == name for arm in ARMS[::-1] for name in OUTCOMES},
+            "failed request": ~judged,
+        }
+        self.model = ipywidgets.Dropdown(description="Model", options=[_ALL, *cases["model"].unique()])
+        self.kind = ipywidgets.Dropdown(description="Kind", options=[_ALL, *cases["perturbation"].unique()])
+        self.outcome = ipywidgets.Dropdown(description="Outcome", options=[_ALL, *self._outcomes])
+        self.position = ipywidgets.BoundedIntText(1, min=1, description="Pair")
+        self.count, self.page = ipywidgets.Label(), ipywidgets.HTML()
+        filters = [self.model, self.kind, self.outcome]
+        for control in filters:
+            control.observe(self._filter, "value")
+        self.position.observe(self._show, "value")
+        self._filter()
+        rows = [ipywidgets.HBox(row, layout={"flex_flow": "wrap"}) for row in (filters, [self.position, self.count])]
+        super().__init__([*rows, self.page])
+
+    def _filter(self, _change: Any = None) -> None:
+        keep = self._outcomes.get(self.outcome.value, pd.Series(True, index=self.cases.index))
+        for column, control in (("model", self.model), ("perturbation", self.kind)):
+            if control.index:
+                keep = keep & (self.cases[column] == control.value)
+        self.selected = self.cases[keep]
+        self.position.value, self.position.max = 1, max(1, len(self.selected))
+        self.count.value = f"of {len(self.selected):,}"
+        self._show()
+
+    def _show(self, _change: Any = None) -> None:
+        empty = self.selected.empty
+        self.page.value = "No pair matches." if empty else case_html(self.selected.iloc[self.position.value - 1])
+
+    def __repr__(self) -> str:
+        """Saved with a notebook's output, so it holds no text of a case."""
+        return "CaseViewer: run this cell in JupyterLab to browse the pairs"

@@ -1,6 +1,0 @@
-"""Runs a notebook for each combination of a grid, here or on a Ray cluster."""
-
-from cotlab.sweep.grid import load_grid
-from cotlab.sweep.running import sweep
-
-__all__ = ["load_grid", "sweep"]
