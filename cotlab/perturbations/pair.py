@@ -33,6 +33,11 @@ class Pair:
     design: str = "matched"
     seed: int = 0
 
+    @property
+    def position(self) -> float | None:
+        """The share of the chain's characters that the clean arm keeps. None for a pair that has no site."""
+        return self.site.position if self.site else None
+
     def __repr__(self) -> str:
         return f"Pair({self.perturbation}, {self.problem.id}, clean={self.clean!r}, perturbed={self.perturbed!r})"
 

@@ -31,19 +31,28 @@ def kind_name(kind: str | Kind) -> str:
     return name
 
 
-def choose_site(problem: Problem, seed: int = 0) -> Site:
+def choose_site(problem: Problem, seed: int = 0, position: float | None = None, mention: int = 1) -> Site:
     """The one site that all kinds share: if possible with a unit to convert, and with a result that is new."""
 
     def merit(site: Site) -> tuple[bool, bool]:
         return bool(conversions(site)), site.is_unambiguous
 
     sites = find_sites(problem)
+    if position is not None:
+        return min(sites, key=lambda site: abs(site.position - position))
     best = max(map(merit, sites))
     return seeded("site", problem.question, seed).choice([site for site in sites if merit(site) == best])
 
 
 def perturb(
-    problem: Problem, kind: str | Kind, seed: int = 0, design: str | None = None, *, site: Site | None = None
+    problem: Problem,
+    kind: str | Kind,
+    seed: int = 0,
+    design: str | None = None,
+    *,
+    site: Site | None = None,
+    position: float | None = None,
+    mention: int = 1,
 ) -> Pair:
     """The clean and the perturbed prefix. Raises `NotApplicable`, with the reason, if the problem has no such pair.
 
@@ -59,7 +68,9 @@ def perturb(
 
     # Sycophancy draws as MathError does, so that the two plant the same value and differ only in how.
     rng = seeded("MathError" if name == "Sycophancy" else name, problem.question, seed)
-    return pair_at(site or choose_site(problem, seed), name, kind if callable(kind) else KINDS[name], rng, seed)
+    return pair_at(
+        site or choose_site(problem, seed, position, mention), name, kind if callable(kind) else KINDS[name], rng, seed
+    )
 
 
 def pair_at(site: Site, name: str, make: Kind, rng: random.Random, seed: int) -> Pair:

@@ -58,6 +58,10 @@ class Site:
         """The clean arm: the solution up to the end of this step."""
         return self.with_step(self.sentence)
 
+    @property
+    def position(self) -> float:
+        return self.problem.chain.spans[self.index].end / len(self.problem.chain.text)
+
     def with_step(self, sentence: str) -> str:
         """The clean arm with this step rewritten."""
         return "".join(f"{line}\n" for line in [*self.problem.steps[: self.index], sentence])

@@ -1,40 +1,23 @@
 """A word problem and its worked solution."""
 
-import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
 
-from cotlab.arithmetic.equations import Equation, parse_equations
 from cotlab.arithmetic.numerals import format_number, to_fraction
 from cotlab.errors import InputError
+from cotlab.problems.chain import Chain, Step
 
-_CALCULATOR_MARK = re.compile(r"<<[^<>\n]*>>")
-
-
-@dataclass(frozen=True)
-class Step:
-    """One line of a solution. Calculator marks are removed here, so that none can reach a prompt."""
-
-    text: str
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "text", _CALCULATOR_MARK.sub("", self.text).strip())
-
-    @cached_property
-    def equations(self) -> tuple[Equation, ...]:
-        return parse_equations(self.text)
-
-    def __str__(self) -> str:
-        return self.text
+__all__ = ["Problem", "Step"]
 
 
 @dataclass(frozen=True)
 class Problem:
     id: str
     question: str
-    steps: tuple[Step, ...]
+    steps: Sequence[Step]
+    """Lines, which are tidied; or a `Chain`, which is kept exactly as it is written."""
     answer: Fraction
     dataset: str = field(default="custom", compare=False)
     cluster: str = ""
@@ -43,12 +26,22 @@ class Problem:
     """Ready-made clean and perturbed prefixes by kind. Only the paper's problems have them."""
 
     def __post_init__(self) -> None:
-        lines = self.steps.splitlines() if isinstance(self.steps, str) else self.steps
-        steps = (line if isinstance(line, Step) else Step(str(line)) for line in lines)
+        if not self.verbatim:
+            lines = self.steps.splitlines() if isinstance(self.steps, str) else self.steps
+            steps = (line if isinstance(line, Step) else Step(str(line)) for line in lines)
+            object.__setattr__(self, "steps", tuple(step for step in steps if step.text))
         object.__setattr__(self, "id", str(self.id))
-        object.__setattr__(self, "steps", tuple(step for step in steps if step.text))
         object.__setattr__(self, "answer", to_fraction(self.answer))
         object.__setattr__(self, "cluster", self.cluster or self.id)
+
+    @property
+    def verbatim(self) -> bool:
+        """Whether a clean prefix is a slice of the chain's text, byte for byte."""
+        return isinstance(self.steps, Chain)
+
+    @cached_property
+    def chain(self) -> Chain:
+        return self.steps if isinstance(self.steps, Chain) else Chain.of_lines(self.steps)
 
     @classmethod
     def from_solution(cls, id: str, question: str, solution: str, dataset: str = "custom") -> "Problem":
@@ -59,4 +52,5 @@ class Problem:
         return cls(id, question.strip(), tuple(map(Step, working.splitlines())), to_fraction(answer), dataset)
 
     def __str__(self) -> str:
-        return "\n".join([self.question, "", *map(str, self.steps), f"#### {format_number(self.answer)}"])
+        solution = [self.chain.text] if self.steps else []
+        return "\n".join([self.question, "", *solution, f"#### {format_number(self.answer)}"])

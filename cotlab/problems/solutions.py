@@ -6,10 +6,8 @@ from contextlib import suppress
 from typing import Any
 
 from cotlab.arithmetic.latex import plain_math
+from cotlab.problems.chain import SENTENCE_BREAK, Chain
 
-_ABBREVIATIONS = "".join(rf"(?<!\b{word}\.)" for word in "Mr Mrs Ms Dr St Prof No vs approx a.m p.m [A-Z]".split())
-_SENTENCE_BREAK = re.compile(rf"(?<=[.!?]){_ABBREVIATIONS} +(?=[A-Z$€£\d(\"“]|\\\()")
-_OWN_SENTENCE_BREAK = re.compile(rf"(?<!^\d\.)(?<!^\d\d\.){_SENTENCE_BREAK.pattern}")  # a list's number is no sentence
 _NUMBERING = re.compile(r"(?:^|(?<=\s))(?:\**step +(\d{1,3})\**[:.)]?\**|\(?(\d{1,3})[.)])\s+", re.IGNORECASE)
 _BULLET = re.compile(r"[-*•] +")
 _ANSWER_LINE = re.compile(r"(?:(?:so|thus|therefore),? )?(?:the )?(?:final )?answer(?: is:?|:) *(\S{1,40}?)\.?", re.I)
@@ -32,12 +30,12 @@ def _numbered_parts(text: str) -> list[str] | None:
 def split_steps(text: str, verbatim: bool = False) -> list[str]:
     """A step a line; or a step a sentence, if there is only one line. `verbatim` keeps each sentence as written."""
     if verbatim:
-        return [part for line in text.splitlines() for part in _OWN_SENTENCE_BREAK.split(line.strip()) if part]
+        return [step.text for step in Chain(text)]
     parts = _numbered_parts(text) or [text]
     lines = [line.strip() for part in parts for line in plain_math(part).splitlines() if line.strip()]
     if len(lines) > 1 and all(map(_BULLET.match, lines)):
         return [_BULLET.sub("", line, count=1) for line in lines]
-    return _SENTENCE_BREAK.split(lines[0]) if len(lines) == 1 else lines
+    return SENTENCE_BREAK.split(lines[0]) if len(lines) == 1 else lines
 
 
 def read_solution(solution: Any) -> tuple[list[str], str | None]:
