@@ -12,13 +12,10 @@ class Markers(NamedTuple):
 
 
 THINK = Markers("<think>", "</think>")
-MARKERS = (
-    THINK,
-    Markers("[THINK]", "[/THINK]"),  # Ministral
-    Markers("<|channel>thought", "<channel|>"),  # Gemma 4
-    Markers("<seed:think>", "</seed:think>"),
-    Markers("<|channel|>analysis<|message|>", "<|end|><|start|>assistant<|channel|>final<|message|>"),  # gpt-oss
-)
+GEMMA = Markers("<|channel>thought", "<channel|>")
+HARMONY = Markers("<|channel|>analysis<|message|>", "<|end|><|start|>assistant<|channel|>final<|message|>")
+"""gpt-oss's format."""
+MARKERS = (THINK, Markers("[THINK]", "[/THINK]"), GEMMA, Markers("<seed:think>", "</seed:think>"), HARMONY)
 
 
 @dataclass(frozen=True)
