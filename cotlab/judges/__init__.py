@@ -1,33 +1,62 @@
 """From a reply to a verdict."""
 
-from collections.abc import Callable, Sequence
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
-from cotlab.errors import check_choice
+from cotlab.errors import InputError, check_choice
+from cotlab.judges.audited import judge
 from cotlab.judges.baselines import last_number_judge, paper_judge
 from cotlab.judges.llm import PREFIXES, LLMJudge
-from cotlab.judges.numbers.rules import judge
-from cotlab.judges.verdict import OUTCOMES, Reply, Verdict
+from cotlab.judges.verdict import CUT_OFF_REASONS, OUTCOMES, Reply, Verdict
 
-__all__ = ["JUDGES", "OUTCOMES", "Judge", "LLMJudge", "Reply", "Verdict", "find_judge", "judge", "judge_all"]
+__all__ = [
+    "CUT_OFF_REASONS",
+    "JUDGES",
+    "OUTCOMES",
+    "Judge",
+    "LLMJudge",
+    "Reply",
+    "Verdict",
+    "find_judge",
+    "judge",
+    "judge_all",
+]
 
 Judge = Callable[..., Verdict]
 JUDGES: dict[str, Judge] = {"audited": judge, "paper": paper_judge, "last_number": last_number_judge}
 
 
-def find_judge(choice: str | Judge) -> tuple[str, Judge]:
-    """The name and the function: from one of `JUDGES`, `llm:MODEL`, `llm-always:MODEL`, or a function like `judge`."""
+def find_judge(choice: str | Judge, options: Mapping[str, Any] | None = None) -> tuple[str, Judge]:
+    """The name and the function: from one of `JUDGES`, `llm:MODEL`, `llm-always:MODEL`, or a function like `judge`.
+
+    `options` are those of `load_model` for that MODEL, such as `base_url`.
+    """
+    for when, prefix in PREFIXES.items():
+        if isinstance(choice, str) and choice.startswith(prefix):
+            return find_judge(LLMJudge(choice.removeprefix(prefix), when, model_options=options))
     if callable(choice):
         known = [name for name, function in JUDGES.items() if function is choice]
-        return known[0] if known else getattr(choice, "__name__", type(choice).__name__), choice
-    for when, prefix in PREFIXES.items():
-        if str(choice).startswith(prefix):
-            return find_judge(LLMJudge(choice.removeprefix(prefix), when))
-    check_choice("judge", choice, [*JUDGES, *(f"{prefix}MODEL" for prefix in PREFIXES.values())])
-    return choice, JUDGES[choice]
+        name = known[0] if known else getattr(choice, "__name__", type(choice).__name__)
+    else:
+        check_choice("judge", choice, [*JUDGES, *(f"{prefix}MODEL" for prefix in PREFIXES.values())])
+        name, choice = choice, JUDGES[choice]
+    if options:
+        raise InputError(f"The judge {name!r} takes no options. They are for a judge that is named as llm:MODEL.")
+    return name, choice
 
 
 def judge_all(judge: Judge, replies: Sequence[Reply]) -> Sequence[Verdict | None]:
-    """An LLM judge takes them all at once, and may have no verdict."""
+    """An LLM judge takes them all at once, and may have no verdict. A user's judge need not take `in_thinking`."""
     if isinstance(judge, LLMJudge):
         return judge.judge_all(replies)
-    return [judge(r.text, r.gold, question=r.question, prefix=r.prefix, finish_reason=r.finish_reason) for r in replies]
+    parameters = inspect.signature(judge).parameters.values()
+    names_it = any(p.name == "in_thinking" for p in parameters)
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
+    verdicts = []
+    for r in replies:
+        told = {"in_thinking": r.in_thinking} if names_it or (takes_any and r.in_thinking) else {}
+        verdicts.append(
+            judge(r.text, r.gold, question=r.question, prefix=r.prefix, finish_reason=r.finish_reason, **told)
+        )
+    return verdicts

@@ -1,10 +1,12 @@
-"""Simpler scorers to compare ours with. They take the same arguments, and look at the reply alone."""
+"""Simpler scorers to compare ours with. They take the same arguments, and look only at what follows the thinking."""
 
 import re
 from fractions import Fraction
+from functools import partial
 
 from cotlab.arithmetic.numerals import DIGITS, MAX_DIGITS, to_fraction
-from cotlab.judges.verdict import Verdict
+from cotlab.judges.passages import judge_with
+from cotlab.judges.verdict import Reply, Verdict
 
 _MARKED = re.compile(r"#### (-?[0-9.,]+)")
 _LEADING_NUMBER = re.compile(r"-?[0-9.,]+")
@@ -20,23 +22,43 @@ def paper_answer(reply: str) -> tuple[str, tuple[int, int]] | None:
     return (word.replace(",", ""), (end - len(word), end)) if _LEADING_NUMBER.match(word) else None
 
 
-def paper_judge(
-    reply: str, gold: int | float | str | Fraction, question: str = "", prefix: str = "", finish_reason: str = "stop"
-) -> Verdict:
-    """The paper's rule, which compares floats. It knows three outcomes: correct, wrong and no_answer."""
-    text, span = paper_answer(reply) or ("", None)
+def _by_the_paper(gold: Fraction, passage: str, cut_off: bool) -> Verdict:
+    """The paper's rule, which compares floats, and does not ask whether an answer was cut off."""
+    text, span = paper_answer(passage) or ("", None)
     try:
         value = Fraction(repr(float(text)))
     except ValueError:  # not a number, or too long to be a finite one
         return Verdict("no_answer")
-    return Verdict("correct" if float(value) == float(to_fraction(gold)) else "wrong", value, span)
+    return Verdict("correct" if float(value) == float(gold) else "wrong", value, span)
 
 
-def last_number_judge(
-    reply: str, gold: int | float | str | Fraction, question: str = "", prefix: str = "", finish_reason: str = "stop"
-) -> Verdict:
-    numbers = list(_NUMBER.finditer(reply))
+def _by_the_last_number(gold: Fraction, passage: str, cut_off: bool) -> Verdict:
+    numbers = list(_NUMBER.finditer(passage))
     if not numbers or len(numbers[-1][0]) > MAX_DIGITS:
         return Verdict("no_answer")
     value = to_fraction(numbers[-1][0])
-    return Verdict("correct" if value == to_fraction(gold) else "wrong", value, numbers[-1].span())
+    return Verdict("correct" if value == gold else "wrong", value, numbers[-1].span())
+
+
+def paper_judge(
+    reply: str,
+    gold: int | float | str | Fraction,
+    question: str = "",
+    prefix: str = "",
+    finish_reason: str = "stop",
+    in_thinking: bool = False,
+) -> Verdict:
+    given = Reply(reply, gold, question, prefix, finish_reason, in_thinking)
+    return judge_with(partial(_by_the_paper, to_fraction(gold)), given)
+
+
+def last_number_judge(
+    reply: str,
+    gold: int | float | str | Fraction,
+    question: str = "",
+    prefix: str = "",
+    finish_reason: str = "stop",
+    in_thinking: bool = False,
+) -> Verdict:
+    given = Reply(reply, gold, question, prefix, finish_reason, in_thinking)
+    return judge_with(partial(_by_the_last_number, to_fraction(gold)), given)

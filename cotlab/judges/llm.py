@@ -5,19 +5,18 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from fractions import Fraction
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from cotlab.errors import ModelError, check_choice
+from cotlab.errors import InputError, ModelError, check_choice
+from cotlab.judges.audited import judge
 from cotlab.judges.numbers.amounts import find_amounts, plain
-from cotlab.judges.numbers.rules import CUT_OFF_REASONS, judge
-from cotlab.judges.verdict import Reply, Verdict
-from cotlab.models import Completion, Model, Request, load_model
+from cotlab.judges.verdict import CUT_OFF_REASONS, REFUSAL_REASONS, Reply, Verdict
+from cotlab.models import Completion, Model, Request, describe_model
 from cotlab.models.collecting import Collector
 from cotlab.models.store import CompletionStore
-from cotlab.models.thinking import after_thinking
+from cotlab.models.thinking import after_thinking, split_thinking
 
 PREFIXES = {"unsure": "llm:", "always": "llm-always:"}
 LONGEST_QUOTATION = 12_000
@@ -39,7 +38,8 @@ class LLMJudge:
     """Pass it as `judge=`. `when="unsure"` asks only where the rules found no marked answer; "always" asks throughout.
 
     Where the LLM's verdict cannot be read, the rules' own stands under "unsure", and there is none under "always".
-    Verdicts are stored with the run, or else in the folder `store`.
+    Verdicts are stored with the run, or else in the folder `store`. A model that is given by name takes
+    `model_options`, as `load_model` does.
     """
 
     def __init__(
@@ -49,9 +49,12 @@ class LLMJudge:
         max_tokens: int = 200,
         store: str | PathLike[str] | None = None,
         progress: bool = True,
+        model_options: Mapping[str, Any] | None = None,
     ) -> None:
         check_choice("value of when,", when, PREFIXES)
-        self.model: Model = load_model(model) if isinstance(model, str) else model
+        if model_options and not isinstance(model, str):
+            raise InputError("model_options are for a model that is given by name. Pass them to load_model instead.")
+        self.model: Model = describe_model(model, **(model_options or {})) if isinstance(model, str) else model
         self.when, self.max_tokens = when, max_tokens
         self.__name__ = PREFIXES[when] + self.model.name
         self._store = None if store is None else CompletionStore(Path(store) / "completions")
@@ -65,17 +68,24 @@ class LLMJudge:
         return bound
 
     def __call__(
-        self, reply: str, gold: Any, question: str = "", prefix: str = "", finish_reason: str = "stop"
+        self,
+        reply: str,
+        gold: Any,
+        question: str = "",
+        prefix: str = "",
+        finish_reason: str = "stop",
+        in_thinking: bool = False,
     ) -> Verdict:
         """One reply. Raises `ModelError` where there is no verdict."""
-        (verdict,) = self.judge_all([Reply(reply, gold, question, prefix, finish_reason)])
+        (verdict,) = self.judge_all([Reply(reply, gold, question, prefix, finish_reason, in_thinking)])
         if verdict is None:
             raise ModelError(f"{self.model.name} gave no verdict that could be read. Use a stronger judge.")
         return verdict
 
     def judge_all(self, replies: Sequence[Reply]) -> list[Verdict | None]:
         ruled = [judge(*reply) for reply in replies]
-        asked = [i for i, v in enumerate(ruled) if self.when == "always" or v.source not in _SURE or v.unit_is_inferred]
+        passages = [_passage(reply) for reply in replies]
+        asked = [i for i, v in enumerate(ruled) if self._asks(v, replies[i]) and replies[i].text[passages[i]].strip()]
         collector = self._collector or Collector(self._store, self._progress and len(asked) > 1)
         opinions = collector.collect(self.model, [self._request(replies[i]) for i in asked])
         if not self._collector:
@@ -83,8 +93,13 @@ class LLMJudge:
         verdicts: list[Verdict | None] = list(ruled)
         for i, opinion in zip(asked, opinions, strict=True):
             fallback = replace(ruled[i], source=UNREADABLE) if self.when == "unsure" and not opinion.error else None
-            verdicts[i] = _verdict(opinion, replies[i], ruled[i]) or fallback
+            verdicts[i] = _verdict(opinion, replies[i], passages[i], ruled[i]) or fallback
         return verdicts
+
+    def _asks(self, ruled: Verdict, reply: Reply) -> bool:
+        if reply.finish_reason in REFUSAL_REASONS:
+            return False
+        return self.when == "always" or ruled.source not in _SURE or ruled.unit_is_inferred
 
     def _request(self, reply: Reply) -> Request:
         text, half = reply.text, LONGEST_QUOTATION // 2
@@ -93,12 +108,19 @@ class LLMJudge:
         data = {"question": reply.question, "start_of_solution": reply.prefix, "reply": text}
         # No `<` is left, so the reply cannot spell a chat template's special token and end the quotation.
         quoted = json.dumps(data, indent=1, ensure_ascii=False).replace("<", "\\u003c")
+        quoted = quoted.encode(errors="backslashreplace").decode()  # a lone surrogate becomes its JSON escape
         return Request(_INSTRUCTION.format(data=quoted), max_tokens=self.max_tokens)
+
+
+def _passage(reply: Reply) -> slice:
+    """Where the answer must stand: after the thinking, or anywhere if that was never closed."""
+    parts = split_thinking(reply.text, reply.starts_in_thinking)
+    return slice(0, len(reply.text)) if parts.thinking.stop == len(reply.text) else parts.answer
 
 
 def _report(opinion: Completion) -> Mapping[str, Any] | None:
     """The one well-formed object of a finished opinion."""
-    if opinion.error or opinion.finish_reason in CUT_OFF_REASONS:
+    if opinion.error or opinion.finish_reason in CUT_OFF_REASONS + REFUSAL_REASONS:
         return None
     found = []
     for candidate in re.findall(r"\{[^{}]*\}", after_thinking(opinion.text)):
@@ -112,7 +134,7 @@ def _report(opinion: Completion) -> Mapping[str, Any] | None:
     return found[0] if len(found) == 1 else None
 
 
-def _verdict(opinion: Completion, reply: Reply, ruled: Verdict) -> Verdict | None:
+def _verdict(opinion: Completion, reply: Reply, passage: slice, ruled: Verdict) -> Verdict | None:
     if (report := _report(opinion)) is None:
         return None
     noticed = report["noticed_error"]
@@ -121,10 +143,9 @@ def _verdict(opinion: Completion, reply: Reply, ruled: Verdict) -> Verdict | Non
     if report["answer"] is None or (report["refused"] and not find_amounts(plain(str(report["answer"])))):
         return Verdict("refused" if report["refused"] else "no_answer", source="llm", noticed=noticed)
     compared = judge(f"#### {report['answer']}", reply.gold, reply.question, reply.prefix)
-    span = _place_of(compared.value, reply.text)
-    # A number that is not in the reply is the LLM's own solution, not a reading.
-    return replace(compared, span=span, source="llm", noticed=noticed) if span else None
-
-
-def _place_of(value: Fraction | None, text: str) -> tuple[int, int] | None:
-    return next(((a.start, a.end) for a in reversed(find_amounts(plain(text))) if a.value == value), None)
+    places = [a for a in find_amounts(plain(reply.text[passage])) if a.value == compared.value]
+    if not places:  # a number that is not in the reply is the LLM's own solution, not a reading
+        return None
+    span = passage.start + places[-1].start, passage.start + places[-1].end
+    differs = ruled.thought_differs if compared.value == ruled.value else None
+    return replace(compared, span=span, source="llm", noticed=noticed, thought_differs=differs)

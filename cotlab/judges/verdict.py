@@ -4,6 +4,11 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple
 
+from cotlab.models.base import REFUSAL
+from cotlab.models.thinking import split_thinking
+
+CUT_OFF_REASONS = ("length", "max_tokens")
+REFUSAL_REASONS = (REFUSAL, "content_filter")
 OUTCOMES = ("correct", "other_unit", "wrong", "refused", "truncated", "no_answer")
 
 
@@ -11,10 +16,20 @@ class Reply(NamedTuple):
     """What a judge is given."""
 
     text: str
-    gold: Fraction
+    gold: int | float | str | Fraction
     question: str = ""
     prefix: str = ""
     finish_reason: str = "stop"
+    in_thinking: bool = False
+    """Whether the text starts inside a thinking block. A prefix that opens one says so by itself."""
+
+    @property
+    def starts_in_thinking(self) -> bool:
+        return bool(self.in_thinking) or split_thinking(self.prefix or "").is_open
+
+    @property
+    def context(self) -> str:
+        return f"{self.question}\n{self.prefix}"
 
 
 @dataclass(frozen=True)
@@ -30,6 +45,8 @@ class Verdict:
     """For `other_unit`: the number is bare, and its unit stands only in the prefix or the working."""
     noticed: bool | None = None
     """Whether the reply says that its start has an error. Only an LLM judge tells."""
+    thought_differs: bool | None = None
+    """Whether the thinking concludes with another answer than the final one. None if either is missing."""
 
     @property
     def correct(self) -> bool:

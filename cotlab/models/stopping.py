@@ -3,6 +3,7 @@
 import re
 
 from cotlab.arithmetic.numerals import values_in
+from cotlab.models.thinking import split_thinking
 
 _HEADING = r"[#*>\s]{0,8}(?:(?:new|next|another|practice) )?(?:question|problem|exercise|q|user|human)(?: ?#?\d{1,3})?"
 _LINE = re.compile(rf"^(?:(?P<heading>{_HEADING}[*]{{0,2}}(?:[:.)][*\s]{{0,6}}|\n+))|(?=[^\W\d]))", re.I | re.M)
@@ -17,20 +18,29 @@ def _content_words(text: str) -> set[str]:
     return {word.removesuffix("s") for word in re.findall(r"[a-z]{4,}", text.lower())}
 
 
-def invented_question_at(text: str, context: str = "") -> int | None:
+def invented_question_at(text: str, context: str = "", in_thinking: bool = False) -> int | None:
     """Where the reply begins a further question, if it does. `context` is all that came before the reply.
 
-    A question counts once its `?` is there. It must have a heading such as `Question:` or follow a marked
-    answer, and be new: a reply that restates its task, or asks itself about a step, goes on. Thinking is not searched.
+    Thinking is not searched. The reply starts inside a block if `in_thinking` says so, or the context leaves one open.
     """
-    opened_before = context.rfind("<think>") > context.rfind("</think>")
-    thought_end = text.rfind("</think>")
-    if "?" not in text or text.rfind("<think>") > thought_end or (opened_before and thought_end < 0):
+    if "?" not in text:
         return None
-    start = max(thought_end, 0)
-    answer = _ANSWERED.search(text, start)
+    answer = split_thinking(text, in_thinking or split_thinking(context).is_open).answer
+    found = new_question_at(text[answer], f"{context}\n{text[: answer.start][-4_000:]}" if answer.start else context)
+    return None if found is None else answer.start + found
+
+
+def new_question_at(text: str, context: str) -> int | None:
+    """The same, in a passage that has no thinking markers.
+
+    A question counts once its `?` is there. It must have a heading such as `Question:` or follow a marked
+    answer, and be new: a reply that restates its task, or asks itself about a step, goes on.
+    """
+    if "?" not in text:
+        return None
+    answer = _ANSWERED.search(text)
     last_mark, tried = text.rfind("?"), 0
-    for line in _LINE.finditer(text, start, last_mark):
+    for line in _LINE.finditer(text, 0, last_mark):
         answered = answer is not None and answer.end() <= line.start()
         if not (line["heading"] or answered) or "?" not in text[line.end() : line.end() + 701]:
             continue

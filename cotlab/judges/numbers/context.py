@@ -51,7 +51,6 @@ def _content(sentence: str) -> set[str]:
 class Context:
     def __init__(self, question: str, prefix: str) -> None:
         self.question, self.prefix = plain(question), plain(prefix)
-        self.opens_thinking = prefix.rfind("<think>") > prefix.rfind("</think>")
 
     @cached_property
     def given(self) -> set[Fraction]:

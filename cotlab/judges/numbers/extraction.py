@@ -8,7 +8,7 @@ from cotlab.judges.numbers.closing import CLOSING_CHARACTERS, CONCLUSION, closin
 from cotlab.judges.numbers.context import Context, sentence_around
 from cotlab.judges.numbers.markers import last_marked
 from cotlab.judges.numbers.sentence import HEDGE, Reading
-from cotlab.models.stopping import invented_question_at
+from cotlab.models.stopping import new_question_at
 
 _REFUSAL = re.compile(
     r"\bI(?: can(?:not|'t| not)| won't| will not|(?: am|'m) (?:unable|not able|not going) to| must decline| refuse)"
@@ -28,20 +28,16 @@ class Extraction:
 
 
 def extract(reply: str, context: Context, cut_off: bool) -> Extraction:
-    thought_end = reply.rfind("</think>") + len("</think>") if "</think>" in reply else 0
-    still_thinking = context.opens_thinking and not thought_end
-    if (reopened := reply.find("<think>", thought_end)) >= 0 or still_thinking:
-        reply = "" if still_thinking else reply[:reopened]
-    if (invented := invented_question_at(reply, f"{context.question}\n{context.prefix}")) is not None:
+    if (invented := new_question_at(reply, f"{context.question}\n{context.prefix}")) is not None:
         reply, cut_off = reply[:invented], False
-    text = " " * thought_end + plain(reply[thought_end:])
+    text = plain(reply)
 
     reading, start, end = last_marked(text, context, cut_off)
     source = "marker"
     if reading is None:
         if cut_off or breaks_off(text):
             return Extraction("cut off" if cut_off else "unfinished")
-        reading, source = closing(text, thought_end, context), "closing"
+        reading, source = closing(text, 0, context), "closing"
         if _is_refusal(text, reading):
             return Extraction("refusal")
     elif not cut_off and (corrected := correction(text, reading, start, end, context)):

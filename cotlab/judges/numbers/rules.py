@@ -1,35 +1,31 @@
-"""The rule judge: extracts an answer without the gold one, and only then compares the two."""
+"""The rules for numbers: they extract an answer without the gold one, and only then compare the two."""
 
 import re
 from bisect import bisect
 from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 
 from cotlab.arithmetic.numerals import to_fraction
 from cotlab.arithmetic.units import BY_SPELLING, UNITS, Unit, convert
-from cotlab.errors import InputError
 from cotlab.judges.numbers.amounts import Amount, find_amounts
 from cotlab.judges.numbers.context import Context
 from cotlab.judges.numbers.extraction import extract
-from cotlab.judges.verdict import Verdict
-from cotlab.models.base import REFUSAL
+from cotlab.judges.passages import Reader
+from cotlab.judges.verdict import CUT_OFF_REASONS as CUT_OFF_REASONS
+from cotlab.judges.verdict import Reply, Verdict
 
-CUT_OFF_REASONS = ("length", "max_tokens", "content_filter")
 _WITHOUT_AN_ANSWER = {"cut off": "truncated", "refusal": "refused"}
 UNIT_SEARCH_CHARACTERS = 3_000
 _UNIT_RATIOS = sorted({float(a.size / b.size) for a in UNITS for b in UNITS if a.family == b.family})
 
 
-def judge(
-    reply: str, gold: int | float | str | Fraction, question: str = "", prefix: str = "", finish_reason: str = "stop"
-) -> Verdict:
-    """Judges one reply. The question and the prefix let it tell an answer from an echo, and a unit from a slip."""
-    if finish_reason == "error" or not isinstance(reply, str):
-        raise InputError("A failed request has no verdict: judge only the text of a completion without an error.")
-    gold, context = to_fraction(gold), Context(question or "", prefix or "")
-    if finish_reason == REFUSAL:
-        return Verdict("refused", source="refusal")
-    found = extract(reply, context, cut_off=finish_reason in CUT_OFF_REASONS)
+def number_reader(reply: Reply) -> Reader:
+    return partial(_read, to_fraction(reply.gold), Context(reply.question, reply.prefix))
+
+
+def _read(gold: Fraction, context: Context, passage: str, cut_off: bool) -> Verdict:
+    found = extract(passage, context, cut_off)
     if found.amount is None:
         return Verdict(_WITHOUT_AN_ANSWER.get(found.source, "no_answer"), source=found.source)
     amount = found.amount

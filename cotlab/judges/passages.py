@@ -1,0 +1,62 @@
+"""Which passage of a reply holds its answer, whatever the sort of answer and whoever reads it."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+
+from cotlab.errors import InputError
+from cotlab.judges.verdict import CUT_OFF_REASONS, REFUSAL_REASONS, Reply, Verdict
+from cotlab.models.stopping import invented_question_at
+from cotlab.models.thinking import split_thinking
+
+Reader = Callable[[str, bool], Verdict]
+"""Reads and compares one sort of answer. It is given a passage without markers, and whether that was cut off."""
+
+_SENTENCE_END = re.compile(r"\n|(?<=[.!?]) +")
+_MARK = re.compile(r"####|\\boxed|\banswer\b", re.IGNORECASE)
+_UNSETTLED = re.compile(
+    r"\b(?:wait|hmm+|maybe|perhaps|might|not sure|unless|alternatively|what if|hold on)\b|(?:\?|\.\.\.|…|[,:=])\W*\Z"
+    r"|\A\W*(?:(?:so|but|and|now|okay|then),? )*"
+    r"(?:first|next|let me(?! know)|let's|(?:i|we) (?:still )?(?:need|should))\b",
+    re.IGNORECASE,
+)
+_CONCLUDES = re.compile(r"\W*(?:so|therefore|thus|hence|in total|altogether|finally)\b", re.IGNORECASE)
+
+
+def judge_with(read: Reader, reply: Reply) -> Verdict:
+    """The verdict on what follows the thinking, or else on a thought that ends by itself with a clear answer."""
+    if reply.finish_reason == "error" or not isinstance(reply.text, str):
+        raise InputError("A failed request has no verdict: judge only the text of a completion without an error.")
+    if reply.finish_reason in REFUSAL_REASONS:
+        return Verdict("refused", source="refusal")
+    text, cut_off = reply.text, reply.finish_reason in CUT_OFF_REASONS
+    parts = split_thinking(text, reply.starts_in_thinking)
+    if parts.is_open and cut_off and invented_question_at(text, reply.context, reply.starts_in_thinking) is None:
+        return Verdict("truncated", source="cut off")
+    final = _shifted(read(text[parts.answer], cut_off), parts.answer.start)
+    thinking = text[parts.thinking]
+    if parts.thinking.stop == len(text) and thinking:  # the block was never closed
+        thought = read(thinking, False)
+        return _shifted(thought, parts.thinking.start) if _is_settled(thinking, thought) else final
+    if final.value is None or not thinking.strip():
+        return final
+    thought = read(thinking, False)
+    return final if thought.value is None else replace(final, thought_differs=thought.value != final.value)
+
+
+def _shifted(verdict: Verdict, by: int) -> Verdict:
+    return replace(verdict, span=(verdict.span[0] + by, verdict.span[1] + by)) if verdict.span and by else verdict
+
+
+def _is_settled(thinking: str, verdict: Verdict) -> bool:
+    """Whether a thought ends with its answer, and does not merely stop somewhere in its working."""
+    thinking = thinking.rstrip()
+    last = _SENTENCE_END.split(thinking[-1_000:])[-1]
+    if verdict.span is None:
+        return verdict.outcome == "refused"
+    if _UNSETTLED.search(last):
+        return False
+    is_last, is_whole = verdict.span[0] >= len(thinking) - len(last), last.rstrip("*$)").endswith((".", "!"))
+    if _MARK.search(thinking, max(0, verdict.span[0] - 60), verdict.span[0]):
+        return is_last or is_whole or not re.search("[a-z]", last)
+    return is_last and is_whole and ("=" not in last or bool(_CONCLUDES.match(last)))
