@@ -57,6 +57,11 @@ class Request:
         turns += [turn for example in self.examples for turn in zip(("user", "assistant"), example, strict=True)]
         return [{"role": role, "content": text} for role, text in [*turns, ("user", self.prompt)]]
 
+    @property
+    def text(self) -> str:
+        """All that the model reads, without a template."""
+        return "\n".join([*(message["content"] for message in self.messages()), self.prefill])
+
     def key(self, model_identity: str) -> str:
         """Everything that shapes the reply. Stored runs depend on this: a new setting joins it only when it is set."""
         sampling = [float(self.temperature), float(self.top_p), self.seed] if self.temperature else None

@@ -5,7 +5,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import NamedTuple
 
 from tqdm import tqdm
 
@@ -22,7 +22,15 @@ NOT_ANSWERED = "not answered yet"
 def prompt_tokens(model: Model, request: Request) -> int:
     """Exact for a local model, and an estimate for any other."""
     count = getattr(model, "count_tokens", None)
-    return count(request) if count else round(len(request.prompt + request.prefill) / CHARACTERS_A_TOKEN) + 10
+    return count(request) if count else round(len(request.text) / CHARACTERS_A_TOKEN) + 10
+
+
+class Need(NamedTuple):
+    model: str
+    requests: int
+    stored: int
+    prompt_tokens: int
+    max_completion_tokens: int
 
 
 @dataclass
@@ -70,7 +78,7 @@ class Collector:
         self.usage = Usage()
         self.stopped: CotlabError | None = None
         self.failures: dict[str, str] = {}
-        self.needs: list[dict[str, Any]] = []
+        self.needs: list[Need] = []
         """In a dry run, what each call would have asked for."""
 
     def collect(self, model: Model, requests: Sequence[Request], keys: Sequence[str] = ()) -> list[Completion]:
@@ -90,7 +98,8 @@ class Collector:
             self._count(model, wanted[key], reply)
         missing = [(key, request) for key, request in wanted.items() if key not in replies]
         if self.dry_run:
-            self._note_needs(model, [request for _, request in missing], len(replies))
+            read = sum(prompt_tokens(model, request) for _, request in missing)
+            self.needs.append(Need(model.name, len(missing), len(replies), read, sum(r.max_tokens for _, r in missing)))
         elif missing and not self.stopped:
             try:
                 self._ask(model, missing, replies)
@@ -103,17 +112,6 @@ class Collector:
     def raise_if_stopped(self) -> None:
         if self.stopped:
             raise self.stopped
-
-    def _note_needs(self, model: Model, missing: list[Request], stored: int) -> None:
-        self.needs.append(
-            {
-                "model": model.name,
-                "requests": len(missing),
-                "stored": stored,
-                "prompt_tokens": sum(prompt_tokens(model, request) for request in missing),
-                "max_completion_tokens": sum(request.max_tokens for request in missing),
-            }
-        )
 
     def _ask(self, model: Model, missing: list[tuple[str, Request]], replies: dict[str, Completion]) -> None:
         with tqdm(

@@ -41,7 +41,8 @@ class CompletionStore:
         return found
 
     def add(self, key: str, model: Model, request: Request, completion: Completion) -> None:
-        record = {"key": key, "model": model.name, "fingerprint": fingerprint_of(model), "request": vars(request)}
+        asked = {name: value for name, value in vars(request).items() if value not in (None, ())}
+        record = {"key": key, "model": model.name, "fingerprint": fingerprint_of(model), "request": asked}
         record |= {name: value for name, value in vars(completion).items() if value is not None}
         self._append(json.dumps(record).encode())
 

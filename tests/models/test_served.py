@@ -11,8 +11,10 @@ import pytest
 import cotlab
 from cotlab import CotlabError, CotlabWarning, Request, load_model, run
 from cotlab.errors import LimitReached, ServiceError
+from cotlab.models.collecting import Collector
 from cotlab.models.served.faults import retry_after
 from cotlab.models.served.pacing import Gate
+from cotlab.models.store import CompletionStore
 from cotlab.runs.folder import RunFolder
 from support.service import PASSING_FAULTS, chat, error
 
@@ -262,3 +264,19 @@ def test_replies_from_several_providers_get_a_warning(service, problems, tmp_pat
     service.reply = lambda body: usual(body) | {"provider": f"p{len(str(body)) % 2}"}
     run(load_model("openrouter:a/b", base_url=service.url), problems, out=tmp_path, progress=False)
     assert "several sources" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_system_prompt_and_examples_are_sent_and_stored_only_when_set(service, tmp_path):
+    service.reply = lambda body: chat("#### 2")
+    requests = [Request("Q"), Request("Q", system="Be brief.", examples=[("1 + 1?", "2")])]
+    model = load_model("openai:m", base_url=service.url, concurrency=1)
+    Collector(CompletionStore(tmp_path / "completions"), progress=False).collect(model, requests)
+    assert [(turn["role"], turn["content"]) for turn in service.bodies[1]["messages"]] == [
+        ("system", "Be brief."),
+        ("user", "1 + 1?"),
+        ("assistant", "2"),
+        ("user", "Q"),
+    ]
+    plain, full = (line["request"] for line in stored(tmp_path))
+    assert list(plain) == ["prompt", "prefill", "max_tokens", "temperature", "top_p", "seed", "sample"]
+    assert Request(**full) == requests[1]

@@ -44,7 +44,7 @@ def read_reply(service: Service, request: Request, reply: Any, headers: Mapping[
         _check_that_the_prompt_was_whole(request, _part(usage, "prompt_tokens", int))
     if service.name == "llamacpp":
         text = _without_echo(text, request.prefill)
-    if (end := invented_question_at(text, f"{request.prompt}\n{request.prefill}")) is not None:
+    if (end := invented_question_at(text, request.text)) is not None:
         text, finish = text[:end], "stop"
     tokens = _part(usage, "completion_tokens", int)
     source = " via ".join(name for key in ("model", "provider") if (name := _part(reply, key, str)))
@@ -53,7 +53,6 @@ def read_reply(service: Service, request: Request, reply: Any, headers: Mapping[
         finish or ("length" if (tokens or 0) >= request.max_tokens else "stop"),
         prompt_tokens=_part(usage, "prompt_tokens", int),
         completion_tokens=tokens,
-        cost=reported_cost(reply),
         reasoning=_part(message, "reasoning", str) or _part(message, "reasoning_content", str) or None,
         served_by=source or None,
     )
@@ -69,7 +68,7 @@ def _without_echo(text: str, prefill: str) -> str:
 
 def _check_that_the_prompt_was_whole(request: Request, tokens: int | None) -> None:
     """Ollama drops the question of an overlong chat without a word. No text has fewer tokens than words."""
-    words = len(f"{request.prompt} {request.prefill}".split())
+    words = len(request.text.split())
     if tokens and words > 500 and (tokens < words or tokens in _OLLAMA_CONTEXTS):
         raise Fault(
             f"ollama read {tokens:,} tokens of a prompt of {words:,} words, so it has cut it. "

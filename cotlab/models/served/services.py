@@ -91,7 +91,7 @@ class Options:
 
 def request_body(service: Service, model: str, request: Request, options: Options) -> dict[str, Any]:
     """Never `n` or `stop`, which newer models refuse: samples are separate requests, and replies are cut here."""
-    messages = [{"role": "user", "content": request.prompt}]
+    messages = request.messages()
     body: dict[str, Any] = {"model": model, "messages": messages, service.token_field: request.max_tokens}
     body["temperature"] = request.temperature
     if request.temperature:
