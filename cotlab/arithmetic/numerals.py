@@ -1,4 +1,8 @@
-"""Numbers as people write them, read and written exactly."""
+"""Numbers as people write them, read and written exactly.
+
+This is the one grammar of numbers. Its patterns have no groups, so that others can set them in patterns of their own,
+and `read_number` gives the value of whatever they match.
+"""
 
 import re
 from fractions import Fraction
@@ -7,8 +11,7 @@ from typing import NamedTuple
 
 from cotlab.errors import InputError
 
-DIGITS = r"(?:\d{1,3}(?:,\d{3})+(?!\d)(?:\.\d+)?|\d+(?:\.\d+)?|(?<![\w.])\.\d+)"
-"""An unsigned number in digits: 12, 1,200.50 or .5."""
+MAX_DIGITS = 200
 
 _SMALL = (
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen "
@@ -19,9 +22,92 @@ WORD_VALUES = {word: value for value, word in enumerate(_SMALL.split())} | {
     word: 10 * tens for tens, word in enumerate(_TENS.split(), start=2)
 }
 SCALE_VALUES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+_VULGAR = {"½": "1/2", "¼": "1/4", "¾": "3/4", "⅓": "1/3", "⅔": "2/3"}
 
-_WRITTEN = re.compile(rf"([-+]?)[$€£]?([-+]?)({DIGITS})(?:/(\d+))?%?")
-MAX_DIGITS = 200
+
+def _digits(mark: str) -> str:
+    """With this decimal mark. One number keeps to one way of parting its thousands."""
+    separators = ["[.]" if mark == "," else r"(?:,|\{,\}|\\,|,\\!)", "['’]", r"[\u00a0\u2009\u202f]"]
+    groups = [rf"(?:{separator}\d{{3}})+(?!\d)" for separator in separators]
+    # A count before a size is two numbers: `2 100-page books`, `3 500 ml jars`.
+    groups.append(r"(?:[ ]\d{3})+(?!\d|,\d{3}|(?<![ ]0\d\d)(?:-[a-z]|[ ]?(?:[mck]?[glm]|oz|lb)[ ][a-z]{2,}s\b))")
+    whole = rf"[1-9]\d{{0,2}}(?:{'|'.join(groups)})|[1-9]\d?(?:,\d\d)+,\d{{3}}(?!\d)|\d+"
+    return rf"(?:(?:{whole})(?:[{mark}]\d+)?|(?<![\w{mark}])[{mark}]\d+)"
+
+
+DIGITS = _digits(".")
+"""An unsigned number in digits: 12, 1,200.50, 17 000, 1'200, 1{,}200 or .5."""
+
+_WHOLE_PART = r"\d+[ ](?:and[ ])?(?=[1-9](?:/|\d/\d\d|\d\d+/\d{3}))"
+FRACTION = (
+    rf"(?:(?:{_WHOLE_PART})?\d+/\d+(?![.,]?\d)"
+    rf"|(?:\d+[ ]?)?(?:[{''.join(_VULGAR)}]|\\[dt]?frac[ ]?\{{-?{DIGITS}\}}[ ]?\{{{DIGITS}\}}))"
+)
+r"""A fraction or a mixed number: 3/4, 2 1/2, 2½ or \frac{3}{4}."""
+
+_SCALE = f"(?ai:{'|'.join(SCALE_VALUES)})"
+_WORD = f"(?ai:{'|'.join(sorted([*WORD_VALUES, *SCALE_VALUES], key=len, reverse=True))})"
+_WORDS = rf"\b(?i:(?:a[ ](?=hundred|thousand|million))?{_WORD}(?:(?:[- ]|(?<=[dn])[ ]and[ ]){_WORD}){{0,12}})\b"
+_EXPONENT, _HALF = r"[eE][-+]?\d\d?\b", r"(?i:[ ]and[ ]a[ ]half)\b"
+NUMBER = rf"(?:(?:{FRACTION}|{DIGITS}(?:{_EXPONENT})?|{_WORDS})(?:{_HALF})?(?:[ ]{_SCALE}\b)?)"
+"""Any unsigned number: those above, 1.5e3, `forty-two`, `2 and a half`, `1.2 million`."""
+
+_GRAMMARS = {
+    mark: re.compile(
+        rf"(?:(?P<fraction>{FRACTION})|(?P<digits>{_digits(mark)})(?P<exponent>{_EXPONENT})?|(?P<words>{_WORDS}))"
+        rf"(?P<half>{_HALF})?(?:[ ](?P<scale>{_SCALE}))?"
+    )
+    for mark in ".,"
+}
+
+
+class Numeral(NamedTuple):
+    value: Fraction
+    parts: tuple[Fraction, ...]
+    """The numbers that a fraction is written with: 2, 3 and 4 for `2 3/4`. Otherwise the value alone."""
+
+
+@lru_cache(maxsize=4096)
+def read_number(written: str, mark: str = ".") -> Numeral | None:
+    """A text that is one `NUMBER`, with `mark` as its decimal mark. None if it is not, or divides by zero."""
+    match = _GRAMMARS[mark].fullmatch(written) if len(written) <= MAX_DIGITS else None
+    if match is None:
+        return None
+    parts: tuple[Fraction, ...] = ()
+    if fraction := match["fraction"]:
+        spelled = "".join(f" {_VULGAR[c]}" if c in _VULGAR else c for c in fraction)
+        parts = tuple(_value_of_digits(part, ".") for part in re.findall(DIGITS, re.sub(r" (?=\d+/)", "  ", spelled)))
+        *whole, over, under = parts
+        if not under:
+            return None
+        value = sum(whole) + (-over if "-" in fraction else over) / under
+    elif match["digits"]:
+        value = _value_of_digits(match["digits"], mark) * Fraction(f"1{match['exponent'] or ''}")
+    else:
+        value = _value_of_words(match["words"])
+    value = (value + Fraction(bool(match["half"]), 2)) * SCALE_VALUES.get((match["scale"] or "").lower(), 1)
+    return Numeral(value, parts or (value,))
+
+
+def _value_of_digits(digits: str, mark: str) -> Fraction:
+    # The commas of 1,00,000 part groups under either mark.
+    has_decimals = re.fullmatch(rf"[^{mark}]*[{mark}](\d+)", digits)
+    return Fraction(int(re.sub(r"\D", "", digits)), 10 ** len(has_decimals[1] if has_decimals else ""))
+
+
+def _value_of_words(words: str) -> Fraction:
+    total = current = 0
+    for word in re.split("[- ]", words.lower()):
+        if word == "hundred":
+            current = (current or 1) * 100
+        elif word in SCALE_VALUES:
+            total, current = total + (current or 1) * SCALE_VALUES[word], 0
+        else:
+            current += WORD_VALUES.get(word, 0)
+    return Fraction(total + current)
+
+
+_SIGNED = re.compile(rf"([-+]?)[$€£]?([-+]?)(?![A-Za-z])({NUMBER})(?:(?<=\d)/(0*[1-9]\d{{0,99}}))?%?")
 
 
 def to_fraction(value: int | float | str | Fraction) -> Fraction:
@@ -29,11 +115,10 @@ def to_fraction(value: int | float | str | Fraction) -> Fraction:
     if isinstance(value, Fraction | int) and not isinstance(value, bool):
         return Fraction(value)
     text = str(value).strip().replace("−", "-")
-    match = _WRITTEN.fullmatch(text) if len(text) <= MAX_DIGITS else None
-    if match is None or (match[4] and int(match[4]) == 0):
+    match = _SIGNED.fullmatch(text)
+    if match is None or (number := read_number(match[3])) is None or (match[4] and len(number.parts) > 1):
         raise InputError(f"{text[:40]!r} is not a number; write it like 18, -2.5, 1,200 or 3/4.")
-    size = Fraction(match[3].replace(",", "")) / int(match[4] or 1)
-    return -size if "-" in match[1] + match[2] else size
+    return number.value / int(match[4] or 1) * (-1 if "-" in match[1] + match[2] else 1)
 
 
 def decimal_places(value: Fraction) -> int | None:
@@ -67,18 +152,10 @@ class Mention(NamedTuple):
 @lru_cache(maxsize=1024)
 def mentions(text: str) -> tuple[Mention, ...]:
     """Every unsigned number of a text, in digits or, below a hundred, in words."""
-    found = []
-    for match in _MENTION.finditer(text):
-        written = match[0].casefold()
-        if written[0].isalpha():
-            value = Fraction(sum(WORD_VALUES.get(word, 0) for word in re.split("[- ]", written)))
-        elif len(written) <= MAX_DIGITS:
-            value = Fraction(written.replace(",", ""))
-        else:
-            continue
-        found.append(Mention(match.start(), match.end(), value))
-    return tuple(found)
+    numbers = ((match, read_number(match[0])) for match in _MENTION.finditer(text))
+    return tuple(Mention(*match.span(), number.value) for match, number in numbers if number)
 
 
 def values_in(text: str) -> set[Fraction]:
-    return {mention.value for mention in mentions(text)}
+    """Every value that a reader might see. A space may part two numbers, so `17 500` also gives 17 and 500."""
+    return {mention.value for spaced in {text, re.sub(r"(?<=\d) (?=\d)", "  ", text)} for mention in mentions(spaced)}

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
-from cotlab.arithmetic.numerals import MAX_DIGITS, SCALE_VALUES, WORD_VALUES
+from cotlab.arithmetic.numerals import NUMBER, read_number
 from cotlab.arithmetic.units import BY_SPELLING, UNIT_AFTER, Unit, convert
 
 _LAYOUT = re.compile(
@@ -23,20 +23,10 @@ def plain(text: str) -> str:
     return _LAYOUT.sub(lambda match: " " * len(match[0]), text).replace("’", "'").replace("\r", " ")
 
 
-_WORD = "|".join(sorted([*WORD_VALUES, *SCALE_VALUES], key=len, reverse=True))
-_GROUPED = r"\d{1,3}(?:(?:,|\{,\}|\\,|,\\!|[\u2009\u202f])\d{3})+(?!\d)|\d{1,3}(?:[ ]000)+(?!\d)"
-_VULGAR = {"½": Fraction(1, 2), "¼": Fraction(1, 4), "¾": Fraction(3, 4), "⅓": Fraction(1, 3), "⅔": Fraction(2, 3)}
 _AMOUNT = re.compile(
-    rf"""(?P<lead>(?:(?<![\w)%])-|\b(?:negative|minus)[ ])?(?:[ ]?[$€£][ ]{{0,2}}-?)?)
-    (?:(?:(?P<whole>\d+)[ ]?)?\\[dt]?frac[ ]?\{{(?P<over>-?[\d.]+)\}}[ ]?\{{(?P<under>[\d.]+)\}}
-      |(?:(?P<mixed>\d+)[ ](?:and[ ])?)?(?P<top>\d+)/(?P<bottom>\d+)(?![.,]?\d)
-      |(?P<before_vulgar>\d+[ ]?)?(?P<vulgar>[{"".join(_VULGAR)}])
-      |(?P<digits>(?:{_GROUPED}|\d+)(?:\.\d+)?(?:e[-+]?\d\d?\b)?|(?<![\w.])\.\d+)
-      |\b(?P<words>(?:a[ ](?=hundred|thousand|million))?(?:{_WORD})
-        (?:(?:[- ]|(?<=[dn])[ ]and[ ])(?:{_WORD})){{0,12}})\b)
-    (?:[ ](?P<scale>{"|".join(SCALE_VALUES)})\b)?(?P<half>[ ]and[ ]a[ ]half\b)?
-    (?P<percent>[ ]{{0,2}}%|[ ]per[ ]?cent\b)?""",
-    re.VERBOSE | re.IGNORECASE,
+    rf"(?P<lead>(?:(?<![\w)%])-|\b(?:negative|minus) )?(?: ?[$€£] {{0,2}}-?)?)"
+    rf"(?P<number>{NUMBER})(?P<percent> {{0,2}}%| per ?cent\b)?",
+    re.IGNORECASE,
 )
 _GAP = re.compile(r"[ {}*]*")
 _NOUN = re.compile(r"(?:(?:more|fewer|less|total|extra|additional) )?([a-z]{3,})", re.IGNORECASE)
@@ -61,43 +51,14 @@ class Amount:
     unit_end: int = 0
 
 
-def _value_of_words(words: str) -> int:
-    total = current = 0
-    for word in re.split("[- ]", words.casefold()):
-        if word == "hundred":
-            current = (current or 1) * 100
-        elif word in SCALE_VALUES:
-            total, current = total + (current or 1) * SCALE_VALUES[word], 0
-        else:
-            current += WORD_VALUES.get(word, 0)
-    return total + current
-
-
-def _value(match: re.Match[str]) -> Fraction:
-    if match["over"]:
-        value = Fraction(match["over"]) / Fraction(match["under"]) + int(match["whole"] or 0)
-    elif match["top"]:
-        value = Fraction(int(match["top"]), int(match["bottom"])) + int(match["mixed"] or 0)
-    elif match["vulgar"]:
-        value = _VULGAR[match["vulgar"]] + int(match["before_vulgar"] or 0)
-    elif match["digits"]:
-        value = Fraction(re.sub(r"[,{}\\!\s]", "", match["digits"]))
-    else:
-        value = Fraction(_value_of_words(match["words"]))
-    value = value * SCALE_VALUES.get((match["scale"] or "").lower(), 1) + Fraction(bool(match["half"]), 2)
-    return -value if re.search(r"-|negative|minus", match["lead"], re.IGNORECASE) else value
-
-
 def _amount(text: str, match: re.Match[str]) -> Amount | None:
     start, end = match.end() - len(match[0].lstrip()), match.end()
-    if len(match[0]) > MAX_DIGITS or _NOT_AN_AMOUNT_AFTER.match(text, end):
+    number = read_number(match["number"])
+    if number is None or _NOT_AN_AMOUNT_AFTER.match(text, end):
         return None
     if not match["lead"] and _NOT_AN_AMOUNT_BEFORE.search(text[max(0, start - 9) : start]):
         return None
-    try:
-        value = _value(match)
-    except (ValueError, ZeroDivisionError):
-        return None
+    value = -number.value if re.search(r"-|negative|minus", match["lead"], re.IGNORECASE) else number.value
     after = _GAP.match(text, end).end()  # type: ignore[union-attr]
     unit, noun, unit_end = None, "", end
     if (named := UNIT_AFTER.match(text, after)) and not (named["unit"] == "$" and "$" in match["lead"]):
@@ -108,7 +69,7 @@ def _amount(text: str, match: re.Match[str]) -> Amount | None:
         noun = unit.singular
     elif (word := _NOUN.match(text, after)) and word[1].lower() not in _NOT_NOUNS:
         noun, unit_end = word[1].lower().removesuffix("s"), word.end()
-    return Amount(value, start, end, unit, noun, bool(match["percent"]), bool(match["words"]), unit_end)
+    return Amount(value, start, end, unit, noun, bool(match["percent"]), match["number"][0].isalpha(), unit_end)
 
 
 def find_amounts(text: str, start: int = 0, end: int | None = None) -> list[Amount]:
