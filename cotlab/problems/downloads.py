@@ -1,13 +1,18 @@
 """Other people's data: read from `COTLAB_DATA`, or downloaded once, checked and cached."""
 
 import os
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
 from cotlab.errors import DataError, first_line
 
 TIMEOUT_SECONDS = 30
+_FAILURES = {
+    "ChunkedEncodingError": "is partial: its download broke off. Try again",
+    **dict.fromkeys(
+        ["ConnectionError", "ConnectTimeout", "ProxyError"], "is missing and could not be downloaded (no connection)"
+    ),
+}
 
 
 def cache_folder() -> Path:
@@ -29,27 +34,21 @@ def fetch(name: str, url: str, find_fault: Callable[[Path], str | None]) -> Path
 
     import pooch
 
-    path = cache_folder() / name
-    if path.is_file() and not find_fault(path):
-        return path
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        scratch = tempfile.TemporaryDirectory(dir=path.parent)
-    except OSError as error:
-        raise DataError(
-            f"Cannot write to {path.parent} ({error.strerror}). Set COTLAB_CACHE to another folder."
-        ) from error
-    with scratch:
-        arriving = Path(scratch.name) / path.name
+    def download(url: str, arriving: str, _: object) -> None:
         try:
-            pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS)(url, str(arriving), None)
+            pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS)(url, arriving, None)
         except OSError as error:  # the errors of `requests` are OSErrors too
-            if arriving.exists() and (arriving.stat().st_size or "IncompleteRead" in str(error)):
-                raise DataError(f"The download of {name} is partial: it broke off. Try again. {by_hand}") from error
-            unreachable = type(error).__name__ in ("ConnectionError", "ConnectTimeout", "ProxyError")
-            cause = "no connection" if unreachable else first_line(error)
-            raise DataError(f"{name} is missing and could not be downloaded ({cause}). {by_hand}") from error
-        if fault := find_fault(arriving):
+            state = _FAILURES.get(type(error).__name__, f"is missing and could not be downloaded ({first_line(error)})")
+            raise DataError(f"{name} {state}. {by_hand}") from error
+        if fault := find_fault(Path(arriving)):
             raise DataError(f"The download of {name} {fault}, and was not kept. {by_hand}")
-        arriving.replace(path)
-    return path
+
+    path = cache_folder() / name
+    pooch.get_logger().setLevel("WARNING")  # or it advises a checksum of the bytes, which a zip file does not keep
+    try:
+        if path.is_file() and find_fault(path):
+            path.unlink()
+        return Path(pooch.retrieve(url, None, path.name, path.parent, downloader=download))
+    except OSError as error:
+        cause = error.strerror or "Permission denied"
+        raise DataError(f"Cannot use {path} ({cause}). Set COTLAB_CACHE to another folder.") from error

@@ -1,6 +1,5 @@
 """A user's file as records, each with its place. What the fields mean is left to `records.py`."""
 
-import codecs
 import csv
 import io
 import json
@@ -9,6 +8,7 @@ import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,14 @@ MAX_ROWS = 1_000_000
 MAX_FIELD_CHARACTERS = 100_000
 MAX_TITLE_ROWS = 50
 SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".parquet")
+# No other code page is a candidate: a few letters cannot tell them apart, and a wrong guess would be silent.
+ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+# Blanked for chardet, which takes a stray control character for binary data and heeds HTML's `<meta charset>`.
+_NO_CONTROLS = bytes.maketrans(b"\a\b\v\f\x1a\x1b<", b"\t" * 7)
+_SEAM = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|([\[\]}])([\s,\ufeff]*+)(?=([{\]]))', re.DOTALL)
+_SPANS_LINES = re.compile(r"\A\s*\[|^[ \t]*\{[ \t\r]*$", re.MULTILINE)
+_TOO_LARGE = "a number is too long, or it is nested too deeply"
+_loads = json.JSONDecoder(parse_float=Decimal, strict=False).decode  # `json.loads`, set up once
 
 Row = tuple[str, Any]
 """The place, such as "line 7", and the record; or, in its stead, a `BadRow`."""
@@ -66,28 +74,20 @@ def _no_header(path: Path, first_row: Sequence[Any]) -> InputError:
 
 
 def _decode(path: Path, encoding: str | None) -> str:
+    import chardet
+
+    detect = partial(chardet.detect, include_encodings=ENCODINGS)
     try:
         data = path.read_bytes()
+        encoding = encoding or detect(data.translate(_NO_CONTROLS), max_bytes=len(data) + 1)["encoding"]
+        if encoding is None:
+            raise InputError(f"{path} is not text. If it is a workbook or a Parquet file, give it its true suffix.")
+        text = data.decode(encoding)
     except OSError as error:
         raise InputError(f"Cannot read {path} ({error.strerror}).") from error
-    if data.startswith((b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
-        raise InputError(f"{path} is not text, but a workbook, a Parquet file or an archive. Give it its true suffix.")
-    marks = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
-    encoding = encoding or next((name for mark, name in marks.items() if data.startswith(mark)), None)
-    if encoding is None and data[:200].count(0) > len(data[:200]) // 4:
-        encoding = "utf-16-le" if data[1:200:2].count(0) > data[:200:2].count(0) else "utf-16-be"
-    try:
-        try:
-            text = data.decode(encoding or "utf-8")
-        except UnicodeDecodeError:
-            if encoding or not data.decode("utf-8", "ignore").isascii():  # partly UTF-8: any guess would garble some
-                raise
-            text = data.decode("cp1252")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(
-            f"{path}, line {line}, is not {error.encoding}. Save it as UTF-8, or give encoding=."
-        ) from None
+        raise InputError(f"{path}, line {line}, is not {encoding}. Save it as UTF-8, or give encoding=.") from None
     except LookupError:
         raise InputError(f"Unknown encoding {encoding!r}. Write it like 'utf-8' or 'cp1250'.") from None
     return text.lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
@@ -98,40 +98,53 @@ def _lines(text: str) -> Iterator[str]:
     return (match[0] for match in re.finditer(r"[^\n]*\n|[^\n]+", text))
 
 
+def _as_list(text: str) -> str:
+    """Values that follow one another as one JSON list, with a comma between records and none after the last."""
+
+    def mended(seam: re.Match[str]) -> str:
+        return seam[1] or seam[2] + "," * (seam[2] != "[" and seam[4] == "{") + "\n" * seam[3].count("\n")
+
+    return _SEAM.sub(mended, f"[{text}]")
+
+
+def _values(text: str) -> list[Any]:
+    try:
+        return [_loads(text)]
+    except json.JSONDecodeError:
+        return _loads(_as_list(text))
+
+
 def _json(path: Path, text: str) -> Iterator[Row]:
-    """One value after another, so that JSON Lines, an array, and either under the other's suffix all work."""
-    decoder, gap = json.JSONDecoder(parse_float=Decimal, strict=False), re.compile(r"[\s,\ufeff]*")
-    opening = re.match(r"\s*\[", text)
-    position, line, counted = opening.end() if opening else 0, 1, 0
-    start = len(text) - len(text.lstrip())
-    while (position := gap.match(text, position).end()) < len(text):  # type: ignore[union-attr]
-        if opening and text[position] == "]":
-            opening, position = None, position + 1
-            continue
-        is_first, line, counted = position == start, line + text.count("\n", counted, position), position
-        line_end = position if opening else text.find("\n", position) % (len(text) + 1)
-        is_one_line = not opening and text[position : min(line_end, position + 80)].strip() != "{"
-        try:
-            value, end = (
-                decoder.raw_decode(text[position:line_end]) if is_one_line else decoder.raw_decode(text, position)
-            )
-        except (ValueError, RecursionError) as error:
-            cause = getattr(error, "msg", "a number is too long, or it is nested too deeply")
-            if not is_one_line:
-                raise InputError(
-                    f"{path}, line {getattr(error, 'lineno', line)}, is not valid JSON ({cause})."
-                ) from None
-            value, end = BadRow(f": it is not valid JSON ({cause})"), line_end - position
-        position = position + end if is_one_line else end
-        is_whole_file = is_first and not opening and not text[position : position + 999].strip()
-        inner = _wrapped_records(value) if is_whole_file and isinstance(value, dict) else None
-        yield from [(f"line {line}", value)] if inner is None else numbered(inner)
-    if opening:
-        raise InputError(f"{path} breaks off after line {line}: its list is never closed. Save it again.")
+    """JSON or JSON Lines, under either suffix. In JSON Lines a broken line is only a bad row."""
+    if not _SPANS_LINES.search(text):
+        for number, line in enumerate(_lines(text), start=1):
+            try:
+                values = _values(line)
+            except (ValueError, RecursionError) as error:
+                values = [BadRow(f": it is not valid JSON ({getattr(error, 'msg', _TOO_LARGE)})")]
+            is_whole_file = len(values) == 1 and len(line) > len(text) / 2 and line.strip() == text.strip()
+            inner = _wrapped_records(values[0]) if is_whole_file else None
+            yield from numbered(inner) if inner else ((f"line {number}", value) for value in values)
+        return
+    try:
+        values = _values(text)
+    except json.JSONDecodeError as error:
+        cause = "it breaks off, and a list or record is never closed" if error.pos >= len(error.doc) - 1 else error.msg
+        raise InputError(f"{path}, line {error.lineno}, is not valid JSON ({cause}).") from None
+    except (ValueError, RecursionError):
+        raise InputError(f"{path} is not valid JSON ({_TOO_LARGE}).") from None
+    yield from numbered(_records(values))
 
 
-def _wrapped_records(value: dict[str, Any]) -> list[Any] | None:
+def _records(values: list[Any]) -> list[Any]:
+    inner = _wrapped_records(values[0]) if len(values) == 1 else None
+    return inner or [record for value in values for record in (value if isinstance(value, list) else [value])]
+
+
+def _wrapped_records(value: Any) -> list[Any] | None:
     """The records of `{"problems": [...]}`, or of an object that has them by their ids."""
+    if not isinstance(value, dict):
+        return None
     lists = [v for v in value.values() if isinstance(v, list) and v and all(isinstance(item, dict) for item in v)]
     if len(lists) == 1:
         return lists[0]

@@ -92,6 +92,33 @@ def test_each_form_of_solution_gives_the_same_steps(solution):
     assert list(map(str, problem.steps)) == ["She has 6 * 4 = 24 buns.", "Then 24 - 5 = 19 are left."]
 
 
+@pytest.mark.filterwarnings("ignore:.*Windows-1252")
+@pytest.mark.parametrize("rows_before", [0, 100])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
+def test_one_rare_character_is_read_in_every_encoding(tmp_path, encoding, rows_before):
+    plain = f"{'How many are there? ' * 150},1\n" * rows_before
+    for character in ["£", "€", "é", "½", "×", "’", "“a”", "\b", "<meta charset=utf-16>"]:
+        path = saved(tmp_path, f"question,answer\n{plain}Is it 3{character}?,2\n\x1a", encoding=encoding)
+        assert cotlab.load_problems(path)[-1].question == f"Is it 3{character}?"
+
+
+def test_a_stated_encoding_is_used_or_refused(tmp_path):
+    path = saved(tmp_path, "question,answer\nIle ma Łucja?,2\n", encoding="cp1250")
+    assert cotlab.load_problems(path, encoding="cp1250")[0].question == "Ile ma Łucja?"
+    for encoding, message in [("utf-8", "line 2, is not utf-8"), ("polish", "Unknown encoding")]:
+        with pytest.raises(cotlab.CotlabError, match=message):
+            cotlab.load_problems(path, encoding=encoding)
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("shape", ["A\nB", "A,\nB,\n", "AB", "A\n\n\ufeffB", "[A,B,\n]", "[A\nB]", "[A]\nB"])
+def test_records_may_follow_one_another_in_any_way(tmp_path, shape, indent):
+    records = [{"question": f'Is "}}{{" or ,] in {name}?', "answer": 0.1} for name in "xy"]
+    text = shape.translate({ord(name): json.dumps(r, indent=indent) for name, r in zip("AB", records, strict=True)})
+    loaded = cotlab.load_problems(saved(tmp_path, text, "a.json"))
+    assert [(p.question, p.answer) for p in loaded] == [(r["question"], Fraction(1, 10)) for r in records]
+
+
 def test_other_columns_can_be_mapped(tmp_path):
     path = saved(tmp_path, CSV.replace("question", "Aufgabe").replace("answer", "Ergebnis"))
     with pytest.raises(cotlab.CotlabError, match=r"'Aufgabe'.*columns="):
