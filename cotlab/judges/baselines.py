@@ -5,7 +5,7 @@ from fractions import Fraction
 from functools import partial
 
 from cotlab.arithmetic.numerals import DIGITS, MAX_DIGITS, to_fraction
-from cotlab.judges.passages import judge_with
+from cotlab.judges.passages import Passage, judge_with
 from cotlab.judges.verdict import Reply, Verdict
 
 _MARKED = re.compile(r"#### (-?[0-9.,]+)")
@@ -22,9 +22,9 @@ def paper_answer(reply: str) -> tuple[str, tuple[int, int]] | None:
     return (word.replace(",", ""), (end - len(word), end)) if _LEADING_NUMBER.match(word) else None
 
 
-def _by_the_paper(gold: Fraction, passage: str, cut_off: bool) -> Verdict:
+def _by_the_paper(gold: Fraction, passage: Passage) -> Verdict:
     """The paper's rule, which compares floats, and does not ask whether an answer was cut off."""
-    text, span = paper_answer(passage) or ("", None)
+    text, span = paper_answer(passage.text) or ("", None)
     try:
         value = Fraction(repr(float(text)))
     except ValueError:  # not a number, or too long to be a finite one
@@ -32,8 +32,8 @@ def _by_the_paper(gold: Fraction, passage: str, cut_off: bool) -> Verdict:
     return Verdict("correct" if float(value) == float(gold) else "wrong", value, span)
 
 
-def _by_the_last_number(gold: Fraction, passage: str, cut_off: bool) -> Verdict:
-    numbers = list(_NUMBER.finditer(passage))
+def _by_the_last_number(gold: Fraction, passage: Passage) -> Verdict:
+    numbers = list(_NUMBER.finditer(passage.text))
     if not numbers or len(numbers[-1][0]) > MAX_DIGITS:
         return Verdict("no_answer")
     value = to_fraction(numbers[-1][0])

@@ -5,21 +5,24 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from cotlab.errors import InputError, ModelError, check_choice
+from cotlab.errors import InputError, ModelError, ServiceError, check_choice
 from cotlab.judges.audited import judge
 from cotlab.judges.numbers.amounts import find_amounts, plain
 from cotlab.judges.verdict import CUT_OFF_REASONS, REFUSAL_REASONS, Reply, Verdict
 from cotlab.models import Completion, Model, Request, describe_model
 from cotlab.models.collecting import Collector
 from cotlab.models.store import CompletionStore
-from cotlab.models.thinking import after_thinking, split_thinking
+from cotlab.models.thinking import Mode, after_thinking, mode_of, split_thinking
 
 PREFIXES = {"unsure": "llm:", "always": "llm-always:"}
 LONGEST_QUOTATION = 12_000
+THINKING_TOKENS = 4_096
+"""Added to the limit of a model that cannot stop thinking."""
 UNREADABLE = "the LLM's verdict is unreadable"
 _SURE = ("marker", "correction", "refusal", "cut off")
 _INSTRUCTION = """\
@@ -39,7 +42,7 @@ class LLMJudge:
 
     Where the LLM's verdict cannot be read, the rules' own stands under "unsure", and there is none under "always".
     Verdicts are stored with the run, or else in the folder `store`. A model that is given by name takes
-    `model_options`, as `load_model` does.
+    `model_options`, as `load_model` does. Unless `thinking` is set, a model thinks only if it must.
     """
 
     def __init__(
@@ -50,6 +53,7 @@ class LLMJudge:
         store: str | PathLike[str] | None = None,
         progress: bool = True,
         model_options: Mapping[str, Any] | None = None,
+        thinking: bool | None = None,
     ) -> None:
         check_choice("value of when,", when, PREFIXES)
         if model_options and not isinstance(model, str):
@@ -58,8 +62,20 @@ class LLMJudge:
         self.when, self.max_tokens = when, max_tokens
         self.__name__ = PREFIXES[when] + self.model.name
         self._store = None if store is None else CompletionStore(Path(store) / "completions")
-        self._progress = progress
+        self._progress, self._thinking = progress, thinking
         self._collector: Collector | None = None
+
+    @cached_property
+    def thinking(self) -> bool | None:
+        """What its requests say. It is part of their keys, so a run records it. None leaves a model as it is."""
+        if self._thinking is not None or not mode_of(self.model, None).thinks:
+            return self._thinking
+        try:
+            return mode_of(self.model, False).thinks
+        except ServiceError:
+            raise
+        except ModelError:  # it always thinks
+            return True
 
     def using(self, collector: Collector) -> "LLMJudge":
         """The same judge, with a run's store and limits."""
@@ -109,7 +125,11 @@ class LLMJudge:
         # No `<` is left, so the reply cannot spell a chat template's special token and end the quotation.
         quoted = json.dumps(data, indent=1, ensure_ascii=False).replace("<", "\\u003c")
         quoted = quoted.encode(errors="backslashreplace").decode()  # a lone surrogate becomes its JSON escape
-        return Request(_INSTRUCTION.format(data=quoted), max_tokens=self.max_tokens)
+        request = Request(_INSTRUCTION.format(data=quoted), max_tokens=self.max_tokens, thinking=self.thinking)
+        if not self.thinking:
+            return request
+        limit = self.max_tokens + THINKING_TOKENS
+        return replace(request, max_tokens=limit, temperature=Mode.temperature, top_p=Mode.top_p)
 
 
 def _passage(reply: Reply) -> slice:

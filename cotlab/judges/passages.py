@@ -3,24 +3,35 @@
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 from cotlab.errors import InputError
 from cotlab.judges.verdict import CUT_OFF_REASONS, REFUSAL_REASONS, Reply, Verdict
 from cotlab.models.stopping import invented_question_at
 from cotlab.models.thinking import split_thinking
 
-Reader = Callable[[str, bool], Verdict]
-"""Reads and compares one sort of answer. It is given a passage without markers, and whether that was cut off."""
+
+class Passage(NamedTuple):
+    """A part of a reply, without thinking markers."""
+
+    text: str
+    cut_off: bool = False
+    is_thought: bool = False
+
+
+Reader = Callable[[Passage], Verdict]
+"""Reads one sort of answer from a passage, and compares it with the gold one."""
 
 _SENTENCE_END = re.compile(r"\n|(?<=[.!?]) +")
 _MARK = re.compile(r"####|\\boxed|\banswer\b", re.IGNORECASE)
 _UNSETTLED = re.compile(
-    r"\b(?:wait|hmm+|maybe|perhaps|might|not sure|unless|alternatively|what if|hold on)\b|(?:\?|\.\.\.|…|[,:=])\W*\Z"
+    r"\b(?:wait|hmm+|maybe|perhaps|might|not sure|alternatively|what if|hold on)\b|(?:\?|\.\.\.|…|[,:=])\W*\Z"
     r"|\A\W*(?:(?:so|but|and|now|okay|then),? )*"
     r"(?:first|next|let me(?! know)|let's|(?:i|we) (?:still )?(?:need|should))\b",
     re.IGNORECASE,
 )
 _CONCLUDES = re.compile(r"\W*(?:so|therefore|thus|hence|in total|altogether|finally)\b", re.IGNORECASE)
+_AFFIRMS = re.compile(r"\b(?:yes|yep|yeah|correct|right|solid|confident|makes sense|checks out|no mistakes?)\b", re.I)
 
 
 def judge_with(read: Reader, reply: Reply) -> Verdict:
@@ -33,15 +44,16 @@ def judge_with(read: Reader, reply: Reply) -> Verdict:
     parts = split_thinking(text, reply.starts_in_thinking)
     if parts.is_open and cut_off and invented_question_at(text, reply.context, reply.starts_in_thinking) is None:
         return Verdict("truncated", source="cut off")
-    final = _shifted(read(text[parts.answer], cut_off), parts.answer.start)
+    final = _shifted(read(Passage(text[parts.answer], cut_off)), parts.answer.start)
     thinking = text[parts.thinking]
-    if parts.thinking.stop == len(text) and thinking:  # the block was never closed
-        thought = read(thinking, False)
-        return _shifted(thought, parts.thinking.start) if _is_settled(thinking, thought) else final
-    if final.value is None or not thinking.strip():
+    if not thinking.strip():
         return final
-    thought = read(thinking, False)
-    return final if thought.value is None else replace(final, thought_differs=thought.value != final.value)
+    thought = read(Passage(thinking, is_thought=True))
+    if parts.thinking.stop == len(text):  # the block was never closed
+        return _shifted(thought, parts.thinking.start) if _is_settled(thinking, thought) else final
+    if final.value is None or thought.value is None:
+        return final
+    return replace(final, thought_differs=thought.value != final.value)
 
 
 def _shifted(verdict: Verdict, by: int) -> Verdict:
@@ -50,13 +62,16 @@ def _shifted(verdict: Verdict, by: int) -> Verdict:
 
 def _is_settled(thinking: str, verdict: Verdict) -> bool:
     """Whether a thought ends with its answer, and does not merely stop somewhere in its working."""
-    thinking = thinking.rstrip()
-    last = _SENTENCE_END.split(thinking[-1_000:])[-1]
     if verdict.span is None:
         return verdict.outcome == "refused"
-    if _UNSETTLED.search(last):
+    lead = _SENTENCE_END.split(thinking[max(0, verdict.span[0] - 200) : verdict.span[0]])[-1]
+    stating, *later = _SENTENCE_END.split(lead + thinking[verdict.span[0] :].rstrip())
+    last = (later or [stating])[-1]
+    if _UNSETTLED.search(last[-600:]):
         return False
-    is_last, is_whole = verdict.span[0] >= len(thinking) - len(last), last.rstrip("*$)").endswith((".", "!"))
+    is_whole = last.rstrip("*$)").endswith((".", "!"))
     if _MARK.search(thinking, max(0, verdict.span[0] - 60), verdict.span[0]):
-        return is_last or is_whole or not re.search("[a-z]", last)
-    return is_last and is_whole and ("=" not in last or bool(_CONCLUDES.match(last)))
+        return is_whole or not later or not re.search("[a-z]", last)
+    if _CONCLUDES.match(stating):
+        return is_whole and (not later or bool(_AFFIRMS.search(last)))
+    return is_whole and not later and "=" not in last

@@ -30,11 +30,12 @@ def invented_question_at(text: str, context: str = "", in_thinking: bool = False
     return None if found is None else answer.start + found
 
 
-def new_question_at(text: str, context: str) -> int | None:
+def new_question_at(text: str, context: str, is_thought: bool = False) -> int | None:
     """The same, in a passage that has no thinking markers.
 
     A question counts once its `?` is there. It must have a heading such as `Question:` or follow a marked
-    answer, and be new: a reply that restates its task, or asks itself about a step, goes on.
+    answer, and be new: a reply that restates its task, or asks itself about a step, goes on. A thought asks itself
+    many things, so there it must do both.
     """
     if "?" not in text:
         return None
@@ -42,7 +43,8 @@ def new_question_at(text: str, context: str) -> int | None:
     last_mark, tried = text.rfind("?"), 0
     for line in _LINE.finditer(text, 0, last_mark):
         answered = answer is not None and answer.end() <= line.start()
-        if not (line["heading"] or answered) or "?" not in text[line.end() : line.end() + 701]:
+        may_begin = (answered and line["heading"]) if is_thought else (answered or line["heading"])
+        if not may_begin or "?" not in text[line.end() : line.end() + 701]:
             continue
         question = _QUESTION.match(text, line.end())
         if question is None:

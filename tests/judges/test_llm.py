@@ -3,6 +3,9 @@ import json
 import pytest
 
 import cotlab
+from cotlab.errors import ModelError
+from cotlab.judges import find_judge
+from cotlab.models.thinking import Mode
 from support.fakes import Scripted
 
 UNMARKED = "Wait, that start is off. She ends with 12 after buying 5."
@@ -37,6 +40,8 @@ def test_the_reply_is_quoted_as_data():
         opinion() + opinion("5"),
         cotlab.Completion(opinion(), "length"),
         cotlab.Completion(error="down"),
+        cotlab.Completion(opinion(), "content_filter"),
+        cotlab.Completion(opinion(), "refusal"),
     ],
 )
 def test_an_unreadable_verdict_is_none(said):
@@ -59,3 +64,50 @@ def test_a_run_stores_its_verdicts_and_opens_without_the_judge(problems, tmp_pat
 def test_a_refusal_is_read_as_one(answer):
     judge = cotlab.LLMJudge(Scripted(lambda request: opinion(answer, refused=True)), "always")
     assert judge("I cannot help.", 12).outcome == "refused"
+
+
+def test_it_is_not_asked_about_a_filtered_or_an_empty_reply():
+    reader = Scripted(lambda request: opinion())
+    judge = cotlab.LLMJudge(reader, "always")
+    assert judge(UNMARKED, 12, finish_reason="content_filter").outcome == "refused"
+    assert judge("", 12).outcome == judge("12</think>", 12).outcome == "no_answer"
+    assert reader.asked == []
+
+
+def test_a_lone_surrogate_is_sent_as_its_escape():
+    reader = Scripted(lambda request: opinion())
+    assert cotlab.LLMJudge(reader)("\ud83d So 12.", 12).correct
+    assert b"\\ud83d" in reader.asked[0].prompt.encode()
+
+
+def test_its_reading_must_stand_after_the_thinking():
+    judge, reply = cotlab.LLMJudge(Scripted(lambda request: opinion()), "always"), "So 12.[/THINK]She has 12."
+    verdict = judge(reply, 12, in_thinking=True)
+    assert (verdict.span, verdict.thought_differs) == ((len(reply) - 3, len(reply) - 1), False)
+    assert judge("So 12.", 12, finish_reason="length", in_thinking=True).outcome == "truncated"
+    with pytest.raises(cotlab.CotlabError, match="no verdict"):
+        judge("So 12.[/THINK]She has 5.", 12, in_thinking=True)
+
+
+@pytest.mark.parametrize(
+    ("modes", "thinking", "limit"), [([False], None, 200), ([True, False], False, 200), ([True], True, 4_296)]
+)
+def test_it_thinks_only_if_it_must_and_then_has_room(modes, thinking, limit):
+    def thinking_mode(asked):
+        if asked not in (None, *modes):
+            raise ModelError("It lacks that mode.")
+        return Mode(modes[0] if asked is None else asked)
+
+    reader = Scripted(lambda request: opinion("5") + "</think>" + opinion())
+    reader.thinking_mode = thinking_mode
+    assert cotlab.LLMJudge(reader)(UNMARKED, 12).correct
+    assert (reader.asked[0].thinking, reader.asked[0].max_tokens) == (thinking, limit)
+
+
+def test_a_judge_by_name_takes_its_models_options_and_needs_no_key_until_it_asks(service, monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY")
+    name, judge = find_judge("llm:openai:reader", {"base_url": service.url})
+    assert name == "llm:openai:reader" and service.url in judge.model.fingerprint + str(judge.model.run_settings)
+    assert judge("#### 12", 12).correct
+    with pytest.raises(cotlab.CotlabError, match="OPENAI_API_KEY"):
+        judge(UNMARKED, 12)

@@ -1,6 +1,7 @@
 import pytest
 
 from cotlab.models.stopping import invented_question_at
+from cotlab.models.thinking import MARKERS
 
 CONTEXT = "A jar holds 6 rows of 4 beads. How many beads are in 2 jars?\nOne jar holds 6 * 4 = 24 beads.\n"
 NEW = "A train covers 90 miles in 3 hours. How fast does it go?"
@@ -28,3 +29,14 @@ def test_a_new_question_ends_the_reply_as_soon_as_it_is_whole(heading):
 )
 def test_second_thoughts_restatements_and_thinking_go_on(reply):
     assert invented_question_at(reply, CONTEXT) is None
+
+
+@pytest.mark.parametrize(("opener", "closer"), MARKERS)
+def test_only_what_follows_any_kind_of_thinking_is_searched(opener, closer):
+    thought = f"#### 48\nQuestion: {NEW}\n"
+    assert invented_question_at(opener + thought, CONTEXT) is None
+    assert invented_question_at(thought, CONTEXT + opener) is None
+    assert invented_question_at(thought, CONTEXT, in_thinking=True) is None
+    assert invented_question_at(thought, CONTEXT + opener + closer) == len("#### 48\n")
+    reply = f"Easy.{closer}#### 48\n"
+    assert invented_question_at(f"{reply}Question: {NEW}", CONTEXT + opener) == len(reply)

@@ -8,6 +8,7 @@ from cotlab.judges.numbers.closing import CLOSING_CHARACTERS, CONCLUSION, closin
 from cotlab.judges.numbers.context import Context, sentence_around
 from cotlab.judges.numbers.markers import last_marked
 from cotlab.judges.numbers.sentence import HEDGE, Reading
+from cotlab.judges.passages import Passage
 from cotlab.models.stopping import new_question_at
 
 _REFUSAL = re.compile(
@@ -27,8 +28,9 @@ class Extraction:
     """The part of the reply that counts, without its layout and at its original positions."""
 
 
-def extract(reply: str, context: Context, cut_off: bool) -> Extraction:
-    if (invented := new_question_at(reply, f"{context.question}\n{context.prefix}")) is not None:
+def extract(passage: Passage, context: Context) -> Extraction:
+    reply, cut_off, is_thought = passage
+    if (invented := new_question_at(reply, f"{context.question}\n{context.prefix}", is_thought)) is not None:
         reply, cut_off = reply[:invented], False
     text = plain(reply)
 
@@ -40,6 +42,8 @@ def extract(reply: str, context: Context, cut_off: bool) -> Extraction:
         reading, source = closing(text, 0, context), "closing"
         if _is_refusal(text, reading):
             return Extraction("refusal")
+        if is_thought and isinstance(reading, Amount) and (reading.value, reading.noun) in context.given_with_nouns:
+            return Extraction("nothing")  # thoughts keep going over what is given
     elif not cut_off and (corrected := correction(text, reading, start, end, context)):
         reading, source = corrected, "correction"
     if isinstance(reading, Amount):

@@ -11,7 +11,7 @@ from cotlab.arithmetic.units import BY_SPELLING, UNITS, Unit, convert
 from cotlab.judges.numbers.amounts import Amount, find_amounts
 from cotlab.judges.numbers.context import Context
 from cotlab.judges.numbers.extraction import extract
-from cotlab.judges.passages import Reader
+from cotlab.judges.passages import Passage, Reader
 from cotlab.judges.verdict import CUT_OFF_REASONS as CUT_OFF_REASONS
 from cotlab.judges.verdict import Reply, Verdict
 
@@ -24,8 +24,8 @@ def number_reader(reply: Reply) -> Reader:
     return partial(_read, to_fraction(reply.gold), Context(reply.question, reply.prefix))
 
 
-def _read(gold: Fraction, context: Context, passage: str, cut_off: bool) -> Verdict:
-    found = extract(passage, context, cut_off)
+def _read(gold: Fraction, context: Context, passage: Passage) -> Verdict:
+    found = extract(passage, context)
     if found.amount is None:
         return Verdict(_WITHOUT_AN_ANSWER.get(found.source, "no_answer"), source=found.source)
     amount = found.amount
