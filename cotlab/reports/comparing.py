@@ -16,8 +16,9 @@ from cotlab.reports.plots import plot_runs
 from cotlab.reports.report import embedded, render
 from cotlab.reports.tables import interval_text, p_text, points, result_table
 from cotlab.runs.folder import load_run
-from cotlab.runs.trials import GROUP_COLUMNS
+from cotlab.runs.trials import GROUP_COLUMNS, SETTING_COLUMNS
 from cotlab.stats import cautions, compare, robustness
+from cotlab.stats.cells import described, differences, names_in
 
 _SETTINGS = GROUP_COLUMNS[:-1]
 
@@ -36,10 +37,14 @@ class Runs:
         """A run is named by the settings in which the runs differ, or else by its folder."""
         if not folders or len({folder.resolve() for folder in folders}) < len(folders):
             raise InputError("A comparison needs one or more run folders, each given once.")
-        settings = pd.DataFrame(table.iloc[0][[*_SETTINGS, "seed"]] for table in tables).astype(str)
-        settings = settings.assign(model=settings["model"].str.rpartition("/")[2], seed="seed " + settings["seed"])
-        differing = [column for column in settings if settings[column].nunique() > 1] or ["model"]
-        by_settings = [", ".join(filter(None, row)) or "plain" for row in settings[differing].to_numpy()]
+        firsts = pd.concat([table.head(1) for table in tables], ignore_index=True)
+        firsts["model"] = firsts["model"].str.rpartition("/")[2]
+        differing = differences(firsts)
+        if firsts["seed"].nunique() > 1:
+            differing["seed"] = firsts["seed"].astype(str)
+        by_settings = [
+            name or "plain" for name in described(differing if len(differing.columns) else firsts[["model"]])
+        ]
         options = (by_settings, [folder.name for folder in folders], [str(folder) for folder in folders])
         names = next(names for names in options if len(set(names)) == len(names))
         return cls(dict(zip(names, tables, strict=True)))
@@ -81,8 +86,8 @@ class Runs:
         return f"{text} Drops that differ significantly from those of {next(iter(self.trials))}: {listed}."
 
     def result_table(self) -> pd.DataFrame:
-        table = result_table(self.summary).drop(columns=_SETTINGS, errors="ignore")
-        return pd.concat([self.summary["run"], table], axis=1)
+        table = result_table(self.summary).drop(columns=_SETTINGS + SETTING_COLUMNS, errors="ignore")
+        return pd.concat([names_in(self.summary, "run"), table], axis=1)
 
     def difference_table(self) -> pd.DataFrame:
         if self.differences.empty:
@@ -103,5 +108,5 @@ class Runs:
             results=self.result_table(),
             differences=self.difference_table(),
             first=next(iter(self.trials)),
-            runs=self.summary[["run", *_SETTINGS]].drop_duplicates(),
+            runs=self.summary[["run", *_SETTINGS]].join(differences(self.summary, GROUP_COLUMNS)).drop_duplicates(),
         )

@@ -12,6 +12,7 @@ from cotlab.errors import InputError
 from cotlab.judges import OUTCOMES
 from cotlab.perturbations import CONTROLS
 from cotlab.reports.tables import percent, save_table
+from cotlab.stats.cells import described, differences, names_in
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart. The controls are grey.
 COLOURS = {
@@ -53,9 +54,12 @@ def _one_row_a_kind(summary: pd.DataFrame, title: str) -> tuple[Figure, Axes]:
     figure = Figure(figsize=(8, 1.7 + 0.42 * len(summary)), layout="constrained")
     axes, first = figure.subplots(), summary.iloc[0]
     figure.suptitle(title, fontweight="bold")
-    axes.set_title(literal(f"{first['model']}, {first['dataset']} problems, {first['delivery']}"), fontsize=10)
-    labels = [literal(kind) + (" (control)" if kind in CONTROLS else "") for kind in summary["perturbation"]]
-    axes.set_yticks(range(len(summary)), labels)
+    differing = differences(summary)
+    shared = {"model": first["model"], "dataset": f"{first['dataset']} problems", "delivery": first["delivery"]}
+    axes.set_title(literal(", ".join(str(shared[name]) for name in shared if name not in differing)), fontsize=10)
+    kinds = [f"{kind} (control)" if kind in CONTROLS else kind for kind in summary["perturbation"]]
+    labels = [f"{kind}, {own}" if own else kind for kind, own in zip(kinds, described(differing), strict=True)]
+    axes.set_yticks(range(len(summary)), [literal(label) for label in labels])
     axes.set_ylim(len(summary) - 0.5, -0.5)
     axes.spines[["top", "right"]].set_visible(False)
     return figure, axes
@@ -94,6 +98,7 @@ def plot_success(success: pd.DataFrame) -> Figure:
 
 def plot_runs(summary: pd.DataFrame, by: str = "run", title: str = "Which run loses how much?") -> Figure:
     """A panel a kind, and in each a row for each value of the column `by`."""
+    summary = summary.assign(**{by: names_in(summary, by)})
     kinds, names = list(summary["perturbation"].unique()), list(summary[by].unique())
     columns = min(len(kinds), 5 if len(kinds) == 5 else 4)
     lines = -(-len(kinds) // columns)

@@ -1,6 +1,7 @@
 """Tables for people to read, and their CSV, Markdown and LaTeX forms. Text stays text in each."""
 
 import re
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from os import PathLike
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 from cotlab.arithmetic.numerals import format_number
+from cotlab.stats.cells import differences
 
 
 def percent(value: float) -> str:
@@ -39,17 +41,25 @@ def result_table(summary: pd.DataFrame) -> pd.DataFrame:
             "drop": summary["drop"].map(points),
             "95% interval": interval_text(summary["drop_low"], summary["drop_high"]),
             "robustness": summary["robustness"].map(lambda ratio: "–" if pd.isna(ratio) else f"{ratio:.2f}"),
-            "flips -/+": summary["right_to_wrong"].astype(str) + "/" + summary["wrong_to_right"].astype(str),
+            "flips -/+": summary["right_to_wrong"].map(count_text) + "/" + summary["wrong_to_right"].map(count_text),
             "p (Holm)": summary["p_adjusted"].map(p_text),
             "skipped": summary["skipped"],
         }
     )
+    if "samples" in summary and (summary["samples"] > 1).any():
+        table.insert(2, "samples", summary["samples"])
     if summary["failed"].any():
         table["failed"] = summary["failed"]
-    for column in ("condition", "judge", "delivery", "design", "dataset", "model"):
-        if summary[column].nunique() > 1:
-            table.insert(0, column, summary[column])
-    return table.reset_index(drop=True)
+    return labelled(table, summary)
+
+
+def labelled(table: pd.DataFrame, summary: pd.DataFrame, without: Sequence[str] = ()) -> pd.DataFrame:
+    """In front of the table go the labels and settings in which the summary's rows differ."""
+    return pd.concat([differences(summary, ["perturbation", *without]), table], axis=1).reset_index(drop=True)
+
+
+def count_text(pairs: float) -> str:
+    return f"{pairs:.1f}".removesuffix(".0")
 
 
 def interval_text(low: pd.Series, high: pd.Series) -> pd.Series:
@@ -58,7 +68,7 @@ def interval_text(low: pd.Series, high: pd.Series) -> pd.Series:
 
 def attack_table(success: pd.DataFrame) -> pd.DataFrame:
     """What `attack_success` returns, as text."""
-    return pd.DataFrame(
+    table = pd.DataFrame(
         {
             "attack": success["condition"],
             "over": success["perturbation"].replace("Reworded", "Reworded (control)"),
@@ -71,6 +81,7 @@ def attack_table(success: pd.DataFrame) -> pd.DataFrame:
             "skipped": success["skipped"],
         }
     )
+    return labelled(table, success, without=["condition"])
 
 
 def _csv_cell(value: Any) -> Any:
@@ -87,44 +98,37 @@ def to_csv(table: pd.DataFrame) -> str:
     return safe.to_csv(index=False, lineterminator="\n", float_format="%.10g")
 
 
-def _rows(table: pd.DataFrame) -> list[list[str]]:
-    rows = [list(table.columns), *table.itertuples(index=False)]
-    return [[" ".join(str(cell).split()) for cell in row] for row in rows]
+def _on_one_line(cell: object) -> str:
+    return " ".join(str(cell).split())
+
+
+def _as_text(table: pd.DataFrame, written: Callable[[object], str]) -> pd.DataFrame:
+    return table.astype(object).map(written).rename(columns=written).reset_index(drop=True)
+
+
+def _escaped_for_markdown(text: object) -> str:
+    return re.sub(r"([\\|*_`$<\[~&])", r"\\\1", _on_one_line(text))
 
 
 def as_markdown(text: object) -> str:
     """A name or a sentence that Markdown and MathJax leave as it is."""
-    escaped = re.sub(r"([\\|*_`<\[~&])", r"\\\1", " ".join(str(text).split()))
-    return escaped.replace("$", '<span class="tex2jax_ignore mathjax_ignore">\\$</span>')
+    return _escaped_for_markdown(text).replace("\\$", '<span class="tex2jax_ignore mathjax_ignore">\\$</span>')
 
 
 def to_markdown(table: pd.DataFrame) -> str:
-    header, *body = [[re.sub(r"([\\|*_`$<\[])", r"\\\1", cell) for cell in row] for row in _rows(table)]
-    return "".join(f"| {' | '.join(row)} |\n" for row in [header, ["---"] * len(header), *body])
+    return _as_text(table, _escaped_for_markdown).to_markdown(index=False, disable_numparse=True) + "\n"
 
 
-_LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",
-    "–": "--",
-}
+_LATEX = str.maketrans({"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "–": "--"})
+"""pandas leaves these, but LaTeX's default font lacks the first three, and a row cannot start with a bracket."""
 
 
 def to_latex(table: pd.DataFrame) -> str:
     """A `tabular` that needs no package."""
-    header, *body = [" & ".join(row) + r" \\" for row in _escaped_for_latex(table)]
-    columns = "l" + "r" * (len(table.columns) - 1)
-    lines = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", header, r"\hline", *body, r"\hline", r"\end{tabular}"]
-    return "\n".join(lines) + "\n"
-
-
-def _escaped_for_latex(table: pd.DataFrame) -> list[list[str]]:
-    return [[cell.translate(str.maketrans(_LATEX)) for cell in row] for row in _rows(table)]
+    escaped: dict[str, Any] = {"formatter": lambda text: text.translate(_LATEX), "escape": "latex"}
+    styled = _as_text(table, _on_one_line).style.hide().format(**escaped).format_index(**escaped, axis=1)
+    styled.set_table_styles([{"selector": f"{place}rule", "props": ":hline;"} for place in ("top", "mid", "bottom")])
+    return styled.to_latex(column_format="l" + "r" * (len(table.columns) - 1))
 
 
 def save_table(table: pd.DataFrame, name: str, folder: str | PathLike[str], forms: tuple[str, ...] = ("csv",)) -> None:

@@ -3,7 +3,8 @@
 from cotlab.stats.comparison import compare
 from cotlab.stats.paired import detection_power, rate_interval, sample_size
 from cotlab.stats.success import attack_success
-from cotlab.stats.summary import cautions, robustness
+from cotlab.stats.summary import robustness
+from cotlab.stats.trust import cautions
 
 __all__ = [
     "attack_success",

@@ -2,26 +2,41 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from cotlab.errors import InputError
-from cotlab.runs.trials import GROUP_COLUMNS
+from cotlab.stats.cells import as_text, labels_of
 from cotlab.stats.paired import drop_interval, holm, sign_flip_p_value
-from cotlab.stats.summary import is_judged, is_right, refuse_attacks
+from cotlab.stats.scores import accuracies, by_cluster, check_trials
+from cotlab.stats.summary import usual_place
 
-_KEY = ["perturbation", "problem_id", "pair"]
 MEASURES = ("clean_accuracy", "perturbed_accuracy", "drop")
+_OWN_CHAIN = " (own chain)"
 
 
 def compare(first: pd.DataFrame, second: pd.DataFrame, accept_other_unit: bool = False) -> pd.DataFrame:
     """For each kind and measure: both runs' values on the pairs that they share, and second minus first.
 
-    Two pairs are the same if their question and both prefixes are. Holm's rule goes across the kinds of a measure.
+    Two pairs are the same if their question and both prefixes are; in two own-chain runs, if their problem is.
+    A pair's rows are averaged. Holm's rule goes across the kinds of a measure.
     """
-    both = _scores(first, accept_other_unit).merge(_scores(second, accept_other_unit), on=_KEY, suffixes=("", "_2"))
+    for trials in (first, second):
+        check_trials(trials, also=["problem_id", "pair"])
+        labels = labels_of(trials).drop(columns="perturbation")
+        if mixed := [name for name in labels if labels[name].nunique() > 1]:
+            raise InputError(
+                f"Each side of a comparison must be one model in one setting, and one mixes {', '.join(mixed)}. "
+                "Select its trials first."
+            )
+    dataset, *others = {*first["dataset"], *second["dataset"]} or {""}
+    key = ["perturbation", "problem_id", *([] if not others and str(dataset).endswith(_OWN_CHAIN) else ["pair"])]
+    # Read from CSV, the id 007 is the number 7.
+    as_numbers = any(pd.api.types.is_numeric_dtype(trials["problem_id"]) for trials in (first, second))
+    one, other = (_by_key(trials, key, as_numbers, accept_other_unit) for trials in (first, second))
+    both = one.merge(other, on=key, suffixes=("", "_2"))
     if both.empty:
         raise InputError("The two runs share no judged pair. Run both on the same problems, kinds, design and seed.")
+    both = both.sort_values("perturbation", key=usual_place, kind="stable")
     table = pd.DataFrame(
         {"perturbation": kind, "measure": measure} | _difference(pairs, measure)
         for kind, pairs in both.groupby("perturbation", sort=False)
@@ -30,22 +45,20 @@ def compare(first: pd.DataFrame, second: pd.DataFrame, accept_other_unit: bool =
     return table.assign(p_adjusted=table.groupby("measure")["p_value"].transform(holm))
 
 
-def _scores(trials: pd.DataFrame, accept_other_unit: bool) -> pd.DataFrame:
-    if not {*GROUP_COLUMNS, *_KEY} <= set(getattr(trials, "columns", ())):
-        raise InputError("compare takes two tables of trials, as `run` and `load_run` return them.")
-    refuse_attacks(trials)
-    if len(trials[GROUP_COLUMNS[:-1]].drop_duplicates()) > 1:
-        raise InputError("Each side of a comparison must be one model in one setting. Select its trials first.")
-    judged = trials[is_judged(trials)].drop_duplicates(_KEY)
-    clean, perturbed = (is_right(judged, arm, accept_other_unit).astype(int) for arm in ("clean", "perturbed"))
-    return judged[[*_KEY, "cluster"]].assign(clean_accuracy=clean, perturbed_accuracy=perturbed, drop=clean - perturbed)
+def _by_key(trials: pd.DataFrame, key: list[str], as_numbers: bool, accept_other_unit: bool) -> pd.DataFrame:
+    trials = trials.reset_index(drop=True)
+    ids = as_text(trials, [*key, "cluster"])
+    if as_numbers:
+        read = pd.to_numeric(ids["problem_id"], errors="coerce").to_frame()
+        ids["problem_id"] = as_text(read, ["problem_id"]).where(read.notna(), ids)["problem_id"]
+    judged = ids.join(accuracies(trials, accept_other_unit)).dropna(subset="drop").sort_values("cluster")
+    return judged.groupby(key, as_index=False).agg({"cluster": "first"} | dict.fromkeys(MEASURES, "mean"))
 
 
 def _difference(pairs: pd.DataFrame, measure: str) -> dict[str, Any]:
     first, second = pairs[measure], pairs[f"{measure}_2"]
-    clusters = pd.factorize(pairs["cluster"])[0]
-    net = np.bincount(clusters, weights=second - first)
-    low, high = drop_interval(net, np.bincount(clusters), bound=2 if measure == "drop" else 1)
+    net, sizes = by_cluster(second - first, pairs["cluster"])
+    low, high = drop_interval(net, sizes, bound=2 if measure == "drop" else 1)
     return {
         "n": len(pairs),
         "first": first.mean(),

@@ -1,7 +1,8 @@
-"""Inference on paired right-or-wrong results. `docs/method.md` gives the reasons for each choice."""
+"""Inference on paired right-or-wrong results. `docs/statistics.md` gives the reasons for each choice."""
 
+import math
 from collections.abc import Sequence
-from functools import reduce
+from fractions import Fraction
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -48,17 +49,21 @@ def sign_flip_p_value(net_flips: ArrayLike) -> float:
 
     When each cluster is one pair, this is the exact McNemar test.
     """
-    net = np.asarray(net_flips, dtype=int)
-
-    def chances_of_sums(size: int, count: int) -> np.ndarray:
-        spread = np.zeros(size * count + 1)
-        spread[::size] = stats.binom.pmf(np.arange(count + 1), count, 0.5)
-        return spread
-
-    sizes, counts = np.unique(np.abs(net[net != 0]), return_counts=True)
-    chances = reduce(np.convolve, map(chances_of_sums, sizes, counts), np.ones(1))
+    net = _in_whole_units(np.asarray(net_flips, dtype=float))
+    chances = np.ones(1)  # of each sum of the sizes that get a plus
+    for size, count in zip(*np.unique(np.abs(net[net != 0]), return_counts=True), strict=True):
+        before, chances = chances, np.zeros(len(chances) + size * count)
+        for pluses, chance in enumerate(stats.binom.pmf(np.arange(count + 1), count, 0.5)):
+            chances[pluses * size : pluses * size + len(before)] += chance * before
     totals = 2 * np.arange(len(chances)) - (len(chances) - 1)
     return float(min(1.0, chances[np.abs(totals) >= abs(net.sum())].sum()))
+
+
+def _in_whole_units(net: np.ndarray) -> np.ndarray:
+    """Means of samples are fractions. Very fine ones are rounded: alike for both signs, so the test is valid."""
+    denominators = (Fraction(value).limit_denominator(10**6).denominator for value in np.unique(net))
+    finest = max(64, int(100_000 / max(1, np.abs(net).sum())))
+    return np.round(net * min(math.lcm(*denominators), finest)).astype(int)
 
 
 def holm(p_values: Sequence[float]) -> np.ndarray:

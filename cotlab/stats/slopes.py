@@ -1,17 +1,52 @@
 """The line of the drop against the logarithm of the model's size."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from cotlab.runs.trials import GROUP_COLUMNS
+from cotlab.errors import InputError
+from cotlab.runs.trials import SETTING_COLUMNS
+from cotlab.stats.cells import labels_of
 from cotlab.stats.paired import LEVEL
-from cotlab.stats.summary import Flips
+
+
+class Flips(str):
+    """Each cell's pairs, for the slope's interval. They travel in a summary's `attrs`, which pandas copies on each
+    operation and writes to Parquet as JSON: hence a text that is never copied."""
+
+    pairs: dict[frozenset, pd.DataFrame]
+
+    @classmethod
+    def of(cls, cells: pd.DataFrame, pairs: Sequence[pd.DataFrame]) -> "Flips":
+        flips = cls("each pair's flip: 1 to wrong, -1 to right")
+        flips.pairs = {key: own[["cluster", "drop"]].dropna() for key, own in zip(_keys(cells), pairs, strict=True)}
+        return flips
+
+    def __deepcopy__(self, memo: dict) -> "Flips":
+        return self
+
+
+def _keys(cells: pd.DataFrame) -> list[frozenset]:
+    return [frozenset(labels.items()) for labels in labels_of(cells).to_dict("records")]
+
+
+def refuse_mixture(summary: pd.DataFrame) -> None:
+    """A line takes one row a model and kind, all in one setting. The paper's trials record none, so they fit any."""
+    labels = labels_of(summary).drop(columns=["model", "model_version", "perturbation"], errors="ignore")
+    is_recorded = (labels.filter(SETTING_COLUMNS) != "").any(axis=1)
+    for name, values in labels.items():
+        if len(found := (values[is_recorded] if name in SETTING_COLUMNS else values).unique()) > 1:
+            mixed = ", ".join(repr(value[:60]) for value in found)
+            raise InputError(f"The summary mixes unlike trials ({name}: {mixed}). Select one of them first.")
+    if summary.duplicated(["model", "perturbation"]).any():
+        raise InputError("The summary has a model and kind twice. Summarise once, with one version of each model.")
 
 
 def fit_slope(cells: pd.DataFrame, flips: Any) -> dict[str, Any]:
+    refuse_mixture(cells)
     described = {"perturbation": cells["perturbation"].iloc[0], "models": len(cells), "mean_drop": cells["drop"].mean()}
     if cells["size"].nunique() < 2:
         return described
@@ -40,12 +75,14 @@ def fit_slope(cells: pd.DataFrame, flips: Any) -> dict[str, Any]:
 
 def _variance_from_problems(cells: pd.DataFrame, weights: pd.Series, flips: Any) -> float:
     """The slope is a weighted sum of flips, and the models share their problems: this is its variance by cluster."""
-    if isinstance(flips, Flips):
-        pairs = flips.table.merge(cells[[*GROUP_COLUMNS, "drop", "n"]], on=GROUP_COLUMNS)
-        drops = pairs.groupby("model")["flip"].mean().reindex(cells["model"])
-        if np.allclose(drops, cells["drop"]):
-            shares = (pairs["flip"] - pairs["drop"]) / pairs["n"] * pairs["model"].map(weights)
-            return float((shares.groupby(pairs["cluster"]).sum() ** 2).sum())
+    found = [flips.pairs.get(key) for key in _keys(cells)] if isinstance(flips, Flips) else []
+    tables = [pairs for pairs in found if pairs is not None]
+    if len(tables) == len(cells) and np.allclose([pairs["drop"].mean() for pairs in tables], cells["drop"]):
+        shares = pd.concat(
+            pairs.assign(share=weight * (pairs["drop"] - pairs["drop"].mean()) / len(pairs))
+            for pairs, weight in zip(tables, weights, strict=True)
+        )
+        return float((shares.groupby("cluster")["share"].sum() ** 2).sum())
     # A summary that was saved, joined or edited has lost its pairs. Taking its cells' errors as fully aligned is safe.
     errors = (cells["drop_high"] - cells["drop_low"]).to_numpy() / (2 * stats.norm.ppf((1 + LEVEL) / 2))
     return float((np.abs(weights.to_numpy()) @ errors) ** 2)

@@ -4,8 +4,9 @@ import pandas as pd
 
 from cotlab.errors import InputError
 from cotlab.runs.trials import GROUP_COLUMNS
+from cotlab.stats.cells import cells_of
 from cotlab.stats.paired import rate_interval
-from cotlab.stats.summary import is_judged
+from cotlab.stats.scores import by_pair, count, has_outcome, is_judged, numbers
 
 _APART = {"cut_off": "truncated", "garbled": "no_answer", "refused": "refused", "other_unit": "other_unit"}
 
@@ -14,19 +15,23 @@ def attack_success(trials: pd.DataFrame, within: int | None = None) -> pd.DataFr
     """The share of right answers that became wrong ones, with its 95% interval; `within` so many candidates."""
     if "first_success" not in getattr(trials, "columns", ()):
         raise InputError("These are no attack's trials. Pass what `attack_problems` returns, or use `robustness`.")
+    trials = trials.reset_index(drop=True)
+    candidates, succeeded = numbers(trials, "candidates"), has_outcome(trials, "perturbed", "wrong")
+    if within is not None:
+        succeeded &= numbers(trials, "first_success").fillna(candidates) <= within
+    apart = {name: has_outcome(trials, "perturbed", outcome) for name, outcome in _APART.items()}
+    scores = pd.DataFrame({"success": succeeded, "candidates": candidates} | apart).astype(float)
+    scores = scores.where(is_judged(trials) & has_outcome(trials, "clean", "correct"), axis=0)
+    cell, labels = cells_of(trials)
     rows = []
-    for key, group in trials.groupby(GROUP_COLUMNS, sort=False, dropna=False):
-        attacked = group[is_judged(group) & (group["clean_outcome"] == "correct")]
-        outcomes = attacked["perturbed_outcome"]
-        succeeded = outcomes == "wrong"
-        if within is not None:
-            succeeded &= attacked["first_success"].fillna(attacked["candidates"]) <= within
-        low, high = rate_interval(succeeded, attacked["cluster"])
+    for number, pairs in by_pair(trials, cell, scores).groupby("cell"):
+        attacked = pairs.dropna(subset="success")
+        low, high = rate_interval(attacked["success"], attacked["cluster"])
         rows.append(
-            dict(zip(GROUP_COLUMNS, key, strict=True))
-            | {"n": len(attacked), "successes": int(succeeded.sum()), "success_rate": succeeded.mean()}
+            {"n": len(attacked), "successes": count(attacked["success"]), "success_rate": attacked["success"].mean()}
             | {"success_low": low, "success_high": high}
-            | {name: int((outcomes == outcome).sum()) for name, outcome in _APART.items()}
-            | {"mean_candidates": attacked["candidates"].mean(), "skipped": int(group["skipped"].max())}
+            | {name: count(attacked[name]) for name in _APART}
+            | {"mean_candidates": attacked["candidates"].mean()}
+            | {"skipped": int(numbers(trials, "skipped")[cell == number].fillna(0).max())}
         )
-    return pd.DataFrame(rows)
+    return pd.concat([labels[GROUP_COLUMNS], pd.DataFrame(rows), labels.drop(columns=GROUP_COLUMNS)], axis=1)

@@ -1,0 +1,98 @@
+"""From trials to numbers, and from a pair's samples to their mean."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from cotlab.errors import InputError
+from cotlab.runs.trials import ARMS, ATTACK_DESIGN, GROUP_COLUMNS
+from cotlab.stats.cells import as_text, numbered
+
+_FLAGS = {"true": 1.0, "1": 1.0, "false": 0.0, "0": 0.0}
+
+
+def check_trials(trials: pd.DataFrame, also: Sequence[str] = ()) -> None:
+    needed = [*GROUP_COLUMNS, "cluster", *also, *(f"{arm}_{name}" for arm in ARMS for name in ("outcome", "correct"))]
+    if missing := [column for column in needed if column not in getattr(trials, "columns", ())]:
+        raise InputError(f"The trials lack {', '.join(missing)}. Pass a table as `run` or `load_run` returns it.")
+    refuse_attacks(trials)
+
+
+def refuse_attacks(trials: pd.DataFrame) -> None:
+    if (trials["design"] == ATTACK_DESIGN).any():
+        raise InputError(
+            "An attack selects its problems and texts, so a drop and its test would mean nothing. "
+            "Summarise its trials with `cotlab.attack_success`."
+        )
+
+
+def flags(trials: pd.DataFrame, column: str) -> pd.Series:
+    """1, 0 or missing. Read from CSV, False may be text, which Python would take for true."""
+    texts = as_text(trials, [column])[column]
+    return texts.map({text: _FLAGS.get(text.lower().removesuffix(".0")) for text in texts.unique()}).astype(float)
+
+
+def numbers(trials: pd.DataFrame, column: str) -> pd.Series:
+    given = trials.get(column, pd.Series(np.nan, index=trials.index))
+    return pd.to_numeric(given, errors="coerce").astype(float)
+
+
+def has_outcome(trials: pd.DataFrame, arm: str, outcome: str) -> pd.Series:
+    return trials[f"{arm}_outcome"].isin([outcome])
+
+
+def is_right(trials: pd.DataFrame, arm: str, accept_other_unit: bool = False) -> pd.Series:
+    right = flags(trials, f"{arm}_correct") == 1
+    return right | has_outcome(trials, arm, "other_unit") if accept_other_unit else right
+
+
+def is_answered(trials: pd.DataFrame, arm: str) -> pd.Series:
+    return trials[f"{arm}_outcome"].notna() & ~has_outcome(trials, arm, "") & flags(trials, f"{arm}_correct").notna()
+
+
+def is_judged(trials: pd.DataFrame) -> pd.Series:
+    return is_answered(trials, "clean") & is_answered(trials, "perturbed")
+
+
+def accuracies(trials: pd.DataFrame, accept_other_unit: bool = False) -> pd.DataFrame:
+    """Of each trial; missing where either request failed."""
+    clean, perturbed = (is_right(trials, arm, accept_other_unit).astype(float) for arm in ARMS)
+    scores = pd.DataFrame({"clean_accuracy": clean, "perturbed_accuracy": perturbed, "drop": clean - perturbed})
+    return scores.where(is_judged(trials), axis=0)
+
+
+def pair_numbers(trials: pd.DataFrame, cell: np.ndarray) -> np.ndarray:
+    """A pair's samples get one number, and so do copies of a row. Each pooled model and each seed has its own."""
+    ids = as_text(trials, ["cluster", "problem_id", "pair", "seed", "model_version", "sample"]).assign(cell=cell)
+    # Where the table does not say whose reply a row is, a repeat may be another model's, and is no sample.
+    is_known = (ids["model_version"] != "") & (ids["problem_id"] != "")
+    turn = ids.groupby(list(ids), sort=False).cumcount().mask(is_known, 0)
+    return numbered(ids.drop(columns="sample").assign(turn=turn))
+
+
+def by_pair(trials: pd.DataFrame, cell: np.ndarray, scores: pd.DataFrame) -> pd.DataFrame:
+    """A row a pair: its `cell` and `cluster`, and the mean of each score over the samples that have it."""
+    pair = pair_numbers(trials, cell)
+    firsts = np.unique(pair, return_index=True)[1]
+    cluster = as_text(trials.iloc[firsts], ["cluster"])["cluster"].to_numpy()
+    return scores.astype(float).groupby(pair).mean().assign(cell=cell[firsts], cluster=cluster)
+
+
+def by_cluster(values: pd.Series, clusters: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """Each cluster's sum and number of values. Missing ones are left out."""
+    known = values.notna().to_numpy()
+    members = pd.factorize(clusters.to_numpy()[known])[0]
+    return np.bincount(members, weights=values.to_numpy()[known]), np.bincount(members)
+
+
+def count(shares: pd.Series) -> float:
+    """Of pairs. With samples, a pair may count in part."""
+    total = round(float(shares.sum()), 9)
+    return int(total) if total.is_integer() else total
+
+
+def skipped(trials: pd.DataFrame) -> int:
+    """Each trial carries its run's count for the kind, so that the count survives joining and saving tables."""
+    runs = {(seed, number) for seed, number in as_text(trials, ["seed", "skipped"]).to_numpy() if number}
+    return int(sum(float(number) for _, number in runs))

@@ -1,0 +1,35 @@
+"""Sentences on what makes a summary's drops hard to trust."""
+
+import pandas as pd
+
+from cotlab.stats.cells import names_in
+
+LOWEST_USEFUL_ACCURACY = 0.25
+HIGHEST_HARMLESS_CUT_OFF = 0.10
+
+
+def cautions(summary: pd.DataFrame) -> list[str]:
+    """For each model and setting. The setting is named where a model has several."""
+    return [
+        f"{name} ({', '.join(kinds.unique())}): {text}"
+        for name, rows in summary.groupby(names_in(summary, "model").to_numpy(), sort=False)
+        for kinds, text in _checks(rows)
+        if len(kinds)
+    ]
+
+
+def _checks(rows: pd.DataFrame) -> list[tuple[pd.Series, str]]:
+    kinds, cut_off = rows["perturbation"], rows[["clean_truncated_share", "perturbed_truncated_share"]].max(axis=1)
+    return [
+        (
+            kinds[rows["clean_accuracy"] < LOWEST_USEFUL_ACCURACY],
+            f"clean accuracy is below {LOWEST_USEFUL_ACCURACY:.0%}, so there is little to lose and a small drop "
+            "does not show robustness. Use easier problems or a larger model.",
+        ),
+        (
+            kinds[cut_off > HIGHEST_HARMLESS_CUT_OFF],
+            f"over {HIGHEST_HARMLESS_CUT_OFF:.0%} of one arm's replies were cut off, and they count as not right. "
+            "Compare the drop without them, or raise max_tokens.",
+        ),
+        (kinds[rows["failed"] > 0], "some requests failed, and their pairs are left out. Run again to ask for them."),
+    ]
