@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from cotlab.errors import InputError
 from cotlab.judges import OUTCOMES
 from cotlab.perturbations import CONTROLS
-from cotlab.reports.tables import percent, save_table
+from cotlab.reports.tables import percent, printable, save_table
 from cotlab.stats.cells import described, differences, names_in
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart. The controls are grey.
@@ -44,7 +44,7 @@ def colour(perturbation: str) -> str:
 
 def literal(text: str, width: int = 100) -> str:
     """Keeps matplotlib from reading a name with `$` as mathematics, and a long one from crowding out the plot."""
-    text = " ".join(str(text).split())
+    text = printable(" ".join(str(text).split()))
     return (text if len(text) <= width else f"{text[: width // 3]}…{text[-2 * width // 3 :]}").replace("$", r"\$")
 
 

@@ -10,7 +10,9 @@ from typing import Any
 import pandas as pd
 
 from cotlab.arithmetic.numerals import format_number
+from cotlab.runs.trials import ARMS
 from cotlab.stats.cells import differences
+from cotlab.stats.tokens import COUNTS, THINKING_FLAGS
 
 
 def percent(value: float) -> str:
@@ -50,7 +52,30 @@ def result_table(summary: pd.DataFrame) -> pd.DataFrame:
         table.insert(2, "samples", summary["samples"])
     if summary["failed"].any():
         table["failed"] = summary["failed"]
+    if "extra_thinking_tokens" in summary:
+        table["extra thinking tokens"] = _extra_text(summary, "thinking_tokens")
     return labelled(table, summary)
+
+
+def _extra_text(summary: pd.DataFrame, count: str) -> list[str]:
+    def text(mean: float, low: float, high: float) -> str:
+        interval = "no interval" if pd.isna(low) else f"{low:z,.0f} to {high:z,.0f}"
+        return "–" if pd.isna(mean) else f"{mean:+z,.0f} ({interval})"
+
+    return list(map(text, *(summary[f"extra_{count}{end}"] for end in ("", "_low", "_high"))))
+
+
+def token_table(summary: pd.DataFrame) -> pd.DataFrame:
+    """What recovery costs, and how the thinking ended. It is empty if the trials record neither."""
+    columns: dict[str, Any] = {}
+    for count in (count for count in COUNTS if f"extra_{count}" in summary):
+        columns["right in both"] = summary.filter(regex="^extra_.*_n$").fillna(0).max(axis=1).astype(int)
+        columns[f"extra {count.replace('_', ' ')}"] = _extra_text(summary, count)
+    for flag in THINKING_FLAGS:
+        shares = summary.reindex(columns=[f"{arm}_{flag}_share" for arm in ARMS])
+        if shares.notna().any(axis=None):
+            columns[flag.replace("_", " ")] = [" / ".join(map(percent, row)) for row in shares.to_numpy()]
+    return labelled(summary[["perturbation"]].assign(**columns), summary) if columns else pd.DataFrame()
 
 
 def labelled(table: pd.DataFrame, summary: pd.DataFrame, without: Sequence[str] = ()) -> pd.DataFrame:
@@ -84,12 +109,19 @@ def attack_table(success: pd.DataFrame) -> pd.DataFrame:
     return labelled(table, success, without=["condition"])
 
 
+def printable(text: str) -> str:
+    """A reply may hold half of a surrogate pair, which no file, font or widget takes. It is shown as its escape."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 def _csv_cell(value: Any) -> Any:
     if isinstance(value, Fraction):
         return format_number(value)
+    if not isinstance(value, str):
+        return value
     # A spreadsheet would run such a cell as a formula.
-    is_formula = isinstance(value, str) and re.match(r"[=+@\t\r]|-(?![\d./]+( to [-\d.]+)?$)", value)
-    return "'" + value if is_formula else value
+    is_formula = re.match(r"[=+@\t\r]|-(?![\d./]+( to [-\d.]+)?$)", value)
+    return printable("'" + value if is_formula else value)
 
 
 def to_csv(table: pd.DataFrame) -> str:
@@ -99,7 +131,7 @@ def to_csv(table: pd.DataFrame) -> str:
 
 
 def _on_one_line(cell: object) -> str:
-    return " ".join(str(cell).split())
+    return printable(" ".join(str(cell).split()))
 
 
 def _as_text(table: pd.DataFrame, written: Callable[[object], str]) -> pd.DataFrame:

@@ -7,7 +7,7 @@ import pandas as pd
 from cotlab.errors import InputError
 from cotlab.stats.cells import as_text, labels_of
 from cotlab.stats.paired import drop_interval, holm, sign_flip_p_value
-from cotlab.stats.scores import accuracies, by_cluster, check_trials
+from cotlab.stats.scores import accuracies, by_cluster, check_trials, part_of_problem
 from cotlab.stats.summary import usual_place
 
 MEASURES = ("clean_accuracy", "perturbed_accuracy", "drop")
@@ -51,14 +51,17 @@ def _by_key(trials: pd.DataFrame, key: list[str], as_numbers: bool, accept_other
     if as_numbers:
         read = pd.to_numeric(ids["problem_id"], errors="coerce").to_frame()
         ids["problem_id"] = as_text(read, ["problem_id"]).where(read.notna(), ids)["problem_id"]
-    judged = ids.join(accuracies(trials, accept_other_unit)).dropna(subset="drop").sort_values("cluster")
-    return judged.groupby(key, as_index=False).agg({"cluster": "first"} | dict.fromkeys(MEASURES, "mean"))
+    scores = accuracies(trials, accept_other_unit)
+    scores["part"] = part_of_problem(trials, pd.factorize(ids["perturbation"])[0], scores["drop"])
+    judged = ids.join(scores).dropna(subset="drop").sort_values("cluster")
+    return judged.groupby(key, as_index=False).agg({"cluster": "first"} | dict.fromkeys(scores, "mean"))
 
 
 def _difference(pairs: pd.DataFrame, measure: str) -> dict[str, Any]:
     first, second = pairs[measure], pairs[f"{measure}_2"]
     net, sizes = by_cluster(second - first, pairs["cluster"])
-    low, high = drop_interval(net, sizes, bound=2 if measure == "drop" else 1)
+    repeats = 1 / pairs[["part", "part_2"]].mean().max()
+    low, high = drop_interval(net, sizes, 2 if measure == "drop" else 1, repeats)
     return {
         "n": len(pairs),
         "first": first.mean(),

@@ -11,22 +11,44 @@ from scipy import special, stats
 from cotlab.errors import InputError
 
 LEVEL = 0.95
+_WHOLE_FLIPS_ASSUMED = 3
+"""With fewer, 24 problems that sometimes trip all the models are covered only 85% of the time."""
 
 
-def drop_interval(net_flips: ArrayLike, sizes: ArrayLike, bound: float = 1) -> tuple[float, float]:
+def drop_interval(net_flips: ArrayLike, sizes: ArrayLike, bound: float = 1, repeats: float = 1) -> tuple[float, float]:
     """A 95% interval for the drop, from each cluster's net flips (to wrong minus to right) and number of pairs.
 
     It is Bonett and Price's adjusted Wald interval, carried over to clusters: two made-up clusters of average
     size, one flipping each way, join the data before the cluster-robust variance is taken. So it keeps its
     width when nothing flips, and allows that whole clusters flip together even when the sample shows none.
+
+    `repeats` is how often a problem was asked, as of pooled models. These seldom all flip on one problem, so the
+    made-up clusters shrink to the size of the flips that are seen, but not below one model's part of a cluster.
     """
     net, size = np.asarray(net_flips, dtype=float), np.asarray(sizes, dtype=float)
     drop, typical = net.sum() / size.sum(), size.mean()
-    net, size = np.append(net, [typical, -typical]), np.append(size, [typical, typical])
+    made_up = np.clip(_flipping_together(net, typical), typical / repeats, typical)
+    net, size = np.append(net, [made_up, -made_up]), np.append(size, [made_up, made_up])
     centre = net.sum() / size.sum()
     error = np.sqrt(((net - centre * size) ** 2).sum()) / size.sum()
     margin = special.stdtrit(len(net) - 1, (1 + LEVEL) / 2) * error
     return float(max(-bound, min(centre - margin, drop))), float(min(bound, max(centre + margin, drop)))
+
+
+def _flipping_together(net: np.ndarray, typical: float) -> float:
+    """The net flips of the cluster that an average flip is in. While few clusters flip, it stays near a whole one."""
+    flips = np.abs(net[np.abs(net) > 1e-9])
+    seen = np.average(flips, weights=flips) if len(flips) else 0
+    return np.average([seen, typical], weights=[len(flips), _WHOLE_FLIPS_ASSUMED])
+
+
+def mean_interval(sums: np.ndarray, sizes: np.ndarray) -> tuple[float, float]:
+    """A 95% t interval for a mean, from each cluster's sum and size. Its error is the jackknife's over clusters."""
+    if (clusters := len(sizes)) < 2:
+        return np.nan, np.nan
+    without_one = (sums.sum() - sums) / (sizes.sum() - sizes)
+    margin = special.stdtrit(clusters - 1, (1 + LEVEL) / 2) * np.sqrt((clusters - 1) * without_one.var())
+    return float(sums.sum() / sizes.sum() - margin), float(sums.sum() / sizes.sum() + margin)
 
 
 def rate_interval(successes: ArrayLike, clusters: ArrayLike) -> tuple[float, float]:

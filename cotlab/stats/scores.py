@@ -62,6 +62,14 @@ def accuracies(trials: pd.DataFrame, accept_other_unit: bool = False) -> pd.Data
     return scores.where(is_judged(trials), axis=0)
 
 
+def part_of_problem(trials: pd.DataFrame, cell: np.ndarray, drop: pd.Series) -> pd.Series:
+    """1/13 for each trial of 13 pooled models. Repeats that never disagree may be copies, and are taken as such."""
+    ids = as_text(trials, ["cluster", "problem_id", "sample"]).assign(cell=cell)
+    repeats = drop.where(ids["problem_id"] != "").groupby(numbered(ids))
+    is_pooled = (repeats.transform("max") > repeats.transform("min")).groupby(cell).transform("any")
+    return 1 / repeats.transform("count").clip(lower=1).where(is_pooled, 1)
+
+
 def pair_numbers(trials: pd.DataFrame, cell: np.ndarray) -> np.ndarray:
     """A pair's samples get one number, and so do copies of a row. Each pooled model and each seed has its own."""
     ids = as_text(trials, ["cluster", "problem_id", "pair", "seed", "model_version", "sample"]).assign(cell=cell)

@@ -11,10 +11,21 @@ from cotlab.perturbations import CONTROLS, PERTURBATIONS
 from cotlab.runs.trials import ARMS, GROUP_COLUMNS
 from cotlab.stats.cells import as_text, cells_of, labels_of, numbered
 from cotlab.stats.paired import drop_interval, holm, sign_flip_p_value
-from cotlab.stats.scores import accuracies, by_cluster, by_pair, check_trials, count, has_outcome, skipped
+from cotlab.stats.scores import (
+    accuracies,
+    by_cluster,
+    by_pair,
+    check_trials,
+    count,
+    has_outcome,
+    is_answered,
+    part_of_problem,
+    skipped,
+)
 from cotlab.stats.scores import is_judged as is_judged
 from cotlab.stats.scores import is_right as is_right
 from cotlab.stats.slopes import Flips
+from cotlab.stats.tokens import recovery_cost, token_scores
 from cotlab.stats.trust import cautions as cautions
 
 _PATTERNS = {"both_right": (1, 1), "right_to_wrong": (1, 0), "wrong_to_right": (0, 1), "both_wrong": (0, 0)}
@@ -27,8 +38,12 @@ def robustness(trials: pd.DataFrame, accept_other_unit: bool = False) -> pd.Data
         raise InputError("There are no trials to summarise. Check the filter that selected them.")
     trials = trials.reset_index(drop=True)
     cell, labels = cells_of(trials)
-    pairs = [pairs for _, pairs in by_pair(trials, cell, _scores(trials, accept_other_unit)).groupby("cell")]
-    figures = pd.DataFrame(map(_summarise, pairs, (group for _, group in trials.groupby(cell))))
+    scores = _scores(trials, accept_other_unit).join(token_scores(trials, accept_other_unit))
+    scores = scores.join(_bounds(trials, accept_other_unit)).assign(part=part_of_problem(trials, cell, scores["drop"]))
+    pairs = [pairs for _, pairs in by_pair(trials, cell, scores).groupby("cell")]
+    counts = pd.DataFrame({f"{arm}_failed": ~is_answered(trials, arm) for arm in ARMS}).groupby(cell).sum()
+    figures = pd.DataFrame(map(_summarise, pairs, (group for _, group in trials.groupby(cell)))).join(counts)
+    figures["failed_unevenly"] = counts["clean_failed"] != counts["perturbed_failed"]
     summary = pd.concat([labels[GROUP_COLUMNS], figures, labels.drop(columns=GROUP_COLUMNS)], axis=1)
     setting = numbered(labels_of(labels).drop(columns="perturbation"))
     summary["p_adjusted"] = summary.groupby(setting)["p_value"].transform(holm)
@@ -53,11 +68,20 @@ def _scores(trials: pd.DataFrame, accept_other_unit: bool) -> pd.DataFrame:
     return scores.join(pd.DataFrame(more).astype(float).where(clean.notna(), axis=0))
 
 
+def _bounds(trials: pd.DataFrame, accept_other_unit: bool) -> pd.DataFrame:
+    """Each trial's least and greatest drop: a failed request might have been right, or not."""
+    clean, perturbed = (
+        is_right(trials, arm, accept_other_unit).astype(float).where(is_answered(trials, arm)) for arm in ARMS
+    )
+    least, most = clean.fillna(0) - perturbed.fillna(1), clean.fillna(1) - perturbed.fillna(0)
+    return pd.DataFrame({"drop_least": least, "drop_most": most})
+
+
 def _summarise(pairs: pd.DataFrame, trials: pd.DataFrame) -> dict[str, Any]:
     means = pairs.drop(columns=["cell", "cluster"]).mean()
     net, sizes = by_cluster(pairs["drop"], pairs["cluster"])
     n = int(sizes.sum())
-    low, high = drop_interval(net, sizes) if n else (np.nan, np.nan)
+    low, high = drop_interval(net, sizes, repeats=1 / means["part"]) if n else (np.nan, np.nan)
     return {
         "n": n,
         **means[["clean_accuracy", "perturbed_accuracy", "drop"]],
@@ -74,4 +98,6 @@ def _summarise(pairs: pd.DataFrame, trials: pd.DataFrame) -> dict[str, Any]:
         "drop_finished": means["drop_finished"],
         **means.filter(like="_share"),
         "samples": as_text(trials, ["sample"])["sample"].nunique(),
+        **recovery_cost(pairs),
+        **means[["drop_least", "drop_most"]],
     }

@@ -1,5 +1,8 @@
 """Sentences on what makes a summary's drops hard to trust."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import pandas as pd
 
 from cotlab.stats.cells import names_in
@@ -31,5 +34,21 @@ def _checks(rows: pd.DataFrame) -> list[tuple[pd.Series, str]]:
             f"over {HIGHEST_HARMLESS_CUT_OFF:.0%} of one arm's replies were cut off, and they count as not right. "
             "Compare the drop without them, or raise max_tokens.",
         ),
-        (kinds[rows["failed"] > 0], "some requests failed, and their pairs are left out. Run again to ask for them."),
+        (
+            kinds[rows.filter(["failed", "clean_failed", "perturbed_failed"]).any(axis=1)],
+            "some requests failed, and their pairs are left out. Run again to ask for them.",
+        ),
+        *(
+            (kinds.iloc[[i]], _uneven(row))
+            for i, row in enumerate(rows.to_dict("records"))
+            if row.get("failed_unevenly")
+        ),
     ]
+
+
+def _uneven(row: Mapping[Any, Any]) -> str:
+    return (
+        f"the failed requests fell unevenly on the two arms ({row['clean_failed']} clean, {row['perturbed_failed']} "
+        "perturbed), so leaving them out may bias the drop. Had they been answered, it could be anywhere from "
+        f"{100 * row['drop_least']:z.1f} to {100 * row['drop_most']:z.1f} points."
+    )

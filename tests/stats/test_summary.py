@@ -1,8 +1,12 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import ttest_1samp
 
 from cotlab import CotlabError, robustness, scaling
+from cotlab.reports.tables import result_table, token_table
 from cotlab.runs.trials import GROUP_COLUMNS, tidy
 from cotlab.stats import cautions
 
@@ -76,3 +80,30 @@ def test_scaling_refuses_a_mixture_an_unknown_size_and_one_model():
         scaling(robustness(ladder({"a": 3, "b": 1})), sizes={"a": 1})
     with pytest.raises(CotlabError, match="at least two sizes"):
         scaling(robustness(ladder({"a": 3})), sizes={"a": 1})
+
+
+def test_uneven_failures_give_the_range_that_the_drop_could_have(table):
+    pairs = "RR RR RW R? R? R? W? ?R ?? RR,R?"
+    summary = robustness(table(pairs))
+    extremes = [
+        robustness(table(re.sub(r"\?(?=\S)(?!,)", clean, pairs).replace("?", perturbed)))["drop"].item()
+        for clean, perturbed in ("WR", "RW")
+    ]
+    assert summary.loc[0, ["drop_least", "drop_most"]].tolist() == pytest.approx(extremes) == [-0.2, 0.55]
+    assert "unevenly on the two arms (2 clean, 6 perturbed)" in cautions(summary)[-1]
+    assert "from -20.0 to 55.0 points" in cautions(summary)[-1]
+    (even,) = cautions(robustness(table("RW RR,?? RR")))
+    assert "some requests failed" in even
+
+
+def test_recovery_is_costed_on_right_replies_with_samples_averaged_first(table):
+    counts = {"clean_thinking_tokens": [10, 30, 10, 10, 10, 10], "perturbed_thinking_tokens": [50, 900, 20, 90, 900, 5]}
+    endings = {"clean_forced": False, "perturbed_forced": ["False", "True", "False", "False", "True", "False"]}
+    summary = robustness(table("RR,RT RR RR RW WR", **counts, **endings, perturbed_thought_differs=None))
+    row, interval = summary.iloc[0], ttest_1samp([30, 10, 80], 0).confidence_interval()
+    assert row.filter(like="extra_").tolist() == pytest.approx([40, *interval, 3])
+    assert token_table(summary).values.tolist() == [["x", 3, "+40 (-50 to 130)", "0% / 30%"]]
+    assert result_table(summary)["extra thinking tokens"].item() == "+40 (-50 to 130)"
+    one_story = robustness(table("RR,RT RR RR RW WR", **counts, cluster="story"))
+    assert token_table(one_story)["extra thinking tokens"].item() == "+40 (no interval)"
+    assert token_table(robustness(table("RR RW", clean_tokens=None, perturbed_tokens=None))).empty
