@@ -7,17 +7,14 @@ from numbers import Integral, Real
 from typing import Any
 
 from cotlab.arithmetic.latex import plain_math
-from cotlab.arithmetic.numerals import MAX_DIGITS, SCALE_VALUES, WORD_VALUES
+from cotlab.arithmetic.numerals import MAX_DIGITS, SCALE_VALUES, WORD_VALUES, read_number
 
 _CURRENCY = r"(?:[$€£¥]|US\$|USD|EUR|GBP)?\s?"
 _FIELD = re.compile(
-    rf"(?:#### ?|')?(?P<sign>[-+]?){_CURRENCY}(?P<inner_sign>-?)(?P<number>[\d.,](?:[\d.,'’/ ]*\d)?)"
-    r"(?:[eE](?P<exponent>[-+]?\d\d?))?(?:\s?[%$€£¥°]|(?P<unit>(?: [^\W\d_]{1,20}(?:/[a-z]+)?){1,3}))?\.?"
+    rf"(?:#### ?|')?(?P<sign>[-+]?){_CURRENCY}(?P<inner_sign>-?)"
+    rf"(?P<number>[\d.,'’/ ¼-¾⅓⅔]*[\d¼-¾⅓⅔](?:[eE][-+]?\d\d?)?(?: (?i:{'|'.join(SCALE_VALUES)})\b)?)"
+    r"(?:\s?[%$€£¥°]|(?P<unit>(?: [^\W\d_]{1,20}(?:/[a-z]+)?){1,3}))?\.?"
 )
-_GROUPED = {
-    mark: re.compile(rf"(\d*|[1-9]\d{{0,2}}(?:[{other}'’ ]\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}})(?:[{mark}](\d+))?")
-    for mark, other in (".,", ",.")
-}
 _NOT_A_UNIT = {*SCALE_VALUES, *WORD_VALUES, *"k m b bn dozen half or and to pi squared cubed more less".split()} - {"m"}
 
 
@@ -35,12 +32,5 @@ def readings(value: Any) -> dict[str, Fraction]:
     match = _FIELD.fullmatch(" ".join(plain_math(value).replace("−", "-").replace("–", "-").split()))
     if match is None or _NOT_A_UNIT.intersection((match["unit"] or "").lower().replace("s ", " ").split()):
         return {}
-    scale = Fraction(10) ** int(match["exponent"] or 0) * (-1 if "-" in match["sign"] + match["inner_sign"] else 1)
-    if share := re.fullmatch(r"(?:(\d+) )?(\d+) ?/ ?(0*[1-9]\d*)", match["number"]):
-        return dict.fromkeys(".,", (int(share[1] or 0) + Fraction(int(share[2]), int(share[3]))) * scale)
-    found = {}
-    for mark, pattern in _GROUPED.items():
-        if (parts := pattern.fullmatch(match["number"])) and any(parts.groups()):
-            whole = re.sub(r"\D", "", parts[1]) or "0"
-            found[mark] = Fraction(f"{whole}.{parts[2] or 0}") * scale
-    return found
+    sign, number = -1 if "-" in match["sign"] + match["inner_sign"] else 1, re.sub(" ?/ ?", "/", match["number"])
+    return {mark: sign * numeral.value for mark in ".," if (numeral := read_number(number, mark))}
