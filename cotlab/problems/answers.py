@@ -1,21 +1,32 @@
-"""The number in an answer field, where a comma may be a decimal one."""
+"""The one place where a field of a record becomes an answer. A comma in it may be a decimal one."""
 
 import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, NamedTuple
 
 from cotlab.arithmetic.latex import plain_math
-from cotlab.arithmetic.numerals import MAX_DIGITS, SCALE_VALUES, WORD_VALUES, read_number
+from cotlab.arithmetic.numerals import MAX_DIGITS, SCALE_VALUES, WORD_VALUES, format_number, read_number
+from cotlab.problems.decimal_commas import is_worked_out
+from cotlab.problems.rows import BadRow
 
-_CURRENCY = r"(?:[$€£¥]|US\$|USD|EUR|GBP)?\s?"
 _FIELD = re.compile(
-    rf"(?:#### ?|')?(?P<sign>[-+]?){_CURRENCY}(?P<inner_sign>-?)"
+    r"(?:#### ?|')?(?P<sign>[-+]?)(?P<currency>[$€£¥]|US\$|USD|EUR|GBP)?\s?(?P<inner_sign>-?)"
     rf"(?P<number>[\d.,'’/ ¼-¾⅓⅔]*[\d¼-¾⅓⅔](?:[eE][-+]?\d\d?)?(?: (?i:{'|'.join(SCALE_VALUES)})\b)?)"
     r"(?:\s?[%$€£¥°]|(?P<unit>(?: [^\W\d_]{1,20}(?:/[a-z]+)?){1,3}))?\.?"
 )
-_NOT_A_UNIT = {*SCALE_VALUES, *WORD_VALUES, *"k m b bn dozen half or and to pi squared cubed more less".split()} - {"m"}
+# After a number, each of these words makes it another number, or none.
+_NOT_A_UNIT = re.compile(
+    rf"(?:{'|'.join([*WORD_VALUES, *SCALE_VALUES])})(?:e?s|ths?)?"
+    r"|(?:half|halve|third|quarter|fifth|eighth|ninth|twelfth|\w+tieth|dozen|doz|score|gross|grand|lakh|lac|crore)s?"
+    r"|[bm]n|bln|mln|tn|trn|[bm]il|mill|mio|mrd|cr|thou|\w*illi(?:on|ard)\w*|millones|mille|tausend|hundert|dutzend"
+    r"|or|and|to|over|plus|minus|negative|below|more|less|least|most|pi|squared|cubed|sqrt|root|power|factorial"
+    r"|repeating|recurring|[万萬亿億千百]\w*"
+)
+_UNIT_LETTERS = "m g l L s h d t p c A C F J N V W Ω".split()  # any other is a scale or a variable: 5 M, 5 k, 2 π
 
 
 def readings(value: Any) -> dict[str, Fraction]:
@@ -30,7 +41,90 @@ def readings(value: Any) -> dict[str, Fraction]:
     if not isinstance(value, str) or len(value) > MAX_DIGITS:
         return {}
     match = _FIELD.fullmatch(" ".join(plain_math(value).replace("−", "-").replace("–", "-").split()))
-    if match is None or _NOT_A_UNIT.intersection((match["unit"] or "").lower().replace("s ", " ").split()):
+    if match is None or not _is_unit((match["unit"] or "").split(), is_money=bool(match["currency"])):
         return {}
     sign, number = -1 if "-" in match["sign"] + match["inner_sign"] else 1, re.sub(" ?/ ?", "/", match["number"])
     return {mark: sign * numeral.value for mark in ".," if (numeral := read_number(number, mark))}
+
+
+def _is_unit(words: list[str], is_money: bool) -> bool:
+    """Whether the words after a number leave its value alone."""
+    if not words:
+        return True
+    is_money = is_money or bool(re.fullmatch(r"(?i:dollars?|euros?|pounds?|usd|eur|gbp|people)", words[-1]))
+    symbol = words[0].rstrip("²³")
+    if symbol == "MM" or (is_money and symbol in ("m", "mm", "t")) or (len(symbol) < 2 and symbol not in _UNIT_LETTERS):
+        return False
+    return not any(_NOT_A_UNIT.fullmatch(word.lower()) or word[0].isnumeric() for word in words)
+
+
+class Written(NamedTuple):
+    """An answer as its field has it, and its `readings`."""
+
+    value: Any
+    readings: dict[str, Fraction]
+
+
+def written_answer(field: Any, value: Any) -> Written:
+    if found := readings(value):
+        return Written(value, found)
+    raise BadRow(f", field {field!r}: {str(value)[:40]!r} is not a number. Write it like 18, -2.5, 1,200 or 3/4")
+
+
+@dataclass(frozen=True)
+class Notation:
+    """What a whole file tells of its decimal mark."""
+
+    given: str | None
+    delimiter: str
+    shown: frozenset[str]
+    """The marks of those answers that are a number under one mark only."""
+    groups_with_points: bool
+    """Whether an answer such as `1.200,50` shows points between thousands."""
+
+    @classmethod
+    def of(cls, answers: Iterable[Written], delimiter: str, given: str | None) -> "Notation":
+        telling = [(value, *found) for value, found in answers if len(found) == 1]
+        groups = any(mark == "," and re.search(r"\d\.\d{3}", value) for value, mark in telling)
+        return cls(given, delimiter, frozenset(mark for _, mark in telling), groups)
+
+    @property
+    def has_decimal_commas(self) -> bool:
+        if self.given:
+            return self.given == ","
+        return self.shown == {","} or (self.delimiter == ";" and self.shown != {"."})
+
+    def answer(self, fields: Mapping[Any, Written], steps: Sequence[str]) -> Fraction:
+        """The answer of a row, on which all of its fields must agree."""
+        plain = {v for _, found in fields.values() if len(set(found.values())) == 1 for v in found.values()}
+        answers = {field: self._value(field, written, steps, plain) for field, written in fields.items()}
+        if len(set(answers.values())) > 1:
+            (first, answer), (second, other) = ((field, format_number(value)) for field, value in answers.items())
+            raise BadRow(f", field {second!r}: it ends on {other}, which disagrees with {answer} in {first!r}")
+        return next(iter(answers.values()))
+
+    def _value(self, field: Any, written: Written, steps: Sequence[str], plain: set[Fraction]) -> Fraction:
+        value, found = written
+        if self.given:
+            if self.given not in found:
+                raise BadRow(f", field {field!r}: {value!r} is not a number with {self.given!r} as the decimal mark")
+            return found[self.given]
+        options = set(found.values())
+        if len(options) == 1:
+            return options.pop()
+        borne_out = options & plain or {option for option in options if is_worked_out(option, value, steps)}
+        if len(borne_out) == 1:
+            return borne_out.pop()
+        if mark := self._mark_of(value):
+            return found[mark]
+        either = " or ".join(map(format_number, sorted(options)))
+        raise BadRow(f", field {field!r}: {value!r} may be {either}. Give the decimal mark (decimal=, --decimal)")
+
+    def _mark_of(self, value: str) -> str | None:
+        """For a number like `1,200` or `1.200`. Another row's `2,5` is too little evidence by itself."""
+        is_english = "," not in self.shown and (self.delimiter != ";" or bool(self.shown))
+        if "," in value:
+            return "." if is_english or "$" in value else None
+        if is_english:
+            return None if self.delimiter == ";" and re.search(r"\.\d\d0", value) else "."
+        return "," if self.shown == {","} and (self.groups_with_points or self.delimiter == ";") else None

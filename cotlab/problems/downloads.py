@@ -25,11 +25,13 @@ def fetch(name: str, url: str, find_fault: Callable[[Path], str | None]) -> Path
     """The file `name`, once `find_fault` has nothing against it. A download that fails the check is not kept."""
     by_hand = f"To supply it by hand, save {url} as FOLDER/{name} and set COTLAB_DATA=FOLDER."
     if supplied := os.environ.get("COTLAB_DATA"):
-        path = Path(supplied).expanduser() / name
-        if not path.is_file():
-            raise DataError(f"{path.absolute()} is missing. Save {url} there, or unset COTLAB_DATA to download it.")
-        if fault := find_fault(path):
-            raise DataError(f"{path} {fault}. Replace it with {url}, or unset COTLAB_DATA to download it.")
+        path = Path(os.path.expanduser(supplied), name).absolute()
+        try:
+            fault = find_fault(path) if path.is_file() else "is missing"
+        except OSError as error:
+            raise DataError(f"Cannot read {path} ({error.strerror}). Mend that, or unset COTLAB_DATA.") from error
+        if fault:
+            raise DataError(f"{path} {fault}. Save {url} there, or unset COTLAB_DATA to download it.")
         return path
 
     import pooch

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from cotlab.problems.downloads import fetch
 from cotlab.problems.problem import Problem
+from cotlab.problems.verbatim import worked_problem
 
 BASE_URL = (
     "https://raw.githubusercontent.com/openai/grade-school-math/"
@@ -29,10 +30,10 @@ def split_file(split: str) -> Path:
     return fetch(f"gsm8k/{split}.jsonl", f"{BASE_URL}{split}.jsonl", find_fault)
 
 
-def load_gsm8k(split: str) -> list[Problem]:
+def load_gsm8k(split: str, verbatim: bool = False) -> list[Problem]:
     """A problem's id is its split and its line in the file, counted from 0."""
     dataset = "gsm8k" if split == "test" else f"gsm8k:{split}"
     rows = map(json.loads, split_file(split).read_bytes().splitlines())
     return [
-        Problem.from_solution(f"{split}-{i}", row["question"], row["answer"], dataset) for i, row in enumerate(rows)
+        worked_problem(f"{split}-{i}", row["question"], row["answer"], dataset, verbatim) for i, row in enumerate(rows)
     ]

@@ -1,73 +1,24 @@
 """Records of any origin as problems. A bad row is named, and is never left out in silence."""
 
-import re
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
-from functools import lru_cache
 from typing import Any
 
 from cotlab.arithmetic.numerals import format_number, values_in
-from cotlab.errors import CotlabWarning, InputError, check_choice
-from cotlab.problems.answers import readings
-from cotlab.problems.files import MAX_FIELD_CHARACTERS, MAX_ROWS, BadRow, Table
-from cotlab.problems.problem import Problem, Step
+from cotlab.errors import CotlabWarning, InputError
+from cotlab.problems.answers import Notation, Written, readings, written_answer
+from cotlab.problems.chain import Chain, Step
+from cotlab.problems.columns import NAMES, Columns
+from cotlab.problems.decimal_commas import with_decimal_points
+from cotlab.problems.problem import Problem
+from cotlab.problems.rows import MAX_FIELD_CHARACTERS, BadRow, Table, check_row_count
 from cotlab.problems.solutions import read_solution
+from cotlab.problems.verbatim import chain_as_written
 
-NAMES = {
-    "question": ("question", "problem"),
-    "solution": ("solution", "steps", "rationale"),
-    "answer": ("finalanswer", "answer"),
-    "id": ("id",),
-    "cluster": ("cluster",),
-}
 SHOWN_FAULTS = 5
-_DECIMAL_COMMA = re.compile(r"(?<![\d,.])(\d+),(\d{1,2})(?![,.]?\d)")
-
-
-def _simple(name: Any) -> str:
-    return re.sub(r"[\W_]", "", str(name).casefold())
-
-
-class Columns:
-    """Finds the field that has each role: by the user's mapping, or else by its name."""
-
-    def __init__(self, mapping: Mapping[str, str] | None) -> None:
-        mapping = mapping or {}
-        if not isinstance(mapping, Mapping):
-            raise InputError("columns must map a role to a column's name, as in {'question': 'Aufgabe'}.")
-        for role in mapping:
-            check_choice("role in columns,", role, NAMES)
-        self.mapping = dict(mapping)
-        taken = set(map(_simple, mapping.values()))
-        self.names = {role: tuple(name for name in names if name not in taken) for role, names in NAMES.items()}
-        self.names |= {role: (_simple(name),) for role, name in mapping.items()}
-        self.roles = lru_cache(maxsize=64)(self._roles)
-
-    def is_header(self, cells: Sequence[Any]) -> bool:
-        found = {role for role, names in self.names.items() if set(names) & set(map(_simple, cells))}
-        return "question" in found and bool(found & {"answer", "solution"})
-
-    def _roles(self, fields: tuple[Any, ...]) -> dict[str, Any]:
-        found = {
-            role: [f for name in names for f in fields if _simple(f) == name] for role, names in self.names.items()
-        }
-        if len(set(map(_simple, found["answer"]))) == 2:  # beside a final answer, "answer" is the worked one
-            found["answer"], found["solution"] = found["answer"][:-1], found["solution"] or found["answer"][-1:]
-        for role, candidates in found.items():
-            if len(candidates) > 1:
-                both = " and ".join(repr(str(name).strip()) for name in candidates)
-                raise BadRow(f": {both} could each be the {role}. Choose with columns= (--columns {role}=NAME)")
-            if not candidates and role in self.mapping:
-                raise BadRow(f": it has no field {self.mapping[role]!r}, which columns names as the {role}")
-        if not self.is_header(fields):
-            lacking = "answer or solution" if found["question"] else "question"
-            raise BadRow(
-                f": none of its fields {list(fields)[:12]} is the {lacking}. Map them with columns= (--columns)"
-            )
-        return {role: candidates[0] for role, candidates in found.items() if candidates}
 
 
 @dataclass
@@ -80,8 +31,10 @@ class _Draft:
     cluster: str
     question: str
     steps: list[str]
-    answers: dict[str, tuple[Any, dict[str, Fraction]]]
-    """By field: the answer as written, and its readings."""
+    chain: Chain | None
+    """The solution as written, if that is asked for."""
+    answers: dict[Any, Written]
+    """By field, since a solution may mark its answer too."""
 
 
 def _tidied(value: Any) -> Any:
@@ -108,7 +61,7 @@ def _label(value: Any) -> str:
     return "" if value is None else str(int(value) if is_whole else value)
 
 
-def _draft(place: str, record: Any, columns: Columns) -> _Draft | None:
+def _draft(place: str, record: Any, columns: Columns, verbatim: bool) -> _Draft | None:
     if isinstance(record, BadRow):
         raise record
     if not isinstance(record, Mapping):
@@ -120,6 +73,7 @@ def _draft(place: str, record: Any, columns: Columns) -> _Draft | None:
     if not isinstance(values["question"], str):
         raise BadRow(f", field {roles['question']!r}: it is {'empty' if values['question'] is None else 'not a text'}")
     steps: list[str] = []
+    chain = None
     written = {} if values["answer"] is None else {roles["answer"]: values["answer"]}
     for role in ("answer", "solution"):  # GSM8K's own files have the solution under "answer"
         value = values[role]
@@ -128,44 +82,18 @@ def _draft(place: str, record: Any, columns: Columns) -> _Draft | None:
                 found, marked = ([], value) if readings(value) else read_solution(value)
             except TypeError as error:
                 raise BadRow(f", field {roles[role]!r}: it {error}") from None
-            steps = found if role == "solution" or marked else steps
+            if verbatim and role == "solution" and written and not readings(marked):
+                marked = None  # free text may end on a heading or a word, and the answer has its own field
+            if role == "solution" or marked:
+                steps = found
+                chain = chain_as_written(record[roles[role]]) if verbatim and not readings(value) else None
             written |= {} if marked is None else {roles[role]: marked}
     if not written:
         field = roles.get("answer", roles.get("solution"))
         raise BadRow(f", field {field!r}: there is no answer. Give one, or end the solution with '#### answer'")
-    answers = {field: (value, readings(value)) for field, value in written.items()}
-    for field, (value, found_values) in answers.items():
-        if not found_values:
-            raise BadRow(
-                f", field {field!r}: {str(value)[:40]!r} is not a number. Write it like 18, -2.5, 1,200 or 3/4"
-            )
-    return _Draft(place, roles, _label(values["id"]), _label(values["cluster"]), values["question"], steps, answers)
-
-
-def _decimal_mark(drafts: list[_Draft], delimiter: str) -> str | None:
-    """The one that the answers show. None if they show both, or none in a file with semicolons."""
-    shown = {next(iter(found)) for draft in drafts for _, found in draft.answers.values() if len(found) == 1}
-    return shown.pop() if len(shown) == 1 else "." if not shown and delimiter != ";" else None
-
-
-def _answer(draft: _Draft, mark: str | None, is_given: bool) -> Fraction:
-    answers = {}
-    for field, (value, found) in draft.answers.items():
-        options = set(found.values())
-        if mark in found:
-            options = {found[str(mark)]}
-        elif is_given:
-            raise BadRow(f", field {field!r}: {value!r} is not a number with {mark!r} as the decimal mark")
-        elif len(options) > 1:
-            options = {found["."]} if "$" in value else options & values_in(" ".join(draft.steps)) or options
-        if len(options) > 1:
-            either = " or ".join(map(format_number, sorted(options)))
-            raise BadRow(f", field {field!r}: {value!r} may be {either}. Give the decimal mark (decimal=, --decimal)")
-        answers[field] = options.pop()
-    if len(set(answers.values())) > 1:
-        (first, answer), (second, other) = ((field, format_number(value)) for field, value in answers.items())
-        raise BadRow(f", field {second!r}: it ends on {other}, which disagrees with {answer} in {first!r}")
-    return next(iter(answers.values()))
+    answers = {field: written_answer(field, value) for field, value in written.items()}
+    labels = _label(values["id"]), _label(values["cluster"])
+    return _Draft(place, roles, *labels, values["question"], steps, chain, answers)
 
 
 def _is_reached(answer: Fraction, steps: Sequence[Step]) -> bool:
@@ -176,31 +104,28 @@ def _is_reached(answer: Fraction, steps: Sequence[Step]) -> bool:
 
 
 def read_problems(
-    table: Table, source: str, dataset: str, columns: Columns, decimal: str | None, skip_bad: bool
+    table: Table, source: str, dataset: str, columns: Columns, decimal: str | None, skip_bad: bool, verbatim: bool
 ) -> list[Problem]:
     """`source` names the records' origin in messages. A problem with no id gets its position, from 1."""
     faults: list[tuple[int, str]] = []
     drafts: dict[int, _Draft] = {}
-    for count, (place, record) in enumerate(table.rows):
-        if count >= MAX_ROWS:
-            raise InputError(f"{source} has more than {MAX_ROWS:,} rows, which is the limit. Split it.")
+    for count, (place, record) in enumerate(table.rows, start=1):
+        check_row_count(source, count)
         position = len(drafts) + len(faults) + 1
         try:
-            if draft := _draft(place, record, columns):
+            if draft := _draft(place, record, columns, verbatim):
                 drafts[position] = draft
         except BadRow as fault:
             faults.append((position, f"{place}{fault}"))
 
-    mark = decimal or _decimal_mark(list(drafts.values()), table.delimiter)
-    has_decimal_commas = mark == "," or (mark is None and table.delimiter == ";")
+    notation = Notation.of((a for draft in drafts.values() for a in draft.answers.values()), table.delimiter, decimal)
     problems: list[Problem] = []
     places: dict[str, str] = {}
     doubts = []
     for position, draft in drafts.items():
-        name, texts = draft.id or str(position), [draft.question, *draft.steps]
-        question, *lines = [_DECIMAL_COMMA.sub(r"\1.\2", text) for text in texts] if has_decimal_commas else texts
+        name = draft.id or str(position)
         try:
-            answer = _answer(draft, mark, is_given=bool(decimal))
+            answer = notation.answer(draft.answers, draft.steps)
             if places.setdefault(name, draft.place) != draft.place or (problems and problems[-1].id == name):
                 raise BadRow(
                     f", field {draft.roles.get('id', 'id')!r}: {name!r} is a duplicate of the id on {places[name]}"
@@ -208,10 +133,11 @@ def read_problems(
         except BadRow as fault:
             faults.append((position, f"{draft.place}{fault}"))
             continue
-        problem = Problem(name, question, tuple(map(Step, lines)), answer, dataset, draft.cluster)
-        problems.append(problem)
+        lines = with_decimal_points(draft.steps, answer) if notation.has_decimal_commas else draft.steps
+        steps = tuple(step for step in map(Step, lines) if step.text)
+        problems.append(Problem(name, draft.question, draft.chain or steps, answer, dataset, draft.cluster))
         is_marked = draft.roles.get("solution", draft.roles.get("answer")) in draft.answers
-        if problem.steps and not is_marked and not _is_reached(answer, problem.steps):
+        if steps and not is_marked and not _is_reached(answer, steps):
             field = draft.roles.get("solution", draft.roles.get("answer"))
             doubts.append(f"{draft.place}, field {field!r}: it does not end on the answer {format_number(answer)}")
 

@@ -57,6 +57,7 @@ def test_a_dataframe_and_any_records():
     assert cotlab.load_problems(TABLE.set_index("id")) == EXPECTED
 
 
+@pytest.mark.filterwarnings("ignore:.*Windows-1252")
 @pytest.mark.parametrize(
     ("content", "encoding"),
     [
