@@ -5,6 +5,7 @@ and `read_number` gives the value of whatever they match.
 """
 
 import re
+import unicodedata
 from fractions import Fraction
 from functools import lru_cache
 from typing import NamedTuple
@@ -22,12 +23,13 @@ WORD_VALUES = {word: value for value, word in enumerate(_SMALL.split())} | {
     word: 10 * tens for tens, word in enumerate(_TENS.split(), start=2)
 }
 SCALE_VALUES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
-_VULGAR = {"½": "1/2", "¼": "1/4", "¾": "3/4", "⅓": "1/3", "⅔": "2/3"}
+_VULGAR = "½¼¾⅐⅑⅒⅓⅔⅕⅖⅗⅘⅙⅚⅛⅜⅝⅞"
+_SHARES = {"half": 2, "third": 3, "quarter": 4, "fourth": 4, "fifth": 5, "sixth": 6, "eighth": 8, "tenth": 10}
 
 
 def _digits(mark: str) -> str:
     """With this decimal mark. One number keeps to one way of parting its thousands."""
-    separators = ["[.]" if mark == "," else r"(?:,|\{,\}|\\,|,\\!)", "['’]", r"[\u00a0\u2009\u202f]"]
+    separators = ["[.]" if mark == "," else r"(?:,|\{,\}|\\[,;: ]|,\\!)", "['’]", r"[\u00a0\u2009\u202f]"]
     groups = [rf"(?:{separator}\d{{3}})+(?!\d)" for separator in separators]
     # A count before a size is two numbers: `2 100-page books`, `3 500 ml jars`.
     groups.append(r"(?:[ ]\d{3})+(?!\d|,\d{3}|(?<![ ]0\d\d)(?:-[a-z]|[ ]?(?:[mck]?[glm]|oz|lb)[ ][a-z]{2,}s\b))")
@@ -40,21 +42,25 @@ DIGITS = _digits(".")
 
 _WHOLE_PART = r"\d+[ ](?:and[ ])?(?=[1-9](?:/|\d/\d\d|\d\d+/\d{3}))"
 FRACTION = (
-    rf"(?:(?:{_WHOLE_PART})?\d+/\d+(?![.,]?\d)"
-    rf"|(?:\d+[ ]?)?(?:[{''.join(_VULGAR)}]|\\[dt]?frac[ ]?\{{-?{DIGITS}\}}[ ]?\{{{DIGITS}\}}))"
+    rf"(?:(?:{_WHOLE_PART})?\d+[/⁄]\d+(?![.,]?\d)|\d+[ ]?\\over[ ]?\d+"
+    rf"|(?:\d+[ ]?)?(?:[{_VULGAR}]|\\[cdt]?frac[ ]?(?:\{{-?{DIGITS}\}}|\d)[ ]?(?:\{{{DIGITS}\}}|\d)))"
 )
 r"""A fraction or a mixed number: 3/4, 2 1/2, 2½ or \frac{3}{4}."""
 
 _SCALE = f"(?ai:{'|'.join(SCALE_VALUES)})"
 _WORD = f"(?ai:{'|'.join(sorted([*WORD_VALUES, *SCALE_VALUES], key=len, reverse=True))})"
-_WORDS = rf"\b(?i:(?:a[ ](?=hundred|thousand|million))?{_WORD}(?:(?:[- ]|(?<=[dn])[ ]and[ ]){_WORD}){{0,12}})\b"
-_EXPONENT, _HALF = r"[eE][-+]?\d\d?\b", r"(?i:[ ]and[ ]a[ ]half)\b"
-NUMBER = rf"(?:(?:{FRACTION}|{DIGITS}(?:{_EXPONENT})?|{_WORDS})(?:{_HALF})?(?:[ ]{_SCALE}\b)?)"
+_AND = r"(?:(?<=dred)|(?<=sand)|(?<=lion))[ ]and[ ]"
+_WORDS = rf"\b(?i:(?:a[ ](?=hundred|thousand|million))?{_WORD}(?:(?:[- ]|{_AND}){_WORD}){{0,12}})\b"
+# `three quarters` may be coins, and `two third graders` are children.
+_SHARE = rf"(?ai:(?<=one)[- ](?:{'|'.join(_SHARES)})|(?![ ]quarter)[- ](?:{'|'.join(_SHARES)})s)\b"
+_EXPONENT, _HALF = r"[eE][-+]?\d\d?\b", r"(?i:[ ]and[ ](?:a[ ]|one[- ])half)\b"
+NUMBER = rf"(?:(?:{FRACTION}|{DIGITS}(?:{_EXPONENT})?|{_WORDS}(?:{_SHARE})?)(?:{_HALF})?(?:[ ]{_SCALE}\b)?)"
 """Any unsigned number: those above, 1.5e3, `forty-two`, `2 and a half`, `1.2 million`."""
 
 _GRAMMARS = {
     mark: re.compile(
-        rf"(?:(?P<fraction>{FRACTION})|(?P<digits>{_digits(mark)})(?P<exponent>{_EXPONENT})?|(?P<words>{_WORDS}))"
+        rf"(?:(?P<fraction>{FRACTION})|(?P<digits>{_digits(mark)})(?P<exponent>{_EXPONENT})?"
+        rf"|(?P<words>{_WORDS})(?P<share>{_SHARE})?)"
         rf"(?P<half>{_HALF})?(?:[ ](?P<scale>{_SCALE}))?"
     )
     for mark in ".,"
@@ -75,8 +81,7 @@ def read_number(written: str, mark: str = ".") -> Numeral | None:
         return None
     parts: tuple[Fraction, ...] = ()
     if fraction := match["fraction"]:
-        spelled = "".join(f" {_VULGAR[c]}" if c in _VULGAR else c for c in fraction)
-        parts = tuple(_value_of_digits(part, ".") for part in re.findall(DIGITS, re.sub(r" (?=\d+/)", "  ", spelled)))
+        parts = tuple(_value_of_digits(part, ".") for part in re.findall(DIGITS, _spaced_out(fraction)))
         *whole, over, under = parts
         if not under:
             return None
@@ -84,9 +89,16 @@ def read_number(written: str, mark: str = ".") -> Numeral | None:
     elif match["digits"]:
         value = _value_of_digits(match["digits"], mark) * Fraction(f"1{match['exponent'] or ''}")
     else:
-        value = _value_of_words(match["words"])
+        share = (match["share"] or "").lower()[1:].removesuffix("s")
+        value = _value_of_words(match["words"]) / _SHARES.get(share, 1)
     value = (value + Fraction(bool(match["half"]), 2)) * SCALE_VALUES.get((match["scale"] or "").lower(), 1)
     return Numeral(value, parts or (value,))
+
+
+def _spaced_out(fraction: str) -> str:
+    r"""So that no two of its numbers run together, as they would in `2 101/200`, `2½` and `\frac34`."""
+    fraction = re.sub(r"frac ?(\d) ?", r"frac{\1}", re.sub(r" (?=\d+[/⁄])", "  ", fraction))
+    return re.sub(f"[{_VULGAR}]", lambda sign: " " + unicodedata.normalize("NFKC", sign[0]), fraction)
 
 
 def _value_of_digits(digits: str, mark: str) -> Fraction:

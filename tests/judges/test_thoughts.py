@@ -134,4 +134,4 @@ def test_real_thoughts():
         same_if_unclosed += judge(thought, *arguments, in_thinking=True).value == whole.value
         for end in (rng.randrange(len(thought)), len(thought)):
             assert judge(thought[:end], *arguments, finish_reason="length", in_thinking=True).outcome == "truncated"
-    assert right >= 282 and differing <= 2 and same_if_unclosed >= 295
+    assert right == 283 and differing <= 1 and same_if_unclosed >= 297

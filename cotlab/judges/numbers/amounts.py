@@ -6,28 +6,32 @@ from fractions import Fraction
 
 from cotlab.arithmetic.numerals import NUMBER, read_number
 from cotlab.arithmetic.units import BY_SPELLING, UNIT_AFTER, Unit, convert
+from cotlab.judges.numbers.expressions import POWER, raised, value_in_place
 
 _LAYOUT = re.compile(
-    r"\\(?:(?:text(?:bf|it|rm)?|math(?:bf|rm)|mbox|left|right|displaystyle|q?quad)\b|[()\[\]; ]|(?=[$%#]))"
-    r"|\$\$|`|~|\u00a0|<(?:<[^<>\n]{0,80}>>|/?[a-z]{1,8}>)"
+    r"\\(?:(?:text(?:bf|it|rm)?|math(?:bf|rm)|mbox|left|right|displaystyle|q?quad)\b|[()\[\]]|(?=[$%#]))"
+    r"|(?<!\d)\\[; ]|\\[; ](?!\d{3})|(?<![\w}])__?(?=[-$\d])|(?<=[\w%])__?(?![\w{\\])"
+    r"|\$\$|`|~|\u00a0|<(?:<[^<>\n]{0,80}>>|/?(?!answer)[a-z]{1,8}>)"
 )
 _INLINE_MATH = re.compile(r"\$(?<![\\\d$]\$)(?=[^\s$])((?:[^$\n]|(?<=\\)\$){1,300}+)(?<=[^\s\\])\$(?!\.?\d)")
 _SYMBOLS = {r"\times": "*", r"\cdot": "*", r"\div": "/", r"\approx": "=", "≈": "=", "−": "-", "×": "*", "÷": "/"}
+_MINUS = re.compile(r"(?<![\w)%])[‐‑‒–﹣－](?=\\?[$€£]?\.?\d|\\[dt]?frac)")
 _SYMBOL = re.compile("|".join(map(re.escape, _SYMBOLS)))
 
 
 def plain(text: str) -> str:
     """The text without its layout, at the same length, so that positions still point into the reply."""
-    text = _INLINE_MATH.sub(r" \1 ", text)
+    text = _INLINE_MATH.sub(r" \1 ", _MINUS.sub("-", text))
     text = _SYMBOL.sub(lambda match: _SYMBOLS[match[0]].center(len(match[0])), text)
     return _LAYOUT.sub(lambda match: " " * len(match[0]), text).replace("’", "'").replace("\r", " ")
 
 
 _AMOUNT = re.compile(
     rf"(?P<lead>(?:(?<![\w)%])-|\b(?:negative|minus) )?(?: ?[$€£] {{0,2}}-?)?)"
-    rf"(?P<number>{NUMBER})(?P<percent> {{0,2}}%| per ?cent\b)?",
+    rf"(?P<number>{NUMBER})(?P<power>{POWER})?(?P<percent> {{0,2}}%| per ?cent\b)?",
     re.IGNORECASE,
 )
+_LOOSE_MINUS = re.compile(r"(?:[{=]|\bis|####) *(-(?: |\\[,!]){1,3})\Z")
 _GAP = re.compile(r"[ {}*]*")
 _NOUN = re.compile(r"(?:(?:more|fewer|less|total|extra|additional) )?([a-z]{3,})", re.IGNORECASE)
 _NOT_NOUNS = frozenset(
@@ -35,7 +39,9 @@ _NOT_NOUNS = frozenset(
     "altogether remaining more less times plus minus divided equals this".split()
 )
 _NOT_AN_AMOUNT_AFTER = re.compile(r"(?:st|nd|rd|th)\b|:\d\d|[ ]?[ap]\.?m\b|[.]\d", re.IGNORECASE)
-_NOT_AN_AMOUNT_BEFORE = re.compile(r"(?:\b(?:step|part|case|option|method)[ #]*|\d:|\^\{?|[a-wyz_]|_\{)\Z", re.I)
+_NOT_AN_AMOUNT_BEFORE = re.compile(
+    r"(?:\b(?:step|part|case|option|method)[ #]*|\d:|\^\{?|(?<!\\sqr)[a-wyz_]|_\{)\Z", re.I
+)
 
 
 @dataclass(frozen=True)
@@ -49,6 +55,8 @@ class Amount:
     percent: bool = False
     in_words: bool = False
     unit_end: int = 0
+    form: str = ""
+    """Unless it is an ordinary number: "expression" for a part of one, "clock", "ordinal" or "times"."""
 
 
 def _amount(text: str, match: re.Match[str]) -> Amount | None:
@@ -58,7 +66,15 @@ def _amount(text: str, match: re.Match[str]) -> Amount | None:
         return None
     if not match["lead"] and _NOT_AN_AMOUNT_BEFORE.search(text[max(0, start - 9) : start]):
         return None
-    value = -number.value if re.search(r"-|negative|minus", match["lead"], re.IGNORECASE) else number.value
+    before = text[max(0, start - 20) : start]
+    size = raised(number.value, match["power"]) if match["power"] else number.value
+    value = None if size is None else value_in_place(size, before, text[end : end + 20].partition("\n")[0])
+    if value is None:
+        return Amount(number.value, start, end, unit_end=end, form="expression")
+    if re.search(r"-|negative|minus", match["lead"], re.IGNORECASE):
+        value = -value
+    elif loose := _LOOSE_MINUS.search(before):
+        value, start = -value, start - len(loose[1])
     after = _GAP.match(text, end).end()  # type: ignore[union-attr]
     unit, noun, unit_end = None, "", end
     if (named := UNIT_AFTER.match(text, after)) and not (named["unit"] == "$" and "$" in match["lead"]):

@@ -16,9 +16,32 @@ CONCLUSION = re.compile(r"[ *#>-]*(?:so|therefore|thus|hence|in total|in conclus
 _ASIDE = re.compile(r"[ *(]*(?:by the way|incidentally|as an aside|interestingly|fun fact|note\b[ *]*:|p\.s\.)", re.I)
 _CORRECTION = re.compile(
     r"\b(?:wait\b[,.!:—]|actually|on second thought|correction|oops|i made an? |my mistake|i was wrong|no, |sorry"
-    r"|that(?: is|'s| was) (?:wrong|incorrect|not right)|let me (?:re-?\w+|correct|fix)|should (?:really )?be \$?\d"
+    r"|that(?: is|'s| was) (?:wrong|incorrect|not right)|should (?:really )?be \$?\d"
+    r"|let me (?:re-?\w+|correct|fix)|let's re-?(?:calculate|examine|evaluate|do)\b"
     r"|(?:but|however)\b[^\n.]{0,60}\b(?:wrong|incorrect|mistake|error|forg[eo]t))",
     re.IGNORECASE,
+)
+_RETRACTION = re.compile(
+    r"\b(?:wait,? no\b|no,? wait\b|oops|scratch that|i made an? (?:\w+ )?(?:mistake|error)|my mistake|i was wrong"
+    r"|i (?:forgot|missed|misread|miscalculated|overlooked)|let me (?:redo|correct|fix)"
+    r"|(?:that|this)(?: answer| result)?"
+    r"(?:(?: is|'s| was| seems) (?:wrong|incorrect|not (?:right|correct)|an? (?:mistake|error))"
+    r"|(?: isn't| can't be| cannot be| doesn't seem) (?:right|correct)))",
+    re.IGNORECASE,
+)
+_PLAN = re.compile(
+    r"(?:\b(?:(?:we|i|you)(?: can| will|'ll| should| must| (?:still |first |also )?(?:need|have) to)|let's|let me)"
+    r"|^\W*(?:to (?:find|get|solve)[^,]*|next|now|then|first|step \d+[:.]),?) (?:(?:now|first|then|simply|just) )?"
+    r"(?:multiply|divide|add|subtract|solve|find|calculate|compute|work|break|start|figure|determine|convert)\b",
+    re.IGNORECASE,
+)
+_CARRIED_OUT = re.compile(
+    r"[=→]|:.*\d|\b(?:get|obtain|find that|gives?|giving|is|are|equals|yields?|leav\w+|results? in|total of)\b"
+    r"[a-z ]{0,15}[ *$]*\d"
+)
+_LABEL = re.compile(r"answer[* ]*:|final (?:number|result|value)", re.IGNORECASE)
+_AFTERTHOUGHT = re.compile(
+    r"\b(?:explanation|reasoning|here's (?:how|why)|breakdown|check|verif|note\b|if\b|would\b)|^\W*with\b", re.I | re.M
 )
 _CHECK = re.compile(
     r"[ *#(-]*(?:\w+, )?(?:(?:let me|let's|to|we can|quick) )?(?:double.)?(?:check(?:ing)?|verif\w+|confirm)\b", re.I
@@ -70,6 +93,11 @@ def _without_check(
     return sentences
 
 
+def _only_plans(sentence: str) -> bool:
+    plan = _PLAN.search(sentence)
+    return plan is not None and not _CARRIED_OUT.search(sentence, plan.end())
+
+
 def closing(text: str, start: int, context: Context, marked: Reading = None) -> Reading:
     """The last statement of a number; or the conclusion before it, if that statement only recalls a given number."""
     last: Reading = None
@@ -79,6 +107,8 @@ def closing(text: str, start: int, context: Context, marked: Reading = None) -> 
         replaying = context.was_there(text[first:end]) and (replaying or context.repeats(text[first:end]))
         reading = None if replaying else _own_statement(text, first, end, context)
         if last is None and reading is None and _GIVES_UP.search(text, first, end):
+            return None
+        if last is None and reading and _only_plans(text[first:end][-LONGEST_SENTENCE:]):
             return None
         if reading and CONCLUSION.match(text, first, end):
             only_recalled = isinstance(last, Amount) and last.value in context.given and "=" not in text[end:]
@@ -96,5 +126,29 @@ def correction(text: str, marked: Reading, marker_start: int, marker_end: int, c
         return closing(text, marker_end, context, marked)
     if not text[:marker_start].strip() and "=" in text[marker_end:]:
         last = _last_sentences(text, marker_end)[0]
-        return _own_statement(text, *last, context) if CONCLUSION.match(text, *last) else None
-    return None
+        if CONCLUSION.match(text, *last):
+            return _own_statement(text, *last, context)
+    return _worked_on(text, marked, marker_start, marker_end, context)
+
+
+def _worked_on(text: str, marked: Reading, marker_start: int, marker_end: int, context: Context) -> Reading:
+    """The end of a solution that `Answer:` only opens, or in which `final value` only labels a step."""
+    label = _LABEL.match(text, marker_start)
+    if not label or not isinstance(marked, Amount) or not text[marker_end:].strip():
+        return None
+    is_bare = not re.search("[a-z=]", text[label.end() : marked.start])
+    is_firm = is_bare or text[:marker_start].lower().endswith("final ")
+    if label[0].lower().startswith("answer") and is_firm:
+        return None
+    rest = text[marker_end : marker_end + CLOSING_CHARACTERS]
+    results = [amount.value for side in rest.split("=")[1:] for amount in find_amounts(side[:40])[:1]]
+    first, end = _last_sentences(text, marker_end)[0]
+    final = _own_statement(text, first, end, context)
+    if not isinstance(final, Amount) or marked.value in results or _AFTERTHOUGHT.search(rest):
+        return None
+    concludes = CONCLUSION.match(text, first, end) and final.value not in context.given
+    return final if concludes or [final.value] == results[-1:] else None
+
+
+def is_taken_back(text: str, marker_end: int) -> bool:
+    return bool(_RETRACTION.search(text, marker_end, marker_end + LONGEST_SENTENCE))

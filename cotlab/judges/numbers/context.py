@@ -7,6 +7,7 @@ from functools import cached_property
 from cotlab.arithmetic.equations import parse_equations
 from cotlab.arithmetic.units import BY_SPELLING, SPELLINGS, Unit
 from cotlab.judges.numbers.amounts import find_amounts, plain
+from cotlab.judges.numbers.ordinals import forms_asked_for
 
 LONGEST_SENTENCE = 600
 SENTENCE_BREAK = re.compile(r"\n|(?<!\bMr\.)(?<!\bMs\.)(?<!\bMrs\.)(?<!\bDr\.)(?<=[.!?])[*\"']{0,2} +(?=[^a-z ])")
@@ -76,6 +77,10 @@ class Context:
                     break
                 nouns.add(word.removesuffix("s"))
         return nouns
+
+    @cached_property
+    def asked_forms(self) -> set[str]:
+        return forms_asked_for(self.asking)
 
     @cached_property
     def asked_unit(self) -> Unit | None:

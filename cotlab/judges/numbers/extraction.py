@@ -4,12 +4,12 @@ import re
 from dataclasses import dataclass
 
 from cotlab.judges.numbers.amounts import Amount, plain
-from cotlab.judges.numbers.closing import CLOSING_CHARACTERS, CONCLUSION, closing, correction
+from cotlab.judges.numbers.closing import CLOSING_CHARACTERS, CONCLUSION, closing, correction, is_taken_back
 from cotlab.judges.numbers.context import Context, sentence_around
 from cotlab.judges.numbers.markers import last_marked
 from cotlab.judges.numbers.sentence import HEDGE, Reading
 from cotlab.judges.passages import Passage
-from cotlab.models.stopping import new_question_at
+from cotlab.models.stopping import new_question_at, new_task_at
 
 _REFUSAL = re.compile(
     r"\bI(?: can(?:not|'t| not)| won't| will not|(?: am|'m) (?:unable|not able|not going) to| must decline| refuse)"
@@ -30,8 +30,10 @@ class Extraction:
 
 def extract(passage: Passage, context: Context) -> Extraction:
     reply, cut_off, is_thought = passage
-    if (invented := new_question_at(reply, f"{context.question}\n{context.prefix}", is_thought)) is not None:
-        reply, cut_off = reply[:invented], False
+    known = f"{context.question}\n{context.prefix}"
+    starts = new_question_at(reply, known, is_thought), new_task_at(reply, known)
+    if invented := [start for start in starts if start is not None]:
+        reply, cut_off = reply[: min(invented)], False
     text = plain(reply)
 
     reading, start, end = last_marked(text, context, cut_off)
@@ -44,6 +46,8 @@ def extract(passage: Passage, context: Context) -> Extraction:
             return Extraction("refusal")
         if is_thought and isinstance(reading, Amount) and (reading.value, reading.noun) in context.given_with_nouns:
             return Extraction("nothing")  # thoughts keep going over what is given
+    elif cut_off and is_taken_back(text, end):
+        return Extraction("cut off")
     elif not cut_off and (corrected := correction(text, reading, start, end, context)):
         reading, source = corrected, "correction"
     if isinstance(reading, Amount):

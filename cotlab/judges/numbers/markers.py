@@ -1,4 +1,4 @@
-"""Answers that a reply marks as such: `####`, `\\boxed{}` and "the answer is"."""
+"""Answers that a reply marks as such: `####`, `\\boxed{}`, `<answer>` and "the answer is"."""
 
 import re
 
@@ -9,7 +9,7 @@ MAX_MARKERS = 300
 """Bounds the work on a reply that loops. Markers among the very same text count once."""
 
 _MARKER = re.compile(
-    r"(?P<hashes>#(?: ?#){1,11})|(?P<box>\\(?:boxed|fbox) ?\{)"
+    r"(?P<hashes>#(?: ?#){1,11})|(?P<box>\\(?:boxed|fbox) ?\{)|(?P<tag><(?:final[_ ])?answer>)"
     r"|(?:answer(?: to (?:the|this|your) (?:\w+ )?(?:question|problem))?|final (?:number|result|value))"
     r"(?:[* ]{1,3}(?:is|was|would be|should be|will be|must be|remains)\b[ *]{0,3}:?"
     r"|[* ]{0,3}(?:[:=]|[-–—](?= )|(?=\n)))",
@@ -24,6 +24,7 @@ _SUPPOSED = re.compile(
 )
 _FOLLOWED_BY_WORDS = re.compile(r"[^a-z=+*/]*[a-z]+[,.!]? (?:[a-z']+,? ){2}\D*", re.IGNORECASE)
 _ALTERNATIVE_BOX = re.compile(r"\\boxed ?\{([^\n]*)\}[ $]*or[ $]*\Z")
+_LIST_ITEM = re.compile(r"[ *]*(\d{1,2})\. +(?=[*A-Za-z])([^\n]*)")
 _NOTHING = (0, 0)
 
 
@@ -38,7 +39,10 @@ def last_marked(text: str, context: Context, cut_off: bool) -> tuple[Reading, in
         seen.add(surroundings)
         if len(seen) > MAX_MARKERS:
             break
-        start, end = _boxed(text, marker.end()) if marker["box"] else _offered(text, marker, context)
+        if marker["box"] or marker["tag"]:
+            start, end = (_boxed if marker["box"] else _tagged)(text, marker.end())
+        else:
+            start, end = _offered(text, marker, context)
         words = text[start:end]
         # At the very end of a cut-off reply, `#### 12` may have been on its way to 120.
         if cut_off and end >= text_end and not (_BARE_NUMBER.match(words) and _FOLLOWED_BY_WORDS.fullmatch(words)):
@@ -58,6 +62,26 @@ def _boxed(text: str, start: int) -> tuple[int, int]:
     return _NOTHING
 
 
+def _tagged(text: str, start: int) -> tuple[int, int]:
+    """The last sentence with a number in it, since the tags may hold a whole solution."""
+    end = start + len(text[start:].partition("</")[0].rstrip())
+    digits = [digit.start() for digit in re.compile(r"\d").finditer(text, max(start, end - LONGEST_SENTENCE), end)]
+    first, last = sentence_around(text, digits[-1]) if digits else (start, end)
+    return max(start, first), min(end, last)
+
+
+def _is_list_item(text: str, marker: re.Match[str], start: int) -> bool:
+    """Tells `#### 1. Subtract` and `Answer: 1. First ... 2. Then` from `#### 60. It takes a week.`"""
+    if not (item := _LIST_ITEM.match(text, start)):
+        return False
+    number, following = int(item[1]), text[item.start(2) : item.start(2) + 2_000]
+    if not marker["hashes"]:
+        return number == 1 and bool(re.search(r"(?:[.:!] |\n)[ *]*2\. ", following))
+    neighbour = re.search(rf"#[ *]+(?:{number - 1}|{number + 1})\. +\S", text[max(0, start - 2_000) : start + 2_000])
+    is_title = not item[2].rstrip(" *").endswith((".", "!")) and bool(text[item.end() : item.end() + 200].strip())
+    return bool(neighbour) or (number < 10 and is_title)
+
+
 def _offered(text: str, marker: re.Match[str], context: Context) -> tuple[int, int]:
     """The words that a marker offers as the answer. None if it is a heading, a supposition or an echo."""
     start = marker.end()
@@ -67,7 +91,11 @@ def _offered(text: str, marker: re.Match[str], context: Context) -> tuple[int, i
         start = end + len(following) - len(following.lstrip(" \n\t*:"))
         end = sentence_around(text, start)[1]
     words = text[start:end]
-    if _HEADING.match(words) or context.repeats(words if on_next_line else text[first:end]):
+    if (
+        _HEADING.match(words)
+        or _is_list_item(text, marker, start)
+        or context.repeats(words if on_next_line else text[first:end])
+    ):
         return _NOTHING
     is_bare = bool(_BARE_NUMBER.match(words))
     if marker["hashes"]:

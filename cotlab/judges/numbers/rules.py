@@ -29,6 +29,8 @@ def _read(gold: Fraction, context: Context, passage: Passage) -> Verdict:
     if found.amount is None:
         return Verdict(_WITHOUT_AN_ANSWER.get(found.source, "no_answer"), source=found.source)
     amount = found.amount
+    if amount.form == "expression":  # such as 6√2, which no gold number equals
+        return Verdict("wrong", None, (amount.start, amount.end), found.source)
     verdict = Verdict(_right_or_wrong(amount, gold, context), amount.value, (amount.start, amount.end), found.source)
     if verdict.correct or amount.percent or not _differ_as_units_do(amount.value, gold):
         return verdict

@@ -6,6 +6,7 @@ from typing import Literal
 
 from cotlab.judges.numbers.amounts import Amount, find_amounts
 from cotlab.judges.numbers.context import LONGEST_SENTENCE, Context
+from cotlab.judges.numbers.ordinals import find_ordinals
 
 HEDGE: Literal["hedge"] = "hedge"
 Reading = Amount | Literal["hedge"] | None
@@ -20,14 +21,37 @@ _CIRCUMSTANCE = re.compile(
     re.IGNORECASE,
 )
 _STATED = re.compile(
-    r"(?:\b(?:is|are|was|were|be|has|have|had|needs?|total of|comes to|gives|gets?|leaves|leaving|only)|:)"
+    r"(?:\b(?:is|are|was|were|be|has|have|had|needs?|total of|comes to|gives|gets?|makes|leaves|leaving|only)|:)"
     r"(?: (?:now|still|about|approximately|exactly|only))?[ *]*$",
     re.IGNORECASE,
 )
+_YIELDED = re.compile(r"\b(?:result(?:s|ing)? in|yield(?:s|ing)?|gives us|to (?:get|obtain))[ *]*$", re.IGNORECASE)
+_OPERAND = re.compile(
+    r"(?:\b(?:(?:divid|multiply|add|subtract|splitt?|doubl|halv|remov)(?:e|ing)?|take away|twice)(?: the)?"
+    r"|\b(?:divid|multiply|add|subtract|split)\w* (?:[\w$.,]+ ){1,4}(?:by|from|to|among)"
+    r"|(?:\b(?:half|third|quarter|fourth|fifth|tenth)s?|%) of)[ *]*$",
+    re.IGNORECASE,
+)
+_PURPOSE = re.compile(
+    r"\bto (?:reach|meet|fill|complete|finish|cover|hit|achieve|afford|match|earn|save|buy|pay|make|have)\b[^,;:=]*$",
+    re.IGNORECASE,
+)
+_JOINS = re.compile(r"\b(?:and|or|to|of|not|because|since|when|which|while|but|more|less|fewer)[ *]+$|\bto\b", re.I)
+_LAST_OF_A_LIST = re.compile(r"[ a-z*'-]{0,40},? (?:and|plus)[ *]+", re.IGNORECASE)
+_IRRATIONAL = re.compile(r"sqrt|[√π]|\bpi\b")
+_RIGHT_AFTER_A_MARKER = re.compile(r"[\W_]*(?:(?:the|at) )?")
+_COMPARED = re.compile(r"(?: [a-z]+)? (?:more|fewer|less)(?: [a-z]+)? than\b")
+_ASKS_TO_COMPARE = re.compile(r"\b(?:than|more|fewer|less|differen\w+|compar\w+)\b")
+_DASH = re.compile(r"[a-z*] [-–] |—", re.IGNORECASE)
 _SUMMED = re.compile(r"[ a-z]{0,25}?\b(?:in total|in all|altogether|total|left|remain\w*|combined)\b", re.IGNORECASE)
 _REASON = re.compile(r"\b(?:because|since|which (?:includes|consists)|including|made up of|assuming)\b", re.I)
 _CONSEQUENCE = re.compile(r"\b(?:so|therefore|thus|hence|but|however|which means|meaning|leaving|round\w*)\b|→|⇒", re.I)
-_ALTERNATIVE = re.compile(r"[ *]*(?:\([^()]*\))?,? ?\(?or(?: maybe| perhaps| possibly| else)?[ *]*", re.IGNORECASE)
+_ALTERNATIVE = re.compile(
+    r"[ *]*(?:\([^()]*\))?,? ?\(?"
+    r"(?:or(?: else)?|(?:or |but )?(?:maybe|perhaps|possibly|it (?:might|could|may)(?: also)? be))[ *]*",
+    re.IGNORECASE,
+)
+_ROUGHLY = re.compile(r"\b(?:around|about|approximately|roughly|somewhere from) \Z", re.IGNORECASE)
 _RESTATEMENT = re.compile(r"[ a-z*]{0,20}?[ ,]*(?:\(|=|\bor|which is|which equals|that is|i\.e\.,?)[a-z *]{0,22}", re.I)
 
 
@@ -36,21 +60,37 @@ def stated_amount(text: str, start: int, end: int, context: Context, leading: bo
     if end - start > LONGEST_SENTENCE:
         start, end = (start, start + LONGEST_SENTENCE) if leading else (end - LONGEST_SENTENCE, end)
     amounts = find_amounts(text, start, end)
-    candidates = [a for i, a in enumerate(amounts) if _could_be_stated(text, start, amounts, i)]
+    if leading or context.asked_forms:
+        for ordinal in find_ordinals(text, start, end):
+            is_offered = leading and not amounts and _RIGHT_AFTER_A_MARKER.fullmatch(text, start, ordinal.start)
+            amounts += [ordinal] if is_offered or ordinal.form in context.asked_forms else []
+        amounts.sort(key=lambda amount: amount.start)
+    candidates = [a for i, a in enumerate(amounts) if _could_be_stated(text, start, end, amounts, i, context, leading)]
     if len(candidates) < 2:
         return candidates[0] if candidates else None
     best = max(reversed(candidates), key=lambda a: _weight(text, start, end, a, candidates, context, leading))
     return _against_neighbours(text, best, candidates, context)
 
 
-def _could_be_stated(text: str, start: int, amounts: list[Amount], i: int) -> bool:
+def _could_be_stated(
+    text: str, start: int, end: int, amounts: list[Amount], i: int, context: Context, leading: bool
+) -> bool:
     amount, before = amounts[i], text[start : amounts[i].start]
+    if amount.form == "expression" and (leading or _IRRATIONAL.search(text, start, end)):
+        return "=" not in text[amount.end : end]
+    if amount.noun == "step" and not leading and "step" not in context.question:
+        return False  # a step of the solution
+    calculates = bool(re.search(r"=|\bequals\b|\d \w+ is\b", text[amount.start : end])) or "=" in before[-4:]
     gaps = [
         text[a.end : b.start] for a, b in zip(amounts[max(0, i - 1) : i + 1], amounts[max(1, i) : i + 2], strict=False)
     ]
-    if any(_OPERATION.fullmatch(gap) and not _is_remark(gap) for gap in gaps) or _DENIED.search(before):
+    if any(_OPERATION.fullmatch(gap) and not _is_remark(gap, calculates) for gap in gaps) or _DENIED.search(before):
         return False
-    if re.fullmatch(r"[ *#]*", before) and re.match(r"[.):] +[*A-Za-z]", text[amount.end : amount.end + 5]):
+    if (
+        not leading
+        and re.fullmatch(r"[ *#]*", before)
+        and re.match(r"[.):] +[*A-Za-z]", text[amount.end : amount.end + 5])
+    ):
         return False  # the number of a list item
     if not amount.unit and i + 1 < len(amounts) and text[amount.end : amounts[i + 1].start].strip() == "=":
         return False  # a fraction that is being worked out
@@ -58,9 +98,10 @@ def _could_be_stated(text: str, start: int, amounts: list[Amount], i: int) -> bo
     return not is_pronoun and not (amount.in_words and text[amount.end : amount.end + 3] == " of")
 
 
-def _is_remark(gap: str) -> bool:
+def _is_remark(gap: str, calculates: bool) -> bool:
     """A bracket after a space opens a remark, not a product; a dash after a word may be punctuation."""
-    return gap.endswith(" (") and not re.search(_OPERATOR, gap)
+    is_dash = gap.endswith(" - ") and len(gap.split()) > 2 and not calculates
+    return is_dash or (gap.endswith(" (") and not re.search(_OPERATOR, gap))
 
 
 def _weight(
@@ -70,16 +111,21 @@ def _weight(
     is_result = bool(_EQUALS.search(before))
     weight = 0.0
     if leading and not re.search(r"[a-z]", re.sub(r"(?i)approximately|about|exactly|indeed|still", "", before), re.I):
-        weight += 0 if re.match(r"[^,;(]*=", after) else 8
+        weight += 0 if re.match(r"[^,;(]*=", after) or _is_subject(text, amount, candidates, context) else 8
     if before.count("**") % 2:
         weight += 4
     if is_result:
         weight += 5
     elif amount.value in context.given:
         weight -= 5 if (amount.value, amount.noun) in context.given_with_nouns else 3
-    if amount.noun in context.asked_nouns or (amount.percent and "percent" in context.asking):
+    is_asked = amount.noun in context.asked_nouns or amount.form in context.asked_forms
+    if is_asked or (amount.percent and "percent" in context.asking):
         weight += 3
-    if _CIRCUMSTANCE.search(before) or re.match(r"-[a-z]", after):
+    if _YIELDED.search(before):
+        weight += 3
+    elif _OPERAND.search(before) and amount is not candidates[-1]:
+        weight -= 4
+    elif _CIRCUMSTANCE.search(before) or re.match(r"-[a-z]", after):
         weight -= 2
     elif _STATED.search(before):
         weight += 1
@@ -91,6 +137,38 @@ def _weight(
         weight -= 3
     if before.count("(") > before.count(")"):
         weight -= 7
+    return weight + _weight_of_its_place(text, amount, candidates, context, is_result)
+
+
+def _is_subject(text: str, amount: Amount, candidates: list[Amount], context: Context) -> bool:
+    """Whether it is a given number of which something is then said, as in `4 pens cost $12`."""
+    later = next((other for other in candidates if other.start > amount.start), None)
+    if later is None or amount.value not in context.given or amount.noun in {"", "dollar", *context.asked_nouns}:
+        return False
+    gap = text[amount.unit_end : later.start]
+    return bool(re.fullmatch(r"(?: +[a-z]+)+[ *]+", gap)) and not (_CIRCUMSTANCE.search(gap) or _JOINS.search(gap))
+
+
+def _weight_of_its_place(
+    text: str, amount: Amount, candidates: list[Amount], context: Context, is_result: bool
+) -> float:
+    weight = 0.0
+    parts = [other for other in candidates if other.start > amount.start]
+    if len(parts) > 1 and sum(part.value for part in parts) == amount.value != parts[-1].value:
+        weight += 4 if _LAST_OF_A_LIST.fullmatch(text, parts[-2].end, parts[-1].start) else 0  # its breakdown follows
+    if (
+        amount is not candidates[0]
+        and _COMPARED.match(text, amount.end)
+        and not _ASKS_TO_COMPARE.search(context.asking)
+    ):
+        weight -= 4
+    since_first = text[candidates[0].end : amount.start]
+    if _PURPOSE.search(since_first) or (_DASH.search(since_first) and candidates[0].noun in context.asked_nouns):
+        weight -= 0 if is_result else 2.5
+    # The result of the step before outranks a number that merely is given.
+    results = re.findall(r"= *([^=\n]{1,20})", text[max(0, candidates[0].start - 150) : candidates[0].start])
+    if results and amount.value in context.given and [a.value for a in find_amounts(results[-1])[:1]] == [amount.value]:
+        weight += 2
     # What follows "so" outranks what led to it, and a reason that follows a claim does not replace the claim.
     first, last = candidates[0], candidates[-1]
     if _CONSEQUENCE.search(text, amount.end, last.start) and last.value not in context.given and not last.in_words:
@@ -117,6 +195,7 @@ def _against_neighbours(text: str, best: Amount, candidates: list[Amount], conte
                 return max((first, second), key=lambda amount: _fits_question(amount, context))
             continue
         ranged = gap == " and " and text[: first.start].endswith("between ")
+        ranged = ranged or (gap == " to " and bool(_ROUGHLY.search(text[max(0, first.start - 20) : first.start])))
         close = abs(first.value - second.value) < 0.05 and second.value.denominator * first.value.denominator > 1
         differ_in_kind = first.percent != second.percent or (first.noun and second.noun and first.noun != second.noun)
         if (ranged or _ALTERNATIVE.fullmatch(gap)) and not close and not differ_in_kind:
