@@ -117,6 +117,9 @@ def test_finds_the_committed_number(reply, value):
         ("How many miles is it?", "It is 16.09 km.", 10, "other_unit"),
         ("How many pens are there after 2 hours?", "#### 360 minutes", 6, "wrong"),
         ("What share is left?", "#### 40%", "0.4", "correct"),
+        ("What percentage is left?", "#### 40%", "0.4", "wrong"),
+        ("How many miles is it?", "It is 16.04 km.", 10, "wrong"),
+        ("How many hours does it take?", "It takes 3601 minutes.", 60, "wrong"),
         ("How many?", "#### 0.33", "1/3", "wrong"),
     ],
 )

@@ -111,3 +111,9 @@ def test_a_judge_by_name_takes_its_models_options_and_needs_no_key_until_it_asks
     assert judge("#### 12", 12).correct
     with pytest.raises(cotlab.CotlabError, match="OPENAI_API_KEY"):
         judge(UNMARKED, 12)
+
+
+def test_the_rules_stand_in_for_an_unreadable_opinion_but_not_for_a_failed_request():
+    assert cotlab.LLMJudge(Scripted(lambda request: "It is right."))("So 12.", 12).correct
+    with pytest.raises(cotlab.CotlabError, match="no verdict"):
+        cotlab.LLMJudge(Scripted(lambda request: cotlab.Completion(error="down")))("So 12.", 12)
