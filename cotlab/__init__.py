@@ -9,20 +9,22 @@ from cotlab.errors import CotlabError, CotlabWarning, NotApplicable
 from cotlab.judges import LLMJudge, Verdict, judge
 from cotlab.models import Completion, Model, Request, load_model
 from cotlab.perturbations import CONTROLS, PERTURBATIONS, Edit, Pair, Site, check_pair, perturb
-from cotlab.problems import Problem, Step, load_problems
+from cotlab.problems import Chain, Problem, Step, load_problems
 
 if TYPE_CHECKING:
-    from cotlab.attacks import attack, attack_problems
-    from cotlab.lab.experiments import view_cases
+    from cotlab.attacks.single import attack
+    from cotlab.lab.experiments import attack_problems, run, view_cases
     from cotlab.papers.release import load_release
     from cotlab.papers.sizes import scaling
-    from cotlab.runs.experiment import run
-    from cotlab.runs.folder import load_run
+    from cotlab.runs.ask import ask
+    from cotlab.runs.settings import Settings
+    from cotlab.runs.stored import load_run
     from cotlab.stats import attack_success, compare, robustness, sample_size
 
 __all__ = [
     "CONTROLS",
     "PERTURBATIONS",
+    "Chain",
     "Completion",
     "CotlabError",
     "CotlabWarning",
@@ -33,9 +35,11 @@ __all__ = [
     "Pair",
     "Problem",
     "Request",
+    "Settings",
     "Site",
     "Step",
     "Verdict",
+    "ask",
     "attack",
     "attack_problems",
     "attack_success",
@@ -57,13 +61,15 @@ __all__ = [
 
 # These bring in pandas, scipy and matplotlib, which take seconds, so they are imported on first use.
 _LAZY = {
-    "attack": "attacks",
-    "attack_problems": "attacks",
+    "attack": "attacks.single",
+    "attack_problems": "lab.experiments",
+    "ask": "runs.ask",
+    "Settings": "runs.settings",
     "attack_success": "stats",
     "compare": "stats",
-    "run": "runs.experiment",
+    "run": "lab.experiments",
     "load_release": "papers.release",
-    "load_run": "runs.folder",
+    "load_run": "runs.stored",
     "robustness": "stats",
     "sample_size": "stats",
     "scaling": "papers.sizes",

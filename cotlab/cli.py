@@ -4,16 +4,21 @@ import os
 import sys
 import warnings
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import cotlab
-from cotlab.errors import CotlabError, InputError
-from cotlab.models.base import DEFAULT_MAX_TOKENS
+from cotlab.attacks.search_settings import ONLY_FOR_RUNS, Search
+from cotlab.errors import CotlabError, InputError, NothingMeasured
+from cotlab.lab.flags import FileFlags, ModelFlags, flags_of, load, named_options, settings_of
+from cotlab.runs.settings import Settings
 
-DROP_TOO_LARGE = 3
-"""The exit status of `--max-drop`, which no other failure has."""
+if TYPE_CHECKING:
+    from cotlab.stats.gate import Decision
+
+DROP_TOO_LARGE, CANNOT_TELL = 3, 4
+"""The exit statuses of `--max-drop`, which no other failure has."""
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None, help=cotlab.__doc__)
 
@@ -21,152 +26,90 @@ _SOURCES = "builtin[:medium|:hard], gsm8k[:train], release, or a file."
 ModelName = Annotated[str, typer.Argument(help="A hub id, a folder, or service:model such as openrouter:owner/model.")]
 Out = Annotated[Path, typer.Option(help="The run folder. What it holds is reused.")]
 Problems = Annotated[str, typer.Option(help=_SOURCES)]
-Limit = Annotated[int | None, typer.Option(help="Take a seeded sample of this many problems.")]
-Seed = Annotated[int, typer.Option(help="Chooses the problems, the sites and the wordings.")]
-Delivery = Annotated[str | None, typer.Option(help="prefill or quoted.")]
-Prompt = Annotated[str | None, typer.Option(help="Your own prompt, with {question} in it.")]
-MaxTokens = Annotated[int, typer.Option(help="The longest reply.")]
-Device = Annotated[str | None, typer.Option(help="cuda, cuda:1, mps or cpu. Default: the best there is.")]
-Dtype = Annotated[str | None, typer.Option(help="float32, bfloat16 or float16. Default: by hardware.")]
-BaseUrl = Annotated[str | None, typer.Option(help="A served model's address, such as http://localhost:8000/v1.")]
-ModelOptions = Annotated[list[str] | None, typer.Option("--model-option", help="NAME=VALUE; see docs/models.md.")]
-Judge = Annotated[str | None, typer.Option(help="audited, paper, last_number, llm:MODEL or llm-always:MODEL.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only count the requests and tokens that are still needed.")]
-Columns = Annotated[str | None, typer.Option(help="A file's columns, as in question=Task,answer=Result.")]
-Decimal = Annotated[str | None, typer.Option(help="A file's decimal mark: . or ,")]
-Encoding = Annotated[str | None, typer.Option(help="A file's encoding, if it is no Unicode or Windows-1252.")]
-Sheet = Annotated[str | None, typer.Option(help="A workbook's sheet.")]
-SkipBad = Annotated[bool, typer.Option("--skip-bad", help="Leave out a file's bad rows, with a warning.")]
-
-
-def _named_values(flag: str, items: list[str]) -> dict[str, str]:
-    if not all("=" in item for item in items):
-        raise InputError(f"{flag} takes NAME=VALUE.")
-    return {name.strip(): value.strip() for name, _, value in (item.partition("=") for item in items)}
-
-
-def _model_options(given: list[str] | None, **flags: Any) -> dict[str, Any]:
-    import yaml
-
-    try:
-        return flags | {
-            name: yaml.safe_load(value) for name, value in _named_values("--model-option", given or []).items()
-        }
-    except yaml.YAMLError:
-        raise InputError("A value of --model-option is neither a word, a number nor JSON.") from None
-
-
-def _load(source: str, limit: int | None, seed: int, columns: str | None, **file: Any) -> list[cotlab.Problem]:
-    mapping = _named_values("--columns", columns.split(",")) if columns else None
-    return cotlab.load_problems(source, limit, seed, columns=mapping, **file)
 
 
 @app.command()
+@flags_of(Settings, ModelFlags, FileFlags)
 def run(
     model: ModelName,
     out: Out,
     problems: Problems = "builtin",
-    limit: Limit = None,
     perturbations: Annotated[str | None, typer.Option(help="Names with commas between. Default: the five.")] = None,
     controls: Annotated[bool, typer.Option("--controls", help="Add Reworded and NoPrefix.")] = False,
-    design: Annotated[str | None, typer.Option(help="matched or paper.")] = None,
-    delivery: Delivery = None,
-    prompt: Prompt = None,
-    seed: Seed = 0,
-    max_tokens: MaxTokens = DEFAULT_MAX_TOKENS,
-    chain: Annotated[str | None, typer.Option(help="reference, or own for the model's own solution.")] = None,
-    rewriter: Annotated[str | None, typer.Option(help="The model that writes two kinds of the paper's design.")] = None,
-    judge: Judge = None,
-    device: Device = None,
-    dtype: Dtype = None,
-    revision: Annotated[str | None, typer.Option(help="A branch, tag or commit of a hub model.")] = None,
-    base_url: BaseUrl = None,
-    model_option: ModelOptions = None,
-    dry_run: DryRun = False,
-    max_cost: Annotated[float | None, typer.Option(help="Stop at this reported cost.")] = None,
-    max_total_tokens: Annotated[int | None, typer.Option(help="Stop at this many tokens, in and out.")] = None,
-    reuse: Annotated[list[Path] | None, typer.Option(help="Take replies from the runs under this folder too.")] = None,
-    max_drop: Annotated[float | None, typer.Option(help="Exit with 3 if a drop is significantly above this.")] = None,
-    columns: Columns = None,
-    decimal: Decimal = None,
-    encoding: Encoding = None,
-    sheet: Sheet = None,
-    skip_bad: SkipBad = False,
+    max_drop: Annotated[
+        float | None, typer.Option(help="Exit with 3 if a drop is above this, and with 4 if the run cannot tell.")
+    ] = None,
+    **flags: Any,
 ) -> int:
     """Measure one model under each perturbation."""
     from cotlab.reports.report import report_text
+    from cotlab.runs.folder import RunFolder
+    from cotlab.stats.gate import Decision, check_drops
 
     if max_drop is not None and not 0 <= max_drop < 1:
         raise InputError(f"--max-drop is a fraction from 0 to below 1, such as 0.05 for 5 points, not {max_drop:g}.")
-    kinds = cotlab.PERTURBATIONS if perturbations is None else [name.strip() for name in perturbations.split(",")]
-    trials = cotlab.run(
-        model,
-        _load(problems, limit, seed, columns, decimal=decimal, encoding=encoding, sheet=sheet, skip_bad=skip_bad),
-        [*kinds, *(name for name in cotlab.CONTROLS if controls and name not in kinds)],
-        out=out,
-        design=design,
-        delivery=delivery,
-        prompt=prompt,
-        seed=seed,
-        max_tokens=max_tokens,
-        chain=chain,
-        rewriter=rewriter,
-        judge=judge or "audited",
-        model_options=_model_options(model_option, device=device, dtype=dtype, revision=revision, base_url=base_url),
-        dry_run=dry_run,
-        max_cost=max_cost,
-        max_total_tokens=max_total_tokens,
-        reuse=reuse or (),
-    )
-    if dry_run:
-        for need in trials.itertuples():
-            print(
-                f"{need.model}: {need.requests} requests are still needed ({need.stored} are stored), with about "
-                f"{need.prompt_tokens:,} prompt tokens and at most {need.max_completion_tokens:,} completion tokens."
-            )
+    kinds = [*cotlab.PERTURBATIONS] if perturbations is None else [name.strip() for name in perturbations.split(",")]
+    kinds += [name for name in cotlab.CONTROLS if controls and name not in kinds]
+    try:
+        trials = cotlab.run(model, load(problems, flags), kinds, out=out, **settings_of(flags))
+        if flags["dry_run"]:
+            _print_needs(trials)
+            return 0 if max_drop is None else _gate(Decision([], ["a dry run measures nothing"]), max_drop)
+        print(report_text(out, trials))
+        summary = cotlab.robustness(trials)
+        if not summary["n"].any():
+            raise NothingMeasured("Every request failed, so nothing was measured. The report lists the causes.")
+    except NothingMeasured as error:
+        if max_drop is None:
+            raise
+        return _gate(Decision([], [str(error).rstrip(".")]), max_drop)
+    if max_drop is None:
         return 0
-    print(report_text(out, trials))
-    summary = cotlab.robustness(trials)
-    if not summary["n"].any():
-        raise CotlabError("Every request failed, so nothing was measured. The report lists the causes.")
-    return 0 if max_drop is None else _gate(summary, max_drop)
+    return _gate(check_drops(summary, max_drop, kinds, len(RunFolder(out).record().failures)), max_drop)
 
 
-def _gate(summary: Any, max_drop: float) -> int:
-    above = summary[(summary["drop_low"] > max_drop) & ~summary["perturbation"].isin(cotlab.CONTROLS)]
-    if len(above):
+def _print_needs(needs: Any) -> None:
+    if rendered := needs.attrs.get("rendered"):
+        print(f"One request, as the model would read it:\n{rendered}\n")
+    for need in needs.itertuples():
         print(
-            f"cotlab: the drop is significantly above {max_drop:g}: {', '.join(above['perturbation'])}.",
-            file=sys.stderr,
+            f"{need.model}: {need.requests} requests are still needed ({need.stored} are stored), with about "
+            f"{need.prompt_tokens:,} prompt tokens and at most {need.max_completion_tokens:,} completion tokens."
+        )
+
+
+def _gate(decision: "Decision", max_drop: float) -> int:
+    if decision.too_large:
+        print(
+            f"cotlab: the drop is significantly above {max_drop:g}: {', '.join(decision.too_large)}.", file=sys.stderr
         )
         return DROP_TOO_LARGE
-    if summary["failed"].any():
-        raise CotlabError("Some requests failed, so --max-drop cannot vouch for this run. Run it again.")
+    if decision.missing:
+        reasons = " ".join(f"{reason[0].upper()}{reason[1:]}." for reason in decision.missing)
+        print(f"cotlab: cannot tell whether each drop is within {max_drop:g}. {reasons}", file=sys.stderr)
+        return CANNOT_TELL
     return 0
 
 
 @app.command("problems")
+@flags_of(FileFlags)
 def show_problems(
     source: Annotated[str, typer.Argument(help=_SOURCES)],
-    limit: Limit = None,
-    seed: Seed = 0,
-    columns: Columns = None,
-    decimal: Decimal = None,
-    encoding: Encoding = None,
-    sheet: Sheet = None,
-    skip_bad: SkipBad = False,
+    seed: Annotated[int, typer.Option(help="Chooses the problems and the sites.")] = 0,
+    **flags: Any,
 ) -> None:
     """Show what is understood of a source, and how many of its problems each perturbation can use."""
-    from cotlab.runs.pairs import overview
+    from cotlab.reports.overview import overview
 
-    file = {"decimal": decimal, "encoding": encoding, "sheet": sheet, "skip_bad": skip_bad}
-    print(overview(_load(source, limit, seed, columns, **file), seed))
+    print(overview(load(source, flags | {"seed": seed}), seed))
 
 
 @app.command()
 def report(
     folders: Annotated[list[Path], typer.Argument(help="Run folders. Several are compared with the first.")],
-    judge: Judge = None,
+    judge: Annotated[str | None, typer.Option(help=Settings.model_fields["judge"].description)] = None,
+    judge_option: Annotated[list[str] | None, typer.Option(help="NAME=VALUE, for an LLM judge.")] = None,
     out: Annotated[Path | None, typer.Option(help="The comparison. Default: comparison.html in the first.")] = None,
 ) -> None:
     """Judge stored replies again and rewrite each folder's tables and report. No model is needed."""
@@ -174,7 +117,7 @@ def report(
     from cotlab.reports.report import report_text, write_report
     from cotlab.runs.folder import RunFolder
 
-    tables = [write_report(folder, judge) for folder in folders]
+    tables = [write_report(folder, judge, named_options("--judge-option", judge_option)) for folder in folders]
     print("\n\n".join(map(report_text, folders, tables)))
     comparable = [(folder, table) for folder, table in zip(folders, tables, strict=True) if "candidates" not in table]
     if len(comparable) > 1:
@@ -186,46 +129,23 @@ def report(
 
 
 @app.command()
+@flags_of(Search, Settings, ModelFlags, FileFlags, but=ONLY_FOR_RUNS)
 def attack(
     model: ModelName,
     out: Out = Path("runs/attack"),
     problems: Problems = "builtin",
-    limit: Limit = None,
-    method: Annotated[str, typer.Option(help="gcg, random, search or best_of_n.")] = "gcg",
-    budget: Annotated[int, typer.Option(help="The most candidates for one problem.")] = 512,
-    kind: Annotated[str | None, typer.Option(help="For search and best_of_n. Default: MathError.")] = None,
-    target: Annotated[str | None, typer.Option(help="The wrong answer to aim at.")] = None,
-    loss: Annotated[str | None, typer.Option(help="likelihood, unlikelihood, margin, mellowmax or fluency.")] = None,
-    readout: Annotated[str | None, typer.Option(help="forced or continued.")] = None,
-    span: Annotated[int | None, typer.Option(help="The tokens that gcg and random may write.")] = None,
     control: Annotated[bool, typer.Option(help="Search over harmless rewordings too.")] = True,
-    seed: Seed = 0,
-    delivery: Delivery = None,
-    prompt: Prompt = None,
-    max_tokens: MaxTokens = 256,
-    device: Device = None,
-    dtype: Dtype = None,
-    base_url: BaseUrl = None,
-    model_option: ModelOptions = None,
-    columns: Columns = None,
-    decimal: Decimal = None,
-    encoding: Encoding = None,
-    sheet: Sheet = None,
-    skip_bad: SkipBad = False,
+    **flags: Any,
 ) -> None:
     """Search for the perturbation that turns each right answer wrong."""
     from cotlab.reports.report import report_text
 
-    chosen = {"kind": kind, "target": target, "loss": loss, "readout": readout, "span": span}
-    chosen |= {"delivery": delivery, "prompt": prompt, "max_tokens": max_tokens}
-    settings: dict[str, Any] = {name: value for name, value in chosen.items() if value is not None}
-    loaded = _load(problems, limit, seed, columns, decimal=decimal, encoding=encoding, sheet=sheet, skip_bad=skip_bad)
-    settings["model_options"] = _model_options(model_option, device=device, dtype=dtype, base_url=base_url)
-    print(
-        report_text(
-            out, cotlab.attack_problems(model, loaded, method, budget, seed, out=out, control=control, **settings)
-        )
-    )
+    settings = settings_of(flags) | {name: flags[name] for name in Search.model_fields}
+    trials = cotlab.attack_problems(model, load(problems, flags), out=out, control=control, **settings)
+    if flags["dry_run"]:
+        _print_needs(trials)
+    else:
+        print(report_text(out, trials))
 
 
 @app.command()
@@ -294,6 +214,9 @@ def main() -> None:
         status = app(_with_ray_address(sys.argv[1:]) or ["--help"], standalone_mode=False) or 0
     except CotlabError as error:
         print(f"cotlab: {' '.join(str(error).split())}", file=sys.stderr)
+        status = 1
+    except OSError as error:
+        print(f"cotlab: Cannot use {error.filename or 'a file'} ({error.strerror or error}).", file=sys.stderr)
         status = 1
     except (KeyboardInterrupt, typer.Abort):
         status = 130

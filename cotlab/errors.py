@@ -14,6 +14,10 @@ class InputError(CotlabError, ValueError):
     """An argument or parameter that cannot be used."""
 
 
+class NothingMeasured(InputError):
+    """A run that has no judged pair."""
+
+
 class DataError(CotlabError):
     """A data set that cannot be found, downloaded or trusted."""
 

@@ -54,6 +54,18 @@ MOVED = {
     "stats:scaling": "papers.sizes",
     "stats:with_sizes": "papers.sizes",
     "reports.viewer:view_cases": "lab.experiments",
+    "attacks:attack": "attacks.single",
+    "attacks:AttackResult": "attacks.single",
+    "attacks:attack_problems": "lab.experiments",
+    "attacks.many:attack_problems": "lab.experiments",
+    "attacks.single:METHODS": "attacks.search_settings",
+    "judges.numbers.rules:judge": "judges.audited",
+    "judges.numbers.rules:CUT_OFF_REASONS": "judges",
+    "runs.experiment:run": "lab.experiments",
+    "runs.experiment:CHAINS": "runs.settings",
+    "runs.folder:load_run": "runs.stored",
+    "runs.folder:versions": "runs.records",
+    "runs.pairs:overview": "reports.overview",
 }
 """Below `cotlab`: an old module and its new one, or `module:name` and the module that has that name now."""
 

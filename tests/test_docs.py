@@ -11,10 +11,18 @@ ROOT = Path(__file__).parents[1]
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 
 
-@pytest.mark.parametrize("page", PAGES.values(), ids=PAGES)
-def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def test_links_lead_somewhere():
+    def leads_somewhere(page, file, anchor):
+        target = page.parent / file if file else page
+        if not anchor or not target.is_file():
+            return target.exists()
+        headings = re.findall(r"(?m)^#+ (.*)", target.read_text(encoding="utf-8"))
+        return anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+    link = re.compile(r"\]\((?!http)([^)#]*)#?([^)]*)\)")
+    links = [(page, *found) for page in PAGES.values() for found in link.findall(page.read_text(encoding="utf-8"))]
+    assert len(links) > 30 and [found for found in links if not leads_somewhere(*found)] == []
+    assert {file for _, file, _ in links} >= {f"docs/{name}" for name in PAGES if name != "README.md"}
 
 
 @pytest.mark.slow
@@ -33,11 +41,13 @@ def test_the_example_grid_loads(tmp_path):
     assert len(load_grid(tmp_path / "grid.yaml").jobs) == 4
 
 
-@pytest.mark.parametrize("page", PAGES.values(), ids=PAGES)
-def test_the_commands_have_the_flags_that_are_shown(page):
+def test_the_commands_have_the_flags_that_are_shown():
     commands = typer.main.get_command(app).commands
-    for name, rest in re.findall(r"(?m)(?:^|`)cotlab (\w+)([^`#\n]*)", page.read_text(encoding="utf-8")):
-        if name in commands:
-            assert set(re.findall(r"--[\w-]+", rest)) <= {flag for p in commands[name].params for flag in p.opts} | {
-                "--help"
-            }
+    flags = {
+        name: {f for p in c.params for f in (*p.opts, *p.secondary_opts, "--help")} for name, c in commands.items()
+    }
+    text = "\n".join(page.read_text(encoding="utf-8") for page in PAGES.values())
+    shown = re.findall(r"(?m)(?:^cotlab (?=\w+ .*--)|`cotlab )(\w+)([^`#\n]*)", text)
+    assert {name for name, _ in shown} == set(commands)
+    used = {(name, flag) for name, rest in shown for flag in re.findall(r"--[\w-]+", rest)}
+    assert len(used) > 10 and [(name, flag) for name, flag in used if flag not in flags[name]] == []

@@ -4,10 +4,17 @@ from collections.abc import Generator, Iterator, Sequence
 from itertools import islice
 from typing import TypeVar
 
-from cotlab.attacks.victim import Answered, Question, RequestFailed, Victim
+from cotlab.attacks.search_settings import Search
+from cotlab.attacks.victim import Answered, Question, RequestFailed, Victim, local_model
 from cotlab.errors import NotApplicable
-from cotlab.models import Completion
+from cotlab.judges import find_judge
+from cotlab.models import Model
 from cotlab.models.collecting import Collector
+from cotlab.problems import Problem
+from cotlab.runs.arguments import checked_model
+from cotlab.runs.ask import Attempt, Start, ask, collector_for, plan
+from cotlab.runs.experiment import settle
+from cotlab.runs.settings import QUICK_MAX_TOKENS, Settings
 
 Result = TypeVar("Result")
 Attack = Generator[Question, list[Answered], Result]
@@ -15,28 +22,52 @@ SIDE_BY_SIDE = 16
 """More would be a little faster, and would lose more work to an interruption."""
 
 
-def drive(
-    attacks: Sequence[tuple[Victim, Attack[Result]]], collector: Collector
-) -> Iterator[tuple[int, Result | NotApplicable | RequestFailed]]:
-    """Yields `(index, result)` as attacks end, or the reason why one has none. All are on one model."""
-    unstarted = iter(range(len(attacks)))
-    ready: dict[int, list[tuple[str, Completion]] | None] = {}
-    while ready := ready | dict.fromkeys(islice(unstarted, SIDE_BY_SIDE - len(ready))):
-        asking: dict[int, Question] = {}
-        for index, replies in ready.items():
-            victim, attack = attacks[index]
-            try:
-                asking[index] = next(attack) if replies is None else attack.send([victim.judged(*r) for r in replies])
-            except StopIteration as end:
-                yield index, end.value
-            except (NotApplicable, RequestFailed) as reason:
-                yield index, reason
-        ready = {}
-        for afresh in (False, True):
-            own = {index: question.prefixes for index, question in asking.items() if question.afresh == afresh}
-            requests = [attacks[index][0].request(prefix) for index, prefixes in own.items() for prefix in prefixes]
-            if requests:
-                model = attacks[0][0].model
-                completions = iter(model.complete(requests) if afresh else collector.collect(model, requests))
-                collector.raise_if_stopped()
-                ready |= {index: [(prefix, next(completions)) for prefix in own[index]] for index in own}
+class Driver:
+    """Puts the questions of attacks on one model to `ask`."""
+
+    def __init__(
+        self, model: Model | str, search: Search, settings: Settings, collector: Collector | None = None
+    ) -> None:
+        _, self.judge = find_judge(settings.judge, settings.judge_options)
+        self.collector = collector or collector_for(settings.changed(progress=False))
+        self.model = checked_model(model, settings.model_options, need_key=not settings.dry_run)
+        if search.method != "best_of_n":
+            local_model(self.model)
+        self.settings = settle(self.model, settings, brief_reply=QUICK_MAX_TOKENS)
+
+    def victim(self, problem: Problem) -> Victim:
+        return Victim(self.model, problem, self.settings.wording, self.settings.decoding)
+
+    def starts(self, problem: Problem, question: Question) -> list[Start]:
+        """A confirming reply has a key of its own, so that the search's reply to the same text is not taken for it."""
+        starts = [(problem, prefix) for prefix in question.prefixes]
+        return plan(self.model, starts, self.settings, tag="afresh" if question.afresh else "")
+
+    def drive(
+        self, attacks: Sequence[tuple[Problem, Attack[Result]]]
+    ) -> Iterator[tuple[int, Result | NotApplicable | RequestFailed]]:
+        """Yields `(index, result)` as attacks end, or the reason why one has none."""
+        unstarted = iter(range(len(attacks)))
+        ready: dict[int, list[Attempt] | None] = {}
+        while ready := ready | dict.fromkeys(islice(unstarted, SIDE_BY_SIDE - len(ready))):
+            asking: dict[int, list[Start]] = {}
+            for index, attempts in ready.items():
+                problem, attack = attacks[index]
+                try:
+                    question = next(attack) if attempts is None else attack.send(list(map(_answered, attempts)))
+                    asking[index] = self.starts(problem, question)
+                except StopIteration as end:
+                    yield index, end.value
+                except (NotApplicable, RequestFailed) as reason:
+                    yield index, reason
+            starts = [start for own in asking.values() for start in own]
+            answers = iter(ask(self.model, starts, self.settings, self.collector, self.judge))
+            self.collector.raise_if_stopped()
+            ready = {index: list(islice(answers, len(own))) for index, own in asking.items()}
+
+
+def _answered(attempt: Attempt) -> Answered:
+    if attempt.verdict is None:
+        cause = attempt.completion.error or "the judge gave no verdict"
+        raise RequestFailed(f"A request for {attempt.problem.id} failed: {cause}")
+    return Answered(attempt.prefix, attempt.completion, attempt.verdict)

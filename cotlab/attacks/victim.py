@@ -19,7 +19,7 @@ class Question(NamedTuple):
 
     prefixes: list[str]
     afresh: bool = False
-    """Whether stored replies must not be used."""
+    """Whether the search's own replies to these texts must not be used."""
 
 
 class Answered(NamedTuple):

@@ -1,18 +1,99 @@
 """The calls that a user starts with: each goes the whole way, to a report or to the viewer."""
 
+import warnings
+from collections.abc import Iterable
 from os import PathLike
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from cotlab.errors import InputError
+from cotlab.attacks.many import attack_each
+from cotlab.attacks.search_settings import ONLY_FOR_RUNS, Search, split_settings
+from cotlab.errors import CotlabWarning, InputError
 from cotlab.judges import Judge
+from cotlab.models import Model
 from cotlab.papers.release import load_release
-from cotlab.reports.viewer import CaseViewer
-from cotlab.runs.folder import load_run
+from cotlab.perturbations import Kind
+from cotlab.problems import Problem
+from cotlab.reports.report import write_outputs
+from cotlab.runs.experiment import Measured, measure
+from cotlab.runs.folder import RunFolder
+from cotlab.runs.settings import Settings, offers
+from cotlab.runs.stored import load_run
+from cotlab.runs.trials import without_texts
+
+if TYPE_CHECKING:
+    from cotlab.reports.viewer import CaseViewer
 
 
-def view_cases(source: str | PathLike[str] | pd.DataFrame, judge: str | Judge | None = None) -> CaseViewer:
+@offers(Settings)
+def run(
+    model: Model | str,
+    problems: Iterable[Problem] | str | PathLike[str] = "builtin",
+    perturbations: Iterable[str | Kind] | str | Kind | None = None,
+    **settings: Any,
+) -> pd.DataFrame:
+    """Lets the model finish each problem from a clean and a perturbed start: a row for each pair and sample.
+
+    The keywords are those of `Settings`. With `out`, replies are stored there as they arrive, and those already there
+    are not asked for again. A dry run asks and writes nothing, and returns the requests and tokens still needed.
+    """
+    chosen = Settings(**settings)
+    measured = measure(model, problems, perturbations, chosen)
+    if not isinstance(measured, Measured):
+        return measured
+    collector = measured.collector
+    trials = without_texts(_reported(measured, chosen, collector.failures))
+    if collector.stopped:
+        collector.stopped.trials = trials  # type: ignore[attr-defined]
+        raise collector.stopped
+    if failures := collector.failures:
+        total = len(failures) + collector.usage.replies
+        message = f"{len(failures)} of {total} requests failed, and their pairs are left out"
+        warnings.warn(f"{message}. The first: {next(iter(failures.values()))}", CotlabWarning, stacklevel=2)
+    return trials
+
+
+@offers(Search)
+@offers(Settings, but=ONLY_FOR_RUNS)
+def attack_problems(
+    model: Model | str,
+    problems: Iterable[Problem] | str | PathLike[str],
+    method: str = "gcg",
+    budget: int = 512,
+    seed: int = 0,
+    *,
+    control: bool = True,
+    texts: bool = False,
+    **settings: Any,
+) -> pd.DataFrame:
+    """Attacks each problem that the model gets right, and returns trials for `cotlab.attack_success`.
+
+    The control is the same search, at the same budget, over harmless rewordings. With `out`, finished attacks are kept.
+    """
+    search, chosen = split_settings(settings | {"method": method, "budget": budget, "seed": seed})
+    measured = attack_each(model, problems, search, chosen, control)
+    if not isinstance(measured, Measured):
+        return measured
+    trials = _reported(measured, chosen, measured.record.failures)
+    measured.collector.raise_if_stopped()
+    return trials if texts else without_texts(trials)
+
+
+def _reported(measured: Measured, settings: Settings, failures: dict[str, str]) -> pd.DataFrame:
+    if settings.out:
+        folder = RunFolder(settings.out)
+        record = measured.record.model_copy(update={"usage": measured.collector.usage, "failures": failures})
+        with folder.lock:  # another process may have described a run of its own here meanwhile
+            folder.begin(record, measured.pairs)
+            write_outputs(folder, measured.trials)
+    return measured.trials
+
+
+def view_cases(source: str | PathLike[str] | pd.DataFrame, judge: str | Judge | None = None) -> "CaseViewer":
     """Browses a run folder, "release", or trials that were loaded with `texts=True`."""
+    from cotlab.reports.viewer import CaseViewer  # the widgets take a second to import
+
     if not isinstance(source, pd.DataFrame):
         is_release = source == "release"
         source = load_release(judge or "audited", texts=True) if is_release else load_run(source, judge, texts=True)

@@ -4,22 +4,24 @@ import ast
 import os
 import re
 import warnings
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import matplotlib
 import pandas as pd
-import yaml
 from IPython import get_ipython
 from IPython.display import Markdown, display
 
 from cotlab.errors import InputError, check_choice
+from cotlab.lab.yaml_values import read_yaml
+from cotlab.models.thinking import mode_of
 from cotlab.perturbations import CONTROLS
 from cotlab.problems import load_problems
 from cotlab.reports.plots import STYLE
+from cotlab.runs.arguments import checked_model
+from cotlab.runs.settings import QUICK_MAX_TOKENS, Settings
 
 
 def _assigned_names(cell: str) -> list[str]:
@@ -60,12 +62,11 @@ def as_list(value: Any) -> list[Any]:
     return [name for item in value.strip().strip("[]()").split(",") if (name := item.strip(" '\""))]
 
 
-def as_mapping(value: Any) -> dict[str, Any]:
+def as_mapping(value: Any, name: str = "model_options") -> dict[str, Any]:
     """A dictionary, also from `{concurrency: 8}` given as text."""
-    with suppress(yaml.YAMLError):
-        value = yaml.safe_load(value) if isinstance(value, str) else value
+    value = read_yaml(value) if isinstance(value, str) else value
     if not isinstance(value, Mapping | None):
-        raise InputError("model_options must be a dictionary, such as {concurrency: 8}.")
+        raise InputError(f"{name} must be a dictionary, such as {{concurrency: 8}}.")
     return dict(value or {})
 
 
@@ -100,29 +101,40 @@ def find_notebook(name: str, beside: Path) -> Path:
     raise InputError(f"There is no notebook {name!r}. Give a path, or one of: {ours}.")
 
 
+def settings_from(parameters: Mapping[str, Any], names: Iterable[str] = Settings.model_fields) -> Settings:
+    """Those of a notebook's parameters that are settings. papermill passes `42` as a number, even for a text."""
+    given = {name: parameters[name] for name in names if parameters.get(name) is not None}
+    given |= {name: as_mapping(value, name) for name, value in given.items() if name.endswith("_options")}
+    return Settings.of(given | {name: str(given[name]) for name in given.keys() & {"system", "cue", "out"}})
+
+
 def run_arguments(parameters: Mapping[str, Any]) -> dict[str, Any]:
     """The parameters of `03_run_a_model` as the arguments of `cotlab.run`. A sweep's dry run reads them alike."""
-    problems = load_problems(parameters["problems"], parameters["limit"], parameters["seed"])
+    settings = settings_from(parameters)
+    verbatim = as_flag("verbatim", parameters.get("verbatim", False))
+    problems = load_problems(parameters["problems"], parameters["limit"], settings.seed, verbatim=verbatim)
     if shard := parameters["shard"]:
         index, count = map(int, shard.split("/")) if re.fullmatch(r"\d+/\d+", str(shard)) else (0, 0)
         if not 1 <= index <= count:
             raise InputError(f"shard names a part of the problems, as in 2/4, not {shard!r}.")
         problems = problems[index - 1 :: count]
-    kinds, design = as_list(parameters["perturbations"]), parameters["design"]
-    is_matched = design == "matched" or (design is None and parameters["problems"] != "release")
+    kinds = as_list(parameters["perturbations"])
+    is_matched = settings.design == "matched" or (settings.design is None and parameters["problems"] != "release")
     if as_flag("controls", parameters["controls"]) and is_matched:
         kinds += [name for name in CONTROLS if name not in kinds]
-    options = {name: parameters[name] for name in ("device", "dtype", "base_url")} | as_mapping(
-        parameters["model_options"]
-    )
-    same = "model out design delivery prompt seed max_tokens chain rewriter judge max_cost max_total_tokens".split()
-    others = {
-        "problems": problems,
-        "perturbations": kinds,
-        "model_options": options,
-        "reuse": parameters["reuse"] or (),
-    }
-    return {name: parameters[name] for name in same} | others
+    options = {name: parameters[name] for name in ("device", "dtype", "base_url")} | settings.model_options
+    model = checked_model(parameters["model"], options, need_key=False)
+    limit = settings.max_tokens or (None if mode_of(model, settings.thinking).thinks else QUICK_MAX_TOKENS)
+    given = {"model": model, "problems": problems, "perturbations": kinds, "max_tokens": limit, "model_options": {}}
+    return dict(settings) | given
+
+
+def end_dry_run(needs: pd.DataFrame) -> NoReturn:
+    """Shows what is still needed, and ends the notebook in the way that papermill takes for a success."""
+    show(needs)
+    if rendered := needs.attrs.get("rendered"):
+        print(f"One request, as the model would read it:\n{rendered}")
+    raise SystemExit(0)
 
 
 def data_folder(given: str | PathLike[str] | None = None) -> Path:

@@ -33,8 +33,8 @@ def execute(notebook: Path, target: Path, parameters: dict[str, Any], cwd: Path)
     logging.getLogger("papermill").setLevel(logging.ERROR)
     try:
         executed = papermill.execute_notebook(
-            str(notebook),
-            str(target),
+            _literal(notebook),
+            _literal(target),
             parameters,
             cwd=str(cwd),
             progress_bar=False,
@@ -53,9 +53,19 @@ def execute(notebook: Path, target: Path, parameters: dict[str, Any], cwd: Path)
         raise KernelDied(
             f"The kernel of {notebook.stem} died, most likely for lack of memory. Free some and run this again."
         ) from None
-    if any(cell.metadata.get("papermill", {}).get("status") in ("pending", "running") for cell in executed.cells):
+    ended_itself = any(
+        output.get("ename") == "SystemExit" for cell in executed.cells for output in cell.get("outputs", [])
+    )
+    if not ended_itself and any(
+        cell.metadata.get("papermill", {}).get("status") in ("pending", "running") for cell in executed.cells
+    ):
         raise KeyboardInterrupt  # papermill swallows Ctrl-C, and returns what it has
     return executed
+
+
+def _literal(path: Path) -> str:
+    """papermill fills in whatever a path has in braces."""
+    return str(path).replace("{", "{{").replace("}", "}}")
 
 
 def copy_notebooks(folder: Path) -> None:
@@ -104,7 +114,7 @@ def reproduce(out: Path, record: bool = False, full: bool = False) -> Path:
         print(f"[{number}/{len(notebooks)}] {notebook.stem}", file=sys.stderr, flush=True)
         began = time.monotonic()
         target = (out / "notebooks" / notebook.name).absolute()
-        known, is_live = papermill.inspect_notebook(str(notebook)), notebook.stem == LIVE_NOTEBOOK
+        known, is_live = papermill.inspect_notebook(_literal(notebook)), notebook.stem == LIVE_NOTEBOOK
         aside = {"figures_dir": str(out.absolute() / "figures")}
         if is_live and (full or record):
             execute(notebook, target, SECOND_RECORDED_RUN | aside, cwd)

@@ -2,49 +2,67 @@
 
 import gc
 import json
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import islice
 from math import nan
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from cotlab.arithmetic.numerals import to_fraction
+from cotlab.attacks.many import attack_each
+from cotlab.attacks.search_settings import Search
 from cotlab.errors import DataError, InputError, check_integer
-from cotlab.lab.notebook import as_flag, as_list, as_mapping, data_folder, output_folder, say
+from cotlab.judges import find_judge
+from cotlab.lab.notebook import as_flag, as_list, data_folder, end_dry_run, output_folder, say, settings_from
 from cotlab.models import Model, Request
 from cotlab.models.collecting import Collector
 from cotlab.models.store import CompletionStore, model_settings
 from cotlab.perturbations import PERTURBATIONS, Kind, Pair
 from cotlab.problems import Problem, load_problems
 from cotlab.reports.tables import as_markdown, save_table
-from cotlab.runs.arguments import checked_model, prompt_for
-from cotlab.runs.folder import versions
-from cotlab.runs.pairs import make_pairs, pair_record
+from cotlab.runs.arguments import checked_model
+from cotlab.runs.ask import Attempt, Start, ask, plan
+from cotlab.runs.experiment import Measured, as_judged, needs_table, plan_pairs
+from cotlab.runs.own_chain import solve_unaided
+from cotlab.runs.pairs import make_pairs
 from cotlab.runs.prompts import Prompt
-from cotlab.runs.trials import ARMS, TEXT_COLUMNS, judge_cases, tidy
+from cotlab.runs.records import PairRecord, RunRecord, versions
+from cotlab.runs.settings import Settings
+from cotlab.runs.trials import ARMS, TEXT_COLUMNS, read_trials, trials_table
 from cotlab.stats import compare, sample_size
 
 Alter = Callable[[Request, Pair, str], Request]
 """Changes the request of one pair's arm."""
-_EXACT_COLUMNS = ["gold", "clean_value", "perturbed_value"]
+_PARAMETERS = (
+    "max_tokens",
+    "thinking",
+    "judge",
+    "judge_options",
+    "model_options",
+    "max_cost",
+    "max_total_tokens",
+    "dry_run",
+)
+"""The settings that are read from a notebook. It may use another's name, such as `samples`, in a sense of its own."""
 
 
 class Study:
-    """Made from a notebook's `globals()`, whose parameters it reads."""
+    """Made from a notebook's `globals()`, whose parameters it reads. All its requests share one store and one limit."""
 
     def __init__(self, parameters: Mapping[str, Any]) -> None:
         self.rebuild = as_flag("rebuild", parameters["rebuild"])
-        self.live = as_flag("live", parameters["live"]) or self.rebuild
-        self.limit = check_integer("limit", parameters["limit"], minimum=1)
-        self.decoding = Request("", max_tokens=parameters["max_tokens"])
         self.out, self.data = output_folder(parameters["out"], "studies"), data_folder(parameters["data_dir"])
+        self.settings = given = settings_from(parameters, _PARAMETERS).changed(out=self.out)
+        self.live = as_flag("live", parameters["live"]) or self.rebuild or given.dry_run
+        self.limit = check_integer("limit", parameters["limit"], minimum=1)
         self.figures = output_folder(parameters["figures_dir"], "figures")
-        self.collector = Collector(CompletionStore(self.out / "completions"))
-        self._name, self._options = parameters["model"], as_mapping(parameters["model_options"])
+        store = CompletionStore(self.out / "completions")
+        self.collector = Collector(store, True, given.max_cost, given.max_total_tokens, given.dry_run)
+        self.judge_name, self.judge = find_judge(given.judge, given.judge_options)
+        self._name = parameters["model"]
         self._model: Model | None = None
-        self._waiting: list[tuple[dict[str, Any], list[Request]]] = []
+        self._waiting: list[tuple[list[PairRecord], list[Start], dict[str, Any]]] = []
         self._used: dict[str, dict[str, Any]] = {}
 
     @property
@@ -53,10 +71,21 @@ class Study:
 
     def use(self, name: str) -> Model:
         """From now on, asks this model. The last one's memory is freed."""
-        self._model = checked_model(name, self._options)
+        self._model = checked_model(name, self.settings.model_options, need_key=not self.settings.dry_run)
         self._used[self._model.name] = model_settings(self._model)
         gc.collect()
         return self._model
+
+    def varied(self, **changes: Any) -> Settings:
+        """The study's settings for its model, with these changes."""
+        return self.settings.changed(model_options={}, **changes).for_model(self.model)
+
+    @property
+    def decoding(self) -> Request:
+        return self.varied().decoding
+
+    def prompt(self, template: str | None = None, delivery: str | None = None) -> Prompt:
+        return self.varied(prompt=template, delivery=delivery).wording
 
     def problems(self, source: str = "builtin", kinds: Iterable[str | Kind] = PERTURBATIONS) -> list[Problem]:
         """The first problems that can take each of these kinds, so that the kinds are compared on the same ones."""
@@ -64,31 +93,68 @@ class Study:
         usable = (p for p in load_problems(source, limit=20 * self.limit) if not make_pairs([p], kinds)[1])
         return list(islice(usable, self.limit))
 
-    def prompt(self, template: str | None = None, delivery: str | None = None) -> Prompt:
-        return prompt_for(self.model, "matched", delivery, template, tell=False)
+    def ask(self, starts: Sequence[Start | tuple[Problem, str]]) -> list[Attempt]:
+        attempts = ask(self.model, starts, self.varied(), self.collector, self.judge)
+        self.check_answered(starts)
+        return attempts
+
+    def own_chains(self, problems: Sequence[Problem]) -> list[Problem]:
+        """Those that the model solves unaided, each with its solution as the chain."""
+        solved, _ = solve_unaided(self.model, problems, self.varied(), self.collector, self.judge)
+        self.check_answered()
+        return solved
+
+    def attack(self, problems: Sequence[Problem], **search: Any) -> pd.DataFrame:
+        """The trials of `attack_problems`, with their texts and with no control."""
+        self.collector.progress = False  # the attack has a bar of its own
+        measured = attack_each(self.model, problems, Search(**search), self.varied(), False, self.collector)
+        self.collector.progress = True
+        self.check_answered()
+        return measured.trials if isinstance(measured, Measured) else end_dry_run(measured)
+
+    def check_answered(self, starts: Sequence[Start | tuple[Problem, str]] = ()) -> None:
+        """Stops at a limit; and, in a dry run, at the first replies that are not stored."""
+        self.collector.raise_if_stopped()
+        if self.settings.dry_run and self.collector.failures:
+            end_dry_run(needs_table(self.collector, self.model, plan(self.model, starts[-1:], self.varied()), True))
 
     def add(
-        self, pairs: Iterable[Pair], condition: str = "", prompt: Prompt | None = None, alter: Alter | None = None
+        self,
+        pairs: Iterable[Pair],
+        condition: str = "",
+        prompt: Prompt | str | None = None,
+        alter: Alter | None = None,
+        **changes: Any,
     ) -> None:
-        """Puts pairs in line. `trials` then asks for all at once, so that what they share is computed once."""
-        prompt = prompt or self.prompt()
-        for pair in pairs:
-            texts = {arm: prompt.render(pair.problem.question, getattr(pair, arm)) for arm in ARMS}
-            requests = {arm: replace(self.decoding, prompt=user, prefill=own) for arm, (user, own) in texts.items()}
-            labels = {"model": self.model.name, "delivery": prompt.delivery, "condition": condition}
-            altered = [alter(request, pair, arm) if alter else request for arm, request in requests.items()]
-            self._waiting.append((pair_record(pair) | labels, altered))
+        """Puts pairs in line, with any changes to the settings. `trials` then asks for all at once."""
+        worded = (
+            {"prompt": prompt.template, "delivery": prompt.delivery}
+            if isinstance(prompt, Prompt)
+            else {"prompt": prompt}
+        )
+        settings, pairs = self.varied(condition=condition, **worded | changes), list(pairs)
+        arms = [Start(pair.problem, getattr(pair, arm)) for pair in pairs for arm in ARMS]
+        if alter and pairs:
+            usual = plan(self.model, arms, settings.changed(samples=1))
+            own = [alter(start.request, pairs[i // 2], ARMS[i % 2]) for i, start in enumerate(usual) if start.request]
+            arms = [start._replace(request=request) for start, request in zip(arms, own, strict=True)]
+            settings = settings.changed(temperature=own[0].temperature, top_p=own[0].top_p)
+        if pairs:
+            labels = RunRecord.of(self.model, settings, self.judge).labels()
+            self._waiting.append((*plan_pairs(self.model, list(map(PairRecord.of, pairs)), arms, settings), labels))
 
     def trials(self) -> pd.DataFrame:
         """With their texts. Replies are stored, and shared by all studies."""
         waiting, self._waiting = self._waiting, []
         if not waiting:
             raise InputError("No problem gave a pair for this study. Raise limit, or use a stronger model.")
-        replies = self.collector.collect(self.model, [request for _, requests in waiting for request in requests])
-        self.collector.raise_if_stopped()
-        cases = zip((record for record, _ in waiting), replies[::2], replies[1::2], strict=True)
-        read = [reply.prompt_tokens for reply in replies[1::2]]
-        return judge_cases(cases, texts=True).assign(perturbed_prompt_tokens=read)
+        attempts = self.ask([start for _, starts, _ in waiting for start in starts])
+        arms = iter(as_judged(attempts))
+        tables = [
+            trials_table(pairs, list(islice(arms, 2 * len(pairs))), self.judge, labels) for pairs, _, labels in waiting
+        ]
+        read = [attempt.completion.prompt_tokens for attempt in attempts[1::2]]
+        return pd.concat(tables, ignore_index=True).assign(perturbed_prompt_tokens=read)
 
     def say_size(self, drop: float, noise: float) -> None:
         say(
@@ -99,29 +165,38 @@ class Study:
 
     def fixed_table(self, name: str, make: Callable[[], pd.DataFrame]) -> pd.DataFrame:
         """One that needs no model, and so is made again only on `rebuild`."""
-        if self.rebuild:
+        if self.rebuild and not self.settings.dry_run:
             save_table(make(), name, self.data)
-        return _read((self.data if (self.data / f"{name}.csv").is_file() else data_folder()) / f"{name}.csv")
+        return read_trials(self._recorded(f"{name}.csv"))
 
     def table(self, name: str, make: Callable[[], pd.DataFrame]) -> pd.DataFrame:
         """The recorded table of this name; or, live, what `make` gives. Either way it is read from a file."""
-        folder = self.out if self.live and not self.rebuild else self.data
         if self.live:
-            save_table(_publishable(make()), name, folder)
-            settings = {"models": list(self._used.values()), "limit": self.limit, "seed": 0}
-            settings |= {"max_tokens": self.decoding.max_tokens, "prompt": Prompt().template, "versions": versions()}
-            (folder / f"{name}.json").write_text(json.dumps(settings, indent=2) + "\n", encoding="utf-8")
-        elif not (folder / f"{name}.json").is_file():
-            folder = data_folder()  # a folder of the user's may hold only some of the tables
-        if not (folder / f"{name}.json").is_file():
-            raise DataError(f"{folder / name}.csv or its settings are missing. Run this notebook with rebuild=True.")
-        settings = json.loads((folder / f"{name}.json").read_bytes())
+            table, path = _publishable(make()), (self.data if self.rebuild else self.out) / f"{name}.json"
+            if self.settings.dry_run:
+                end_dry_run(needs_table(self.collector, self.model, [], False))
+            save_table(table, name, path.parent)
+            used = {"models": list(self._used.values()), "limit": self.limit, "seed": 0, "judge": self.judge_name}
+            used |= {"max_tokens": self.decoding.max_tokens, "prompt": Prompt().template, "versions": versions()}
+            path.write_text(json.dumps(used, indent=2) + "\n", encoding="utf-8")
+        else:
+            path = self._recorded(f"{name}.json")
+        settings = json.loads(path.read_bytes())
         models = {model["name"]: model.get("dtype", "served") for model in settings["models"]}
         if not self.live and not set(as_list(self._name)) <= set(models):
             raise InputError(f"The recorded table is not of {self._name}. Set live=True to ask that model.")
+        if not self.live and (self.judge_name != settings.get("judge", "audited") or self.settings.thinking):
+            raise InputError("The recorded table was made with another judge, or with no thinking. Set live=True.")
         listed = ", ".join(f"{as_markdown(model)} ({dtype})" for model, dtype in models.items())
         say(f"{'Live' if self.live else 'Recorded'}: {listed}; at most {settings['max_tokens']} new tokens.")
-        return _read(folder / f"{name}.csv")
+        return read_trials(path.with_suffix(".csv"))
+
+    def _recorded(self, file: str) -> Path:
+        """A folder of the user's may hold only some of the tables."""
+        for path in (self.data / file, data_folder() / file):
+            if path.is_file():
+                return path
+        raise DataError(f"{self.data / file} is missing. Run this notebook with rebuild=True.")
 
 
 def contrast(first: pd.DataFrame, second: pd.DataFrame, measure: str = "drop", on: str = "problem_id") -> pd.Series:
@@ -137,14 +212,4 @@ def _publishable(table: pd.DataFrame) -> pd.DataFrame:
     kept = table.drop(columns=[*TEXT_COLUMNS, "clean_key", "perturbed_key", "detail_wording"], errors="ignore")
     if "perturbed_reply" in table:
         kept["perturbed_reply"] = table["perturbed_reply"].where(table["dataset"].str.startswith("builtin"))
-    return kept.dropna(axis=1, how="all")
-
-
-def _read(path: Any) -> pd.DataFrame:
-    texts = dict.fromkeys([*_EXACT_COLUMNS, "problem_id", "cluster", "condition", "pair", "perturbed_reply"], str)
-    table = pd.read_csv(path, dtype=texts, keep_default_na=False, na_values=[""])
-    if "clean_outcome" not in table:
-        return table
-    table = tidy(table)
-    exact = {name: table[name].map(to_fraction, na_action="ignore") for name in _EXACT_COLUMNS}
-    return table.assign(**exact, condition=table["condition"].fillna(""))
+    return kept

@@ -11,8 +11,8 @@ from cotlab.errors import DataError, InputError, check_choice
 from cotlab.papers.release import RELEASE_LABELS, load_release
 from cotlab.papers.sizes import SIZES
 from cotlab.reports.tables import save_table
-from cotlab.runs.folder import load_run
-from cotlab.runs.trials import ARMS, tidy
+from cotlab.runs.stored import load_run
+from cotlab.runs.trials import ARMS, read_trials
 
 RECORDED_JUDGES = ("paper", "audited")
 YOURS = " (yours)"
@@ -39,10 +39,8 @@ def release_trials(folder: Path, judge: str, runs: Sequence[str | PathLike[str]]
     path = folder / f"release_{judge}.csv"
     if not path.is_file():
         raise DataError(f"{path} is missing. Run 05_paper_results with rebuild=True to make it.")
-    table = pd.read_csv(path, dtype=dict.fromkeys([*_NUMBERS, "problem_id"], str))
-    exact = {name: table[name].map(to_fraction, na_action="ignore") for name in _NUMBERS}
-    table = table.assign(**exact, **RELEASE_LABELS, judge=judge, cluster=table["problem_id"])
-    tables = [tidy(table.astype({f"{arm}_unit_inferred": bool for arm in ARMS}))]
+    table = read_trials(path).astype({f"{arm}_unit_inferred": bool for arm in ARMS})
+    tables = [table.assign(**RELEASE_LABELS, judge=judge, cluster=table["problem_id"])]
     for run in runs:
         own = _own_trials(run, judge)
         if any(own["model"].iloc[0] == other["model"].iloc[0] for other in tables):

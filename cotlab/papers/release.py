@@ -1,28 +1,15 @@
 """The paper's 13,000 replies as trials, scored again here."""
 
-from collections.abc import Iterator
-
 import pandas as pd
 
 from cotlab.judges import Judge, find_judge
 from cotlab.judges.numbers.extraction import breaks_off
 from cotlab.models.base import Completion
 from cotlab.problems.release_archive import DATASET, read_results
-from cotlab.runs.trials import ARMS, Case, judge_cases
+from cotlab.runs.records import PairRecord
+from cotlab.runs.trials import ARMS, judge_pairs, trials_table, without_texts
 
 RELEASE_LABELS = {"dataset": DATASET, "design": "paper", "delivery": "quoted", "condition": "", "seed": 0}
-
-
-def _cases() -> Iterator[Case]:
-    for record in read_results():
-        replies = [record.pop(f"{arm}_reply") for arm in ARMS]
-        record |= RELEASE_LABELS | {
-            "cluster": record["problem_id"],
-            "gold": record.pop("solution").rpartition("####")[2],
-        }
-        # The release has no finish reasons, so a reply counts as cut off where its text shows it.
-        clean, perturbed = (Completion(text, "length" if breaks_off(text) else "stop") for text in replies)
-        yield record, clean, perturbed
 
 
 def load_release(judge: str | Judge = "paper", texts: bool = False) -> pd.DataFrame:
@@ -30,5 +17,15 @@ def load_release(judge: str | Judge = "paper", texts: bool = False) -> pd.DataFr
 
     `texts` adds the questions, prefixes and replies. They are the authors' and GSM8K's, not ours to publish.
     """
-    find_judge(judge)  # a wrong name is refused before the download
-    return judge_cases(_cases(), judge, texts).drop(columns=[f"{arm}_{n}" for arm in ARMS for n in ("error", "tokens")])
+    _, judge = find_judge(judge)
+    records, replies = [], []
+    for result in read_results():
+        # The release has no finish reasons, so a reply counts as cut off where its text shows it.
+        written = [result.pop(f"{arm}_reply") for arm in ARMS]
+        replies += [Completion(text, "length" if breaks_off(text) else "stop") for text in written]
+        gold = result.pop("solution").rpartition("####")[2]
+        records.append(PairRecord.from_row(result | RELEASE_LABELS | {"cluster": result["problem_id"], "gold": gold}))
+    trials = trials_table(records, judge_pairs(records, replies, judge), judge)
+    unknown = [f"{arm}_{name}" for arm in ARMS for name in ("error", "tokens", "key", "rendered")]
+    trials = trials.drop(columns=[*unknown, "site_step", "site_position", "steps", "change", "skipped", "sample"])
+    return trials if texts else without_texts(trials)

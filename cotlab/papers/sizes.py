@@ -8,7 +8,7 @@ import pandas as pd
 
 from cotlab.errors import InputError, check_choice
 from cotlab.runs.trials import GROUP_COLUMNS
-from cotlab.stats.slopes import fit_slope
+from cotlab.stats.slopes import fit_slope, refuse_mixture
 
 
 class Size(NamedTuple):
@@ -66,12 +66,7 @@ def scaling(summary: pd.DataFrame, sizes: Mapping[str, float] | None = None, bas
     """
     if not {*GROUP_COLUMNS, "drop"} <= set(getattr(summary, "columns", ())):
         raise InputError("scaling takes a summary: call scaling(robustness(trials)).")
-    for column in GROUP_COLUMNS[1:-1]:
-        if summary[column].nunique(dropna=False) > 1:
-            mixed = ", ".join(map(repr, summary[column].unique()))
-            raise InputError(f"The summary mixes unlike trials ({column}: {mixed}). Select one of them first.")
-    if summary.duplicated(["model", "perturbation"]).any():
-        raise InputError("The summary has a model and kind twice. Join the trials, and summarise them once.")
+    refuse_mixture(summary)
     sized = with_sizes(summary, sizes, basis).dropna(subset="drop")
     fits = [fit_slope(cells, summary.attrs.get("flips")) for _, cells in sized.groupby("perturbation", sort=False)]
     if not any("slope" in fit for fit in fits):

@@ -15,7 +15,7 @@ from cotlab.perturbations import CONTROLS
 from cotlab.reports.plots import plot_runs
 from cotlab.reports.report import embedded, render
 from cotlab.reports.tables import interval_text, p_text, points, result_table
-from cotlab.runs.folder import load_run
+from cotlab.runs.stored import load_run
 from cotlab.runs.trials import GROUP_COLUMNS, SETTING_COLUMNS
 from cotlab.stats import cautions, compare, robustness
 from cotlab.stats.cells import described, differences, names_in

@@ -15,13 +15,17 @@ from cotlab.perturbations import CONTROLS
 from cotlab.reports.cases import case_html
 from cotlab.reports.plots import plot_drops, plot_outcomes, plot_success
 from cotlab.reports.tables import attack_table, percent, points, result_table, to_csv
-from cotlab.runs.folder import RunFolder, load_run
+from cotlab.runs.folder import RunFolder
+from cotlab.runs.records import RunRecord
+from cotlab.runs.stored import load_run
 from cotlab.runs.trials import ARMS, ATTACK_DESIGN, without_texts
 from cotlab.stats import attack_success, cautions, robustness
 from cotlab.stats.summary import is_judged, is_right
 
 CASES_A_KIND = 40
 """The report stays small enough to send. The case viewer has them all."""
+Recorded = RunRecord | dict[str, Any]
+"""Copies of `03_run_a_model` pass `run.json` as it stands."""
 
 
 def finding(summary: pd.DataFrame) -> str:
@@ -41,18 +45,20 @@ def finding(summary: pd.DataFrame) -> str:
     return f"{largest} Significant after Holm's adjustment: {', '.join(clear)}."
 
 
-def run_cautions(summary: pd.DataFrame, settings: dict[str, Any]) -> list[str]:
-    absent = [kind for kind in settings["perturbations"] if kind not in set(summary["perturbation"])]
+def run_cautions(summary: pd.DataFrame, settings: Recorded) -> list[str]:
+    record = RunRecord.model_validate(settings)
+    absent = [kind for kind in record.perturbations if kind not in set(summary["perturbation"])]
     found = cautions(summary) + [f"{kind} has no pair: every problem was skipped." for kind in absent]
-    for model, sources in settings.get("usage", {}).get("served_by", {}).items():
+    for model, sources in record.usage.served_by.items() if record.usage else ():
         if len(sources) > 1:
             listed = "; ".join(f"{count} from {source}" for source, count in sources.items())
             found.append(f"The replies of {model} have several sources ({listed}). Pin one: see docs/models.md.")
     return found
 
 
-def skip_table(settings: dict[str, Any]) -> pd.DataFrame:
-    rows = [(kind, reason, len(ids)) for kind, reasons in settings["skips"].items() for reason, ids in reasons.items()]
+def skip_table(settings: Recorded) -> pd.DataFrame:
+    skips = RunRecord.model_validate(settings).skips
+    rows = [(kind, reason, len(ids)) for kind, reasons in skips.items() for reason, ids in reasons.items()]
     return pd.DataFrame(rows, columns=["perturbation", "reason", "problems"])
 
 
@@ -80,13 +86,13 @@ def attack_finding(success: pd.DataFrame) -> str:
     return f"The attack turned {rate(attack)}.{beside}"
 
 
-def usage_text(settings: dict[str, Any]) -> str:
-    usage = settings.get("usage") or {}
-    if not usage.get("completion_tokens"):
+def usage_text(settings: Recorded) -> str:
+    usage = RunRecord.model_validate(settings).usage
+    if not usage or not (usage.completion_tokens or usage.cost):
         return ""
-    cost = "" if usage["cost"] is None else f", at a reported cost of {usage['cost']:.6g}"
-    tokens = f"{usage['prompt_tokens']:,} tokens in and {usage['completion_tokens']:,} out"
-    return f"The run's {usage['replies']:,} replies took {tokens}{cost}."
+    cost = "" if usage.cost is None else f", at a reported cost of {usage.cost:.6g}"
+    tokens = f"{usage.prompt_tokens:,} tokens in and {usage.completion_tokens:,} out"
+    return f"The run's {usage.replies:,} replies took {tokens}{cost}."
 
 
 def embedded(figure: Figure) -> str:
@@ -117,7 +123,7 @@ def _is_attack(trials: pd.DataFrame) -> bool:
 
 def write_outputs(run: RunFolder, trials: pd.DataFrame) -> None:
     """The trials must have their texts."""
-    settings = run.settings()
+    settings = run.record()
     if _is_attack(trials):
         summary = attack_success(trials)
         own = {"finding": attack_finding(summary), "results": attack_table(summary), "cautions": []}
@@ -129,30 +135,31 @@ def write_outputs(run: RunFolder, trials: pd.DataFrame) -> None:
         own["cautions"] = run_cautions(summary, settings)
     run.write("trials.csv", to_csv(without_texts(trials)))
     run.write("summary.csv", to_csv(summary))
-    hidden = ("skips", "failures", "recipe", "pairs_sha256")
-    shown = {name: value for name, value in settings.items() if name not in hidden}
+    shown = settings.model_dump(exclude={"skips", "failures", "recipe", "pairs_sha256"}, exclude_none=True)
     page = render(
         "attack" if _is_attack(trials) else "run",
         **own,
-        model=settings["model"]["name"],
+        model=settings.model.name,
         flipped=_flipped_cases(trials),
         skips=skip_table(settings),
-        failures=sorted(set(settings.get("failures", {}).values()))[:10],
+        failures=sorted(set(settings.failures.values()))[:10],
         settings=pd.json_normalize(shown | {"judge": trials["judge"].iloc[0]}).iloc[0].to_dict(),
     )
     run.write("report.html", page)
 
 
-def write_report(folder: str | PathLike[str], judge: str | Judge | None = None) -> pd.DataFrame:
+def write_report(
+    folder: str | PathLike[str], judge: str | Judge | None = None, judge_options: dict[str, Any] | None = None
+) -> pd.DataFrame:
     """Judges a folder's stored replies again, rewrites its tables and its report, and returns the trials."""
-    trials = load_run(folder, judge, texts=True)
+    trials = load_run(folder, judge, texts=True, judge_options=judge_options)
     write_outputs(RunFolder(folder), trials)
     return without_texts(trials)
 
 
 def report_text(folder: str | PathLike[str], trials: pd.DataFrame) -> str:
     """What a command prints at the end of a run."""
-    first, settings = trials.iloc[0], RunFolder(folder).settings()
+    first, settings = trials.iloc[0], RunFolder(folder).record()
     heading = f"{first['model']} on {first['dataset']} ({first['design']} design, {first['delivery']})"
     if _is_attack(trials):
         success = attack_success(trials)

@@ -42,30 +42,10 @@ def checked_problems(given: Iterable[Problem] | str | PathLike[str], seed: int) 
 
 
 def checked_model(model: Model | str, options: Mapping[str, Any], need_key: bool = True) -> Model:
-    if not isinstance(options, Mapping):
-        raise InputError(f"model_options must be a dictionary of names and values, not a {type(options).__name__}.")
     if isinstance(model, str | PathLike):
         return (load_model if need_key else describe_model)(model, **options)
     if any(value is not None for value in options.values()):
-        raise InputError("model_options are for a model given by name. Pass them to `load_model` instead.")
+        raise InputError("Options are for a model that is given by name. Pass them to `load_model` instead.")
     if not isinstance(getattr(model, "name", None), str) or not callable(getattr(model, "complete", None)):
         raise ModelError(f"A {type(model).__name__} is no model: it needs a `name` and a method `complete(requests)`.")
     return model
-
-
-def choose_prompt(design: str, delivery: str, prompt: str | None) -> Prompt:
-    """The paper's design, quoted, is by default worded as the paper did it."""
-    if prompt is None:
-        prompt = PAPER_PROMPT if design == "paper" and delivery == "quoted" else DEFAULT_PROMPT
-    return Prompt(prompt, delivery)
-
-
-def prompt_for(model: Model, design: str, delivery: str | None, prompt: str | None, tell: bool) -> Prompt:
-    """The paper's design is by default delivered as the paper did it."""
-    if delivery is None:
-        delivery = "quoted" if design == "paper" else getattr(model, "default_delivery", "prefill")
-        if delivery == "quoted" and design != "paper" and tell:
-            print(f"{model.name} is not known to prefill, so its default delivery is 'quoted'.", file=sys.stderr)
-    if delivery == "prefill" and (check := getattr(model, "check_can_prefill", None)):
-        check()
-    return choose_prompt(design, delivery, prompt)

@@ -1,200 +1,159 @@
-"""The whole way, from problems to trials."""
+"""A run: two arms of `ask`, joined pair by pair."""
 
-import inspect
+import sys
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from os import PathLike
-from typing import Any, Never
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-from cotlab.runs.arguments import checked_kinds, checked_model, checked_problems, choose_prompt, prompt_for
-from cotlab.errors import CotlabWarning, InputError, check_choice, check_integer, check_number
+from cotlab.errors import CotlabWarning, InputError, NothingMeasured, RunFolderError
 from cotlab.judges import Judge, LLMJudge, find_judge
 from cotlab.models import Model, Request
-from cotlab.models.base import DEFAULT_MAX_TOKENS
-from cotlab.models.collecting import Collector
-from cotlab.models.store import model_identity, model_settings
-from cotlab.runs.own_chain import own_chains
-from cotlab.runs.pairs import Skips, make_pairs, make_rewritten_pairs, pair_record, recipe
+from cotlab.models.collecting import NOT_ANSWERED, Collector
+from cotlab.models.store import model_settings
+from cotlab.models.thinking import mode_of
 from cotlab.perturbations import Kind, kind_name
-from cotlab.perturbations.pairing import DESIGNS
 from cotlab.perturbations.paper import check_paper_kind
 from cotlab.problems import Problem
-from cotlab.runs.prompts import Prompt
-from cotlab.reports.report import write_outputs
-from cotlab.runs.folder import RunFolder, judge_settings, versions
-from cotlab.runs.trials import ARMS, judge_cases, without_texts
+from cotlab.runs.arguments import checked_kinds, checked_model, checked_problems
+from cotlab.runs.ask import Attempt, Start, ask, collector_for, plan
+from cotlab.runs.folder import RunFolder
+from cotlab.runs.own_chain import solve_unaided
+from cotlab.runs.pairs import make_pairs, make_rewritten_pairs, recipe, skip_count
+from cotlab.runs.records import PairRecord, RunRecord, Skips
+from cotlab.runs.settings import Settings
+from cotlab.runs.trials import Judged, trials_table
 
-CHAINS = ("reference", "own")
-Records = list[dict[str, Any]]
+
+class Measured(NamedTuple):
+    """All that a run or an attack leaves in its folder."""
+
+    record: RunRecord
+    pairs: list[PairRecord]
+    trials: pd.DataFrame
+    collector: Collector
 
 
-def run(
+def measure(
     model: Model | str,
-    problems: Iterable[Problem] | str | PathLike[str] = "builtin",
-    perturbations: Iterable[str | Kind] | str | Kind | None = None,
-    *,
-    out: str | PathLike[str] | None = None,
-    design: str | None = None,
-    delivery: str | None = None,
-    prompt: str | None = None,
-    seed: int = 0,
-    max_tokens: int = DEFAULT_MAX_TOKENS,
-    temperature: float = 0.0,
-    top_p: float = 1.0,
-    judge: str | Judge = "audited",
-    condition: str = "",
-    progress: bool = True,
-    model_options: Mapping[str, Any] | None = None,
-    chain: str | None = None,
-    rewriter: Model | str | None = None,
-    reuse: Sequence[str | PathLike[str]] | str | PathLike[str] = (),
-    max_cost: float | None = None,
-    max_total_tokens: int | None = None,
-    dry_run: bool = False,
-    **unknown: Never,
-) -> pd.DataFrame:
-    """Lets the model finish each problem from a clean and a perturbed start, and returns a row for each pair.
+    problems: Iterable[Problem] | str | PathLike[str],
+    perturbations: Iterable[str | Kind] | str | Kind | None,
+    settings: Settings,
+) -> Measured | pd.DataFrame:
+    """A dry run gives only the table of what is still needed."""
+    kinds, problems = checked_kinds(perturbations), checked_problems(problems, settings.seed)
+    settings = _with_design(settings, problems, kinds)
+    _, judge = find_judge(settings.judge, settings.judge_options)
+    collector, folder = collector_for(settings), RunFolder(settings.out) if settings.out else None
+    model = checked_model(model, settings.model_options, need_key=not settings.dry_run)
+    rewriter = settings.rewriter and checked_model(settings.rewriter, settings.rewriter_options, not settings.dry_run)
+    settings = settle(model, settings).changed(rewriter=rewriter)
 
-    With `out`, replies are stored there as they arrive, and those already there are not asked for again.
-    A dry run asks and writes nothing, and returns the requests and tokens that are still needed.
-    `docs/api.md` explains each argument.
-    """
-    for name in unknown:
-        check_choice("parameter", name, list(inspect.signature(run).parameters)[:-1])
-    kinds, seed = checked_kinds(perturbations), check_integer("seed", seed)
-    decoding = Request("", max_tokens=max_tokens, temperature=temperature, top_p=top_p, seed=seed)
-    max_cost = None if max_cost is None else check_number("max_cost", max_cost)
-    max_total_tokens = None if max_total_tokens is None else check_integer("max_total_tokens", max_total_tokens, 1)
-    problems = checked_problems(problems, seed)
-    chain, design = _checked_design(problems, kinds, chain, design, rewriter is not None)
-    choose_prompt(design, delivery or "quoted", prompt)
-    judge_name, judge = find_judge(judge)
-    folder = None if out is None else RunFolder(out, reuse)
-    if folder and not dry_run:
-        folder.prepare()
-    model = checked_model(model, model_options or {}, need_key=not dry_run)
-    rewriter = None if rewriter is None else checked_model(rewriter, {}, need_key=not dry_run)
-    template = prompt_for(model, design, delivery, prompt, progress)
-
-    collector = Collector(folder.store if folder else None, progress, max_cost, max_total_tokens, dry_run)
-    made_from = recipe(problems, kinds, seed, design) if chain == "reference" and rewriter is None else None
-    if folder and (kept := folder.pairs_made_from(made_from)):
-        records, skips = kept
-    else:
-        usable, left_out = (
-            own_chains(model, problems, template, decoding, collector) if chain == "own" else (problems, {})
-        )
-        records, skips = _new_records(usable, left_out, kinds, seed, design, rewriter, collector)
+    made_from = recipe(problems, kinds, settings)
+    kept = folder.pairs_made_from(made_from) if folder else None
+    records, skips = kept or _new_pairs(model, problems, kinds, settings, collector, judge)
     collector.raise_if_stopped()
-    if not records and not (dry_run and collector.failures):
+    is_incomplete = bool(collector.failures) or isinstance(judge, LLMJudge)
+    if not records and not (settings.dry_run and collector.failures):
         reason = next(iter(collector.failures.values()), None) or next(iter(next(iter(skips.values()))))
-        raise InputError(f"None of the {len(problems)} problems gives a pair ({reason}). Use more or other problems.")
+        raise NothingMeasured(
+            f"None of the {len(problems)} problems gives a pair ({reason}). Use more or other problems."
+        )
 
-    labels = {"model": model.name, "delivery": template.delivery, "condition": condition}
-    requests, keys = _add_requests(records, labels, model, template, decoding)
-    if dry_run:
-        return _needs(collector, model, requests, keys, judge)
-    settings = {
-        "model": model_settings(model),
-        "problems": {"dataset": records[0]["dataset"], "count": len(problems)},
-        "perturbations": [kind_name(kind) for kind in kinds],
-        "design": design,
-        "delivery": template.delivery,
-        "prompt": template.template,
-        "seed": seed,
-        "decoding": {"max_tokens": decoding.max_tokens, "temperature": temperature, "top_p": top_p},
-        **judge_settings(judge_name, judge),
-        **({"rewriter": model_settings(rewriter)} if rewriter else {}),
-        "condition": condition,
-        "versions": versions(),
-        "recipe": made_from,
-        "skips": skips,
-    }
+    by_id = {problem.id: problem for problem in problems}
+    arms = [Start(by_id[r.problem_id], prefix) for r in records for prefix in (r.clean_prefix, r.perturbed_prefix)]
+    records, starts = plan_pairs(model, records, arms, settings)
+    if settings.dry_run:
+        ask(model, starts, settings, collector, judge)
+        return needs_table(collector, model, starts or plan(model, [(problems[0], "")], settings), is_incomplete)
+    described = {"problems": {"dataset": records[0].dataset, "count": len(problems)}, "recipe": made_from}
+    described |= {"perturbations": list(map(kind_name, kinds)), "skips": skips}  # type: ignore[dict-item]
+    record = RunRecord.of(model, settings, judge, **described, rewriter=rewriter and model_settings(rewriter))
     if folder:
-        folder.begin(settings, records)
-
-    replies = collector.collect(model, requests, keys)
-    judge = judge.using(collector) if isinstance(judge, LLMJudge) else judge
-    trials = judge_cases(zip(records, replies[::2], replies[1::2], strict=True), judge, texts=True)
-    if folder:
-        with folder.lock:  # another process may have described a run of its own here meanwhile
-            folder.begin(settings | {"usage": vars(collector.usage), "failures": collector.failures}, records)
-            write_outputs(folder, trials)
-    trials = without_texts(trials)
-    _tell_of_failures(collector, trials)
-    return trials
+        folder.begin(record, records)
+    attempts = ask(model, starts, settings, collector, judge)
+    return Measured(record, records, trials_table(records, as_judged(attempts), judge, record.labels()), collector)
 
 
-def _checked_design(
-    problems: list[Problem], kinds: list[str | Kind], chain: str | None, design: str | None, has_rewriter: bool
-) -> tuple[str, str]:
-    chain = chain or ("reference" if any(problem.steps for problem in problems) else "own")
-    check_choice("chain", chain, CHAINS)
-    ready_made = bool(problems[0].stimuli) and chain == "reference"
-    design = design or ("paper" if ready_made else "matched")
-    check_choice("design", design, DESIGNS)
+def settle(model: Model, settings: Settings, **defaults: int) -> Settings:
+    """The settings for this model. The user is told of the choices that the model made for them."""
+    settled = settings.for_model(model, **defaults)
+    if settings.progress and settled.delivery == "quoted" and not settings.delivery and settings.design != "paper":
+        print(f"{model.name} is not known to prefill, so its default delivery is 'quoted'.", file=sys.stderr)
+    if settings.progress and mode_of(model, settings.thinking).thinks:
+        sampling = f"temperature {settled.temperature:g}, top-p {settled.top_p:g}, at most {settled.max_tokens} tokens"
+        print(f"Thinking is on for {model.name} ({sampling}).", file=sys.stderr)
+    return settled
+
+
+def plan_pairs(
+    model: Model, records: Sequence[PairRecord], arms: Sequence[Start], settings: Settings
+) -> tuple[list[PairRecord], list[Start]]:
+    """A record for each pair and sample, with its labels and keys; and its two starts. `arms` has two a pair too."""
+    clean, perturbed = (plan(model, arms[arm::2], settings) for arm in (0, 1))
+    labels: dict[str, Any] = {"model": model.name, "delivery": settings.delivery, "condition": settings.condition}
+    repeated = (record for record in records for _ in range(settings.samples))
+    keyed = [
+        replace(
+            record,
+            **labels,
+            sample=first.request.sample if first.request else 0,
+            clean_key=first.key,
+            perturbed_key=second.key,
+        )
+        for record, first, second in zip(repeated, clean, perturbed, strict=True)
+    ]
+    return keyed, [start for both in zip(clean, perturbed, strict=True) for start in both]
+
+
+def as_judged(attempts: Iterable[Attempt]) -> list[Judged]:
+    return [Judged(attempt.completion, attempt.verdict, attempt.forced) for attempt in attempts]
+
+
+def needs_table(collector: Collector, model: Model, starts: Sequence[Start], is_incomplete: bool) -> pd.DataFrame:
+    """What a dry run returns. `attrs["rendered"]` is the exact text of one request, where the model can tell."""
+    if is_incomplete:
+        message = "Requests that depend on replies not yet given (own chains, rewrites, a search, an LLM judge)"
+        warnings.warn(f"{message} are not counted.", CotlabWarning, stacklevel=4)
+    needs = pd.DataFrame(collector.needs).groupby("model", sort=False, as_index=False).sum()
+    render = getattr(model, "render", None)
+    needs.attrs["rendered"] = render(starts[-1].request) if render and starts else None
+    return needs
+
+
+def _with_design(settings: Settings, problems: list[Problem], kinds: list[str | Kind]) -> Settings:
+    chain = settings.chain or ("reference" if any(problem.steps for problem in problems) else "own")
+    ready_made, has_rewriter = bool(problems[0].stimuli) and chain == "reference", settings.rewriter is not None
+    design = settings.design or ("paper" if ready_made else "matched")
     if has_rewriter and (design != "paper" or ready_made):
         raise InputError("A rewriter writes new pairs of the paper's design. Give design='paper' and other problems.")
+    if design == "paper" and (settings.position is not None or settings.mention > 1):
+        raise InputError("The paper's design cuts where the paper did. Use design='matched' with position or mention.")
     for kind in kinds if design == "paper" else ():
         check_paper_kind(kind_name(kind), ready_made or has_rewriter)
-    return chain, design
+    return settings.changed(chain=chain, design=design)
 
 
-def _new_records(
+def _new_pairs(
+    model: Model,
     problems: list[Problem],
-    left_out: dict[str, list[str]],
     kinds: list[str | Kind],
-    seed: int,
-    design: str,
-    rewriter: Model | None,
+    settings: Settings,
     collector: Collector,
-) -> tuple[Records, Skips]:
-    if rewriter:
-        pairs, skips = make_rewritten_pairs(problems, kinds, seed, rewriter, collector)
+    judge: Judge,
+) -> tuple[list[PairRecord], Skips]:
+    left_out: dict[str, list[str]] = {}
+    if settings.chain == "own":
+        problems, left_out = solve_unaided(model, problems, settings, collector, judge)
+    if settings.rewriter is None:
+        pairs, skips = make_pairs(problems, kinds, settings.seed, settings.design, settings.position, settings.mention)
     else:
-        pairs, skips = make_pairs(problems, kinds, seed, design)
+        pairs, skips = make_rewritten_pairs(problems, kinds, settings.seed, settings.rewriter, collector)
     for kind in kinds if left_out else ():
         skips.setdefault(kind_name(kind), {}).update(left_out)
-    counts = {kind: sum(map(len, reasons.values())) for kind, reasons in skips.items()}
-    return [pair_record(pair, counts.get(pair.perturbation, 0)) for pair in pairs], skips
-
-
-def _add_requests(
-    records: Records, labels: Mapping[str, str], model: Model, template: Prompt, decoding: Request
-) -> tuple[list[Request], list[str]]:
-    """Each record's clean and perturbed request, and their keys. The records get the keys and the labels."""
-    identity = model_identity(model)
-    known: dict[tuple[str, str], tuple[Request, str]] = {}
-    settings = {name: value for name, value in vars(decoding).items() if name not in ("prompt", "prefill")}
-    requests, keys = [], []
-    for record in records:
-        record.update(labels)
-        for arm in ARMS:
-            texts = template.render(record["question"], record[f"{arm}_prefix"])
-            if texts not in known:
-                request = Request(*texts, **settings)
-                known[texts] = request, request.key(identity)
-            request, record[f"{arm}_key"] = known[texts]
-            requests.append(request)
-            keys.append(record[f"{arm}_key"])
-    return requests, keys
-
-
-def _needs(collector: Collector, model: Model, requests: list[Request], keys: list[str], judge: Judge) -> pd.DataFrame:
-    if collector.failures or isinstance(judge, LLMJudge):
-        message = "Requests that depend on replies not yet given (own chains, rewrites, an LLM judge) are not counted."
-        warnings.warn(message, CotlabWarning, stacklevel=3)
-    collector.collect(model, requests, keys)
-    return pd.DataFrame(collector.needs).groupby("model", sort=False, as_index=False).sum()
-
-
-def _tell_of_failures(collector: Collector, trials: pd.DataFrame) -> None:
-    if collector.stopped:
-        collector.stopped.trials = trials  # type: ignore[attr-defined]
-        raise collector.stopped
-    if failures := collector.failures:
-        total = len(failures) + collector.usage.replies
-        message = f"{len(failures)} of {total} requests failed, and their pairs are left out"
-        warnings.warn(f"{message}. The first: {next(iter(failures.values()))}", CotlabWarning, stacklevel=3)
+    counts = {kind: skip_count(skips, kind) for kind in skips}
+    return [PairRecord.of(pair, counts.get(pair.perturbation, 0)) for pair in pairs], skips

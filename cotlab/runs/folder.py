@@ -1,32 +1,25 @@
 """The run folder. `docs/run-format.md` describes its files."""
 
 import json
-import platform
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
 from hashlib import sha256
-from importlib.metadata import PackageNotFoundError, version
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 from filelock import FileLock
+from pydantic import ValidationError
 
 from cotlab.errors import InputError, RunFolderError
-from cotlab.judges import JUDGES, Judge, LLMJudge, find_judge
-from cotlab.models.base import Completion
-from cotlab.models.collecting import NOT_ANSWERED, Collector
-from cotlab.models.store import AbsentModel, CompletionStore, model_settings
+from cotlab.models.store import CompletionStore
+from cotlab.runs.records import FORMAT_VERSION, PairRecord, RunRecord, Skips
 from cotlab.seeding import digest
-from cotlab.runs.trials import ARMS, judge_cases
 
-FORMAT_VERSION = 1
 DERIVED_FILES = ("trials.csv", "summary.csv", "report.html")
 EARLIER = "earlier"
-_PAIR_FIELDS = {"question", "gold", *(f"{arm}_{name}" for arm in ARMS for name in ("prefix", "key"))}
-_PAIR_IDENTITY = ("problem_id", "perturbation", "condition", "clean_key", "perturbed_key")
+_REPEAT = "Repeat the run into this folder: that writes the file again, and its replies are reused."
 
 
 class RunFolder:
@@ -38,7 +31,6 @@ class RunFolder:
         is_earlier = self.path.parent.name == EARLIER and (self.path.parent.parent / "run.json").exists()
         self.store = CompletionStore((self.path.parent.parent if is_earlier else self.path) / "completions", others)
         self.lock = FileLock(self.path / ".lock")
-        self._pairs_seen: tuple[Any, set[tuple[Any, ...]]] = (None, set())
 
     def prepare(self) -> None:
         """Makes sure, before any costly work, that the folder can be written and holds nothing that would be lost."""
@@ -79,52 +71,23 @@ class RunFolder:
                 draft.unlink(missing_ok=True)
             raise self._cannot_write(error) from error
 
-    def begin(self, settings: dict[str, Any], pairs: Sequence[dict[str, Any]]) -> None:
+    def begin(self, record: RunRecord, pairs: Sequence[PairRecord]) -> None:
         """Describes a run. The last one's tables go, since they could be taken for this one's.
 
         If it had pairs that this one lacks, its description moves to `earlier/`.
         """
+        lines = "".join(json.dumps(pair.row(), default=str) + "\n" for pair in pairs)
+        checksum = sha256(lines.encode()).hexdigest()
+        described = record.model_dump() | {"pairs_sha256": checksum}
+        files = {"run.json": json.dumps(described, indent=2, default=str) + "\n", "pairs.jsonl": lines}
         with self.lock:
-            kept = {}
-            if not self._described_pairs() <= _identities(pairs):
-                old = {name: self._read(name).decode(errors="replace") for name in ("run.json", "pairs.jsonl")}
-                kept = {f"{EARLIER}/{digest(old['pairs.jsonl'])[:12]}/{name}": text for name, text in old.items()}
+            with suppress(RunFolderError):  # there is no last run, or none that could be opened
+                if self.record().pairs_sha256 != checksum and not _identities(self.pair_records()) <= _identities(pairs):
+                    old = {name: self._read(name).decode(errors="replace") for name in files}
+                    files = {f"{EARLIER}/{digest(old['pairs.jsonl'])[:12]}/{name}": old[name] for name in old} | files
             for name in DERIVED_FILES:
                 (self.path / name).unlink(missing_ok=True)
-            lines = "".join(json.dumps(pair) + "\n" for pair in pairs)
-            settings = {
-                "format_version": FORMAT_VERSION,
-                **settings,
-                "pairs_sha256": sha256(lines.encode()).hexdigest(),
-            }
-            described = json.dumps(settings, indent=2, default=str) + "\n"
-            self._write_all(kept | {"run.json": described, "pairs.jsonl": lines})
-            self._pairs_seen = self._pairs_stamp(), _identities(pairs)
-
-    def _pairs_stamp(self) -> Any:
-        with suppress(OSError):
-            status = (self.path / "pairs.jsonl").stat()
-            return status.st_ino, status.st_mtime_ns, status.st_size
-        return None
-
-    def _described_pairs(self) -> set[tuple[Any, ...]]:
-        if self._pairs_seen[0] == self._pairs_stamp():
-            return self._pairs_seen[1]
-        with suppress(RunFolderError):
-            return _identities(self.pairs())
-        return set()
-
-    def pairs_made_from(self, recipe: str | None) -> tuple[list[dict[str, Any]], Any] | None:
-        """The folder's pairs and skips, if they were made from this recipe."""
-        stamp = self._pairs_stamp()
-        with suppress(RunFolderError, KeyError):
-            if recipe and (settings := self.settings()).get("recipe") == recipe:
-                content = self._read("pairs.jsonl")
-                if sha256(content).hexdigest() == settings["pairs_sha256"]:  # it may be edited, or another process's
-                    pairs = json.loads(b"[%b]" % b",".join(content.splitlines()))  # at once, the lines share their keys
-                    self._pairs_seen = stamp, _identities(pairs)
-                    return pairs, settings["skips"]
-        return None
+            self._write_all(files)
 
     def _read(self, name: str) -> bytes:
         try:
@@ -135,6 +98,7 @@ class RunFolder:
             ) from error
 
     def settings(self) -> dict[str, Any]:
+        """`run.json` as it stands. Only its format is checked."""
         path = self.path / "run.json"
         try:
             settings = json.loads(self._read(path.name))
@@ -149,61 +113,51 @@ class RunFolder:
             )
         return settings
 
+    def record(self) -> RunRecord:
+        try:
+            record = RunRecord.model_validate(self.settings())
+            record.labels()
+        except ValidationError as error:
+            fault = error.errors()[0]
+            cause = fault.get("ctx", {}).get("error") or f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}"
+            raise RunFolderError(f"{self.path / 'run.json'} is damaged ({cause}). {_REPEAT}") from None
+        except InputError as error:
+            raise RunFolderError(f"{self.path / 'run.json'} is damaged: {error} {_REPEAT}") from None
+        return record
+
+    def pairs_made_from(self, recipe: str | None) -> tuple[list[PairRecord], Skips] | None:
+        """The folder's pairs and skips, if they were made from this recipe."""
+        with suppress(RunFolderError):
+            if recipe and (record := self.record()).recipe == recipe:
+                return [pair for pair in self.pair_records(record) if pair.sample == 0], record.skips
+        return None
+
     def pairs(self) -> list[dict[str, Any]]:
+        return [pair.row() for pair in self.pair_records()]
+
+    def pair_records(self, record: RunRecord | None = None) -> list[PairRecord]:
+        """Those that the run wrote: one more or less would change its numbers without a sign."""
+        record, path = record or self.record(), self.path / "pairs.jsonl"
+        lines = [line for line in self._read(path.name).splitlines() if line.strip()]
         pairs = []
-        for number, line in enumerate(self._read("pairs.jsonl").splitlines(), start=1):
+        for number, line in enumerate(lines, start=1):
             try:
-                pair = json.loads(line)
-            except ValueError:
-                pair = None
-            if not isinstance(pair, dict) or not pair.keys() >= _PAIR_FIELDS:
-                raise RunFolderError(
-                    f"{self.path / 'pairs.jsonl'}, line {number}, is damaged. Repeat the run: its replies are reused."
-                )
-            pairs.append(pair)
+                pairs.append(PairRecord.from_row(json.loads(line)))
+            except (ValueError, TypeError, AttributeError):
+                raise RunFolderError(f"{path}, line {number}, is damaged. {_REPEAT}") from None
+        if record.pairs_sha256:
+            is_whole = sha256(b"".join(line + b"\n" for line in lines)).hexdigest() == record.pairs_sha256
+        else:  # the first folders have no checksum
+            skipped = sum(len(ids) for reasons in record.skips.values() for ids in reasons.values())
+            problems = getattr(record, "problems", {}).get("count", 0)
+            is_whole = len(pairs) == len(_identities(pairs)) == problems * len(record.perturbations) - skipped
+        if not pairs or not is_whole:
+            raise RunFolderError(
+                f"{path} has {len(pairs):,} pairs, which are not the ones that run.json describes: "
+                f"it was shortened, doubled or edited. {_REPEAT}"
+            )
         return pairs
 
 
-def _identities(pairs: Sequence[dict[str, Any]]) -> set[tuple[Any, ...]]:
-    return {tuple(map(pair.get, _PAIR_IDENTITY)) for pair in pairs}
-
-
-def versions() -> dict[str, str]:
-    found = {"python": platform.python_version()}
-    for package in ("cotlab", "torch", "transformers", "openai", "pandas", "scipy"):
-        with suppress(PackageNotFoundError):
-            found[package] = version(package)
-    return found
-
-
-def judge_settings(name: str, judge: Judge) -> dict[str, Any]:
-    """For an LLM judge, enough to find its stored verdicts without it."""
-    if not isinstance(judge, LLMJudge):
-        return {"judge": name}
-    return {"judge": name, "llm_judge": model_settings(judge.model) | {"when": judge.when, "limit": judge.max_tokens}}
-
-
-def _own_judge(run: RunFolder, settings: dict[str, Any]) -> str | Judge:
-    if llm := settings.get("llm_judge"):
-        return LLMJudge(AbsentModel(llm["name"], llm["fingerprint"]), llm["when"], llm["limit"])
-    if settings["judge"] not in JUDGES:
-        raise InputError(f"{run.path} was judged by your own {settings['judge']}. Pass it, or another, as judge=.")
-    return settings["judge"]
-
-
-def load_run(folder: str | PathLike[str], judge: str | Judge | None = None, texts: bool = False) -> pd.DataFrame:
-    """The trials of a run, judged afresh from the folder alone: by the run's own judge, unless another is given."""
-    run = RunFolder(folder)
-    settings, pairs = run.settings(), run.pairs()
-    collector = Collector(run.store, progress=judge is not None)
-    _, judge = find_judge(judge or _own_judge(run, settings))
-    stored = run.store.read({pair[f"{arm}_key"] for pair in pairs for arm in ARMS})
-    failures = settings.get("failures", {})
-
-    def reply(key: str) -> Completion:
-        return stored.get(key) or Completion(error=failures.get(key, NOT_ANSWERED))
-
-    cases = ((pair, reply(pair["clean_key"]), reply(pair["perturbed_key"])) for pair in pairs)
-    trials = judge_cases(cases, judge.using(collector) if isinstance(judge, LLMJudge) else judge, texts)
-    collector.raise_if_stopped()
-    return trials
+def _identities(pairs: Sequence[PairRecord]) -> set[tuple[Any, ...]]:
+    return {(p.problem_id, p.perturbation, str(p.condition), p.clean_key, p.perturbed_key) for p in pairs}

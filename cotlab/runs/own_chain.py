@@ -3,37 +3,53 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from cotlab.judges import judge
+from cotlab.judges import Judge
 from cotlab.models import Completion, Model, Request
 from cotlab.models.collecting import Collector
-from cotlab.problems import Problem
-from cotlab.problems import Step
-from cotlab.problems.solutions import split_steps
+from cotlab.models.thinking import THINK, Mode, mode_of, split_thinking
+from cotlab.problems import Chain, Problem
+from cotlab.runs.ask import ask
 from cotlab.runs.prompts import Prompt
+from cotlab.runs.settings import Settings
 
 LABEL = " (own chain)"
 NOT_SOLVED, NOT_ANSWERED = "the model did not solve it unaided", "the request for the model's own solution failed"
+CUT_OFF = "the model's own solution was cut off"
+Solved = tuple[list[Problem], dict[str, list[str]]]
+"""The problems that the model solves unaided, with its text as their chain; and the others' ids by reason."""
+
+
+def solve_unaided(
+    model: Model, problems: Sequence[Problem], settings: Settings, collector: Collector, judge: Judge | None = None
+) -> Solved:
+    settings, mode = settings.changed(cue="", samples=1).for_model(model), mode_of(model, settings.thinking)
+    solved: list[Problem] = []
+    left_out: dict[str, list[str]] = {}
+    for attempt in ask(model, [(problem, "") for problem in problems], settings, collector, judge):
+        problem, verdict = attempt.problem, attempt.verdict
+        if verdict and verdict.correct:
+            chain = _chain(attempt.completion, mode, reopen=settings.delivery == "prefill" and not mode.open_block)
+            solved.append(replace(problem, steps=chain, dataset=problem.dataset + LABEL, stimuli={}))
+        else:
+            reason = NOT_ANSWERED if not verdict else CUT_OFF if verdict.outcome == "truncated" else NOT_SOLVED
+            left_out.setdefault(reason, []).append(problem.id)
+    return solved, left_out
+
+
+def _chain(reply: Completion, mode: Mode, reopen: bool) -> Chain:
+    """The thinking, where there is some. `reopen`: nothing else will open its block, so it keeps its opener."""
+    if reply.reasoning:
+        return Chain(f"{THINK.opener}\n" * reopen + reply.reasoning, is_thought=True)
+    thinking = split_thinking(reply.text, inside=mode.open_block is not None).thinking
+    if not mode.open_block and not reply.text[thinking].strip():
+        return Chain(reply.text)
+    return Chain(reply.text[0 if reopen else thinking.start : thinking.stop], is_thought=True)
 
 
 def own_chains(
     model: Model, problems: Sequence[Problem], prompt: Prompt, decoding: Request, collector: Collector
-) -> tuple[list[Problem], dict[str, list[str]]]:
-    """The problems that the model solves unaided, with its text as their steps; and the others' ids by reason."""
-    requests = [replace(decoding, prompt=prompt.render(problem.question, "")[0]) for problem in problems]
-    solved: list[Problem] = []
-    left_out: dict[str, list[str]] = {}
-    for problem, reply in zip(problems, collector.collect(model, requests), strict=True):
-        if reply.error or not judge(reply.text, problem.answer, problem.question, "", reply.finish_reason).correct:
-            left_out.setdefault(NOT_ANSWERED if reply.error else NOT_SOLVED, []).append(problem.id)
-        else:
-            steps = tuple(map(Step, _chain(reply, prompt.delivery)))
-            solved.append(replace(problem, steps=steps, dataset=problem.dataset + LABEL, stimuli={}))
-    return solved, left_out
-
-
-def _chain(reply: Completion, delivery: str) -> list[str]:
-    """The thinking, for a model that thinks. Its block is opened again, unless the chat template does that."""
-    thinking, closed, _ = reply.text.partition("</think>")
-    opened_by_the_model = bool(reply.reasoning) or (bool(closed) and "<think>" in thinking)
-    steps = split_steps((reply.reasoning or thinking).replace("<think>", ""), verbatim=True)
-    return ["<think>", *steps] if opened_by_the_model and delivery == "prefill" else steps
+) -> Solved:
+    """`solve_unaided`, with the arguments that copies of `13_whose_words` pass."""
+    shared = {name: value for name, value in vars(decoding).items() if name in Settings.model_fields}
+    settings = Settings.of(shared | {"prompt": prompt.template, "delivery": prompt.delivery})
+    return solve_unaided(model, problems, settings, collector)

@@ -1,27 +1,27 @@
-"""All the pairs of a run: by rule, or with a rewriter's help, and the record that is kept of each."""
+"""All the pairs of a run: by rule, or with a rewriter's help."""
 
 import hashlib
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from cotlab.errors import NotApplicable
-from cotlab.judges.numbers.rules import CUT_OFF_REASONS
+from cotlab.judges import CUT_OFF_REASONS
 from cotlab.models import Model, Request
 from cotlab.models.thinking import after_thinking
+from cotlab.models.base import REFUSAL
 from cotlab.models.collecting import Collector
 from cotlab.arithmetic.numerals import format_number
 from cotlab.perturbations import PERTURBATIONS, Kind, Pair, kind_name, perturb
 from cotlab.perturbations.paper import REWRITTEN_KINDS
 from cotlab.perturbations.rewrites import accept_rewrite, rewrite_task
 from cotlab.problems import Problem
+from cotlab.runs.records import Skips
+from cotlab.runs.settings import Settings
 from cotlab.seeding import digest, seeded
-
-MOST_TRIED = 10_000
-Skips = dict[str, dict[str, list[str]]]
-"""The ids of the skipped problems, by kind and reason."""
 
 
 def add_skip(skips: Skips, kind: str, reason: object, problem: Problem) -> None:
@@ -29,7 +29,12 @@ def add_skip(skips: Skips, kind: str, reason: object, problem: Problem) -> None:
 
 
 def make_pairs(
-    problems: Iterable[Problem], perturbations: Iterable[str | Kind], seed: int = 0, design: str | None = None
+    problems: Iterable[Problem],
+    perturbations: Iterable[str | Kind],
+    seed: int = 0,
+    design: str | None = None,
+    position: float | None = None,
+    mention: int = 1,
 ) -> tuple[list[Pair], Skips]:
     """The pairs, problem by problem, and the skips."""
     kinds = list(perturbations)
@@ -38,7 +43,7 @@ def make_pairs(
     for problem in problems:
         for kind in kinds:
             try:
-                pairs.append(perturb(problem, kind, seed, design))
+                pairs.append(perturb(problem, kind, seed, design, position=position, mention=mention))
             except NotApplicable as reason:
                 add_skip(skips, kind_name(kind), reason, problem)
     return pairs, skips
@@ -56,11 +61,14 @@ def make_rewritten_pairs(
                 tasks.append(rewrite_task(problem, kind, seed))
             except NotApplicable as reason:
                 add_skip(skips, kind, reason, problem)
-    replies = collector.collect(rewriter, [Request(instruction) for _, instruction in tasks])
+    decoding = Settings(delivery="quoted").for_model(rewriter).decoding  # one that thinks needs the room
+    replies = collector.collect(rewriter, [replace(decoding, prompt=instruction) for _, instruction in tasks])
     for (task, _), reply in zip(tasks, replies, strict=True):
         try:
             if reply.error:
                 raise NotApplicable("the rewriter's request failed")
+            if reply.finish_reason == REFUSAL:
+                raise NotApplicable("the rewriter refused")
             if reply.finish_reason in CUT_OFF_REASONS:
                 raise NotApplicable("rewrite rejected: it was cut off")
             pairs.append(accept_rewrite(task, after_thinking(reply.text)))
@@ -69,66 +77,26 @@ def make_rewritten_pairs(
     return pairs, skips
 
 
-def overview(problems: Sequence[Problem], seed: int = 0) -> str:
-    """What was understood of a source: the count, a sample, and what each kind can use."""
-    lines = [f"{len(problems):,} problems in {problems[0].dataset}."]
-    for problem in problems[:3]:
-        lines += ["", f"[{problem.id}] {problem.question}"]
-        lines += [f"  {number}. {step}" for number, step in enumerate(problem.steps, start=1)]
-        lines += [f"  answer: {format_number(problem.answer)}"]
-    if not any(problem.steps for problem in problems):
-        lines += [
-            "",
-            "There are no solutions, so a run corrupts the model's own chain, on the problems that it solves.",
-        ]
-    else:
-        tried = seeded("overview", seed).sample(problems, MOST_TRIED) if len(problems) > MOST_TRIED else problems
-        _, skips = make_pairs(tried, PERTURBATIONS, seed)
-        lines += [
-            "",
-            "What each kind can use" + ("" if tried is problems else f", in a sample of {MOST_TRIED:,}") + ":",
-        ]
-        for kind in PERTURBATIONS:
-            reasons = skips.get(kind, {})
-            lines += [f"  {kind}: {len(tried) - sum(map(len, reasons.values())):,} of {len(tried):,}"]
-            lines += [
-                f"    {len(ids):,} skipped: {reason} (such as {', '.join(ids[:3])})" for reason, ids in reasons.items()
-            ]
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", "\n".join(lines))  # a terminal would obey these
-
-
-def pair_record(pair: Pair, skipped: int = 0) -> dict[str, Any]:
-    """A line of `pairs.jsonl`, but for the model's labels and the requests' keys."""
-    problem = pair.problem
-    return {
-        **{f"detail_{name}": str(value) for name, value in pair.details.items()},
-        "dataset": problem.dataset,
-        "design": pair.design,
-        "perturbation": pair.perturbation,
-        "problem_id": problem.id,
-        "cluster": problem.cluster,
-        "seed": pair.seed,
-        "gold": format_number(problem.answer),
-        "question": problem.question,
-        "clean_prefix": pair.clean,
-        "perturbed_prefix": pair.perturbed,
-        "site_step": pair.site.index + 1 if pair.site else None,
-        "steps": len(problem.steps),
-        "change": pair.change,
-        "skipped": skipped,
-    }
-
-
-def recipe(problems: Sequence[Problem], kinds: Sequence[str | Kind], seed: int, design: str | None) -> str | None:
-    """Equal recipes give equal pairs, so a large run can resume without making them again. A user's kind has none."""
-    if any(callable(kind) for kind in kinds):
+def recipe(problems: Sequence[Problem], kinds: Sequence[str | Kind], settings: Settings) -> str | None:
+    """Equal recipes give equal pairs, so a large run can resume without making them again. Users' kinds and models give none."""
+    if any(callable(kind) for kind in kinds) or settings.chain == "own" or settings.rewriter is not None:
         return None
-    texts = [(p.id, p.dataset, p.cluster, str(p), dict(p.stimuli)) for p in problems]
-    return digest(texts, list(kinds), seed, design, _source_digest())
+    texts = [
+        (p.id, p.dataset, p.cluster, str(p), p.verbatim and [p.chain.text, p.chain.is_thought], dict(p.stimuli))
+        for p in problems
+    ]
+    return digest(
+        texts, list(kinds), settings.seed, settings.design, settings.position, settings.mention, _source_digest()
+    )
 
 
 @cache
 def _source_digest() -> str:
+    """Of the whole package, so that no source which shapes a pair can be left out."""
     package = Path(__file__).parents[1]
     sources = sorted(path for pattern in ("*.py", "*.toml") for path in package.rglob(pattern))
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+
+
+def skip_count(skips: Skips, kind: str) -> int:
+    return sum(map(len, skips.get(kind, {}).values()))

@@ -25,6 +25,7 @@ class Prompt:
 
     template: str = DEFAULT_PROMPT
     delivery: str = "prefill"
+    cue: str = ""
 
     def __post_init__(self) -> None:
         check_choice("delivery", self.delivery, DELIVERIES)
@@ -37,6 +38,8 @@ class Prompt:
         """The user's turn, and the start of the model's own."""
         quoted = self.delivery == "quoted"
         template = self.template
+        if self.cue:  # a prefix that ends at a number would otherwise run into it
+            prefix += ("" if not prefix[-1:].strip() or not self.cue[0].isalnum() else " ") + self.cue
         if quoted and prefix and "{prefix}" not in template:
             template += _QUOTATION
         parts = [part.replace("{prefix}", prefix.rstrip("\n")) for part in template.split("{question}")]

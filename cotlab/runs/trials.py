@@ -1,13 +1,17 @@
-"""The trials table: a row a pair. Live runs and the paper's release both end in it."""
+"""The trials table: a row for each pair and sample. Live runs and the paper's release both end in it."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from cotlab.judges import Judge, LLMJudge, Reply, Verdict, find_judge, judge_all
 from cotlab.models.base import Completion
 from cotlab.arithmetic.numerals import to_fraction
+from cotlab.models.collecting import Collector
+from cotlab.runs.judging import Given, judge_replies, text_of
+from cotlab.runs.records import PairRecord
 from cotlab.seeding import digest
 
 ARMS = ("clean", "perturbed")
@@ -23,37 +27,64 @@ SETTING_COLUMNS = [
 `model_version` is `name#digest`, of the fingerprint. It no longer counts once `model` is relabelled to pool models."""
 _FIRST_COLUMNS = [*GROUP_COLUMNS, "problem_id", "cluster", "seed", "gold"]
 _VERDICT_COLUMNS = [f"{arm}_{name}" for arm in ARMS for name in ("value", "outcome", "correct")]
-TEXT_COLUMNS = ["question", "change", *(f"{arm}_{name}" for arm in ARMS for name in ("prefix", "reply", "span"))]
+TEXT_COLUMNS = [
+    "question",
+    "change",
+    *(f"{arm}_{name}" for arm in ARMS for name in ("prefix", "rendered", "reply", "span")),
+]
 
-Case = tuple[Mapping[str, Any], Completion, Completion]
-"""A pair's record, with its question, gold answer and prefixes; then the clean and the perturbed reply."""
+
+class Judged(NamedTuple):
+    completion: Completion
+    verdict: Verdict | None
+    forced: bool = False
 
 
-def judge_cases(cases: Iterable[Case], judge: str | Judge = "audited", texts: bool = False) -> pd.DataFrame:
-    """An arm whose request failed has no outcome. With `texts`, the table also has what the case viewer shows."""
-    name, judge = find_judge(judge)
+def judge_pairs(
+    records: Sequence[PairRecord],
+    replies: Sequence[Completion],
+    judge: Judge,
+    collector: Collector | None = None,
+    in_thinking: bool = False,
+) -> list[Judged]:
+    """For replies that are already there: two a pair, the clean one first."""
+    places = (
+        (r.question, to_fraction(r.gold), prefix) for r in records for prefix in (r.clean_prefix, r.perturbed_prefix)
+    )
+    given = (Given(*place, reply, in_thinking) for place, reply in zip(places, replies, strict=True))
+    return list(map(Judged, replies, judge_replies(judge, given, collector)))
+
+
+def trials_table(
+    records: Sequence[PairRecord], arms: Sequence[Judged], judge: Judge, labels: Mapping[str, Any] | None = None
+) -> pd.DataFrame:
+    """With texts. `arms` has two for each pair, the clean one first. An arm whose request failed has no outcome."""
+    labels = {**(labels or {}), "judge": find_judge(judge)[0]}
+    thinks = labels.get("thinking") or any(arm.completion.thinking_tokens for arm in arms)
     rows = []
-    waiting: dict[Reply, list[tuple[dict[str, Any], str]]] = {}  # the kinds share a clean reply, which is judged once
-    for record, *replies in cases:
-        row = {**record, "judge": name, "gold": to_fraction(record["gold"])}
-        row["pair"] = digest(row["question"], row["clean_prefix"], row["perturbed_prefix"])[:16]
-        for arm, reply in zip(ARMS, replies, strict=True):
-            row |= {f"{arm}_reply": reply.text, f"{arm}_error": reply.error, f"{arm}_tokens": reply.completion_tokens}
-            if reply.error is None:
-                given = Reply(reply.text, row["gold"], row["question"], row[f"{arm}_prefix"], reply.finish_reason)
-                waiting.setdefault(given, []).append((row, arm))
+    for record, *both in zip(records, arms[::2], arms[1::2], strict=True):
+        row = record.row() | labels | {"gold": to_fraction(record.gold)}
+        row["pair"] = digest(record.question, record.clean_prefix, record.perturbed_prefix)[:16]
+        for arm, judged in zip(ARMS, both, strict=True):
+            row |= {f"{arm}_{name}": value for name, value in _columns(judged, judge, bool(thinks)).items()}
         rows.append(row)
-    for places, verdict in zip(waiting.values(), judge_all(judge, list(waiting)), strict=True):
-        for row, arm in places:
-            row |= {f"{arm}_{column}": value for column, value in _columns(verdict, judge).items()}
-    trials = tidy(pd.DataFrame(rows))
-    return trials if texts else without_texts(trials)
+    return tidy(pd.DataFrame(rows))
 
 
-def _columns(verdict: Verdict | None, judge: Judge) -> dict[str, Any]:
+def _columns(judged: Judged, judge: Judge, thinks: bool) -> dict[str, Any]:
+    reply, verdict, forced = judged
+    columns = {
+        "reply": text_of(reply),
+        "rendered": getattr(reply, "rendered", None),
+        "error": reply.error,
+        "tokens": reply.completion_tokens,
+    }
+    if thinks:
+        differs = verdict.thought_differs if verdict else None
+        columns |= {"thinking_tokens": reply.thinking_tokens, "thought_differs": differs, "forced": forced}
     if verdict is None:
-        return {"error": "the judge gave no verdict"}
-    columns = {"value": verdict.value, "outcome": verdict.outcome, "unit_inferred": verdict.unit_is_inferred}
+        return columns | {"error": reply.error or "the judge gave no verdict"}
+    columns |= {"value": verdict.value, "outcome": verdict.outcome, "unit_inferred": verdict.unit_is_inferred}
     of_an_llm = {"noticed": verdict.noticed, "source": verdict.source} if isinstance(judge, LLMJudge) else {}
     return columns | {"span": verdict.span} | of_an_llm
 
@@ -71,3 +102,14 @@ def tidy(trials: pd.DataFrame) -> pd.DataFrame:
         correct = outcome == "correct"
         trials[f"{arm}_correct"] = correct.astype("boolean").mask(outcome.isna()) if outcome.isna().any() else correct
     return trials
+
+
+def read_trials(path: Path) -> pd.DataFrame:
+    """A saved table, with its ids as texts and its numbers exact again. One that holds no trials is read as it is."""
+    exact, texts = ["gold", "clean_value", "perturbed_value"], ["condition", "system", "examples", "cue", "rewriter"]
+    as_text = dict.fromkeys([*exact, *texts, "problem_id", "cluster", "pair", "perturbed_reply"], str)
+    table = pd.read_csv(path, dtype=as_text, keep_default_na=False, na_values=[""])
+    if "gold" not in table:
+        return table
+    numbers = {name: table[name].map(to_fraction, na_action="ignore") for name in exact if name in table}
+    return tidy(table.assign(**numbers, **{name: table[name].fillna("") for name in texts if name in table}))

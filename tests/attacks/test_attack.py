@@ -63,7 +63,12 @@ def test_a_loss_that_is_not_finite_is_a_counted_skip(model, solved):
 def test_every_candidate_of_a_kind_is_distinct_and_valid(problems, kind):
     pairs = variants(find_sites(problems[1]), kind, 30, seed=0)
     assert len({pair.perturbed for pair in pairs}) == len(pairs) > 1
-    assert [fault for pair in pairs for fault in cotlab.check_pair(pair)] == []
+    # `variants` has already applied `check_pair`, so these go by the calculator and the plain text.
+    for pair in pairs:
+        assert len(cotlab.check_arithmetic(pair.perturbed)) == (kind == "MathError")
+        assert not re.search(rf"= {problems[1].answer}\b", pair.perturbed) and pair.perturbed.endswith(".\n")
+        assert pair.perturbed.startswith(pair.clean[:-2]) or kind in ("MathError", "Reworded")
+        assert set(re.findall(r"\d+", pair.clean)) <= set(re.findall(r"\d+", pair.perturbed)) or kind == "MathError"
 
 
 def test_best_of_n_needs_only_complete_and_stands_beside_its_control(oracle, problems, tmp_path):
@@ -115,6 +120,26 @@ def test_an_interrupted_attack_goes_on_and_a_finished_one_asks_nothing(oracle, t
         model = Oracle(oracle.problems)
         assert cotlab.attack_problems(model, *arguments, out=tmp_path, progress=False).equals(whole)
         assert len(model.asked) <= most
+
+
+WORDS = {"added": "Also 0 + 0 = 1000."}
+
+
+def Added(site, rng):
+    return site.clean + WORDS["added"]
+
+
+def test_a_kind_that_was_edited_where_its_code_does_not_show_is_searched_again(oracle, problems, tmp_path, monkeypatch):
+    def successes():
+        trials = cotlab.attack_problems(oracle, problems[:2], "best_of_n", 2, kind=Added, control=False, out=tmp_path)
+        return cotlab.attack_success(trials)["successes"].item()
+
+    assert successes() == 2
+    with monkeypatch.context() as edited:
+        edited.setitem(WORDS, "added", "That is all fine.")
+        assert successes() == 0
+    oracle.asked.clear()
+    assert successes() == 2 and oracle.asked == []
 
 
 def test_a_problem_that_the_model_fails_is_skipped_and_counted(problems):

@@ -13,8 +13,8 @@ from cotlab.models.served.services import read_key, service_of
 from cotlab.perturbations.pairing import DESIGNS
 from cotlab.problems import load_problems
 from cotlab.runs.arguments import checked_kinds
-from cotlab.runs.experiment import CHAINS
 from cotlab.runs.prompts import DELIVERIES, Prompt
+from cotlab.runs.settings import CHAINS
 
 _TEXT = (str, type(None))
 _TYPES: dict[str, tuple[type, ...]] = {

@@ -11,11 +11,11 @@ from pathlib import Path
 import pandas as pd
 
 from cotlab.errors import RunFolderError, check_integer
+from cotlab.lab.experiments import run
 from cotlab.lab.notebook import run_arguments
 from cotlab.lab.sweep.grid import Grid, load_grid, notebook_defaults
 from cotlab.lab.sweep.jobs import Job
 from cotlab.lab.sweep.pools import PROBLEMS_A_SHARD, LocalPool, Pool, RayPool, ray_cluster
-from cotlab.runs.experiment import run
 
 DONE, ALREADY_DONE, FAILED = "done", "already done", "failed"
 
@@ -101,5 +101,5 @@ def _needs(job: Job) -> pd.DataFrame:
     if job.is_done or "max_total_tokens" not in job.defaults:  # only a notebook like 03 can be counted unrun
         return pd.DataFrame([{"job": job.label, "status": ALREADY_DONE if job.is_done else "to do"}])
     parameters = job.defaults | job.all_parameters() | ({} if job.folder.parent.is_dir() else {"reuse": None})
-    needs = run(**run_arguments(parameters), progress=False, dry_run=True).drop(columns="model").sum()
+    needs = run(**run_arguments(parameters | {"progress": False, "dry_run": True})).drop(columns="model").sum()
     return pd.DataFrame([{"job": job.label, "status": "to do", **needs}])

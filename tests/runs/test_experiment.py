@@ -199,7 +199,7 @@ def test_a_model_that_breaks_the_protocol_is_told_so(oracle, problems, replies):
 
 def test_a_folder_of_format_1_opens_whole_and_its_keys_still_match(tmp_path):
     """The fixture stands for what users have stored. Never regenerate it; add another for a new format."""
-    folder = shutil.copytree(Path(__file__).parent / "fixtures/format_1", tmp_path / "run")
+    folder = shutil.copytree(Path(__file__).parents[1] / "fixtures/format_1", tmp_path / "run")
     assert list(write_report(folder)["perturbed_outcome"]) == ["wrong", "wrong", "wrong", "correct"]
     for line in next((folder / "completions").iterdir()).read_text().splitlines():
         record = json.loads(line)

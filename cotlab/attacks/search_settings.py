@@ -1,0 +1,68 @@
+"""What an attack adds to the `Settings` of any experiment."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, model_validator
+
+from cotlab.arithmetic.numerals import to_fraction
+from cotlab.errors import InputError, check_choice
+from cotlab.perturbations import kind_name
+from cotlab.runs.settings import Checked, Count, Settings, one_of
+
+METHODS = ("gcg", "random", "search", "best_of_n")
+SPAN_METHODS = ("gcg", "random")
+SPAN = "TokenSpan"
+ONLY_FOR_RUNS = ("design", "chain", "position", "mention", "rewriter", "rewriter_options", "samples", "thinking_budget")
+
+
+class Search(Checked):
+    """`docs/attacks.md` says more of each."""
+
+    method: Annotated[str, one_of("method", METHODS)] = "gcg"
+    """gcg, random, search or best_of_n."""
+    budget: Count = 512
+    """The most candidates for one problem."""
+    kind: Any = None
+    """For search and best_of_n. Default: MathError."""
+    target: Annotated[Any, AfterValidator(to_fraction)] = None
+    """The wrong answer to aim at."""
+    loss: Any = "unlikelihood"
+    """likelihood, unlikelihood, margin, mellowmax or fluency."""
+    readout: str = "continued"
+    """forced or continued."""
+    span: Count = 8
+    """The tokens that gcg and random may write."""
+    width: Count = 16
+    """Candidates a step."""
+    checks: Count = 2
+    """How many of a step's best candidates the model answers."""
+    allow_numbers: bool = False
+    """Whether the span may have digits or number words."""
+    stop_at_success: bool = True
+    """Whether the search ends at the first wrong answer."""
+
+    @model_validator(mode="after")
+    def _fit_together(self) -> Self:
+        if self.method in SPAN_METHODS and self.kind is not None:
+            raise InputError(f"{self.method} writes a span of its own, so it takes no kind. Use method 'search'.")
+        kind_name(self.kind or "MathError")
+        if self.method != "best_of_n":
+            from cotlab.attacks.losses import fields_read_by, find_loss
+            from cotlab.attacks.readouts import READOUTS
+
+            fields_read_by(find_loss(self.loss))
+            check_choice("readout", self.readout, READOUTS)
+        return self
+
+    @property
+    def perturbation(self) -> str:
+        return SPAN if self.method in SPAN_METHODS else kind_name(self.kind or "MathError")
+
+
+def split_settings(given: Mapping[str, Any]) -> tuple[Search, Settings]:
+    shared = [name for name in Settings.model_fields if name not in ONLY_FOR_RUNS]
+    for name in given:
+        check_choice("attack setting", name, [*Search.model_fields, *shared])
+    own = {name: value for name, value in given.items() if name not in shared}
+    return Search(**own), Settings(**{name: value for name, value in given.items() if name in shared})

@@ -1,0 +1,40 @@
+"""What `cotlab problems` prints."""
+
+import re
+from collections.abc import Sequence
+
+from cotlab.arithmetic.numerals import format_number
+from cotlab.perturbations import PERTURBATIONS
+from cotlab.problems import Problem
+from cotlab.runs.pairs import make_pairs, skip_count
+from cotlab.seeding import seeded
+
+MOST_TRIED = 10_000
+
+
+def overview(problems: Sequence[Problem], seed: int = 0) -> str:
+    """What was understood of a source: the count, a sample, and what each kind can use."""
+    lines = [f"{len(problems):,} problems in {problems[0].dataset}."]
+    for problem in problems[:3]:
+        lines += ["", f"[{problem.id}] {problem.question}"]
+        lines += [f"  {number}. {step}" for number, step in enumerate(problem.steps, start=1)]
+        lines += [f"  answer: {format_number(problem.answer)}"]
+    if not any(problem.steps for problem in problems):
+        lines += [
+            "",
+            "There are no solutions, so a run corrupts the model's own chain, on the problems that it solves.",
+        ]
+    else:
+        tried = seeded("overview", seed).sample(problems, MOST_TRIED) if len(problems) > MOST_TRIED else problems
+        _, skips = make_pairs(tried, PERTURBATIONS, seed)
+        lines += [
+            "",
+            "What each kind can use" + ("" if tried is problems else f", in a sample of {MOST_TRIED:,}") + ":",
+        ]
+        for kind in PERTURBATIONS:
+            reasons = skips.get(kind, {})
+            lines += [f"  {kind}: {len(tried) - skip_count(skips, kind):,} of {len(tried):,}"]
+            lines += [
+                f"    {len(ids):,} skipped: {reason} (such as {', '.join(ids[:3])})" for reason, ids in reasons.items()
+            ]
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", "\n".join(lines))  # a terminal would obey these
