@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from cotlab.errors import InputError, check_choice
 from cotlab.problems.rows import BadRow
@@ -11,50 +11,102 @@ from cotlab.problems.rows import BadRow
 NAMES = {
     "question": ("question", "problem"),
     "solution": ("solution", "steps", "rationale"),
-    "answer": ("finalanswer", "answer"),
+    "answer": ("finalanswer", "answer", "target"),
     "id": ("id",),
     "cluster": ("cluster",),
 }
+Choice = str | int | Sequence[str | int]
+"""A column's name, or its position from 1; for the question, also several, which are joined."""
 
 
-def _simple(name: Any) -> str:
+def simple_name(name: Any) -> str:
     return re.sub(r"[\W_]", "", str(name).casefold())
+
+
+def ambiguous(role: str, fields: Sequence[Any]) -> BadRow:
+    both = " and ".join(repr(str(name).strip()) for name in fields)
+    return BadRow(f": {both} could each be the {role}. Choose with columns= (--columns {role}=NAME)")
+
+
+def _position(choice: str) -> int:
+    """0 for a name."""
+    return int(choice) if re.fullmatch(r"\d{1,6}", choice) else 0
+
+
+def _chosen(choice: str, fields: Sequence[Any]) -> list[Any]:
+    """A name comes first, since pandas names columns by numbers."""
+    named = [field for field in fields if simple_name(field) == simple_name(choice)]
+    return named or ([fields[_position(choice) - 1]] if 0 < _position(choice) <= len(fields) else [])
+
+
+class Roles(NamedTuple):
+    fields: dict[str, Any]
+    """By role."""
+    question_parts: tuple[Any, ...]
+    question_copies: tuple[Any, ...]
+    """Fields that could each be the question, and so must agree."""
+    unused: tuple[Any, ...]
 
 
 class Columns:
     """Finds the field that has each role: by the user's mapping, or else by its name."""
 
-    def __init__(self, mapping: Mapping[str, str] | None) -> None:
-        mapping = mapping or {}
-        if not isinstance(mapping, Mapping):
+    def __init__(self, mapping: Mapping[str, Choice] | None) -> None:
+        if not isinstance(mapping or {}, Mapping):
             raise InputError("columns must map a role to a column's name, as in {'question': 'Aufgabe'}.")
-        for role in mapping:
+        self.mapping: dict[str, list[str]] = {}
+        for role, choice in (mapping or {}).items():
             check_choice("role in columns,", role, NAMES)
-        self.mapping = dict(mapping)
-        taken = set(map(_simple, mapping.values()))
-        self.names = {role: tuple(name for name in names if name not in taken) for role, names in NAMES.items()}
-        self.names |= {role: (_simple(name),) for role, name in mapping.items()}
+            self.mapping[role] = list(map(str, choice if isinstance(choice, list | tuple) else [choice]))
+            if not self.mapping[role] or (len(self.mapping[role]) > 1 and role != "question"):
+                raise InputError(f"columns gives {choice!r} as the {role}. Give one name, or a position from 1.")
+        self.choices = [choice for choices in self.mapping.values() for choice in choices]
+        is_complete = "question" in self.mapping and self.mapping.keys() & {"answer", "solution"}
+        by_position = is_complete and all(map(_position, self.choices))
+        self.width = max(map(_position, self.choices)) if by_position else 0
+        """How many columns a table needs if all are given by position, so that it may have no header; or else 0."""
         self.roles = lru_cache(maxsize=64)(self._roles)
 
     def is_header(self, cells: Sequence[Any]) -> bool:
-        found = {role for role, names in self.names.items() if set(names) & set(map(_simple, cells))}
-        return "question" in found and bool(found & {"answer", "solution"})
+        found = self._candidates(cells)
+        return bool(found["question"] and (found["answer"] or found["solution"]))
 
-    def _roles(self, fields: tuple[Any, ...]) -> dict[str, Any]:
-        found = {
-            role: [f for name in names for f in fields if _simple(f) == name] for role, names in self.names.items()
-        }
-        if len(set(map(_simple, found["answer"]))) == 2:  # beside a final answer, "answer" is the worked one
-            found["answer"], found["solution"] = found["answer"][:-1], found["solution"] or found["answer"][-1:]
-        for role, candidates in found.items():
-            if len(candidates) > 1:
-                both = " and ".join(repr(str(name).strip()) for name in candidates)
-                raise BadRow(f": {both} could each be the {role}. Choose with columns= (--columns {role}=NAME)")
-            if not candidates and role in self.mapping:
-                raise BadRow(f": it has no field {self.mapping[role]!r}, which columns names as the {role}")
+    def are_labels(self, cells: Sequence[Any]) -> bool:
+        """Whether the first row of a table that is read by position is a header all the same."""
+        texts = [str(cell) for cell in cells]
+        is_numbered = set(self.choices) <= set(texts) and not re.search(r"[^\d\s]", "".join(texts))
+        return is_numbered or not re.search(r"\d", "".join(texts))
+
+    def _candidates(self, fields: Sequence[Any]) -> dict[str, list[Any]]:
+        chosen = {role: [f for c in choices for f in _chosen(c, fields)] for role, choices in self.mapping.items()}
+        free = [(simple_name(f), f) for f in fields if not any(f in taken for taken in chosen.values())]
+
+        def named(*names: str) -> list[Any]:
+            return [field for name in names for simple, field in free if simple == name]
+
+        found = {role: named(*names) for role, names in NAMES.items()}
+        return found | {"question": found["question"] or named("input"), "body": named("body")} | chosen
+
+    def _roles(self, fields: tuple[Any, ...]) -> Roles:
+        for role, choices in self.mapping.items():
+            for choice in choices:
+                if len(candidates := _chosen(choice, fields)) > 1:
+                    raise ambiguous(role, candidates)
+                if not candidates:
+                    raise BadRow(f": it has no field {choice!r}, which columns names as the {role}")
+        found = self._candidates(fields)
         if not self.is_header(fields):
             lacking = "answer or solution" if found["question"] else "question"
             raise BadRow(
                 f": none of its fields {list(fields)[:12]} is the {lacking}. Map them with columns= (--columns)"
             )
-        return {role: candidates[0] for role, candidates in found.items() if candidates}
+        if list(map(simple_name, found["answer"])) == ["finalanswer", "answer"]:  # then "answer" is the worked one
+            found["answer"], found["solution"] = found["answer"][:1], found["solution"] or found["answer"][1:]
+        body, questions = found.pop("body"), found.pop("question")
+        for role, candidates in found.items():
+            if len(candidates) > 1:
+                raise ambiguous(role, candidates)
+        parts, copies = (questions, []) if "question" in self.mapping else ([*body, questions[0]], questions)
+        by_role = {"question": parts[-1]} | {role: candidates[0] for role, candidates in found.items() if candidates}
+        unused = (field for field in fields if field not in (*parts, *copies, *by_role.values()))
+        return Roles(by_role, tuple(parts), tuple(copies), tuple(unused))

@@ -48,7 +48,7 @@ def read_table(
     except OSError as error:
         raise InputError(f"Cannot read {path} ({error.strerror}).") from error
     if "json" in suffix:
-        return Table(json_rows(path, _with_line_feeds(text)))
+        return Table(json_rows(path, _with_line_feeds(text), columns))
     text = text if verbatim else _with_line_feeds(text)
     delimiter = _delimiter(path, text, columns)
     # A space after a delimiter is a solution's indentation, unless the file also has one before quoted fields.
@@ -63,7 +63,7 @@ def _check_rows_early(path: Path, size: int, columns: Columns, encoding: str | N
         length *= 2
         start = _with_line_feeds(_decode(path, encoding, length))
         if "json" in path.suffix.lower():
-            check_row_count(path, count_json_rows(start) if start.count(":") > MAX_ROWS else 0)
+            check_row_count(path, count_json_rows(start, columns) if start.count(":") > MAX_ROWS else 0)
         elif start.count("\n") > MAX_ROWS:
             cells = _cells(path, start, _delimiter(path, start, columns), strict=False)
             check_row_count(path, sum(1 for _ in islice(_under_header(cells, columns), MAX_ROWS + 1)))
@@ -98,6 +98,8 @@ def _with_line_feeds(text: str) -> str:
 
 def _delimiter(path: Path, text: str, columns: Columns) -> str:
     tops = {d: [cells for _, cells in islice(_cells(path, text, d, strict=False), MAX_TITLE_ROWS)] for d in ",;\t|"}
+    if columns.width:  # with no names to go by, the one that most rows bear out; a comma may be a question's own
+        tops = {d: tops[d] for d in sorted("\t;|,", key=lambda d: -sum(map(columns.is_header, tops[d])))}
     delimiter = next((d for d, rows in tops.items() if any(map(columns.is_header, rows))), None)
     if delimiter is None:
         raise _no_header(path, max((row for rows in tops.values() for row in rows[:1]), key=len, default=[]))
@@ -145,12 +147,15 @@ def _under_header(rows: Iterable[tuple[str, Sequence[Any]]], columns: Columns) -
     for place, cells in rows:
         if all(map(_is_empty, cells)):
             continue
+        if not header and columns.width and not columns.are_labels(cells):
+            header = [f"column {number + 1}" for number in range(max(len(cells), columns.width))]
         if not header:
             header = (
                 ["" if _is_empty(cell) else str(cell).strip() for cell in cells] if columns.is_header(cells) else []
             )
             while header and not header[-1]:
                 header.pop()
+            header = [name or f"column {number}" for number, name in enumerate(header, start=1)]
             header = [f"{name} " if name and name in header[:i] else name for i, name in enumerate(header)]
         elif not all(map(_is_empty, cells[len(header) :])):
             yield place, BadRow(": it has more fields than the header. Put a text or number with commas in quotes")

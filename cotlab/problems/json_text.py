@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from cotlab.errors import InputError
+from cotlab.problems.columns import Columns
 from cotlab.problems.rows import BadRow, Row, numbered
 
 _SEAM = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|([\[\]}])([\s,\ufeff]*+)(?=([{\]]))', re.DOTALL)
@@ -23,7 +24,7 @@ def lines(text: str) -> Iterator[str]:
     return (match[0] for match in _LINE.finditer(text))
 
 
-def json_rows(path: Path, text: str) -> Iterator[Row]:
+def json_rows(path: Path, text: str, columns: Columns) -> Iterator[Row]:
     is_document, is_one_line = _IS_DOCUMENT.search(text), "\n" not in text.strip()
     try:
         values = _values(text) if is_document or is_one_line else [_loads(text)]
@@ -34,18 +35,18 @@ def json_rows(path: Path, text: str) -> Iterator[Row]:
             raise InputError(f"{path} is not valid JSON ({_TOO_LARGE}).") from None
         cause = "it breaks off, and a list or record is never closed" if error.pos >= len(error.doc) - 1 else error.msg
         raise InputError(f"{path}, line {error.lineno}, is not valid JSON ({cause}).") from None
-    records = _records(values)
+    records = _records(values, columns)
     return _line_by_line(text) if is_one_line and records == values else numbered(records)
 
 
-def count_json_rows(start: str) -> int:
+def count_json_rows(start: str, columns: Columns) -> int:
     """How many records the start of a file holds at least."""
     from pydantic_core import from_json
 
     if not _IS_DOCUMENT.search(start) and (count := sum(1 for _ in _RECORD_LINE.finditer(start))) > 1:
         return count
     try:
-        return len(_records(from_json(_as_list(start)[:-1], allow_partial=True)))
+        return len(_records(from_json(_as_list(start)[:-1], allow_partial=True), columns))
     except ValueError:
         return 0  # the reading itself names the fault
 
@@ -75,14 +76,16 @@ def _as_list(text: str) -> str:
     return _SEAM.sub(mended, f"[{text}]")
 
 
-def _records(values: list[Any]) -> list[Any]:
-    inner = _wrapped_records(values[0]) if len(values) == 1 and isinstance(values[0], dict) else None
+def _records(values: list[Any], columns: Columns) -> list[Any]:
+    inner = _wrapped_records(values[0], columns) if len(values) == 1 and isinstance(values[0], dict) else None
     return inner or [record for value in values for record in (value if isinstance(value, list) else [value])]
 
 
-def _wrapped_records(value: dict[str, Any]) -> list[Any] | None:
+def _wrapped_records(value: dict[str, Any], columns: Columns) -> list[Any] | None:
     """The records of `{"problems": [...]}`, or of an object that has them by their ids."""
     lists = [v for v in value.values() if isinstance(v, list) and v and all(isinstance(item, dict) for item in v)]
+    if len(lists) > 1 or columns.is_header(list(value)):
+        lists = [records for records in lists if columns.is_header(list(records[0]))]
     if len(lists) == 1:
         return lists[0]
     if value and all(isinstance(record, dict) for record in value.values()):

@@ -1,6 +1,8 @@
 """Records of any origin as problems. A bad row is named, and is never left out in silence."""
 
+import re
 import warnings
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -9,9 +11,9 @@ from typing import Any
 
 from cotlab.arithmetic.numerals import format_number, values_in
 from cotlab.errors import CotlabWarning, InputError
-from cotlab.problems.answers import Notation, Written, readings, written_answer
+from cotlab.problems.answers import Notation, Written, readings, unrounded, written_answer
 from cotlab.problems.chain import Chain, Step
-from cotlab.problems.columns import NAMES, Columns
+from cotlab.problems.columns import NAMES, Columns, Roles, ambiguous, simple_name
 from cotlab.problems.decimal_commas import with_decimal_points
 from cotlab.problems.problem import Problem
 from cotlab.problems.rows import MAX_FIELD_CHARACTERS, BadRow, Table, check_row_count
@@ -19,6 +21,8 @@ from cotlab.problems.solutions import read_solution
 from cotlab.problems.verbatim import chain_as_written
 
 SHOWN_FAULTS = 5
+ROWS_SEARCHED_FOR_UNUSED_TEXT = 100
+_SETTING = re.compile("body|context|passage|story|premises?|background|facts|scenario|input")
 
 
 @dataclass
@@ -61,13 +65,38 @@ def _label(value: Any) -> str:
     return "" if value is None else str(int(value) if is_whole else value)
 
 
+def _question(record: Mapping[Any, Any], roles: Roles) -> Any:
+    if len({str(_value(record, field)) for field in roles.question_copies}) > 1:
+        raise ambiguous("question", roles.question_copies)
+    *opening, question = (_value(record, field) for field in roles.question_parts)
+    if not isinstance(question, str):
+        return question
+    return " ".join(
+        [*(str(part) for part in opening if part is not None and not question.startswith(str(part))), question]
+    )
+
+
+def _parts_left_out(record: Mapping[Any, Any], roles: Roles, question: str) -> list[Any]:
+    """Unused fields that seem to belong to the question: by their name, or by having the numbers that it lacks."""
+    texts = {field: record[field] for field in roles.unused if isinstance(record[field], str)}
+    return [
+        field
+        for field, text in texts.items()
+        if len(re.findall(r"[^\W\d]{2,}", text)) > 2 and text.strip() not in question and question not in text
+        if _SETTING.fullmatch(simple_name(field)) or (re.search(r"\d", text) and not re.search(r"\d", question))
+    ]
+
+
 def _draft(place: str, record: Any, columns: Columns, verbatim: bool) -> _Draft | None:
     if isinstance(record, BadRow):
         raise record
     if not isinstance(record, Mapping):
         raise BadRow(f": it is a {type(record).__name__}, not a record with named fields")
-    roles = columns.roles(tuple(record)) if record else {}
-    values = {role: _value(record, roles.get(role)) for role in NAMES}
+    if not record:
+        return None
+    layout = columns.roles(tuple(record))
+    roles = layout.fields
+    values = {role: _value(record, roles.get(role)) for role in NAMES} | {"question": _question(record, layout)}
     if all(value is None for value in values.values()):
         return None
     if not isinstance(values["question"], str):
@@ -98,9 +127,22 @@ def _draft(place: str, record: Any, columns: Columns, verbatim: bool) -> _Draft 
 
 def _is_reached(answer: Fraction, steps: Sequence[Step]) -> bool:
     ending = " ".join(map(str, steps[-2:]))
-    after_the_last_sign = values_in(ending.rpartition("=")[2])
+    after_the_last_sign = set(map(unrounded, values_in(ending.rpartition("=")[2])))
     size = abs(answer)
     return bool({size, 100 * size, size / 100} & after_the_last_sign) or str(size) in ending.rpartition("=")[2].split()
+
+
+def _name_variants(drafts: Sequence[_Draft]) -> None:
+    """Different questions under one id are variants of a template. A single such repeat is more likely a slip."""
+    counts = Counter(id for id, _ in {(draft.id, draft.question) for draft in drafts if draft.id})
+    if counts.total() - len(counts) < 2:
+        return
+    numbers: dict[str, dict[str, int]] = {}
+    for draft in drafts:
+        if counts[draft.id] > 1:
+            variants = numbers.setdefault(draft.id, {})
+            number = variants.setdefault(draft.question, len(variants) + 1)
+            draft.id, draft.cluster = f"{draft.id}-{number}", draft.cluster or draft.id
 
 
 def read_problems(
@@ -109,15 +151,19 @@ def read_problems(
     """`source` names the records' origin in messages. A problem with no id gets its position, from 1."""
     faults: list[tuple[int, str]] = []
     drafts: dict[int, _Draft] = {}
+    left_out: Counter[Any] = Counter()
     for count, (place, record) in enumerate(table.rows, start=1):
         check_row_count(source, count)
         position = len(drafts) + len(faults) + 1
         try:
             if draft := _draft(place, record, columns, verbatim):
                 drafts[position] = draft
+                if len(drafts) <= ROWS_SEARCHED_FOR_UNUSED_TEXT:
+                    left_out.update(_parts_left_out(record, columns.roles(tuple(record)), draft.question))
         except BadRow as fault:
             faults.append((position, f"{place}{fault}"))
 
+    _name_variants(list(drafts.values()))
     notation = Notation.of((a for draft in drafts.values() for a in draft.answers.values()), table.delimiter, decimal)
     problems: list[Problem] = []
     places: dict[str, str] = {}
@@ -149,6 +195,11 @@ def read_problems(
         raise InputError(f"{source} has no problems in it. Give at least one, with a question and an answer.")
     if faults:
         warnings.warn(f"{len(faults)} bad rows are left out. {listed}", CotlabWarning, stacklevel=3)
+    for field, count in left_out.items():
+        if 2 * count >= min(len(drafts), ROWS_SEARCHED_FOR_UNUSED_TEXT):
+            both = [field, next(iter(drafts.values())).roles["question"]]
+            message = f"{source}: the field {field!r} is not used, but looks like a part of the question."
+            warnings.warn(f"{message} To join them, give columns={{'question': {both}}}.", CotlabWarning, stacklevel=3)
     if doubts:
         message = f"{len(doubts)} solutions seem to disagree with their answer, and are kept. {_listed(source, doubts)}"
         warnings.warn(message, CotlabWarning, stacklevel=3)

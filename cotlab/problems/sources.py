@@ -10,7 +10,7 @@ from typing import Any
 from cotlab.errors import InputError, check_choice, check_integer
 from cotlab.problems import builtin
 from cotlab.problems.chain import Chain
-from cotlab.problems.columns import Columns
+from cotlab.problems.columns import Choice, Columns
 from cotlab.problems.files import read_table
 from cotlab.problems.gsm8k import load_gsm8k
 from cotlab.problems.problem import Problem
@@ -29,7 +29,7 @@ def load_problems(
     limit: int | None = None,
     seed: int = 0,
     *,
-    columns: Mapping[str, str] | None = None,
+    columns: Mapping[str, Choice] | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
