@@ -1,5 +1,6 @@
 """Other people's data: read from `COTLAB_DATA`, or downloaded once, checked and cached."""
 
+import hashlib
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -19,6 +20,16 @@ def cache_folder() -> Path:
     import pooch
 
     return Path(os.environ.get("COTLAB_CACHE") or pooch.os_cache("cotlab"))
+
+
+def checksum_check(size: int, sha256: str) -> Callable[[Path], str | None]:
+    def find_fault(path: Path) -> str | None:
+        content = path.read_bytes()
+        if len(content) < size:
+            return f"is partial ({len(content):,} of {size:,} bytes)"
+        return None if hashlib.sha256(content).hexdigest() == sha256 else "is altered (its checksum differs)"
+
+    return find_fault
 
 
 def fetch(name: str, url: str, find_fault: Callable[[Path], str | None]) -> Path:

@@ -116,7 +116,8 @@ def _no_header(path: Path, first_row: Sequence[Any]) -> InputError:
 
 def _cells(path: Path, text: str, delimiter: str, **options: Any) -> Iterator[tuple[str, list[str]]]:
     csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_FIELD_CHARACTERS))
-    reader, line = csv.reader(lines(text), delimiter=delimiter, **{"skipinitialspace": True} | options), 1
+    options.setdefault("skipinitialspace", True)
+    reader, line = csv.reader(lines(text), delimiter=delimiter, **options), 1
     try:
         for cells in reader:
             yield f"line {line}", cells

@@ -1,10 +1,9 @@
 """GSM8K (Cobbe et al. 2021, MIT licence), at a fixed commit."""
 
-import hashlib
 import json
 from pathlib import Path
 
-from cotlab.problems.downloads import fetch
+from cotlab.problems.downloads import checksum_check, fetch
 from cotlab.problems.problem import Problem
 from cotlab.problems.verbatim import worked_problem
 
@@ -19,15 +18,7 @@ SIZE_AND_SHA256 = {
 
 
 def split_file(split: str) -> Path:
-    size, sha256 = SIZE_AND_SHA256[split]
-
-    def find_fault(path: Path) -> str | None:
-        content = path.read_bytes()
-        if len(content) < size:
-            return f"is partial ({len(content):,} of {size:,} bytes)"
-        return None if hashlib.sha256(content).hexdigest() == sha256 else "is altered (its checksum differs)"
-
-    return fetch(f"gsm8k/{split}.jsonl", f"{BASE_URL}{split}.jsonl", find_fault)
+    return fetch(f"gsm8k/{split}.jsonl", f"{BASE_URL}{split}.jsonl", checksum_check(*SIZE_AND_SHA256[split]))
 
 
 def load_gsm8k(split: str, verbatim: bool = False) -> list[Problem]:

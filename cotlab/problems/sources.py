@@ -17,10 +17,11 @@ from cotlab.problems.problem import Problem
 from cotlab.problems.records import read_problems
 from cotlab.problems.release_archive import load_release_problems
 from cotlab.problems.rows import Table, numbered
+from cotlab.problems.svamp import load_svamp
 from cotlab.seeding import digest
 
 _GSM8K_SPLITS = {"gsm8k": "test", "gsm8k:test": "test", "gsm8k:train": "train"}
-SOURCES = (*builtin.DIFFICULTIES, *_GSM8K_SPLITS, "release")
+SOURCES = (*builtin.DIFFICULTIES, *_GSM8K_SPLITS, "svamp", "release")
 DEFAULT_BUILTIN_COUNT = 100
 
 
@@ -51,9 +52,10 @@ def load_problems(
         if source in builtin.DIFFICULTIES:
             made = islice(builtin.generate(source, seed), limit or DEFAULT_BUILTIN_COUNT)
             return [replace(problem, steps=Chain(problem.chain.text)) if verbatim else problem for problem in made]
-        problems = (
-            load_release_problems(verbatim) if source == "release" else load_gsm8k(_GSM8K_SPLITS[source], verbatim)
-        )
+        if source in _GSM8K_SPLITS:
+            problems = load_gsm8k(_GSM8K_SPLITS[source], verbatim)
+        else:
+            problems = load_svamp() if source == "svamp" else load_release_problems(verbatim)
     elif isinstance(source, str | os.PathLike):
         path, roles = Path(os.path.expanduser(source)), Columns(columns)
         table = read_table(path, roles, encoding, sheet, verbatim)

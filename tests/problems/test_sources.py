@@ -52,6 +52,14 @@ def test_all_of_gsm8k_loads_without_calculator_marks(need_data):
     assert cotlab.load_problems("gsm8k", limit=30)[:5] == cotlab.load_problems("gsm8k", limit=5) != test[:5]
 
 
+@pytest.mark.slow
+def test_svamp_has_both_halves_of_each_question(need_data):
+    problems = need_data(lambda: cotlab.load_problems("svamp"))
+    assert len({p.id for p in problems}) == 1000
+    assert all(sum(map(str.isdigit, p.question)) >= 2 and not p.steps for p in problems)
+    assert (problems[0].id, problems[0].answer, problems[0].dataset) == ("chal-1", 51, "svamp")
+
+
 @pytest.fixture
 def cache(need_data, web, tmp_path, monkeypatch):
     """Downloads come from the loopback server, which has the real files, into an empty cache."""
