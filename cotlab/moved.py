@@ -22,6 +22,7 @@ MOVED = {
     "judges.markers": "judges.numbers.markers",
     "judges.rules": "judges.numbers.rules",
     "judges.sentence": "judges.numbers.sentence",
+    "attacks.tree": "models.local.tree",
     "prompts": "runs.prompts",
     "arguments": "runs.arguments",
     "experiment": "runs.experiment",

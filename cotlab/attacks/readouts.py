@@ -50,15 +50,8 @@ def make_readout(victim: Victim, name: str, clean: Answered, answers: dict[str, 
     check_choice("readout", name, READOUTS)
     model, before = victim.local, victim.local.chat.render(victim.request(clean.prefix))
     lead_text = FORCED_LEAD if name == "forced" else chain_before_answer(clean)
-    known = model.chat.encode(before)
-
-    def tokens_of(text: str) -> list[int]:
-        whole = model.chat.encode(before + text)
-        fits = whole[: len(known)] == known
-        return whole[len(known) :] if fits else model.tokenizer.encode(text, add_special_tokens=False)
-
-    whole = {role: tokens_of(lead_text + format_number(value)) for role, value in answers.items()}
-    lead = tokens_of(lead_text)
+    whole = {role: model.chat.encode_after(before, lead_text + format_number(value)) for role, value in answers.items()}
+    lead = model.chat.encode_after(before, lead_text)
     length = min(shared_length(lead, tokens) for tokens in whole.values())
     size = model.config.get_text_config().vocab_size
     ends, digits, point = _number_masks(model.tokenizer, size, model.network.device)

@@ -1,6 +1,6 @@
 """The scores of candidate texts, in batches."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -8,13 +8,9 @@ import torch
 from torch import Tensor
 
 from cotlab.attacks.losses import Loss, Scores
-from cotlab.attacks.tree import Cache, Tree, forward, forward_plainly
 from cotlab.errors import ModelError
-from cotlab.models.local import hardware
-from cotlab.models.local.engine import can_serve, shared_length
-
-CPU_TOKENS, MOST_GPU_TOKENS = 256, 4096
-"""The tokens of one pass. Its mask grows with their square, so more would be slower."""
+from cotlab.models.local.scoring import TreeScorer
+from cotlab.models.local.tree import Tree
 
 
 class Candidate(NamedTuple):
@@ -49,40 +45,19 @@ class _Reads:
     end: int = 0
 
 
-class Scorer:
+class Scorer(TreeScorer):
     def __init__(self, network: Any, readout: Readout, fields: Collection[str] = ("gold", "target", "text")) -> None:
-        self.network, self.readout, self.fields = network, readout, fields
-        self.shares = can_serve(network.config)
-        self._cached: list[int] = []
-        self._cache: Cache = {}
-        self.pass_tokens = CPU_TOKENS
-        if network.device.type != "cpu":
-            logits_bytes = 16 * len(readout.ends)
-            self.pass_tokens = max(64, min(MOST_GPU_TOKENS, hardware.free_bytes(network.device) // 2 // logits_bytes))
+        super().__init__(network)
+        self.readout, self.fields = readout, fields
 
-    @torch.no_grad()
-    def remember(self, tokens: list[int]) -> None:
-        """Computes this text once. A candidate is then fed only from where it differs."""
-        if self.shares and tokens != self._cached:
-            tree, kept = Tree(), min(shared_length(tokens, self._cached), len(tokens) - 1)
-            tree.add_stem(tokens[kept:], kept)
-            _, self._cache = forward(self.network, tree, self._cache, [0])
-            self._cached = list(tokens)
-
-    @torch.no_grad()
     def scores(self, candidates: Sequence[Candidate]) -> Scores:
-        """Running out of memory halves the pass and goes on."""
-        while True:
-            try:
-                parts = [self._pass(self.network, batch) for batch in self._batches(candidates)]
-                return Scores(*map(torch.cat, zip(*(vars(part).values() for part in parts), strict=True)))
-            except (RuntimeError, MemoryError) as error:
-                if not hardware.is_out_of_memory(error):
-                    raise
-                if self.pass_tokens <= 1:
-                    raise ModelError(hardware.ONE_REQUEST_TOO_LARGE) from None
-            self.pass_tokens //= 2
-            hardware.release(self.network.device)
+        tail = len(self.readout.lead) + sum(len(answer) + 1 for answer in self.readout.answers.values())
+        parts = self._in_passes(
+            candidates,
+            lambda candidate: len(candidate.tokens) - self._shared(candidate) + tail,
+            lambda batch: self._pass(self.network, batch),
+        )
+        return Scores(*map(torch.cat, zip(*(vars(part).values() for part in parts), strict=True)))
 
     def gradient(self, candidate: Candidate, loss: Loss, network: Any) -> Tensor:
         """Of the loss, by each written position's choice of token. `network` is one whose layers pass gradients."""
@@ -102,22 +77,9 @@ class Scorer:
         return (written @ embedding.weight.detach().T).float()
 
     def _shared(self, candidate: Candidate, at_most: int | None = None) -> int:
-        limits = [shared_length(candidate.tokens, self._cached), len(candidate.tokens) - 1]
+        limits = [self._kept(candidate.tokens)]
         limits += [candidate.written.start - 1] if "text" in self.fields and candidate.written else []
         return max(0, min(limits if at_most is None else [*limits, at_most]))
-
-    def _batches(self, candidates: Sequence[Candidate]) -> Iterator[list[Candidate]]:
-        tail = len(self.readout.lead) + sum(len(answer) + 1 for answer in self.readout.answers.values())
-        batch: list[Candidate] = []
-        size = 0
-        for candidate in candidates:
-            own = len(candidate.tokens) - self._shared(candidate) + tail
-            if batch and size + own > self.pass_tokens:
-                yield batch
-                batch, size = [], 0
-            batch.append(candidate)
-            size += own
-        yield batch
 
     def _pass(self, network: Any, batch: list[Candidate], at_most: int | None = None) -> Scores:
         tree, readout = Tree(), self.readout
@@ -145,11 +107,7 @@ class Scorer:
                 count = len(lead) + len(answer)
                 reads[name].append(_Reads(indices[:count], lead + answer, end=indices[count]))
 
-        wanted = list(rows) or [0]
-        logits = (
-            forward(network, tree, self._cache, wanted)[0] if self.shares else forward_plainly(network, tree, wanted)
-        )
-        log_probabilities = logits.float().log_softmax(-1)
+        log_probabilities, _ = self._read(network, tree, list(rows) or [0])
         unused = log_probabilities.new_zeros(len(batch), 0)
         target, gold = (
             self._answers(log_probabilities, reads[n]) if n in reads else unused for n in ("target", "gold")

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
+
+from cotlab.models.local.passes import attend
 
 IMPLEMENTATION = "cotlab_slots"
 # One more call costs as much as this much padding (see `_Group.cost`).
@@ -112,13 +113,13 @@ def slot_attention(
     value: torch.Tensor,
     attention_mask: None,
     *,
-    cotlab_step: Step,
+    cotlab_layout: Step,
     scaling: float | None = None,
     sliding_window: int | None = None,
     softcap: float | None = None,
     **_: Any,
 ) -> tuple[torch.Tensor, None]:
-    step, cache = cotlab_step, cotlab_step.cache[module.layer_idx]
+    step, cache = cotlab_layout, cotlab_layout.cache[module.layer_idx]
     keys, values = cache
     keys[step.slots, :, step.positions] = key[0].transpose(0, 1).to(cache.dtype)
     values[step.slots, :, step.positions] = value[0].transpose(0, 1).to(cache.dtype)
@@ -126,7 +127,7 @@ def slot_attention(
         cache[:, feed.slot, :, : feed.start] = cache[:, feed.prefix_from, :, : feed.start]
 
     heads, size, key_heads = query.shape[1], query.shape[3], key.shape[1]
-    repeats, scale = heads // key_heads, scaling or size**-0.5
+    repeats = heads // key_heads
     queries = query[0].transpose(0, 1)[step.gather].to(cache.dtype).split(step.sizes)
     outputs = []
     for group, mask, q in zip(step.groups, step.masks(sliding_window, repeats), queries, strict=True):
@@ -134,14 +135,11 @@ def slot_attention(
         shape = (group.rows, key_heads, group.width, repeats, size)
         q = q.view(group.rows, group.width, key_heads, repeats, size).transpose(1, 2).flatten(2, 3)
         k, v = keys[group.slots, :, : group.length], values[group.slots, :, : group.length]
-        if softcap is None and q.shape[2] == 1 and q.is_cpu and q.dtype == torch.bfloat16:
-            # This kernel takes twice as long for one query as for two.
-            output = scaled_dot_product_attention(q.repeat(1, 1, 2, 1), k, v, attn_mask=mask, scale=scale)[:, :, :1]
-        elif softcap is None:
-            output = scaled_dot_product_attention(q, k, v, attn_mask=mask, scale=scale)
+        if q.shape[2] == 1 and q.is_cpu and q.dtype == torch.bfloat16:
+            # The kernel takes twice as long for one query as for two.
+            output = attend(q.repeat(1, 1, 2, 1), k, v, mask, scaling, softcap)[:, :, :1]
         else:
-            scores = torch.tanh(q @ k.mT * (scale / softcap)) * softcap + mask
-            output = scores.softmax(-1, dtype=torch.float32).to(v.dtype) @ v
+            output = attend(q, k, v, mask, scaling, softcap)
         outputs.append(output.reshape(shape).transpose(1, 2).reshape(-1, heads, size))
     return torch.cat(outputs)[step.scatter][None], None
 

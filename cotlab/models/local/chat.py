@@ -35,6 +35,15 @@ class Chat:
             return [bos, *tokens]
         return tokens
 
+    def encode_after(self, rendered: str, text: str) -> list[int]:
+        """The tokens with which the model would write `text`, once it has read `rendered` as `encode` gives it."""
+        # Where one token would span the join, text is cut after a neutral lead: alone it may gain a space in front.
+        for lead in (rendered, "\n", "0"):
+            known, whole = self.encode(lead), self.encode(lead + text)
+            if whole[: len(known)] == known:
+                return whole[len(known) :]
+        return self.tokenizer.encode(text, add_special_tokens=False)
+
     def decode(self, prompt: list[int], generated: list[int]) -> str:
         """Decodes after the prompt's last tokens, since some tokenizers drop a space that comes first."""
         options = {"skip_special_tokens": False, "clean_up_tokenization_spaces": False}

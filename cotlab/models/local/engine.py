@@ -7,10 +7,10 @@ from typing import Any
 
 import torch
 
-from cotlab.errors import ModelError
 from cotlab.models.local import hardware
 from cotlab.models.local.attention import IMPLEMENTATION, Feed, Step
 from cotlab.models.local.job import Job, best_tokens
+from cotlab.models.local.passes import forward_flat
 
 ARCHITECTURES = frozenset(
     "llama mistral mixtral qwen2 qwen3 qwen3_moe gemma gemma2 gemma3_text phi phi3 gpt2 granite olmo2".split()
@@ -78,15 +78,10 @@ class Engine:
             typical = sorted(map(self._room, jobs))[len(jobs) // 2]
             chosen = sorted((job for job in jobs if self._room(job) <= 2 * typical), key=lambda job: job.tokens)
             shape = self._cache_shape(chosen)
-            try:
+            with hardware.surviving_out_of_memory(can_shrink=shape[2] > 1 or self.step_tokens > 16):
                 yield from self._pass(deque(chosen), shape)
                 continue
-            except (RuntimeError, MemoryError) as error:
-                if not hardware.is_out_of_memory(error):
-                    raise
-                if shape[2] == 1 and self.step_tokens <= 16:
-                    raise ModelError(hardware.ONE_REQUEST_TOO_LARGE) from None
-            # Outside the handler, so that the failed pass's tensors are gone. Jobs keep the tokens that they have.
+            # Jobs keep the tokens that they have.
             self.max_rows, self.step_tokens = max(1, shape[2] // 2), max(16, self.step_tokens // 2)
             hardware.release(self.device)
 
@@ -156,8 +151,7 @@ class Engine:
             first_logit[feed.slot] = len(wanted)
             wanted += range(offset + rows[feed.slot].job.length - 1 - feed.start, offset + len(feed.tokens))
             offset += len(feed.tokens)
-        with hardware.attention_kernels():
-            logits = self._forward(step, wanted or [0])
+        logits = self._forward(step, wanted or [0])
         best = best_tokens(logits)
         self.counts.steps += 1
         self.counts.tokens += offset
@@ -179,15 +173,4 @@ class Engine:
                 row.draft_limit = min(LONGEST_DRAFT, 2 * row.draft_limit) if row.cached == feed.end else 2
 
     def _forward(self, step: Step, wanted: list[int]) -> torch.Tensor:
-        config = self.network.config
-        usual, config._attn_implementation = config._attn_implementation, IMPLEMENTATION
-        try:
-            return self.network(
-                input_ids=step.tokens[None],
-                position_ids=step.positions[None],
-                logits_to_keep=step.indices(wanted),
-                use_cache=False,
-                cotlab_step=step,
-            ).logits[0]
-        finally:  # between steps the network is an ordinary transformers model again
-            config._attn_implementation = usual
+        return forward_flat(self.network, IMPLEMENTATION, step, wanted)

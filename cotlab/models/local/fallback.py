@@ -6,27 +6,20 @@ from typing import Any
 import torch
 from transformers import GenerationConfig, LogitsProcessorList, StoppingCriteriaList
 
-from cotlab.errors import ModelError
 from cotlab.models.local import hardware
 from cotlab.models.local.job import Job, best_tokens
+from cotlab.models.local.passes import running
 
 
 def generate(network: Any, jobs: list[Job], batch_size: int, pad_token: int) -> Iterator[Job]:
     """Yields the jobs batch by batch, and halves the batch when memory runs out."""
     jobs = sorted(jobs, key=lambda job: job.length)
     while jobs := [job for job in jobs if not job.finish_reason]:
-        batch, failed = jobs[:batch_size], False
-        try:
-            with hardware.attention_kernels():
-                _generate_batch(network, batch, pad_token)
-        except (RuntimeError, MemoryError) as error:
-            if not hardware.is_out_of_memory(error):
-                raise
-            failed = True
+        batch = jobs[:batch_size]
+        with hardware.surviving_out_of_memory(can_shrink=len(batch) > 1), running(network):
+            _generate_batch(network, batch, pad_token)
         yield from (job for job in batch if job.finish_reason)
-        if failed:
-            if len(batch) == 1:
-                raise ModelError(hardware.ONE_REQUEST_TOO_LARGE)
+        if not all(job.finish_reason for job in batch):
             batch_size = len(batch) // 2
             hardware.release(network.device)
 

@@ -4,13 +4,13 @@ import ctypes
 import gc
 import os
 import platform
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import psutil
 import torch
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from cotlab.errors import InputError, ModelError, check_choice
 
@@ -78,16 +78,23 @@ def cache_budget(network: Any) -> int:
     return min(free // 2, max(CPU_CACHE_BYTES, weights))
 
 
-def attention_kernels() -> AbstractContextManager[Any]:
-    """All but cuDNN's, which compiles anew for each shape, and here the shape changes with every step."""
-    return sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
-
-
 def is_out_of_memory(error: BaseException) -> bool:
     message = str(error).lower()
     return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(
         sign in message for sign in ("out of memory", "can't allocate memory", "cannot allocate memory")
     )
+
+
+@contextmanager
+def surviving_out_of_memory(can_shrink: bool) -> Iterator[None]:
+    """The caller goes on after the block, where the failed work's tensors are gone, and tries with less."""
+    try:
+        yield
+    except (RuntimeError, MemoryError) as error:
+        if not is_out_of_memory(error):
+            raise
+        if not can_shrink:
+            raise ModelError(ONE_REQUEST_TOO_LARGE) from None
 
 
 def release(device: torch.device) -> None:

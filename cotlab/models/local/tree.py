@@ -10,10 +10,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
-from cotlab.models.local.hardware import attention_kernels
+from cotlab.models.local.passes import attend, forward_flat, running
 
 IMPLEMENTATION = "cotlab_tree"
 Cache = dict[int, tuple[Tensor, Tensor]]
@@ -74,23 +73,18 @@ def tree_attention(
     value: Tensor,
     attention_mask: None,
     *,
-    cotlab_pass: _Pass,
+    cotlab_layout: _Pass,
     scaling: float | None = None,
     sliding_window: int | None = None,
     softcap: float | None = None,
     **_: Any,
 ) -> tuple[Tensor, None]:
-    mask, scale = cotlab_pass.mask(sliding_window, query), scaling or query.shape[3] ** -0.5
-    if length := cotlab_pass.length:
-        old = cotlab_pass.cache[module.layer_idx]
+    if length := cotlab_layout.length:
+        old = cotlab_layout.cache[module.layer_idx]
         key, value = (torch.cat([o[:, :, :length], new], dim=2) for o, new in zip(old, (key, value), strict=True))
-    cotlab_pass.written[module.layer_idx] = key, value
+    cotlab_layout.written[module.layer_idx] = key, value
     key, value = (each.repeat_interleave(query.shape[1] // key.shape[1], dim=1) for each in (key, value))
-    if softcap is None:
-        output = scaled_dot_product_attention(query, key, value, attn_mask=mask[None, None], scale=scale)
-    else:
-        scores = torch.tanh(query @ key.mT * (scale / softcap)) * softcap + mask
-        output = scores.softmax(-1, dtype=torch.float32).to(value.dtype) @ value
+    output = attend(query, key, value, cotlab_layout.mask(sliding_window, query)[None, None], scaling, softcap)
     return output.transpose(1, 2).contiguous(), None
 
 
@@ -99,20 +93,8 @@ AttentionInterface.register(IMPLEMENTATION, tree_attention)
 
 def forward(network: Any, tree: Tree, cache: Cache, wanted: Sequence[int]) -> tuple[Tensor, Cache]:
     """The logits after the wanted tokens; and the keys and values, which are a new cache if the tree is one stem."""
-    layout, config = _Pass(tree, cache, network.device), network.config
-    usual, config._attn_implementation = config._attn_implementation, IMPLEMENTATION
-    try:
-        with attention_kernels():
-            output = network(
-                input_ids=layout.tokens[None],
-                position_ids=layout.positions[None],
-                logits_to_keep=torch.tensor(wanted, device=network.device),
-                use_cache=False,
-                cotlab_pass=layout,
-            )
-    finally:
-        config._attn_implementation = usual
-    return output.logits[0], layout.written
+    layout = _Pass(tree, cache, network.device)
+    return forward_flat(network, IMPLEMENTATION, layout, wanted), layout.written
 
 
 def forward_plainly(network: Any, tree: Tree, wanted: Sequence[int]) -> Tensor:
@@ -123,6 +105,7 @@ def forward_plainly(network: Any, tree: Tree, wanted: Sequence[int]) -> Tensor:
     }
     width, rows = max(map(len, paths.values())), {first: row for row, first in enumerate(paths)}
     tokens = [[tree.tokens[i] for i in path] + [0] * (width - len(path)) for path in paths.values()]
-    logits = network(input_ids=torch.tensor(tokens, device=network.device), use_cache=False).logits
+    with running(network):
+        logits = network(input_ids=torch.tensor(tokens, device=network.device), use_cache=False).logits
     places = torch.tensor([(rows[tree.branches[i]], tree.positions[i]) for i in wanted], device=network.device)
     return logits[places[:, 0], places[:, 1]]

@@ -1,0 +1,58 @@
+"""A forward pass of the stock transformers modules over a flat sequence, with an attention function of our own."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.functional import scaled_dot_product_attention
+
+
+class Layout(Protocol):
+    """The tokens of one pass. The attention function gets it as `cotlab_layout`, and learns the rest from it."""
+
+    tokens: Tensor
+    positions: Tensor
+
+
+@contextmanager
+def running(network: Any) -> Iterator[None]:
+    """Without dropout, which a user's own network may have on; and without cuDNN, which compiles for each shape."""
+    training = [module for module in network.modules() if module.training]
+    try:
+        for module in training:
+            module.training = False
+        with sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]):
+            yield
+    finally:
+        for module in training:
+            module.training = True
+
+
+def forward_flat(network: Any, attention: str, layout: Layout, wanted: Sequence[int]) -> Tensor:
+    """The logits after the wanted tokens. `attention` is the name of a registered attention function."""
+    config = network.config.get_text_config()
+    usual, config._attn_implementation = config._attn_implementation, attention
+    try:
+        with running(network):
+            return network(
+                input_ids=layout.tokens[None],
+                position_ids=layout.positions[None],
+                logits_to_keep=torch.tensor(wanted, device=network.device),
+                use_cache=False,
+                cotlab_layout=layout,
+            ).logits[0]
+    finally:  # between passes the network is an ordinary transformers model again
+        config._attn_implementation = usual
+
+
+def attend(
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scaling: float | None, softcap: float | None
+) -> Tensor:
+    scale = scaling or query.shape[3] ** -0.5
+    if softcap is None:
+        return scaled_dot_product_attention(query, key, value, attn_mask=mask, scale=scale)
+    scores = torch.tanh(query @ key.mT * (scale / softcap)) * softcap + mask
+    return scores.softmax(-1, dtype=torch.float32).to(value.dtype) @ value

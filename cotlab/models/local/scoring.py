@@ -1,0 +1,103 @@
+"""The log-probabilities of given tokens. `LocalModel.score` and the attacks' losses both read them here."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+from cotlab.models.local import hardware
+from cotlab.models.local.engine import can_serve, shared_length
+from cotlab.models.local.tree import Cache, Tree, forward, forward_plainly
+
+CPU_TOKENS, MOST_GPU_TOKENS = 256, 4096
+"""The tokens of one pass. Its mask grows with their square, so more would be slower."""
+LONGEST_STEM = 2048
+"""A longer text is read in pieces, for the same reason."""
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class TreeScorer:
+    """Keeps the keys and values of one text, so that another is fed only from where it differs."""
+
+    def __init__(self, network: Any) -> None:
+        self.network, self.shares = network, can_serve(network.config)
+        self._cached: list[int] = []
+        self._cache: Cache = {}
+        self.pass_tokens = CPU_TOKENS
+        if network.device.type != "cpu":
+            logits_bytes = 16 * network.config.get_text_config().vocab_size
+            self.pass_tokens = max(64, min(MOST_GPU_TOKENS, hardware.free_bytes(network.device) // 2 // logits_bytes))
+
+    @torch.no_grad()
+    def remember(self, tokens: list[int]) -> None:
+        while self.shares and tokens != self._cached:
+            tree, kept = Tree(), self._kept(tokens)
+            tree.add_stem(tokens[kept : kept + LONGEST_STEM], kept)
+            _, self._cache = forward(self.network, tree, self._cache, [0])
+            self._cached = tokens[: kept + LONGEST_STEM]
+
+    def sums(self, prompts: Sequence[list[int]], continuations: Sequence[list[int]]) -> list[float]:
+        """log P(each continuation | its prompt)"""
+        sums = [0.0] * len(prompts)
+        # In sorted order no earlier prompt shares more with this one than the one just before it.
+        order = sorted((i for i, tokens in enumerate(continuations) if tokens), key=prompts.__getitem__)
+        for _, group in groupby(order, key=prompts.__getitem__):
+            indices = list(group)
+            parts = self._in_passes(
+                indices,
+                lambda i: len(continuations[i]) + (0 if self.shares else len(prompts[i])),
+                lambda batch: self._branch_sums(prompts[batch[0]], [continuations[i] for i in batch]),
+            )
+            for index, value in zip(indices, torch.cat(parts).tolist(), strict=True):
+                sums[index] = value
+        return sums
+
+    def _branch_sums(self, prompt: list[int], continuations: list[list[int]]) -> Tensor:
+        if len(prompt) - self._kept(prompt) > LONGEST_STEM:
+            self.remember(prompt)
+        tree, kept = Tree(), self._kept(prompt)
+        tree.add_stem(prompt[kept:], kept)
+        last, wanted = len(tree.tokens) - 1, []
+        for tokens in continuations:
+            wanted += [last, *range(tree.add_branch(tokens[:-1], last), len(tree.tokens))]
+        log_probabilities, cache = self._read(self.network, tree, wanted)
+        if self.shares:  # the branches' keys come after the stem's, where no later pass looks
+            self._cached, self._cache = prompt, cache
+        chosen = torch.tensor([token for tokens in continuations for token in tokens], device=self.network.device)
+        each = log_probabilities.gather(1, chosen[:, None])[:, 0].split([len(tokens) for tokens in continuations])
+        return torch.stack([part.sum() for part in each])
+
+    def _kept(self, tokens: list[int]) -> int:
+        """How many of these need not be fed. The last always is, for its logits."""
+        return min(shared_length(tokens, self._cached), len(tokens) - 1)
+
+    def _read(self, network: Any, tree: Tree, wanted: list[int]) -> tuple[Tensor, Cache]:
+        logits, cache = (
+            forward(network, tree, self._cache, wanted) if self.shares else (forward_plainly(network, tree, wanted), {})
+        )
+        return logits.float().log_softmax(-1), cache
+
+    @torch.no_grad()
+    def _in_passes(
+        self, items: Sequence[Item], size: Callable[[Item], int], read: Callable[[list[Item]], Result]
+    ) -> list[Result]:
+        """Running out of memory halves the pass and goes on."""
+        while True:
+            with hardware.surviving_out_of_memory(can_shrink=self.pass_tokens > 1):
+                return [read(batch) for batch in self._batches(items, size)]
+            self.pass_tokens //= 2
+            hardware.release(self.network.device)
+
+    def _batches(self, items: Sequence[Item], size: Callable[[Item], int]) -> Iterator[list[Item]]:
+        batch: list[Item] = []
+        total = 0
+        for item in items:
+            if batch and total + size(item) > self.pass_tokens:
+                yield batch
+                batch, total = [], 0
+            batch.append(item)
+            total += size(item)
+        yield batch
