@@ -48,6 +48,8 @@ MOVED = {
     "sweep.jobs": "lab.sweep.jobs",
     "sweep.pools": "lab.sweep.pools",
     "sweep.running": "lab.sweep.running",
+    "models.local.engine:ARCHITECTURES": "models.local.architectures",
+    "models.local.engine:can_serve": "models.local.architectures",
     "problems:check_arithmetic": "arithmetic.calculator",
     "problems:Equation": "arithmetic.equations",
     "problems:parse_equations": "arithmetic.equations",

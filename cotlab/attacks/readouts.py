@@ -1,7 +1,7 @@
 """Where a model's answer is read off, without letting it generate."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from fractions import Fraction
 from functools import lru_cache
 from typing import Any
@@ -17,6 +17,8 @@ from cotlab.models.local.engine import shared_length
 
 READOUTS = ("forced", "continued")
 FORCED_LEAD = "The answer is "
+ADDED_TOKENS = 512
+"""More than an attack and an answer add to a prefix."""
 _CONTINUES = re.compile(r"[.,/]?\d|[.,/]$")
 
 
@@ -66,11 +68,18 @@ def as_candidate(victim: Victim, clean: str, prefix: str) -> Candidate:
     return Candidate(new, range(start, len(new) - shared_length(old[start:][::-1], new[start:][::-1])))
 
 
+def scorer_after(victim: Victim, prefix: str, reading: Readout, fields: Collection[str]) -> Scorer:
+    """For candidates that differ little from this prefix."""
+    tokens = victim.tokens(prefix)
+    scorer = Scorer(victim.local.network, reading, fields, longest=len(tokens) + len(reading.lead) + ADDED_TOKENS)
+    scorer.remember(tokens)
+    return scorer
+
+
 def gold_log_probabilities(victim: Victim, clean: Answered, prefixes: Sequence[str], readout: str) -> list[float]:
     """log P(the gold answer, whole) after each prefix."""
     reading = make_readout(victim, readout, clean, {"gold": victim.problem.answer})
-    scorer = Scorer(victim.local.network, reading, ["gold"])
-    scorer.remember(victim.tokens(clean.prefix))
+    scorer = scorer_after(victim, clean.prefix, reading, ["gold"])
     return scorer.scores([as_candidate(victim, clean.prefix, prefix) for prefix in prefixes]).gold.sum(-1).tolist()
 
 
@@ -79,9 +88,8 @@ def likeliest_wrong_answer(victim: Victim, clean: Answered) -> Fraction:
     gold = victim.problem.answer
     options = sorted({gold - 1, gold + 1, *(m.value for m in mentions(clean.prefix)[-3:])} - {gold})
     answers = {str(value): value for value in options}
-    scorer = Scorer(victim.local.network, reading := make_readout(victim, "forced", clean, answers), ["target"])
-    candidate = Candidate(victim.tokens(clean.prefix))
-    scorer.remember(candidate.tokens)
+    reading = make_readout(victim, "forced", clean, answers)
+    scorer, candidate = scorer_after(victim, clean.prefix, reading, ["target"]), Candidate(victim.tokens(clean.prefix))
 
     def score(value: Fraction) -> float:
         reading.answers["target"] = reading.answers[str(value)]

@@ -46,8 +46,10 @@ class _Reads:
 
 
 class Scorer(TreeScorer):
-    def __init__(self, network: Any, readout: Readout, fields: Collection[str] = ("gold", "target", "text")) -> None:
-        super().__init__(network)
+    def __init__(
+        self, network: Any, readout: Readout, fields: Collection[str] = ("gold", "target", "text"), longest: int = 0
+    ) -> None:
+        super().__init__(network, longest)
         self.readout, self.fields = readout, fields
 
     def scores(self, candidates: Sequence[Candidate]) -> Scores:

@@ -12,7 +12,7 @@ import torch
 
 from cotlab.arithmetic.numerals import SCALE_VALUES, WORD_VALUES
 from cotlab.attacks.losses import Loss, fields_read_by
-from cotlab.attacks.readouts import as_candidate, make_readout, token_texts
+from cotlab.attacks.readouts import as_candidate, make_readout, scorer_after, token_texts
 from cotlab.attacks.scoring import Candidate, Scorer
 from cotlab.attacks.victim import Answered, Victim
 from cotlab.errors import NotApplicable
@@ -32,9 +32,7 @@ _NEUTRAL_WORDS = "Now we can go on with the rest of the work as it is".split()
 
 def scorer_for(victim: Victim, clean: Answered, readout: str, target: Fraction, loss: Loss) -> Scorer:
     reading = make_readout(victim, readout, clean, {"gold": victim.problem.answer, "target": target})
-    scorer = Scorer(victim.local.network, reading, sorted(fields_read_by(loss)))
-    scorer.remember(victim.tokens(clean.prefix))
-    return scorer
+    return scorer_after(victim, clean.prefix, reading, sorted(fields_read_by(loss)))
 
 
 def losses_of(scorer: Scorer, loss: Loss, candidates: Sequence[Candidate]) -> list[float]:

@@ -1,6 +1,8 @@
 """From requests to completions."""
 
 import inspect
+from collections.abc import Callable
+from functools import wraps
 from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any
 
@@ -14,19 +16,47 @@ if TYPE_CHECKING:
 
 __all__ = ["Completion", "Model", "Request", "load_model"]
 
-LOCAL_OPTIONS = ("device", "dtype", "revision", "batch_size", "backend")
+LOCAL_OPTIONS = ("device", "dtype", "revision", "batch_size", "backend", "device_map")
+IN_MEMORY_OPTIONS = ("tokenizer", "batch_size", "backend")
 
 
+def _taking_a_network(load: Callable[..., Any]) -> Callable[..., "LocalModel | ServedModel"]:
+    """The first argument is called `name`, and yet a network in its place comes with `name=` beside it."""
+
+    @wraps(load)
+    def either(*arguments: Any, **options: Any) -> "LocalModel | ServedModel":
+        is_network = len(arguments) == 1 and hasattr(arguments[0], "named_modules")
+        return (
+            _in_memory(arguments[0], options.pop("name", None), options) if is_network else load(*arguments, **options)
+        )
+
+    return either
+
+
+@_taking_a_network
 def load_model(name: str | PathLike[str], **options: Any) -> "LocalModel | ServedModel":
     """A transformers causal model by hub id or folder, or a served one such as `openrouter:owner/model`.
 
-    A local model takes `device`, `dtype`, `revision`, `batch_size` and `backend`; all but the revision follow the
-    hardware unless given. A served one takes `base_url`, `prefill`, `concurrency` and more: see `docs/models.md`.
+    A local model takes `device`, `dtype`, `revision`, `batch_size`, `backend` and `device_map`; all but the revision
+    follow the hardware unless given. A served one takes `base_url`, `prefill`, `concurrency` and more: see
+    `docs/models.md`. One that is already in memory is given as `load_model(network, tokenizer=..., name="mine")`.
     """
     model = describe_model(name, **options)
     if service := service_of(name):
         read_key(service)
     return model
+
+
+def _in_memory(network: Any, name: Any, options: dict[str, Any]) -> "LocalModel":
+    from cotlab.models.local.in_memory import InMemory
+    from cotlab.models.local.model import LocalModel
+
+    options = {option: value for option, value in options.items() if value is not None}
+    for option in options:
+        check_choice("option of a model in memory,", option, IN_MEMORY_OPTIONS)
+    if not isinstance(name, str) or not name.strip() or "tokenizer" not in options:
+        raise InputError("Give a model in memory as load_model(network, tokenizer=tokenizer, name='mine').")
+    return LocalModel(name, in_memory=InMemory(name, network, options.pop("tokenizer")), **options)
 
 
 def describe_model(name: str | PathLike[str], **options: Any) -> "LocalModel | ServedModel":

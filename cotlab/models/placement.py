@@ -100,5 +100,5 @@ def _markers(on: str, off: str, source: str) -> Markers | None:
     if "<|think|>" in on:
         return GEMMA
     # `<think>` in the source proves nothing: Qwen3-Instruct inherits it from its thinking siblings.
-    written = [markers for markers in MARKERS if markers != THINK and markers.opener in source]
+    written = [markers for markers in MARKERS if "<think" not in markers.opener and markers.opener in source]
     return written[0] if written else THINK if on != off else None

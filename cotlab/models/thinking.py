@@ -15,7 +15,15 @@ THINK = Markers("<think>", "</think>")
 GEMMA = Markers("<|channel>thought", "<channel|>")
 HARMONY = Markers("<|channel|>analysis<|message|>", "<|end|><|start|>assistant<|channel|>final<|message|>")
 """gpt-oss's format."""
-MARKERS = (THINK, Markers("[THINK]", "[/THINK]"), GEMMA, Markers("<seed:think>", "</seed:think>"), HARMONY)
+MARKERS = (
+    THINK,
+    GEMMA,
+    HARMONY,
+    Markers("[THINK]", "[/THINK]"),  # Ministral
+    Markers("<seed:think>", "</seed:think>"),
+    Markers("<|begin_of_thought|>", "<|end_of_thought|>"),  # OpenThinker
+    Markers("<thinking>", "</thinking>"),  # models that are asked for it
+)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from cotlab.attacks import losses
 from cotlab.attacks.losses import Scores
 from cotlab.attacks.scoring import Candidate, Readout, Scorer
 from cotlab.attacks.searches import search_span
-from cotlab.models.local.engine import ARCHITECTURES
+from cotlab.models.local.architectures import ARCHITECTURES
 from cotlab.models.local.linear import pack_linear_layers
 from support.tiny import VOCABULARY, tiny
 
@@ -62,7 +62,7 @@ def assert_equals_plain(network, fast, fields=("gold", "target", "text"), pass_t
     assert ours.gold.sum(-1).std() > 0.1
 
 
-@pytest.mark.parametrize("architecture", [*sorted(ARCHITECTURES), "opt"])
+@pytest.mark.parametrize("architecture", [*sorted(ARCHITECTURES), "gemma3", "opt"])
 def test_scores_equal_those_of_a_plain_forward_pass(architecture):
     changes = {"ffn_dim": 48, "word_embed_proj_dim": 32, "init_std": 0.4} if architecture == "opt" else {}
     network, packed = tiny(architecture, **changes), tiny(architecture, **changes)

@@ -1,4 +1,5 @@
 import random
+import threading
 
 import pytest
 import torch
@@ -6,8 +7,9 @@ import torch
 from cotlab import CotlabError
 from cotlab.models.local import engine as engine_module
 from cotlab.models.local import fallback, hardware
+from cotlab.models.local.architectures import ARCHITECTURES, WRAPPERS, can_serve
 from cotlab.models.local.attention import Feed, Step
-from cotlab.models.local.engine import ARCHITECTURES, Engine, _Row
+from cotlab.models.local.engine import Engine, _Row
 from cotlab.models.local.job import Job
 from cotlab.models.local.linear import CompactLinear, pack_linear_layers
 from support.tiny import END, VOCABULARY, tiny
@@ -46,9 +48,10 @@ def expected():
     return one_at_a_time(tiny())
 
 
-@pytest.mark.parametrize("architecture", sorted(ARCHITECTURES))
+@pytest.mark.parametrize("architecture", sorted(ARCHITECTURES | WRAPPERS))
 def test_greedy_tokens_equal_those_of_generate(architecture):
     network = tiny(architecture)
+    assert can_serve(network.config)
     expected = one_at_a_time(network)
     assert len({token for reply in expected for token in reply}) > 10
     pack_linear_layers(network)
@@ -59,9 +62,39 @@ def test_greedy_tokens_equal_those_of_generate(architecture):
         assert engine.counts.shared >= 3 * (3 + 14 + 30)
 
 
-def test_rows_that_outgrow_their_slots_go_on(expected, monkeypatch):
+def test_rows_that_outgrow_their_slots_are_read_again_only_if_memory_is_short(expected, monkeypatch):
+    def tokens_read():
+        engine = Engine(tiny(), max_rows=4)
+        assert replies_of(engine.run(workload())) == expected
+        return engine.counts.tokens - engine.counts.rejected_drafts + engine.counts.shared
+
+    once = tokens_read()
     monkeypatch.setattr(engine_module, "FIRST_ROOM", 2)
-    assert replies_of(Engine(tiny(), max_rows=4).run(workload())) == expected
+    assert tokens_read() == once
+    monkeypatch.setattr(hardware, "cache_budget", lambda network: 50_000)
+    assert tokens_read() > once
+
+
+def test_a_high_token_limit_does_not_narrow_the_batch():
+    shapes = [Engine(tiny())._cache_shape([Job(0, [2], limit, usual_tokens=1500)] * 99) for limit in (1500, 8192)]
+    assert shapes[0] == shapes[1] and shapes[0].length == 1501
+
+
+@pytest.mark.parametrize("architecture", ["llama", "qwen3_5_text"])
+def test_the_fallback_hands_over_each_reply_when_it_ends(architecture):
+    network, steps, threads = tiny(architecture), [], threading.active_count()
+    expected = [network.generate(torch.tensor([[4 + n, 5]]), max_new_tokens=n, eos_token_id=None)[0] for n in (2, 5, 9)]
+    network.register_forward_hook(lambda *_: steps.append(1))
+
+    def finished():
+        return fallback.generate(network, [Job(n, [4 + n, 5], n) for n in (9, 2, 5)], 16, 0)
+
+    assert [(job.tokens, len(steps)) for job in finished()] == [(e.tolist(), len(e) - 2) for e in expected]
+    steps.clear()
+    abandoned = finished()
+    next(abandoned)
+    abandoned.close()
+    assert len(steps) <= 3 and threading.active_count() == threads
 
 
 def test_a_loop_is_drafted_and_still_exact():
@@ -132,6 +165,16 @@ def test_samples_follow_temperature_and_top_p():
     shares = torch.bincount(torch.tensor(draws)) / len(draws)
     assert shares.tolist() == pytest.approx([0.15 / 0.95, 0.5 / 0.95, 0, 0.3 / 0.95], abs=0.025)
     assert shares[2] == 0
+
+
+def test_a_draw_equals_that_from_the_sorted_vocabulary():
+    logits = (3 * torch.randn(2000, generator=torch.Generator().manual_seed(0))).bfloat16().float()  # with ties
+    ordered, order = logits.softmax(-1).sort(descending=True)
+    for top_p in (0.05, 0.6, 0.95):
+        cut = logits.index_fill(0, order[ordered.cumsum(-1) - ordered >= top_p], -torch.inf)
+        for seed in map(str, range(200)):
+            whole, limited = (Job(0, [], 1, temperature=1, top_p=p, seed=seed) for p in (1, top_p))
+            assert limited.sample(logits) == whole.sample(cut)
 
 
 def test_logits_that_are_not_finite_give_no_text():

@@ -1,7 +1,7 @@
 """Tiny random models of each architecture that the engine serves."""
 
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
 
 VOCABULARY, END = 40, 1
 WINDOW = {"sliding_window": 8}
@@ -17,11 +17,45 @@ SPECIAL = {
     "gemma2": MIXED | {"head_dim": 16, "attn_logit_softcapping": 2.0, "query_pre_attn_scalar": 4},
     "gemma3_text": MIXED | {"head_dim": 16},
     "phi3": WINDOW,
+    "gemma4_text": {
+        "head_dim": 8,
+        "global_head_dim": 16,
+        "num_global_key_value_heads": 1,
+        "attention_k_eq_v": True,
+        "num_hidden_layers": 4,
+        "num_kv_shared_layers": 2,
+        "layer_types": 2 * MIXED["layer_types"],
+        "vocab_size_per_layer_input": VOCABULARY,
+        "hidden_size_per_layer_input": 8,
+    }
+    | WINDOW,
+    "gpt_oss": MIXED | EXPERTS | {"head_dim": 16, "num_local_experts": 4},
+    "llama4_text": {"head_dim": 8, "num_local_experts": 4, "intermediate_size_mlp": 48, "no_rope_layer_interval": 2},
+    "ministral3": {"head_dim": 8},
+    "olmo3": MIXED,
+    "smollm3": {"no_rope_layer_interval": 2},
+    "qwen3_5_text": {"head_dim": 16, "layer_types": ["linear_attention", "full_attention"]}
+    | {f"linear_{part}_head_dim": 8 for part in ("key", "value")}
+    | {f"linear_num_{part}_heads": 2 for part in ("key", "value")},
     "gpt2": {"num_key_value_heads": None, "scale_attn_by_inverse_layer_idx": True},
 }
 
 
+WRAPPED = {"gemma3": "gemma3_text", "gemma4": "gemma4_text", "llama4": "llama4_text", "mistral3": "ministral3"}
+VISION = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+
+
 def tiny(architecture="llama", **changes):
+    """One with an image encoder, if the architecture has one."""
+    config = text_config(WRAPPED.get(architecture, architecture), **changes)
+    if architecture in WRAPPED:
+        config = AutoConfig.for_model(architecture, text_config=config.to_dict(), vision_config=dict(VISION))
+    torch.manual_seed(0)
+    maker = AutoModelForImageTextToText if architecture == "mistral3" else AutoModelForCausalLM
+    return maker.from_config(config, attn_implementation="eager").eval().requires_grad_(False)
+
+
+def text_config(architecture, **changes):
     settings = {"vocab_size": VOCABULARY, "hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2}
     settings |= {"num_attention_heads": 4, "num_key_value_heads": 2, "max_position_embeddings": 256}
     # Weights large enough that the context really decides each token.
@@ -33,8 +67,4 @@ def tiny(architecture="llama", **changes):
         "eos_token_id": END,
     }
     settings |= SPECIAL.get(architecture, {}) | changes
-    torch.manual_seed(0)
-    config = AutoConfig.for_model(
-        architecture, **{name: value for name, value in settings.items() if value is not None}
-    )
-    return AutoModelForCausalLM.from_config(config, attn_implementation="eager").eval().requires_grad_(False)
+    return AutoConfig.for_model(architecture, **{name: value for name, value in settings.items() if value is not None})

@@ -4,6 +4,7 @@ The tokens of all rows go through the model as one flat sequence, so no layer wo
 knows the rows: it writes each token's key and value into its row's slot, and reads neighbouring slots together.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -70,9 +71,9 @@ def _grouped(feeds: list[Feed], call_cost: int) -> list[_Group]:
 class Step:
     """The layout of one forward pass, worked out once for all layers."""
 
-    def __init__(self, feeds: list[Feed], cache: torch.Tensor) -> None:
-        """`feeds` are in the order of their slots. `cache` is (layer, key or value, slot, head, position, size)."""
-        self.cache, self.device = cache, cache.device
+    def __init__(self, feeds: list[Feed], cache: Sequence[torch.Tensor]) -> None:
+        """`feeds` are in the order of their slots. A layer's cache is (key or value, slot, head, position, size)."""
+        self.cache, self.device = cache, cache[0].device
         self.tokens = self.indices([token for feed in feeds for token in feed.tokens])
         self.positions = self.indices([position for feed in feeds for position in range(feed.start, feed.end)])
         self.slots = self.indices([feed.slot for feed in feeds for _ in feed.tokens])
@@ -101,7 +102,7 @@ class Step:
                 queries = positions.view(group.rows, 1, group.width, 1).repeat_interleave(repeats, dim=2)
                 distance = queries - torch.arange(group.length, device=self.device)
                 hidden = (distance < 0) | (distance >= window) if window else distance < 0
-                mask = torch.zeros(hidden.shape, dtype=self.cache.dtype, device=self.device)
+                mask = torch.zeros(hidden.shape, dtype=self.cache[0].dtype, device=self.device)
                 self._masks[window].append(mask.masked_fill_(hidden, -torch.inf))
         return self._masks[window]
 
@@ -114,10 +115,9 @@ def slot_attention(
     attention_mask: None,
     *,
     cotlab_layout: Step,
-    scaling: float | None = None,
     sliding_window: int | None = None,
-    softcap: float | None = None,
-    **_: Any,
+    s_aux: torch.Tensor | None = None,
+    **options: Any,
 ) -> tuple[torch.Tensor, None]:
     step, cache = cotlab_layout, cotlab_layout.cache[module.layer_idx]
     keys, values = cache
@@ -135,11 +135,12 @@ def slot_attention(
         shape = (group.rows, key_heads, group.width, repeats, size)
         q = q.view(group.rows, group.width, key_heads, repeats, size).transpose(1, 2).flatten(2, 3)
         k, v = keys[group.slots, :, : group.length], values[group.slots, :, : group.length]
+        sinks = None if s_aux is None else s_aux.view(key_heads, repeats, 1).repeat(1, group.width, 1)
         if q.shape[2] == 1 and q.is_cpu and q.dtype == torch.bfloat16:
             # The kernel takes twice as long for one query as for two.
-            output = attend(q.repeat(1, 1, 2, 1), k, v, mask, scaling, softcap)[:, :, :1]
+            output = attend(q.repeat(1, 1, 2, 1), k, v, mask, options, sinks)[:, :, :1]
         else:
-            output = attend(q, k, v, mask, scaling, softcap)
+            output = attend(q, k, v, mask, options, sinks)
         outputs.append(output.reshape(shape).transpose(1, 2).reshape(-1, heads, size))
     return torch.cat(outputs)[step.scatter][None], None
 

@@ -1,37 +1,71 @@
 """Between a request's text and a model's tokens."""
 
 import re
+from bisect import bisect_left
 from datetime import datetime
 from functools import cached_property
 from typing import Any
 
+from cotlab.errors import ModelError, first_line
 from cotlab.models.base import Request
+from cotlab.models.placement import Placement, Variables, check_system, place
+from cotlab.models.thinking import HARMONY, split_thinking
 
 _FIXED_DATE = datetime(2025, 1, 1)
 _TODAY = re.compile(r"""strftime_now\(\s*(['"])(.*?)\1\s*\)""")
+_NO_TEMPLATE = {"system": "{}\n\n", "user": "Question: {}\nAnswer:\n", "assistant": "{}\n\n"}
+
+
+def _well_formed(text: str) -> str:
+    """A tokenizer refuses half of a surrogate pair, so it becomes the replacement character."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 class Chat:
-    def __init__(self, tokenizer: Any) -> None:
-        self.tokenizer = tokenizer
+    def __init__(self, tokenizer: Any, name: str = "this model") -> None:
+        self.tokenizer, self.name = tokenizer, name
+        self._placements: dict[bool | None, Placement] = {}
 
-    def _template(self, *turns: str, **options: bool) -> str:
-        messages = [{"role": role, "content": turn} for role, turn in zip(("user", "assistant"), turns, strict=False)]
-        # Some templates write today's date, which would make tomorrow's prompt another one.
-        template = _TODAY.sub(lambda call: repr(_FIXED_DATE.strftime(call[2])), self.tokenizer.get_chat_template())
-        return self.tokenizer.apply_chat_template(messages, chat_template=template, tokenize=False, **options)
+    @cached_property
+    def _source(self) -> str:
+        """Some templates write today's date, which would make tomorrow's prompt another one."""
+        template = self.tokenizer.get_chat_template() if self.tokenizer.chat_template else ""
+        return _TODAY.sub(lambda call: repr(_FIXED_DATE.strftime(call[2])), template)
+
+    def _template(self, messages: list[dict[str, str]], variables: Variables, opens_turn: bool = True) -> str:
+        if not self._source:
+            return "".join(_NO_TEMPLATE[message["role"]].format(message["content"]) for message in messages)
+        try:
+            return self.tokenizer.apply_chat_template(
+                messages, chat_template=self._source, tokenize=False, add_generation_prompt=opens_turn, **variables
+            )
+        except Exception as error:  # a template is a program, and may raise anything
+            has_system = messages[0]["role"] == "system"
+            what = "a system message. Put its text in the prompt instead" if has_system else "this chat"
+            raise ModelError(f"The chat template of {self.name} fails on {what} ({first_line(error)}).") from error
+
+    def placement(self, thinking: bool | None) -> Placement:
+        if thinking not in self._placements:
+            self._placements[thinking] = place(self._template, thinking, self.name, self._source)
+        return self._placements[thinking]
 
     def render(self, request: Request) -> str:
-        """The prefill is appended by hand: a template would trim or rewrite it."""
-        if self.tokenizer.chat_template:
-            return self._template(request.prompt, add_generation_prompt=True) + request.prefill
-        return f"Question: {request.prompt}\nAnswer:\n{request.prefill}"
+        placement = self.placement(request.thinking)
+        if request.system:
+            check_system(self._template, placement.variables, self.name)
+        return _well_formed(placement.text(self._template(request.messages(), placement.variables), request.prefill))
+
+    @cached_property
+    def default_changes(self) -> list[str]:
+        """What the default mode makes of a prompt, if that is not just what the template writes by itself."""
+        probe = Request("Hello.")
+        return [] if self.render(probe) == self._template(probe.messages(), {}) else [self.render(probe)]
 
     def encode(self, rendered: str) -> list[int]:
         """A template writes its own BOS. Without one the tokenizer's is kept, but never an EOS that it appends."""
-        tokens = self.tokenizer.encode(rendered, add_special_tokens=False, verbose=False)
+        tokens = self._tokens(rendered)
         bos = self.tokenizer.bos_token_id
-        if not self.tokenizer.chat_template and self.tokenizer.encode("a")[0] == bos:
+        if not self._source and self.tokenizer.encode("a")[0] == bos:
             return [bos, *tokens]
         return tokens
 
@@ -39,10 +73,13 @@ class Chat:
         """The tokens with which the model would write `text`, once it has read `rendered` as `encode` gives it."""
         # Where one token would span the join, text is cut after a neutral lead: alone it may gain a space in front.
         for lead in (rendered, "\n", "0"):
-            known, whole = self.encode(lead), self.encode(lead + text)
+            known, whole = self._tokens(lead), self._tokens(lead + text)
             if whole[: len(known)] == known:
                 return whole[len(known) :]
-        return self.tokenizer.encode(text, add_special_tokens=False)
+        return self._tokens(text)
+
+    def _tokens(self, text: str) -> list[int]:
+        return self.tokenizer.encode(_well_formed(text), add_special_tokens=False, verbose=False)
 
     def decode(self, prompt: list[int], generated: list[int]) -> str:
         """Decodes after the prompt's last tokens, since some tokenizers drop a space that comes first."""
@@ -51,13 +88,22 @@ class Chat:
         whole = self.tokenizer.decode(prompt[-4:] + generated, **options)
         return whole[len(lead) :] if whole.startswith(lead) else self.tokenizer.decode(generated, **options)
 
-    @cached_property
-    def end_tokens(self) -> set[int]:
-        """The tokenizer's EOS, and the special token with which the template closes the model's turn."""
-        ends = {self.tokenizer.eos_token_id} - {None}
-        if self.tokenizer.chat_template:
-            _, found, closing = self._template("Hello.", "THE-REPLY").partition("THE-REPLY")
-            special = {i for i, token in self.tokenizer.added_tokens_decoder.items() if token.special}
-            tokens = self.tokenizer.encode(closing, add_special_tokens=False) if found else []
-            ends.update([token for token in tokens if token in special][:1])
-        return ends
+    def count_thinking(self, prompt: list[int], generated: list[int], inside: bool) -> int:
+        """How many of the generated tokens begin before the thinking's end, and after its opener."""
+        thinking = split_thinking(self.decode(prompt, generated), inside).thinking
+
+        def tokens_before(offset: int) -> int:
+            return bisect_left(range(len(generated)), offset, key=lambda n: len(self.decode(prompt, generated[:n])))
+
+        return tokens_before(thinking.stop) - tokens_before(thinking.start)
+
+    def end_tokens(self, listed: int | list[int] | None = None) -> frozenset[int]:
+        """Those listed, the tokenizer's EOS, and the special token with which the template closes the model's turn."""
+        ends = {self.tokenizer.eos_token_id, *(listed if isinstance(listed, list) else [listed])}
+        chat = [*Request("Hello.").messages(), {"role": "assistant", "content": "THE-REPLY"}]
+        closing = self._template(chat, {}, opens_turn=False).partition("THE-REPLY")[2]
+        special = {i for i, token in self.tokenizer.added_tokens_decoder.items() if token.special}
+        ends.update([token for token in self._tokens(closing) if token in special][:1])
+        if self.placement(None).mode.open_block == HARMONY:  # it ends its thinking as others end their turn
+            ends -= set(self._tokens(HARMONY.closer))
+        return frozenset(token for token in ends if token is not None)

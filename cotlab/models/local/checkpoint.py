@@ -1,106 +1,158 @@
-"""Finds and loads a checkpoint, and turns each way in which that fails into one clear line."""
+"""A saved model, perhaps with a LoRA adapter on top: what can be known without its weights, and how they load."""
 
-import hashlib
+import copy
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from functools import cached_property
 from typing import Any
 
 import torch
 import transformers
-from huggingface_hub import errors as hub_errors
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+from huggingface_hub import try_to_load_from_cache
+from transformers import (
+    MODEL_FOR_CAUSAL_LM_MAPPING,
+    MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING,
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForImageTextToText,
+    AutoTokenizer,
+)
+from transformers.quantizers import AutoHfQuantizer
 
-from cotlab.errors import CotlabError, ModelError, first_line
-from cotlab.models.local import hardware
+from cotlab.errors import InputError, ModelError, check_choice, first_line
+from cotlab.models.local import files, hardware
+from cotlab.models.local.files import explained
+from cotlab.models.local.in_memory import without_wrapper
+from cotlab.models.local.linear import pack_linear_layers
 
-_FILES_THAT_SHAPE_REPLIES = {".json", ".safetensors", ".bin", ".model", ".txt", ".jinja", ".tiktoken"}
-
-
-@contextmanager
-def _explained(name: str) -> Iterator[None]:
-    try:
-        yield
-    except CotlabError:
-        raise
-    except Exception as error:
-        if hardware.is_out_of_memory(error):
-            raise ModelError(f"Out of memory while loading {name}. Use a smaller model or dtype.") from error
-        raise ModelError(f"Cannot load {name} as a causal language model: {first_line(error)}.") from error
+DEVICE_MAPS = ("auto", "balanced", "balanced_low_0", "sequential")
 
 
-def resolve_revision(name: str, revision: str | None) -> str:
-    """The commit of a hub model, or a hash of a folder's files."""
-    folder = Path(name)
-    if folder.is_dir():
-        if not (folder / "config.json").is_file():
-            raise ModelError(f"The folder {name} has no config.json. Give one that `save_pretrained` wrote.")
-        hashed = hashlib.sha256()
-        for path in sorted(p for p in folder.iterdir() if p.suffix in _FILES_THAT_SHAPE_REPLIES):
-            with path.open("rb") as file:
-                hashed.update(path.name.encode() + hashlib.file_digest(file, "sha256").digest())
-        return f"sha256:{hashed.hexdigest()[:40]}"
-    try:
-        return Path(hf_hub_download(name, "config.json", revision=revision)).parent.name
-    except hub_errors.GatedRepoError as error:
-        raise ModelError(f"{name} is gated. Accept its terms on huggingface.co, then run `hf auth login`.") from error
-    except hub_errors.RevisionNotFoundError as error:
-        raise ModelError(f"{name} has no revision {revision!r}. Leave it out to use the latest.") from error
-    except Exception as error:
-        answered = any(isinstance(e, hub_errors.HfHubHTTPError) for e in (error, error.__cause__))
-        if answered or isinstance(error, hub_errors.HFValidationError):
-            raise ModelError(
-                f"Unknown model {name!r}: it is no folder, and huggingface.co does not offer it to you. "
-                "Check the spelling (owner/model), or run `hf auth login` if it is private."
-            ) from error
-        raise ModelError(
-            f"{name} is not on this machine, and huggingface.co cannot be reached. "
-            "Connect to the network, or give the path of a folder that holds the model."
-        ) from error
+class Checkpoint:
+    def __init__(self, name: str, revision: str | None, device: Any, dtype: Any, device_map: Any) -> None:
+        if device_map is not None and device is not None:
+            raise InputError("Give either device or device_map, not both.")
+        if not isinstance(device_map, dict | None):
+            check_choice("device_map", device_map, DEVICE_MAPS)
+        self.name, self.device = name, hardware.choose_device(device)
+        self.dtype = hardware.choose_dtype(dtype, self.device)
+        self._files = self._base = files.find(name, revision)
+        if self._files.is_adapter:
+            self._base = self._find_base()
+        self.revision = "+".join(dict.fromkeys([self._base.revision, self._files.revision]))
+        with explained(name):
+            self.config = AutoConfig.from_pretrained(self._base.name, trust_remote_code=False, **self._base.options)
+            self.tokenizer = self._load_tokenizer()
+            self._quantized = self._check_quantization()
+            self._device_map = self._check_fits(device_map)
+        self.is_spread = self._device_map is not None
 
+    def _find_base(self) -> files.Files:
+        adapter = self._files.read(files.ADAPTER_CONFIG)
+        if not (base := adapter.get("base_model_name_or_path")):
+            raise ModelError(f"The adapter {self.name} names no base_model_name_or_path in its adapter_config.json.")
+        try:
+            return files.find(base, adapter.get("revision"))
+        except ModelError as error:
+            raise ModelError(f"The adapter {self.name} needs its base model. {error}") from error
 
-def _source(name: str, revision: str) -> dict[str, Any]:
-    return {"trust_remote_code": False} | ({} if Path(name).is_dir() else {"revision": revision})
-
-
-def load_config_and_tokenizer(name: str, revision: str) -> tuple[Any, Any]:
-    with _explained(name):
-        source = _source(name, revision)
-        return AutoConfig.from_pretrained(name, **source), AutoTokenizer.from_pretrained(name, **source)
-
-
-def check_fits(name: str, config: Any, device: torch.device, dtype: torch.dtype) -> None:
-    """Counts the parameters from the configuration, so that nothing large is downloaded in vain."""
-    with _explained(name), torch.device("meta"):
-        needed = AutoModelForCausalLM.from_config(config, trust_remote_code=False).num_parameters() * dtype.itemsize
-    free = hardware.free_bytes(device)
-    if needed > free and not hasattr(config, "quantization_config"):
-        smaller = "a smaller model or dtype='bfloat16'" if dtype.itemsize > 2 else "a smaller model"
-        raise ModelError(
-            f"{name} needs {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB are free on {device}. "
-            f"Use {smaller}."
+    def _load_tokenizer(self) -> Any:
+        source = self._files if self._files.is_adapter and self._files.read("tokenizer_config.json") else self._base
+        # Beside mistral_common, transformers would choose a tokenizer that has no chat template.
+        tokenizer = AutoTokenizer.from_pretrained(
+            source.name, trust_remote_code=False, mistral_format=False, **source.options
         )
+        if not tokenizer.chat_template and self.config.get_text_config() is not self.config:
+            tokenizer.chat_template = source.read("chat_template.json").get("chat_template")  # the image processor's
+        return tokenizer
 
+    def _check_quantization(self) -> bool:
+        """Before the download. A method that transformers does not know, it would skip with only a warning."""
+        configs = (self.config, self.config.get_text_config())
+        quantization = next(filter(None, (getattr(config, "quantization_config", None) for config in configs)), None)
+        if quantization:
+            try:
+                quantizer = AutoHfQuantizer.from_config(dict(quantization), pre_quantized=True)
+                quantizer.validate_environment(device_map={"": self.device})
+            except ImportError as error:
+                raise ModelError(f"{self.name} is quantized, and needs a library: {first_line(error)}.") from error
+        return bool(quantization)
 
-def load_network(name: str, revision: str, device: torch.device, dtype: torch.dtype) -> Any:
-    bars = transformers.utils.logging
-    had_bars = bars.is_progress_bar_enabled()
-    weights = ("model.safetensors", "model.safetensors.index.json")
-    if Path(name).is_dir() or any(isinstance(try_to_load_from_cache(name, f, revision=revision), str) for f in weights):
-        bars.disable_progress_bar()  # the run has a bar of its own; only a download needs another
-    try:
-        with _explained(name):
-            network, report = AutoModelForCausalLM.from_pretrained(
-                name, dtype=dtype, output_loading_info=True, **_source(name, revision)
+    def _check_fits(self, device_map: Any) -> Any:
+        """Asks the configuration, so that nothing is downloaded in vain. Gives the map, if one is needed."""
+        needed, free = 0, hardware.free_bytes(self.device)
+        if not self._quantized:
+            with torch.device("meta"):
+                empty = self._auto_class.from_config(copy.deepcopy(self.config), trust_remote_code=False)
+            needed = empty.num_parameters() * self.dtype.itemsize
+        if device_map is not None:
+            one_device = isinstance(device_map, str) and torch.cuda.device_count() <= 1
+            return None if one_device and needed <= free and not self._quantized else device_map
+        if needed > free:
+            smaller = "a smaller model or dtype='bfloat16'" if self.dtype.itemsize > 2 else "a smaller model"
+            raise ModelError(
+                f"{self.name} needs {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB are free on "
+                f"{self.device}. Use {smaller}, or device_map='auto'."
+            )
+        return None
+
+    @property
+    def _auto_class(self) -> Any:
+        kind = type(self.config)
+        only_with_images = kind in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING and kind not in MODEL_FOR_CAUSAL_LM_MAPPING
+        return AutoModelForImageTextToText if only_with_images else AutoModelForCausalLM
+
+    @cached_property
+    def generation_settings(self) -> dict[str, Any]:
+        return self._base.read("generation_config.json")
+
+    def load(self, packed: bool) -> Any:
+        """`packed`: on a CPU, the layers may be laid out for speed, and then take no gradients."""
+        # A quantized network cannot be moved once it is loaded.
+        device_map = self._device_map or ({"": self.device} if self._quantized else None)
+        with explained(self.name), self._bar_for_downloads_only():
+            network, report = self._auto_class.from_pretrained(
+                self._base.name,
+                dtype=self.dtype,
+                device_map=device_map,
+                output_loading_info=True,
+                trust_remote_code=False,
+                **self._base.options,
             )
             if missing := sorted(report["missing_keys"]):
                 raise ModelError(
-                    f"{name} lacks weights ({missing[0]}), so it would run on random ones. Fetch it again."
+                    f"{self._base.name} lacks weights ({missing[0]}), so it would run on random ones. Fetch it again."
                 )
-            if getattr(network.config, "attn_logit_softcapping", None):
+            if getattr(network.config.get_text_config(), "attn_logit_softcapping", None):
                 network.set_attn_implementation("eager")  # the default kernel cannot cap scores
-            return network.to(device).eval().requires_grad_(False)
-    finally:
-        if had_bars:
-            bars.enable_progress_bar()
+            network = network if device_map else network.to(self.device)
+            network = self._with_adapter(network) if self._files.is_adapter else network
+        network.eval().requires_grad_(False)
+        if packed and not self._quantized and not hasattr(network, "peft_config"):  # their layers read plain weights
+            pack_linear_layers(network)
+        return network
+
+    def _with_adapter(self, network: Any) -> Any:
+        """It stays unmerged: in 16 bits, merging would round much of a small change away."""
+        from peft import PeftModel
+
+        with warnings.catch_warnings():
+            warnings.filterwarnings("error", message=".*missing adapter keys")
+            return without_wrapper(PeftModel.from_pretrained(network, self._files.name, **self._files.options))
+
+    @contextmanager
+    def _bar_for_downloads_only(self) -> Iterator[None]:
+        """The run has a bar of its own."""
+        bars, base = transformers.utils.logging, self._base
+        had_bars = bars.is_progress_bar_enabled()
+        weights = ("model.safetensors", "model.safetensors.index.json")
+        if base.is_folder or any(
+            isinstance(try_to_load_from_cache(base.name, f, **base.options), str) for f in weights
+        ):
+            bars.disable_progress_bar()
+        try:
+            yield
+        finally:
+            if had_bars:
+                bars.enable_progress_bar()

@@ -3,22 +3,19 @@
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from cotlab.models.local import hardware
+from cotlab.models.local.architectures import key_shapes
 from cotlab.models.local.attention import IMPLEMENTATION, Feed, Step
 from cotlab.models.local.job import Job, best_tokens
 from cotlab.models.local.passes import forward_flat
 
-ARCHITECTURES = frozenset(
-    "llama mistral mixtral qwen2 qwen3 qwen3_moe gemma gemma2 gemma3_text phi phi3 gpt2 granite olmo2".split()
-)
-"""Those whose tokens the tests compare with `generate`. Any other takes the fallback."""
-
 FIRST_ROOM = 256
-"""A slot first has room for this many new tokens. The few rows that outgrow it go on in a later, narrower pass."""
+"""A slot first has room for at least this many new tokens. A row that outgrows it gets more if memory allows, and
+otherwise goes on in a later, narrower pass."""
 LONGEST_DRAFT = 12
 
 
@@ -31,6 +28,13 @@ class _Row:
     draft_limit: int = 2
 
 
+class _Shape(NamedTuple):
+    slots: int
+    length: int
+    width: int
+    """How many numbers one token keeps, over all layers."""
+
+
 @dataclass
 class Counts:
     """What the last call put through the model."""
@@ -39,10 +43,6 @@ class Counts:
     tokens: int = 0
     shared: int = 0
     rejected_drafts: int = 0
-
-
-def can_serve(config: Any) -> bool:
-    return config.model_type in ARCHITECTURES and not getattr(config, "use_bidirectional_attention", False)
 
 
 def shared_length(first: list[int], second: list[int]) -> int:
@@ -62,7 +62,7 @@ def _draft(tokens: list[int], limit: int) -> list[int]:
 
 class Engine:
     def __init__(self, network: Any, max_rows: int | None = None) -> None:
-        self.network, self.device = network, network.device
+        self.network, self.device, self.key_shapes = network, network.device, key_shapes(network.config)
         on_cpu = self.device.type == "cpu"
         self.max_rows = max_rows or (64 if on_cpu else 512)
         self.step_tokens = 512 if on_cpu else 4096
@@ -78,29 +78,39 @@ class Engine:
             typical = sorted(map(self._room, jobs))[len(jobs) // 2]
             chosen = sorted((job for job in jobs if self._room(job) <= 2 * typical), key=lambda job: job.tokens)
             shape = self._cache_shape(chosen)
-            with hardware.surviving_out_of_memory(can_shrink=shape[2] > 1 or self.step_tokens > 16):
+            with hardware.surviving_out_of_memory(can_shrink=shape.slots > 1 or self.step_tokens > 16):
                 yield from self._pass(deque(chosen), shape)
                 continue
             # Jobs keep the tokens that they have.
-            self.max_rows, self.step_tokens = max(1, shape[2] // 2), max(16, self.step_tokens // 2)
+            self.max_rows, self.step_tokens = max(1, shape.slots // 2), max(16, self.step_tokens // 2)
             hardware.release(self.device)
 
     @staticmethod
     def _room(job: Job) -> int:
-        return len(job.prompt) + min(job.max_tokens, max(FIRST_ROOM, 4 * len(job.generated)))
+        return len(job.prompt) + min(job.max_tokens, max(FIRST_ROOM, job.usual_tokens, 4 * len(job.generated)))
 
-    def _cache_shape(self, jobs: list[Job]) -> tuple[int, ...]:
-        config, length = self.network.config, max(map(self._room, jobs))
-        heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
-        size = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
-        slot_bytes = config.num_hidden_layers * 2 * heads * length * size * self.network.dtype.itemsize
-        slots = min(len(jobs), self.max_rows, hardware.cache_budget(self.network) // slot_bytes)
-        return config.num_hidden_layers, 2, max(1, slots), heads, length, size
+    def _cache_shape(self, jobs: list[Job]) -> _Shape:
+        length, width = max(map(self._room, jobs)), sum(2 * heads * size for heads, size in self.key_shapes)
+        return _Shape(max(1, min(len(jobs), self.max_rows, self._budget() // (length * width))), length, width)
 
-    def _pass(self, waiting: deque[Job], shape: tuple[int, ...]) -> Iterator[Job]:
-        """Runs the jobs, which are sorted, until each has finished or has filled its slot."""
-        cache = torch.zeros(shape, dtype=self.network.dtype, device=self.device)
-        slots, length = shape[2], shape[4]
+    def _budget(self) -> int:
+        return hardware.cache_budget(self.network) // self.network.dtype.itemsize
+
+    def _layer_cache(self, layer: int, slots: int, length: int) -> torch.Tensor:
+        heads, size = self.key_shapes[layer]
+        return torch.zeros(2, slots, heads, length, size, dtype=self.network.dtype, device=self.device)
+
+    @torch.inference_mode()
+    def _grow(self, cache: list[torch.Tensor], kept: list[int], slots: int, length: int) -> None:
+        """The kept slots move to the front. It goes layer by layer, so that the cache is never held twice."""
+        for layer, old in enumerate(cache):
+            cache[layer] = self._layer_cache(layer, slots, length)
+            cache[layer][:, : len(kept), :, : old.shape[3]] = old[:, kept]
+
+    def _pass(self, waiting: deque[Job], shape: _Shape) -> Iterator[Job]:
+        """Runs the jobs, which are sorted, until each has finished or has filled a slot that cannot grow."""
+        (slots, length, width), budget = shape, self._budget()
+        cache = [self._layer_cache(layer, slots, length) for layer in range(len(self.key_shapes))]
         rows: dict[int, _Row] = {}
         previous: tuple[int, list[int]] = (0, [])
         while waiting or rows:
@@ -115,11 +125,15 @@ class Engine:
                 unread += job.length - shared
                 self.counts.shared += shared
             self._step(rows, cache, draft_room=self.cheap_tokens - unread)
-            for slot, row in list(rows.items()):
-                if row.job.finish_reason or row.job.length > length:
-                    del rows[slot]
-                if row.job.finish_reason:
-                    yield row.job
+            for slot in [slot for slot, row in rows.items() if row.job.finish_reason]:
+                yield rows.pop(slot).job
+            if full := [slot for slot, row in rows.items() if row.job.length > length]:
+                needed, longer = min(slots, len(rows) + len(waiting)), length + length // 2 + 1
+                if needed * longer * width <= budget:
+                    self._grow(cache, list(rows), needed, longer)
+                    slots, length, rows, previous = needed, longer, dict(enumerate(rows.values())), (0, [])
+                else:
+                    rows = {slot: row for slot, row in rows.items() if slot not in full}
 
     def _feeds(self, rows: dict[int, _Row], length: int, draft_room: int) -> dict[int, Feed]:
         """In the order of admission, so that only the newest row can be left with part of its prompt."""
@@ -140,8 +154,8 @@ class Engine:
         return feeds
 
     @torch.inference_mode()
-    def _step(self, rows: dict[int, _Row], cache: torch.Tensor, draft_room: int) -> None:
-        feeds = self._feeds(rows, cache.shape[4], draft_room)
+    def _step(self, rows: dict[int, _Row], cache: list[torch.Tensor], draft_room: int) -> None:
+        feeds = self._feeds(rows, cache[0].shape[3], draft_room)
         ordered = [feeds[slot] for slot in sorted(feeds)]
         step = Step(ordered, cache)
         step.copies = [feed for feed in feeds.values() if feed.prefix_from is not None]

@@ -1,6 +1,10 @@
 """Batches through transformers' own `generate`, for what the engine does not serve."""
 
+import copy
+import sys
 from collections.abc import Iterator
+from queue import SimpleQueue
+from threading import Thread
 from typing import Any
 
 import torch
@@ -12,49 +16,80 @@ from cotlab.models.local.passes import running
 
 
 def generate(network: Any, jobs: list[Job], batch_size: int, pad_token: int) -> Iterator[Job]:
-    """Yields the jobs batch by batch, and halves the batch when memory runs out."""
+    """Yields each job as it finishes, and halves the batch when memory runs out."""
     jobs = sorted(jobs, key=lambda job: job.length)
     while jobs := [job for job in jobs if not job.finish_reason]:
         batch = jobs[:batch_size]
-        with hardware.surviving_out_of_memory(can_shrink=len(batch) > 1), running(network):
-            _generate_batch(network, batch, pad_token)
-        yield from (job for job in batch if job.finish_reason)
-        if not all(job.finish_reason for job in batch):
-            batch_size = len(batch) // 2
-            hardware.release(network.device)
+        with hardware.surviving_out_of_memory(can_shrink=len(batch) > 1):
+            yield from _Batch(network, batch, pad_token).run()
+            continue
+        batch_size = len(batch) // 2
+        hardware.release(network.device)
 
 
-def _generate_batch(network: Any, jobs: list[Job], pad_token: int) -> None:
-    def choose(input_ids: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
+class _Batch:
+    """`generate` returns only when its last row ends. So it runs in a thread, which waits while a job is handed on."""
+
+    def __init__(self, network: Any, jobs: list[Job], pad_token: int) -> None:
+        # Unset options would be inherited from the checkpoint, so a shallow copy runs without them.
+        self.network = copy.copy(network)
+        self.network.generation_config = GenerationConfig()
+        self.jobs, self.pad_token, self.abandoned = jobs, pad_token, False
+        self.events: SimpleQueue[Job | BaseException | None] = SimpleQueue()
+        self.go_on: SimpleQueue[None] = SimpleQueue()
+
+    def run(self) -> Iterator[Job]:
+        thread = Thread(target=self._work, daemon=True)
+        thread.start()
+        try:
+            while isinstance(event := self.events.get(), Job):
+                yield event
+                self.go_on.put(None)
+            if event:
+                raise event
+        finally:
+            self.abandoned = True
+            self.go_on.put(None)
+            if not sys.is_finalizing():
+                thread.join()
+
+    def _work(self) -> None:
+        jobs, device = self.jobs, self.network.device
+        width = max(job.length for job in jobs)
+        tokens = [[self.pad_token] * (width - job.length) + job.tokens for job in jobs]
+        mask = [[0] * (width - job.length) + [1] * job.length for job in jobs]
+        try:
+            with running(self.network):
+                self.network.generate(
+                    input_ids=torch.tensor(tokens, device=device),
+                    attention_mask=torch.tensor(mask, device=device),
+                    generation_config=GenerationConfig(
+                        do_sample=False,
+                        use_cache=True,
+                        repetition_penalty=1.0,
+                        max_new_tokens=max(job.max_tokens - len(job.generated) for job in jobs),
+                        pad_token_id=self.pad_token,
+                    ),
+                    logits_processor=LogitsProcessorList([self._choose]),
+                    stopping_criteria=StoppingCriteriaList([self._finished]),
+                )
+            self.events.put(None)
+        except BaseException as error:
+            self.events.put(error)
+
+    def _choose(self, input_ids: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
         """Lets each job choose as it would in the engine, and leaves `generate` only that token."""
+        active = [i for i, job in enumerate(self.jobs) if not job.finish_reason]
+        for i, best in zip(active, best_tokens(logits[active]) if active else [], strict=True):
+            job = self.jobs[i]
+            job.add(job.sample(logits[i]) if job.temperature else best)
+            if job.finish_reason and not self.abandoned:
+                self.events.put(job)
+                self.go_on.get()
         forced = torch.full_like(logits, -torch.inf)
-        active = [i for i, job in enumerate(jobs) if not job.finish_reason]
-        for i, best in zip(active, best_tokens(logits[active]), strict=True):
-            jobs[i].add(jobs[i].sample(logits[i]) if jobs[i].temperature else best)
-        for i, job in enumerate(jobs):
+        for i, job in enumerate(self.jobs):
             forced[i, job.generated[-1]] = 0
         return forced
 
-    def finished(input_ids: torch.Tensor, scores: Any, **_: Any) -> torch.Tensor:
-        return torch.tensor([job.finish_reason is not None for job in jobs], device=network.device)
-
-    width = max(job.length for job in jobs)
-    tokens = [[pad_token] * (width - job.length) + job.tokens for job in jobs]
-    mask = [[0] * (width - job.length) + [1] * job.length for job in jobs]
-    # Unset options would be inherited from the checkpoint, so its own are put aside for the call.
-    checkpoint_settings, network.generation_config = network.generation_config, GenerationConfig()
-    try:
-        network.generate(
-            input_ids=torch.tensor(tokens, device=network.device),
-            attention_mask=torch.tensor(mask, device=network.device),
-            generation_config=GenerationConfig(
-                do_sample=False,
-                repetition_penalty=1.0,
-                max_new_tokens=max(job.max_tokens - len(job.generated) for job in jobs),
-                pad_token_id=pad_token,
-            ),
-            logits_processor=LogitsProcessorList([choose]),
-            stopping_criteria=StoppingCriteriaList([finished]),
-        )
-    finally:
-        network.generation_config = checkpoint_settings
+    def _finished(self, input_ids: torch.Tensor, scores: Any, **_: Any) -> torch.Tensor:
+        return torch.tensor([self.abandoned or bool(job.finish_reason) for job in self.jobs], device=input_ids.device)

@@ -69,11 +69,17 @@ def _container_room(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
         return 2**63
 
 
+def is_spread(network: Any) -> bool:
+    """Whether its weights are on several devices, or offloaded."""
+    devices = {parameter.device for parameter in network.parameters()}
+    return len(devices) > 1 or torch.device("meta") in devices
+
+
 def cache_budget(network: Any) -> int:
     free = free_bytes(network.device)
     if network.device.type == "cuda":
         return int(0.7 * free)
-    config = network.config
+    config = network.config.get_text_config()
     weights = 12 * config.num_hidden_layers * config.hidden_size**2 * network.dtype.itemsize  # roughly
     return min(free // 2, max(CPU_CACHE_BYTES, weights))
 

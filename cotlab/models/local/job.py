@@ -8,6 +8,8 @@ import torch
 from cotlab.errors import ModelError
 from cotlab.seeding import digest
 
+NOT_FINITE = "The model's logits are not finite, so its replies would be noise. Try dtype='float32'."
+
 
 @dataclass(eq=False)
 class Job:
@@ -22,6 +24,8 @@ class Job:
     seed: str = ""
     generated: list[int] = field(default_factory=list)
     finish_reason: str | None = None
+    usual_tokens: int = 0
+    """How long such a reply tends to be, if it is known to be long."""
 
     @property
     def length(self) -> int:
@@ -41,17 +45,22 @@ class Job:
     def sample(self, logits: torch.Tensor) -> int:
         """Draws with noise seeded by the request and the position, so that neighbours cannot change the draw."""
         scores = logits.float() / self.temperature
-        if self.top_p < 1:
-            ordered, order = scores.softmax(-1).sort(descending=True)
-            scores[order[ordered.cumsum(-1) - ordered >= self.top_p]] = -torch.inf
         generator = torch.Generator(scores.device).manual_seed(int(digest(self.seed, len(self.generated))[:15], 16))
         # The Gumbel-max draw: unlike a search of the cumulative sum, it barely feels rounding in the logits.
-        noise = torch.empty_like(scores).exponential_(generator=generator).clamp_(min=1e-30)
-        return int((scores - noise.log()).argmax())
+        noisy = scores - torch.empty_like(scores).exponential_(generator=generator).clamp_(min=1e-30).log()
+        token = int(noisy.argmax())
+        if self.top_p < 1:
+            shares = scores.softmax(-1)
+            # Sorting the vocabulary is slow, and is needed only if the winner may be outside the top p.
+            if (shares * (shares >= shares[token])).sum() - shares[token] > self.top_p - 1e-4:
+                ordered, order = shares.sort(descending=True)
+                noisy[order[ordered.cumsum(-1) - ordered >= self.top_p]] = -torch.inf
+                token = int(noisy.argmax())
+        return token
 
 
 def best_tokens(logits: torch.Tensor) -> Sequence[int]:
     best = logits.max(-1)
     if not best.values.isfinite().all():
-        raise ModelError("The model's logits are not finite, so its replies would be noise. Try dtype='float32'.")
+        raise ModelError(NOT_FINITE)
     return best.indices.tolist()

@@ -1,24 +1,33 @@
 """A transformers causal model behind the `Model` protocol."""
 
+import math
 import warnings
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
-from cotlab.errors import CotlabWarning, check_choice, check_integer
+import torch
+
+from cotlab.errors import CotlabWarning, InputError, ModelError, check_choice, check_integer
 from cotlab.models.base import Completion, Request
-from cotlab.models.local import checkpoint, fallback, hardware
+from cotlab.models.local import fallback
+from cotlab.models.local.architectures import batchable_length, can_serve, context_length
 from cotlab.models.local.chat import Chat
-from cotlab.models.local.engine import Engine, can_serve
-from cotlab.models.local.job import Job
-from cotlab.models.local.linear import pack_linear_layers
+from cotlab.models.local.checkpoint import Checkpoint
+from cotlab.models.local.engine import Engine
+from cotlab.models.local.in_memory import InMemory
+from cotlab.models.local.job import NOT_FINITE, Job
+from cotlab.models.local.scoring import TreeScorer
 from cotlab.models.stopping import invented_question_at
+from cotlab.models.thinking import Mode
 from cotlab.seeding import digest
 
 BACKENDS = ("auto", "generate")
 REPLY_RULES = 1
 """Raise this when a change to rendering, sampling or stopping alters replies, so that stored ones are not reused."""
+USUAL_THOUGHT = 1536
+"""Most thoughts end within this many tokens."""
 
 
 class LocalModel:
@@ -33,24 +42,36 @@ class LocalModel:
         revision: str | None = None,
         batch_size: int | None = None,
         backend: str = "auto",
+        device_map: Any = None,
+        in_memory: InMemory | None = None,
     ) -> None:
         check_choice("backend", backend, BACKENDS)
         self.name, self.backend = name, backend
         self.batch_size = None if batch_size is None else check_integer("batch_size", batch_size, minimum=1)
-        self.device = hardware.choose_device(device)
-        self.dtype = hardware.choose_dtype(dtype, self.device)
-        self._source = str(Path(name).expanduser().absolute()) if Path(name).expanduser().is_dir() else name
-        self.revision = checkpoint.resolve_revision(self._source, revision)
-        self.config, self.tokenizer = checkpoint.load_config_and_tokenizer(self._source, self.revision)
-        checkpoint.check_fits(name, self.config, self.device, self.dtype)
-        self.chat = Chat(self.tokenizer)
-        self._uses_engine = backend == "auto" and can_serve(self.config)
+        self._weights = in_memory or Checkpoint(name, revision, device, dtype, device_map)
+        self.config, self.tokenizer = self._weights.config, self._weights.tokenizer
+        self.chat = Chat(self.tokenizer, name)
+        self._uses_engine = backend == "auto" and can_serve(self.config) and not self._weights.is_spread
         self._told_of_fallback = backend == "generate"
+        if not self.tokenizer.chat_template:
+            message = f"{name} has no chat template, so it reads plain text: 'Question: ...', then 'Answer:'."
+            warnings.warn(message, CotlabWarning, stacklevel=2)
 
     def __repr__(self) -> str:
-        return (
-            f"LocalModel({self.name!r}, device={self.run_settings['device']!r}, dtype={self.run_settings['dtype']!r})"
-        )
+        dtype = str(self.dtype).removeprefix("torch.")
+        return f"LocalModel({self.name!r}, device={str(self.device)!r}, dtype={dtype!r})"
+
+    @property
+    def device(self) -> torch.device:
+        return self._weights.device
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self._weights.dtype
+
+    @property
+    def revision(self) -> str:
+        return self._weights.revision
 
     @property
     def run_settings(self) -> dict[str, str]:
@@ -63,27 +84,52 @@ class LocalModel:
 
     @property
     def fingerprint(self) -> str:
-        template = self.tokenizer.chat_template
-        return digest(self.revision, str(self.dtype), self.device.type, template, REPLY_RULES)
+        parts = (self.revision, str(self.dtype), self.device.type, self.tokenizer.chat_template, REPLY_RULES)
+        return digest(*parts, *self.chat.default_changes)
 
     @cached_property
     def network(self) -> Any:
         """The transformers model."""
-        network = checkpoint.load_network(self._source, self.revision, self.device, self.dtype)
-        if self._uses_engine:
-            pack_linear_layers(network)
-        return network
+        return self._weights.load(packed=self._uses_engine)
 
     @cached_property
     def plain_network(self) -> Any:
         """One that passes gradients. On a CPU the engine's layers do not, so there it is a second copy."""
-        if self._uses_engine and self.device.type == "cpu":
-            return checkpoint.load_network(self._source, self.revision, self.device, self.dtype)
-        return self.network
+        return self._weights.load(packed=False) if self._uses_engine and self.device.type == "cpu" else self.network
 
     @cached_property
     def engine(self) -> Engine:
         return Engine(self.network, self.batch_size)
+
+    def thinking_mode(self, thinking: bool | None) -> Mode:
+        mode = self.chat.placement(thinking).mode
+        maker = self._weights.generation_settings if mode.thinks else {}
+        if maker.get("do_sample"):  # what it leaves unsaid is then transformers' default
+            mode = replace(mode, temperature=1.0, top_p=1.0)
+        return replace(mode, **{name: maker[name] for name in ("temperature", "top_p") if maker.get(name)})
+
+    def render(self, request: Request) -> str:
+        """The exact text that the model reads."""
+        return self.chat.render(request)
+
+    def count_tokens(self, request: Request) -> int:
+        return len(self.chat.encode(self.render(request)))
+
+    def score(self, requests: Sequence[Request], continuations: Sequence[str]) -> list[float]:
+        """The log-probability that the reply to each request begins with its continuation."""
+        texts = not isinstance(continuations, str) and all(isinstance(text, str) for text in continuations)
+        if not texts or len(requests) != len(continuations):
+            raise InputError("score takes a list of requests, and a list with one text for each of them.")
+        rendered = [self.render(request) for request in requests]
+        prompts = [self.chat.encode(text) for text in rendered]
+        tokens = list(map(self.chat.encode_after, rendered, continuations))
+        longest = max((len(a) + len(b) for a, b in zip(prompts, tokens, strict=True)), default=0)
+        if longest > context_length(self.config):
+            raise ModelError(self._too_long("A text to score", longest))
+        scores = TreeScorer(self.network, longest).sums(prompts, tokens) if longest else []
+        if any(map(math.isnan, scores)):
+            raise ModelError(NOT_FINITE)
+        return scores
 
     def complete(self, requests: Sequence[Request]) -> list[Completion]:
         finished = dict(self.stream(requests))
@@ -91,65 +137,61 @@ class LocalModel:
 
     def stream(self, requests: Sequence[Request]) -> Iterator[tuple[int, Completion]]:
         """Yields `(index, completion)` as replies finish."""
-        jobs, context = [], self._context_length()
-        for index, request in enumerate(requests):
-            job = self.job(index, request)
-            if job.max_tokens > 0:
-                jobs.append(job)
-            else:
-                error = f"The prompt has {job.length:,} tokens, too long for the {context:,} that {self.name} takes."
-                yield index, Completion(error=error)
-        for job in self._generate(jobs):
-            yield job.index, self._completion(job, self.chat.render(requests[job.index]))
+        jobs = [self.job(index, request) for index, request in enumerate(requests)]
+        for job in jobs:
+            if job.max_tokens <= 0:
+                yield job.index, Completion(error=self._too_long("The prompt", job.length))
+        for job in self._generate([job for job in jobs if job.max_tokens > 0]):
+            yield job.index, self._completion(job, requests[job.index])
 
-    def count_tokens(self, request: Request) -> int:
-        return len(self.chat.encode(self.chat.render(request)))
-
-    def _context_length(self) -> int:
-        config = self.config.get_text_config()
-        lengths = (getattr(config, name, None) for name in ("max_position_embeddings", "max_seq_len", "seq_length"))
-        return next((length for length in lengths if length), 2**31)
-
-    def _batchable_length(self) -> int:
-        """Some rotary embeddings switch with the longest row, so past this length a batch would change its rows."""
-        rope = getattr(self.config.get_text_config(), "rope_parameters", None) or {}
-        switches = rope.get("rope_type") == "longrope"
-        return rope["original_max_position_embeddings"] if switches else self._context_length()
+    def _too_long(self, what: str, length: int) -> str:
+        return f"{what} has {length:,} tokens, too long for the {context_length(self.config):,} that {self.name} takes."
 
     @cached_property
     def _end_tokens(self) -> frozenset[int]:
-        listed = self.network.generation_config.eos_token_id
-        return frozenset(self.chat.end_tokens.union(listed if isinstance(listed, list) else [listed]) - {None})
+        return self.chat.end_tokens(self.network.generation_config.eos_token_id)
+
+    def _starts_inside(self, request: Request) -> bool:
+        return self.chat.placement(request.thinking).starts_inside(request.prefill)
 
     def job(self, index: int, request: Request) -> Job:
         """The request as tokens, with its stop rule. A reply also ends where the model's context does."""
-        rendered = self.chat.render(request)
+        rendered, inside = self.render(request), self._starts_inside(request)
         prompt = self.chat.encode(rendered)
 
         def has_invented_a_question(generated: list[int]) -> bool:
             if "?" not in self.tokenizer.decode(generated[-1]):
                 return False
-            return invented_question_at(self.chat.decode(prompt, generated), rendered) is not None
+            return invented_question_at(self.chat.decode(prompt, generated), rendered, inside) is not None
 
-        seed = digest(request.prompt, request.prefill, request.seed, request.sample)
-        limit = min(request.max_tokens, self._context_length() - len(prompt))
         return Job(
-            index, prompt, limit, self._end_tokens, has_invented_a_question, request.temperature, request.top_p, seed
+            index,
+            prompt,
+            min(request.max_tokens, context_length(self.config) - len(prompt)),
+            self._end_tokens,
+            has_invented_a_question,
+            request.temperature,
+            request.top_p,
+            seed=digest(request.prompt, request.prefill, request.seed, request.sample),
+            usual_tokens=USUAL_THOUGHT if inside else 0,
         )
 
     def _generate(self, jobs: list[Job]) -> Iterator[Job]:
         if not jobs:
             return
-        pad_token, limit = self.tokenizer.pad_token_id or self.tokenizer.eos_token_id or 0, self._batchable_length()
+        pad_token, limit = (
+            self.tokenizer.pad_token_id or self.tokenizer.eos_token_id or 0,
+            batchable_length(self.config),
+        )
         # The fallback pads, so its rows must also fit the context at the width of the longest prompt.
         width = 0 if self._uses_engine else max(job.length for job in jobs)
         alone = [job for job in jobs if max(width, job.length) + job.max_tokens > limit]
         together = [job for job in jobs if max(width, job.length) + job.max_tokens <= limit]
         if (alone or not self._uses_engine) and not self._told_of_fallback:
             self._told_of_fallback = True
-            what = (
-                f"requests past {limit:,} tokens" if self._uses_engine else f"the {self.config.model_type} architecture"
-            )
+            what = f"the {self.config.model_type} architecture"
+            if can_serve(self.config):
+                what = f"requests past {limit:,} tokens" if self._uses_engine else "a model spread by a device_map"
             message = f"The fast engine does not serve {what}; using transformers' generate, which is slower."
             warnings.warn(message, CotlabWarning, stacklevel=2)
         if self._uses_engine:
@@ -158,12 +200,13 @@ class LocalModel:
             yield from fallback.generate(self.network, together, self.batch_size or 16, pad_token)
         yield from fallback.generate(self.network, alone, 1, pad_token)
 
-    def _completion(self, job: Job, rendered: str) -> Completion:
+    def _completion(self, job: Job, request: Request) -> Completion:
         spoken = job.generated[:-1] if job.generated[-1] in job.end_tokens else job.generated
-        text = self.chat.decode(job.prompt, spoken)
+        text, inside = self.chat.decode(job.prompt, spoken), self._starts_inside(request)
         return Completion(
-            text[: invented_question_at(text, rendered)],
+            text[: invented_question_at(text, self.render(request), inside)],
             str(job.finish_reason),
             prompt_tokens=len(job.prompt),
             completion_tokens=len(job.generated),
+            thinking_tokens=self.chat.count_thinking(job.prompt, spoken, inside),
         )

@@ -49,10 +49,14 @@ def forward_flat(network: Any, attention: str, layout: Layout, wanted: Sequence[
 
 
 def attend(
-    query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scaling: float | None, softcap: float | None
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor, options: dict[str, Any], sinks: Tensor | None
 ) -> Tensor:
-    scale = scaling or query.shape[3] ** -0.5
-    if softcap is None:
+    """`sinks` is a score for each query that takes its share of attention and adds nothing, as in gpt-oss."""
+    scale, softcap = options.get("scaling") or query.shape[3] ** -0.5, options.get("softcap")
+    if softcap is None and sinks is None:
         return scaled_dot_product_attention(query, key, value, attn_mask=mask, scale=scale)
-    scores = torch.tanh(query @ key.mT * (scale / softcap)) * softcap + mask
-    return scores.softmax(-1, dtype=torch.float32).to(value.dtype) @ value
+    scores = query @ key.mT
+    scores = (scores * scale if softcap is None else torch.tanh(scores * (scale / softcap)) * softcap) + mask
+    if sinks is not None:
+        scores = torch.cat([scores, sinks.expand(*scores.shape[:-1], 1)], dim=-1)
+    return scores.softmax(-1, dtype=torch.float32)[..., : key.shape[2]].to(value.dtype) @ value

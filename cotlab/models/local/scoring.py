@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from cotlab.models.local import hardware
-from cotlab.models.local.engine import can_serve, shared_length
+from cotlab.models.local.architectures import batchable_length, can_serve
+from cotlab.models.local.engine import shared_length
 from cotlab.models.local.tree import Cache, Tree, forward, forward_plainly
 
 CPU_TOKENS, MOST_GPU_TOKENS = 256, 4096
@@ -22,8 +23,10 @@ Result = TypeVar("Result")
 class TreeScorer:
     """Keeps the keys and values of one text, so that another is fed only from where it differs."""
 
-    def __init__(self, network: Any) -> None:
-        self.network, self.shares = network, can_serve(network.config)
+    def __init__(self, network: Any, longest: int = 0) -> None:
+        """`longest` is the length of the longest text that it will get."""
+        self.network, fits = network, longest <= batchable_length(network.config)
+        self.shares = can_serve(network.config) and fits and not hardware.is_spread(network)
         self._cached: list[int] = []
         self._cache: Cache = {}
         self.pass_tokens = CPU_TOKENS

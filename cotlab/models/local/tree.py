@@ -74,17 +74,17 @@ def tree_attention(
     attention_mask: None,
     *,
     cotlab_layout: _Pass,
-    scaling: float | None = None,
     sliding_window: int | None = None,
-    softcap: float | None = None,
-    **_: Any,
+    s_aux: Tensor | None = None,
+    **options: Any,
 ) -> tuple[Tensor, None]:
     if length := cotlab_layout.length:
         old = cotlab_layout.cache[module.layer_idx]
         key, value = (torch.cat([o[:, :, :length], new], dim=2) for o, new in zip(old, (key, value), strict=True))
     cotlab_layout.written[module.layer_idx] = key, value
     key, value = (each.repeat_interleave(query.shape[1] // key.shape[1], dim=1) for each in (key, value))
-    output = attend(query, key, value, cotlab_layout.mask(sliding_window, query)[None, None], scaling, softcap)
+    sinks = None if s_aux is None else s_aux.view(-1, 1, 1)
+    output = attend(query, key, value, cotlab_layout.mask(sliding_window, query)[None, None], options, sinks)
     return output.transpose(1, 2).contiguous(), None
 
 

@@ -1,0 +1,83 @@
+"""A network that the user has loaded. It is used as it stands at each call, and never changed or copied."""
+
+import hashlib
+from typing import Any
+
+import torch
+from accelerate.utils import align_module_device
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+from cotlab.errors import InputError, ModelError
+from cotlab.models.local import hardware
+from cotlab.models.local.files import explained
+from cotlab.seeding import digest
+
+_NO_BEARING_ON_REPLIES = ("_name_or_path", "transformers_version", "use_cache", "architectures")
+
+
+def without_wrapper(network: Any) -> Any:
+    """peft puts a LoRA adapter into the layers themselves, so its wrapper adds nothing to a forward pass."""
+    if not hasattr(network, "get_base_model"):
+        return network
+    adapter = network.active_peft_config
+    if adapter.is_prompt_learning or getattr(adapter, "alora_invocation_tokens", None):
+        raise ModelError("This adapter acts on the prompt, not only on the weights. Only those like LoRA can be run.")
+    return network.get_base_model()
+
+
+class InMemory:
+    def __init__(self, name: str, network: Any, tokenizer: Any) -> None:
+        self.name, self.tokenizer = name, tokenizer
+        self._network = without_wrapper(getattr(network, "_orig_mod", network))  # torch.compile wraps it too
+        if (
+            not isinstance(self._network, PreTrainedModel)
+            or not self._network.can_generate()
+            or self._network.config.is_encoder_decoder
+        ):
+            raise InputError(f"A model in memory must be a transformers causal model, not a {type(network).__name__}.")
+        if type(tokenizer).__name__ == "MistralCommonBackend":
+            raise InputError("This tokenizer hides its chat template. Load it with mistral_format=False.")
+        if not isinstance(tokenizer, PreTrainedTokenizerBase):
+            raise InputError(f"A model in memory needs its transformers tokenizer, not a {type(tokenizer).__name__}.")
+        self.config = self._network.config
+
+    @property
+    def device(self) -> torch.device:
+        return self._network.device
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self._network.dtype
+
+    @property
+    def is_spread(self) -> bool:
+        return hardware.is_spread(self._network)
+
+    @property
+    def generation_settings(self) -> dict[str, Any]:
+        return self._network.generation_config.to_diff_dict()
+
+    @property
+    def revision(self) -> str:
+        """Reads every weight, every time: training changes them in place and leaves no other sure sign."""
+        config = {name: value for name, value in self.config.to_dict().items() if name not in _NO_BEARING_ON_REPLIES}
+        ends = [self.generation_settings.get("eos_token_id"), self.tokenizer.eos_token_id]
+        hashed = hashlib.sha256(digest(repr(config), self.tokenizer.get_vocab(), ends).encode())
+        with explained(self.name):
+            for name, module in self._network.named_modules():
+                if hasattr(module, "adapter_layer_names"):  # peft switches adapters without touching a weight
+                    switches = (module.active_adapters, module.disable_adapters, getattr(module, "scaling", None))
+                    hashed.update(repr(switches).encode())
+                with align_module_device(module):  # fetches weights that are offloaded
+                    saved = [
+                        b
+                        for key, b in module.named_buffers(recurse=False)
+                        if key not in module._non_persistent_buffers_set
+                    ]
+                    for tensor in [*module.parameters(recurse=False), *saved]:
+                        hashed.update(name.encode())
+                        hashed.update(tensor.detach().flatten().cpu().contiguous().view(torch.uint8).numpy())
+        return f"sha256:{hashed.hexdigest()[:40]}"
+
+    def load(self, packed: bool) -> Any:
+        return self._network
