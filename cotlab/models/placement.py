@@ -72,7 +72,7 @@ def place(render: Render, thinking: bool | None, name: str, source: str = "") ->
         raise ModelError(f"{name} always thinks: its chat template cannot turn that off. Leave thinking unset.")
     if markers == HARMONY:
         return Placement(Mode(False), turn_off, markers.closer.partition(_HARMONY_HEADER)[2], ending)
-    empty_block = _opening(markers) + ("\n</think>\n\n" if markers == THINK else markers.closer)
+    empty_block = _opening(markers) + (f"\n{markers.closer}\n\n" if markers == THINK else markers.closer)
     return Placement(Mode(False), turn_off, "" if turn_off or is_closed else empty_block, ending)
 
 

@@ -1,7 +1,10 @@
 """Tiny random models of each architecture that the engine serves."""
 
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText, PreTrainedTokenizerFast
+
+from support.templates import TEMPLATES
 
 VOCABULARY, END = 40, 1
 WINDOW = {"sliding_window": 8}
@@ -68,3 +71,21 @@ def text_config(architecture, **changes):
     }
     settings |= SPECIAL.get(architecture, {}) | changes
     return AutoConfig.for_model(architecture, **{name: value for name, value in settings.items() if value is not None})
+
+
+def byte_tokenizer(template, special=()):
+    """One token for each byte, and one for each of the special texts."""
+    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
+    inner = Tokenizer(models.BPE({text: token for token, text in enumerate(["<pad>", "<eos>", *alphabet])}, []))
+    inner.pre_tokenizer, inner.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
+    inner.add_special_tokens(["<|im_start|>", "<|im_end|>", *special])
+    return PreTrainedTokenizerFast(tokenizer_object=inner, eos_token="<eos>", pad_token="<pad>", chat_template=template)
+
+
+def saved(folder, template=TEMPLATES["plain"], architecture="llama"):
+    """Writes a tiny model with its tokenizer, and returns both."""
+    tokenizer = byte_tokenizer(template)
+    network = tiny(architecture, vocab_size=len(tokenizer))
+    network.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return network, tokenizer

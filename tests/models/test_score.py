@@ -1,0 +1,76 @@
+"""`model.score` against one plain forward pass for each text."""
+
+import pytest
+import torch
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+from transformers import PreTrainedTokenizerFast
+
+from cotlab import CotlabError, Request, load_model
+from cotlab.models.local import scoring
+from cotlab.models.local.chat import Chat
+from support.templates import TEMPLATES
+from support.tiny import byte_tokenizer, tiny
+
+TOKENIZER = byte_tokenizer(TEMPLATES["opens itself, with a switch"])
+ASKED = [
+    (Request("Add.", "2 + 2 = "), "4"),
+    (Request("Add.", "2 + 2 = 4, so "), "it is 4."),
+    (Request("Add.", "2 + 2 = "), "five"),
+    (Request("Add.", "2 + 2 = ", thinking=False, system="Be brief."), "4"),
+    (Request("Add.", "2 + 2 = "), ""),
+    (Request("Add.", "2 + "), "2 = 4"),
+    (Request("Sum."), "é"),
+]
+
+
+def model_of(architecture="llama", **changes):
+    return load_model(tiny(architecture, vocab_size=len(TOKENIZER), **changes), tokenizer=TOKENIZER, name="tiny")
+
+
+def plain_score(model, request, continuation):
+    prompt, tokens = TOKENIZER.encode(model.render(request)), TOKENIZER.encode(continuation)
+    found = model.network(input_ids=torch.tensor([prompt + tokens])).logits[0].log_softmax(-1)
+    return sum(found[len(prompt) + i - 1, token].item() for i, token in enumerate(tokens))
+
+
+@pytest.mark.parametrize(
+    ("architecture", "changes"),
+    [("llama", {}), ("gpt_oss", {}), ("gpt_neox", {}), ("llama4_text", {"attention_chunk_size": 16})],
+)
+def test_scores_equal_those_of_a_plain_pass(architecture, changes, monkeypatch):
+    model = model_of(architecture, **changes)
+    expected = [plain_score(model, *each) for each in ASKED]
+    assert len(set(expected)) == len(ASKED)
+    assert model.score(*zip(*ASKED, strict=True)) == pytest.approx(expected, abs=2e-3)
+    monkeypatch.setattr(scoring, "CPU_TOKENS", 3)
+    monkeypatch.setattr(scoring, "LONGEST_STEM", 20)
+    assert model.score(*zip(*ASKED, strict=True)) == pytest.approx(expected, abs=2e-3)
+
+
+def test_a_shared_prefix_is_fed_once():
+    model, fed = model_of(), []
+    model.network.model.embed_tokens.register_forward_hook(lambda _, inputs, output: fed.append(output.shape[1]))
+    requests = [Request("Add. " * 20, prefill) for prefill in "abc" * 2]
+    model.score(requests, ["12", "12", "12", "34", "34", "34"])
+    assert sum(fed) == model.count_tokens(requests[0]) + 2 + 6
+
+
+def test_a_continuation_keeps_its_text_where_a_token_would_span_the_join():
+    """This tokenizer, like SentencePiece's, puts a space before a text that stands alone."""
+    vocabulary = {text: token for token, text in enumerate(["▁", "a", "b", "\n", "0", "ab", "▁b"])}
+    inner = Tokenizer(models.BPE(vocabulary, [("a", "b"), ("▁", "b")]))
+    inner.pre_tokenizer, inner.decoder = pre_tokenizers.Metaspace(), decoders.Metaspace()
+    chat = Chat(PreTrainedTokenizerFast(tokenizer_object=inner))
+    for before, text in [("a", "b"), ("a ", "b"), ("a", " b"), ("b", "ab")]:
+        assert chat.tokenizer.decode(chat.encode(before) + chat.encode_after(before, text)) == before + text
+
+
+def test_what_cannot_be_scored_is_refused():
+    model = model_of()
+    assert model.score([], []) == []
+    for texts, message in [("a", "one text for each"), (["a", "b"], "one text for each"), (["a" * 300], "too long")]:
+        with pytest.raises(CotlabError, match=message):
+            model.score([Request("Add.")], texts)
+    model.network.lm_head.weight[7] = torch.nan
+    with pytest.raises(CotlabError, match="not finite"):
+        model.score([Request("Add.")], ["a"])
