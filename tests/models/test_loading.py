@@ -72,8 +72,11 @@ def test_a_network_in_memory_is_used_and_left_as_it_was(backend):
     assert all(weight.grad is not None for weight in network.parameters())
 
     assert load_model(before, tokenizer=tokenizer, name="mine").fingerprint == fingerprint
-    network.model.layers[1].mlp.up_proj.weight.data[3, 5] += 1e-6
-    assert model.fingerprint != fingerprint
+    weight, seen = network.model.layers[1].mlp.up_proj.weight.data, {fingerprint}
+    for change in (lambda: weight[3, 5].add_(1e-6), weight.neg_, lambda: weight.copy_(weight.flip(0))):
+        change()
+        assert model.fingerprint not in seen
+        seen.add(model.fingerprint)
 
 
 def test_an_adapter_in_memory_counts_only_while_it_is_on():

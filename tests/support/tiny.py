@@ -54,7 +54,7 @@ def tiny(architecture="llama", **changes):
     if architecture in WRAPPED:
         config = AutoConfig.for_model(architecture, text_config=config.to_dict(), vision_config=dict(VISION))
     torch.manual_seed(0)
-    maker = AutoModelForImageTextToText if architecture == "mistral3" else AutoModelForCausalLM
+    maker = AutoModelForImageTextToText if architecture in WRAPPED else AutoModelForCausalLM
     return maker.from_config(config, attn_implementation="eager").eval().requires_grad_(False)
 
 

@@ -1,7 +1,7 @@
 """Between a request's text and a model's tokens."""
 
 import re
-from bisect import bisect_left
+from bisect import bisect_right
 from datetime import datetime
 from functools import cached_property
 from typing import Any
@@ -89,11 +89,12 @@ class Chat:
         return whole[len(lead) :] if whole.startswith(lead) else self.tokenizer.decode(generated, **options)
 
     def count_thinking(self, prompt: list[int], generated: list[int], inside: bool) -> int:
-        """How many of the generated tokens begin before the thinking's end, and after its opener."""
+        """How many of the generated tokens stand between the markers."""
         thinking = split_thinking(self.decode(prompt, generated), inside).thinking
 
         def tokens_before(offset: int) -> int:
-            return bisect_left(range(len(generated)), offset, key=lambda n: len(self.decode(prompt, generated[:n])))
+            counts = range(1, len(generated) + 1)
+            return bisect_right(counts, offset, key=lambda count: len(self.decode(prompt, generated[:count])))
 
         return tokens_before(thinking.stop) - tokens_before(thinking.start)
 

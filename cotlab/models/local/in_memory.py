@@ -1,6 +1,7 @@
 """A network that the user has loaded. It is used as it stands at each call, and never changed or copied."""
 
 import hashlib
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -25,6 +26,25 @@ def without_wrapper(network: Any) -> Any:
     return network.get_base_model()
 
 
+def _saved_tensors(module: Any) -> list[torch.Tensor]:
+    buffers = module.named_buffers(recurse=False)
+    saved = [buffer for name, buffer in buffers if name not in module._non_persistent_buffers_set]
+    return [*module.parameters(recurse=False), *saved]
+
+
+def _bytes_of(tensor: torch.Tensor) -> Any:
+    return tensor.detach().flatten().cpu().contiguous().view(torch.uint8).numpy()
+
+
+def _stamp(tensor: torch.Tensor) -> bytes:
+    """Far quicker than a hash, and tells when one is due. torch counts writes, but not those through `.data`."""
+    writes = 0 if tensor.is_inference() else tensor._version
+    whole_numbers = getattr(torch, f"int{8 * tensor.itemsize}")
+    rows = torch.atleast_2d(tensor.detach())
+    sums = [rows.view(whole_numbers).sum(-1, dtype=whole_numbers), *([rows.sum(-1)] if tensor.itemsize > 1 else [])]
+    return hashlib.sha256(b"".join([f"{tensor.data_ptr()} {writes}".encode(), *map(_bytes_of, sums)])).digest()
+
+
 class InMemory:
     def __init__(self, name: str, network: Any, tokenizer: Any) -> None:
         self.name, self.tokenizer = name, tokenizer
@@ -40,6 +60,7 @@ class InMemory:
         if not isinstance(tokenizer, PreTrainedTokenizerBase):
             raise InputError(f"A model in memory needs its transformers tokenizer, not a {type(tokenizer).__name__}.")
         self.config = self._network.config
+        self._hashes: dict[bytes, bytes] = {}
 
     @property
     def device(self) -> torch.device:
@@ -59,25 +80,26 @@ class InMemory:
 
     @property
     def revision(self) -> str:
-        """Reads every weight, every time: training changes them in place and leaves no other sure sign."""
+        """Looks at every weight, every time: training changes them in place, and may leave no other sign."""
         config = {name: value for name, value in self.config.to_dict().items() if name not in _NO_BEARING_ON_REPLIES}
-        ends = [self.generation_settings.get("eos_token_id"), self.tokenizer.eos_token_id]
-        hashed = hashlib.sha256(digest(repr(config), self.tokenizer.get_vocab(), ends).encode())
+        ends = [self.generation_settings.get("eos_token_id"), self.tokenizer.eos_token_id, len(self.tokenizer)]
+        hashed = hashlib.sha256(digest(repr(config), self._vocabulary, ends).encode())
+        known, self._hashes = self._hashes, {}
         with explained(self.name):
             for name, module in self._network.named_modules():
                 if hasattr(module, "adapter_layer_names"):  # peft switches adapters without touching a weight
                     switches = (module.active_adapters, module.disable_adapters, getattr(module, "scaling", None))
                     hashed.update(repr(switches).encode())
                 with align_module_device(module):  # fetches weights that are offloaded
-                    saved = [
-                        b
-                        for key, b in module.named_buffers(recurse=False)
-                        if key not in module._non_persistent_buffers_set
-                    ]
-                    for tensor in [*module.parameters(recurse=False), *saved]:
-                        hashed.update(name.encode())
-                        hashed.update(tensor.detach().flatten().cpu().contiguous().view(torch.uint8).numpy())
+                    for tensor in _saved_tensors(module):
+                        stamp = name.encode() + _stamp(tensor)
+                        self._hashes[stamp] = known.get(stamp) or hashlib.sha256(_bytes_of(tensor)).digest()
+                        hashed.update(name.encode() + self._hashes[stamp])
         return f"sha256:{hashed.hexdigest()[:40]}"
+
+    @cached_property
+    def _vocabulary(self) -> str:
+        return digest(self.tokenizer.get_vocab())
 
     def load(self, packed: bool) -> Any:
         return self._network
