@@ -108,6 +108,13 @@ def test_a_system_message_that_would_not_be_read_is_refused(guard):
         chat.render(Request("Hi", system="Be brief."))
 
 
+def test_a_template_may_be_replaced_after_loading():
+    chat = Chat(byte_tokenizer(TEMPLATES["plain"]))
+    assert chat.render(Request("Hi", "So")).endswith("assistant\nSo")
+    chat.tokenizer.chat_template = TEMPLATES["brackets"]
+    assert chat.render(Request("Hi", "So")).endswith("[THINK]So")
+
+
 def test_half_a_surrogate_pair_is_read_as_the_replacement_character(tmp_path):
     saved(tmp_path)
     model, broken, mended = load_model(tmp_path), Request("a\ud83d", "\udc00", 3), Request("a\ufffd", "\ufffd", 3)

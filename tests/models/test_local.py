@@ -12,7 +12,7 @@ from cotlab.models.local.chat import Chat
 from cotlab.runs.prompts import Prompt
 from support.fakes import SMALL_MODEL
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*has no chat template")]
 
 
 @pytest.fixture(scope="module")

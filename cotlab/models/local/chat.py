@@ -3,7 +3,6 @@
 import re
 from bisect import bisect_right
 from datetime import datetime
-from functools import cached_property
 from typing import Any
 
 from cotlab.errors import ModelError, first_line
@@ -24,9 +23,9 @@ def _well_formed(text: str) -> str:
 class Chat:
     def __init__(self, tokenizer: Any, name: str = "this model") -> None:
         self.tokenizer, self.name = tokenizer, name
-        self._placements: dict[bool | None, Placement] = {}
+        self._placements: dict[tuple[str, bool | None], Placement] = {}
 
-    @cached_property
+    @property
     def _source(self) -> str:
         """Some templates write today's date, which would make tomorrow's prompt another one."""
         template = self.tokenizer.get_chat_template() if self.tokenizer.chat_template else ""
@@ -45,9 +44,9 @@ class Chat:
             raise ModelError(f"The chat template of {self.name} fails on {what} ({first_line(error)}).") from error
 
     def placement(self, thinking: bool | None) -> Placement:
-        if thinking not in self._placements:
-            self._placements[thinking] = place(self._template, thinking, self.name, self._source)
-        return self._placements[thinking]
+        if (key := (self._source, thinking)) not in self._placements:
+            self._placements[key] = place(self._template, thinking, self.name, self._source)
+        return self._placements[key]
 
     def render(self, request: Request) -> str:
         placement = self.placement(request.thinking)
@@ -55,7 +54,7 @@ class Chat:
             check_system(self._template, placement.variables, self.name)
         return _well_formed(placement.text(self._template(request.messages(), placement.variables), request.prefill))
 
-    @cached_property
+    @property
     def default_changes(self) -> list[str]:
         """What the default mode makes of a prompt, if that is not just what the template writes by itself."""
         probe = Request("Hello.")

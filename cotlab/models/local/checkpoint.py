@@ -88,7 +88,7 @@ class Checkpoint:
             needed = empty.num_parameters() * self.dtype.itemsize
         if device_map is not None:
             one_device = isinstance(device_map, str) and torch.cuda.device_count() <= 1
-            return None if one_device and needed <= free and not self._quantized else device_map
+            return None if one_device and needed <= free else device_map
         if needed > free:
             smaller = "a smaller model or dtype='bfloat16'" if self.dtype.itemsize > 2 else "a smaller model"
             raise ModelError(

@@ -62,13 +62,17 @@ def _draft(tokens: list[int], limit: int) -> list[int]:
 
 class Engine:
     def __init__(self, network: Any, max_rows: int | None = None) -> None:
-        self.network, self.device, self.key_shapes = network, network.device, key_shapes(network.config)
+        self.network, self.key_shapes = network, key_shapes(network.config)
         on_cpu = self.device.type == "cpu"
         self.max_rows = max_rows or (64 if on_cpu else 512)
         self.step_tokens = 512 if on_cpu else 4096
         # Below this many tokens a step mostly waits for the weights, so drafts ride along almost free.
         self.cheap_tokens = 24 if on_cpu else 128
         self.counts = Counts()
+
+    @property
+    def device(self) -> torch.device:
+        return self.network.device
 
     def run(self, jobs: list[Job]) -> Iterator[Job]:
         """Yields each job as it finishes."""
