@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, runtime_checkable
+from decimal import Decimal
+from numbers import Real
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from cotlab.errors import InputError, check_integer
 from cotlab.seeding import digest
@@ -10,6 +12,7 @@ from cotlab.seeding import digest
 DEFAULT_MAX_TOKENS = 1024
 REFUSAL = "refusal"
 """The finish reason of a reply that the service itself marks as a refusal."""
+_AMOUNTS = {"prompt_tokens": int, "completion_tokens": int, "thinking_tokens": int, "cost": float}
 
 
 @dataclass(frozen=True)
@@ -83,13 +86,13 @@ class Completion:
     finish_reason: str = "stop"
     """"stop", or "length" if the token limit cut the reply off."""
     error: str | None = None
-    """Why the request failed. Such a completion is neither stored nor judged."""
+    """Why the request failed. Such a completion is never taken for a reply."""
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
     cost: float | None = None
-    """What the service reported, in its own unit, with any failed attempts that it charged for."""
+    """What the service reported, in its own unit."""
     reasoning: str | None = None
-    """Thinking that the service returned apart from the text. It is stored, and never judged."""
+    """Thinking that the service returned apart from the text."""
     served_by: str | None = None
     """The model and the provider that the service says it used."""
     thinking_tokens: int | None = None
@@ -99,6 +102,26 @@ class Completion:
         if self.error is not None:
             object.__setattr__(self, "error", str(self.error) or "failed with no message")
             object.__setattr__(self, "finish_reason", "error")
+        # NaN or a negative amount would switch a limit off, and JSON holds no Decimal or NumPy number.
+        for name, kind in _AMOUNTS.items():
+            if (amount := getattr(self, name)) is not None:
+                is_usable = isinstance(amount, Real | Decimal) and 0 <= float(amount) < float("inf")
+                object.__setattr__(self, name, kind(amount) if is_usable else None)
+
+
+class Attempt(NamedTuple):
+    """One try at the request in this position. Only the last can be a reply."""
+
+    position: int
+    completion: Completion
+    is_last: bool = True
+    is_lost: bool = False
+    """The service may have finished and billed it, but no account arrived."""
+
+    @property
+    def is_billed(self) -> bool:
+        paid = self.completion
+        return bool(self.is_lost or paid.cost or paid.prompt_tokens or paid.completion_tokens)
 
 
 @runtime_checkable

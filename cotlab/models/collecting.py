@@ -1,28 +1,29 @@
 """Asks a model for the replies that are not stored yet, within a limit on what they may cost."""
 
 import sys
+import time
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Generator, Sequence
+from contextlib import AbstractContextManager, closing, nullcontext
+from dataclasses import replace
 from typing import NamedTuple
 
 from tqdm import tqdm
 
 from cotlab.errors import CotlabError, CotlabWarning, LimitReached, ModelError, ServiceError
-from cotlab.models.base import Completion, Model, Request
-from cotlab.models.store import CompletionStore, fingerprint_of, model_identity
+from cotlab.models.base import Attempt, Completion, Model, Request
+from cotlab.models.budget import Budget, Usage, prompt_tokens
+from cotlab.models.signals import signals_held
+from cotlab.models.store import AbsentModel, CompletionStore, fingerprint_of, model_identity
+from cotlab.seeding import digest
 
 BATCH_WITHOUT_STREAM = 8
 """A model with no `stream` is asked for this many replies at a time, unless it has a `batch_size` of its own."""
-CHARACTERS_A_TOKEN = 3.5
+BATCH_UNDER_A_LIMIT = 64
+"""The same for a model with a `stream`, which without a limit gets all its requests at once."""
+POLL_SECONDS = 0.2
 NOT_ANSWERED = "not answered yet"
-
-
-def prompt_tokens(model: Model, request: Request) -> int:
-    """Exact for a local model, and an estimate for any other."""
-    count = getattr(model, "count_tokens", None)
-    return count(request) if count else round(len(request.text) / CHARACTERS_A_TOKEN) + 10
 
 
 class Need(NamedTuple):
@@ -31,34 +32,6 @@ class Need(NamedTuple):
     stored: int
     prompt_tokens: int
     max_completion_tokens: int
-
-
-@dataclass
-class Usage:
-    """What a run's replies took, whether they were stored or are new."""
-
-    replies: int = 0
-    prompt_tokens: int = 0
-    completion_tokens: int = 0
-    cost: float | None = None
-    served_by: dict[str, Counter[str]] = field(default_factory=dict)
-
-    def add(self, model: Model, reply: Completion) -> None:
-        self.replies += reply.error is None
-        self.prompt_tokens += reply.prompt_tokens or 0
-        self.completion_tokens += reply.completion_tokens or 0
-        if reply.cost is not None:
-            self.cost = (self.cost or 0.0) + reply.cost
-        if reply.served_by:
-            self.served_by.setdefault(model.name, Counter())[reply.served_by] += 1
-
-
-@dataclass
-class _Limit:
-    name: str
-    most: float
-    spent: float = 0.0
-    dearest: float = 0.0
 
 
 class Collector:
@@ -73,116 +46,162 @@ class Collector:
         dry_run: bool = False,
     ) -> None:
         self.store, self.progress, self.dry_run = store, progress, dry_run
-        given = {"max_cost": max_cost, "max_total_tokens": max_total_tokens}
-        self._limits = [_Limit(name, most) for name, most in given.items() if most is not None]
         self.usage = Usage()
         self.stopped: CotlabError | None = None
         self.failures: dict[str, str] = {}
         self.needs: list[Need] = []
         """In a dry run, what each call would have asked for."""
+        self._budget = Budget(max_cost, max_total_tokens)
+        self._replies: dict[str, Completion] = {}
+        self._bills_counted: Counter[tuple[str, Completion]] = Counter()
+        self._first_keys: set[str] = set()
+        self._run = ""
+        """A run is known by its first requests. What it stores later bears this mark, so that a resume finds it."""
 
     def collect(self, model: Model, requests: Sequence[Request], keys: Sequence[str] = ()) -> list[Completion]:
         """A completion for each request, in order. The model sees each distinct request that is not stored, once."""
-        identity = model_identity(model)
-        keys = keys or [request.key(identity) for request in requests]
-        wanted = dict(zip(keys, requests, strict=True))
-        replies = self.store.read(set(wanted), copy=not self.dry_run) if self.store else {}
-        if replies and fingerprint_of(model) is None:
+        if not keys:
+            identity = model_identity(model)
+            keys = [request.key(identity) for request in requests]
+        wanted = {key: request for key, request in zip(keys, requests, strict=True) if key not in self._replies}
+        if wanted and not self._run:
+            self._begin(wanted)
+        missing = self._not_stored(model, wanted)
+        stored = len(wanted) - len(missing)
+        if stored and fingerprint_of(model) is None:
             warnings.warn(
-                f"Reusing {len(replies)} stored replies of {model.name}, which has no `fingerprint`. "
+                f"Reusing {stored} stored replies of {model.name}, which has no `fingerprint`. "
                 "If it has changed since, give it one or use another folder.",
                 CotlabWarning,
                 stacklevel=2,
             )
-        for key, reply in replies.items():
-            self._count(model, wanted[key], reply)
-        missing = [(key, request) for key, request in wanted.items() if key not in replies]
         if self.dry_run:
-            read = sum(prompt_tokens(model, request) for _, request in missing)
-            self.needs.append(Need(model.name, len(missing), len(replies), read, sum(r.max_tokens for _, r in missing)))
-        elif missing and not self.stopped:
+            new = [request for key, request in missing.items() if key not in self.failures]
+            read = sum(prompt_tokens(model, request) for request in new)
+            self.needs.append(Need(model.name, len(new), stored, read, sum(request.max_tokens for request in new)))
+        self.failures |= {key: NOT_ANSWERED for key in missing if key not in self.failures}
+        if missing and not self.dry_run and not self.stopped:
             try:
-                self._ask(model, missing, replies)
+                with _progress_bar(stored, len(wanted), self.progress) as bar:
+                    self._share_out(model, missing, bar)
             except (LimitReached, ServiceError) as error:
                 self.stopped = error
-        unanswered = Completion(error=NOT_ANSWERED)
-        self.failures |= {key: cause for key, _ in missing if (cause := replies.get(key, unanswered).error)}
-        return [replies.get(key, unanswered) for key in keys]
+        return [self._replies.get(key) or Completion(error=self.failures[key]) for key in keys]
 
     def raise_if_stopped(self) -> None:
         if self.stopped:
             raise self.stopped
 
-    def _ask(self, model: Model, missing: list[tuple[str, Request]], replies: dict[str, Completion]) -> None:
-        with tqdm(
-            total=len(replies) + len(missing),
-            initial=len(replies),
-            bar_format="{n_fmt}/{total_fmt} replies |{bar:24}| {elapsed} gone, about {remaining} left",
-            smoothing=0,  # replies come in bursts, so the overall rate predicts better than the latest
-            mininterval=1 if sys.stderr.isatty() else 5,
-            miniters=1,
-            disable=not self.progress,
-        ) as bar:
-            while missing:
-                size = self._affordable(model, len(missing), sum(r.error is None for r in replies.values()))
-                wave, missing = missing[:size], missing[size:]
-                for index, arrived in _arrivals(model, [request for _, request in wave]):
-                    key, request = wave[index]
-                    replies[key] = _checked(model, arrived)
-                    if self.store and replies[key].error is None:
-                        self.store.add(key, model, request, replies[key])
-                    self._count(model, request, replies[key])
-                    bar.update()
+    def _begin(self, keys: Collection[str]) -> None:
+        self._first_keys, self._run = set(keys), digest(sorted(keys))
+        for key, paid in self.store.paid_by(self._run) if self.store and self._budget.limits else ():
+            self._budget.count_ahead(key, paid)
 
-    def _count(self, model: Model, request: Request, reply: Completion) -> None:
-        self.usage.add(model, reply)
-        for limit in self._limits:
-            amount = (reply.cost or 0.0) if limit.name == "max_cost" else _tokens(model, request, reply)
-            limit.spent, limit.dearest = limit.spent + amount, max(limit.dearest, amount)
+    def _not_stored(self, model: Model, wanted: dict[str, Request]) -> dict[str, Request]:
+        """Takes in and counts what the store has on these requests, and gives the rest."""
+        if self.store and wanted:
+            for key in wanted:
+                self._budget.come_to(key)
+            for key, reply in self.store.read(set(wanted), copy=not self.dry_run).items():
+                self._count(model, key, wanted[key], reply, is_new=False)
+            for key, bill in (Counter(self.store.bills(wanted)) - self._bills_counted).elements():
+                self._count(model, key, wanted[key], bill, is_new=False)
+        return {key: request for key, request in wanted.items() if key not in self._replies}
 
-    def _affordable(self, model: Model, wanted: int, answered: int) -> int:
-        """Under a limit, requests go in waves that should use at most half of what is left, so that none is
-        under way, paid for and lost, when the run stops. Waves start small, while the price is unknown."""
-        size = wanted
-        for limit in self._limits:
-            if limit.name == "max_cost" and answered and self.usage.cost is None:
-                raise LimitReached(f"{model.name} reports no cost, so max_cost cannot hold. Use max_total_tokens.")
-            left = limit.most - limit.spent
-            if left <= 0 or left < limit.dearest * (1 - 1e-9):
-                raise LimitReached(
-                    f"The run stopped at its limit: {limit.spent:,.6g} of {limit.name} {limit.most:,.6g} are used, "
-                    f"and {wanted:,} requests are left. Raise the limit and run again: stored replies are reused."
-                )
-            fit = int(left / limit.dearest / 2) if limit.dearest else wanted
-            size = max(1, min(size, fit, 4 * answered))
-        return size
+    def _share_out(self, model: Model, missing: dict[str, Request], bar: tqdm) -> None:
+        """Asks for what no other run on the folder is asking for, and waits for the rest."""
+        told = False
+        while missing:
+            with self._claim(model, missing) as free:
+                unanswered = self._not_stored(model, missing) if free else missing
+                bar.update(len(missing) - len(unanswered))
+                self._ask(model, {key: request for key, request in unanswered.items() if key in free}, bar)
+            missing = {key: request for key, request in unanswered.items() if key not in free}
+            if not free:
+                if not told and self.progress:
+                    bar.write("Another run on this folder is asking for the same replies. Waiting for it.", sys.stderr)
+                told = True
+                time.sleep(POLL_SECONDS)
+
+    def _claim(self, model: Model, keys: Collection[str]) -> AbstractContextManager[Collection[str]]:
+        return self.store.claim(keys) if self.store and not isinstance(model, AbsentModel) else nullcontext(keys)
+
+    def _ask(self, model: Model, missing: dict[str, Request], bar: tqdm) -> None:
+        keys, requests = list(missing), list(missing.values())
+        left = len(keys)
+        while left:
+            if not (room := self._budget.room(model)):
+                raise self._budget.refusal(model, left)
+            start = len(keys) - left
+            if paced := getattr(type(model), "paced", None):
+                attempts, size = paced(model, requests[start:], lambda: self._budget.room(model)), left
+            elif callable(getattr(model, "stream", None)):
+                most = getattr(model, "batch_size", None) or BATCH_UNDER_A_LIMIT
+                size = min(left, room, most) if self._budget.limits else left
+                attempts = _streamed(model, requests[start : start + size])
+            else:
+                size = min(left, room, getattr(model, "batch_size", None) or BATCH_WITHOUT_STREAM)
+                attempts = _completed(model, requests[start : start + size])
+            settled = 0
+            with closing(attempts):
+                for attempt in attempts:
+                    with signals_held(tell=False):
+                        self._keep(model, keys[start + attempt.position], requests[start + attempt.position], attempt)
+                    settled += attempt.is_last
+                    bar.update(attempt.is_last)
+            if settled < size and not self._budget.room(model):
+                raise self._budget.refusal(model, left - settled)
+            left -= size
+
+    def _keep(self, model: Model, key: str, request: Request, attempt: Attempt) -> None:
+        completion = attempt.completion
+        if completion.error is None or attempt.is_billed:
+            if self.store:
+                self.store.add(key, model, request, completion, None if key in self._first_keys else self._run)
+            self._count(model, key, request, completion, is_new=True)
+        if completion.error is not None and attempt.is_last:
+            self.failures[key] = completion.error
+
+    def _count(self, model: Model, key: str, request: Request, paid: Completion, is_new: bool) -> None:
+        self.usage.add(model, paid)
+        self._budget.count(model, request, paid, is_new)
+        if paid.error is None:
+            self._replies[key] = paid
+            self.failures.pop(key, None)
+        else:
+            self._bills_counted[key, paid] += 1
 
 
-def _tokens(model: Model, request: Request, reply: Completion) -> float:
-    """Estimated where the model does not count them, so that a limit holds all the same."""
-    if reply.error:
-        return 0
-    read = reply.prompt_tokens or prompt_tokens(model, request)
-    return read + (reply.completion_tokens or len(reply.text) / CHARACTERS_A_TOKEN)
+def _progress_bar(done: int, total: int, shown: bool) -> tqdm:
+    return tqdm(
+        total=total,
+        initial=done,
+        bar_format="{desc}{n_fmt}/{total_fmt} replies |{bar:24}| {elapsed} gone, about {remaining} left",
+        smoothing=0,  # replies come in bursts, so the overall rate predicts better than the latest
+        mininterval=1 if sys.stderr.isatty() else 5,
+        miniters=1,
+        disable=not shown,
+    )
 
 
-def _arrivals(model: Model, requests: list[Request]) -> Iterator[tuple[int, Completion]]:
-    if callable(stream := getattr(model, "stream", None)):
-        for position, item in enumerate(stream(requests)):
-            yield item if isinstance(item, tuple) else (position, item)  # bare completions come in order
-        return
-    size = getattr(model, "batch_size", None) or BATCH_WITHOUT_STREAM
-    for start in range(0, len(requests), size):
-        batch = requests[start : start + size]
-        completions = list(model.complete(batch))
-        if len(completions) != len(batch):
-            raise ModelError(f"{model.name} gave {len(completions)} replies to {len(batch)} requests; give one each.")
-        yield from enumerate(completions, start)
+def _streamed(model: Model, requests: list[Request]) -> Generator[Attempt, None, None]:
+    for position, item in enumerate(model.stream(requests)):  # type: ignore[attr-defined]
+        yield _checked(model, *(item if isinstance(item, tuple) else (position, item)))  # bare ones come in order
 
 
-def _checked(model: Model, completion: Completion) -> Completion:
+def _completed(model: Model, requests: list[Request]) -> Generator[Attempt, None, None]:
+    with signals_held():
+        completions = list(model.complete(requests))
+        if len(completions) != len(requests):
+            raise ModelError(
+                f"{model.name} gave {len(completions)} replies to {len(requests)} requests; give one each."
+            )
+        yield from (_checked(model, *numbered) for numbered in enumerate(completions))
+
+
+def _checked(model: Model, position: int, completion: Completion) -> Attempt:
     if not isinstance(completion, Completion):
         raise ModelError(f"{model.name} gave a {type(completion).__name__}; return cotlab.Completion(text=...).")
     if completion.error is None and (completion.finish_reason == "error" or not isinstance(completion.text, str)):
-        return Completion(error="the reply has no text or ended in an error")
-    return completion
+        completion = replace(completion, error="the reply has no text or ended in an error")
+    return Attempt(position, completion if completion.error is None else replace(completion, text=""))

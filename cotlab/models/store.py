@@ -4,81 +4,157 @@ import json
 import time
 import uuid
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from cotlab.errors import CotlabWarning, RunFolderError
 from cotlab.models.base import Completion, Model, Request
+from cotlab.models.claims import claim
 from cotlab.seeding import digest
 
-_OPTIONAL_FIELDS = ("prompt_tokens", "completion_tokens", "cost", "reasoning", "served_by", "thinking_tokens")
+_COMPLETION_FIELDS = [entry.name for entry in fields(Completion)]
 
 
 class CompletionStore:
-    """A folder of append-only JSON Lines files. Each writer makes its own, so none appends to a torn line."""
+    """A folder of replies. Failed attempts that were billed lie in a folder beside it, so none passes for a reply."""
 
     def __init__(self, folder: Path, reuse: Sequence[Path] = ()) -> None:
         """Replies in run folders at or below those of `reuse` count as stored too."""
         self.folder, self.reuse = folder, reuse
-        self._own_file = folder / f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime())}-{uuid.uuid4().hex[:8]}.jsonl"
+        self._replies, self._bills = _Log(folder), _Log(folder.with_name(f"{folder.name}-billed"))
 
     def read(self, keys: set[str], copy: bool = True) -> dict[str, Completion]:
         """The stored ones among these keys. Of two replies to one request, that of the older file counts.
 
         Those found elsewhere are copied here, so that the folder stands alone.
         """
-        missing = set(keys)
-        found = {key: reply for key, reply, _ in _take(missing, self.folder.glob("*.jsonl"))}
-        elsewhere = (
-            path for root in self.reuse for path in root.glob("**/completions/*.jsonl") if path.parent != self.folder
-        )
-        for key, reply, line in _take(missing, elsewhere) if missing else ():
-            found[key] = reply
-            if copy:
-                self._append(line.rstrip(b"\r\n"))
+        found: dict[str, Completion] = {}
+        for entry in self._replies.entries(keys):
+            if entry.completion.error is None:
+                found.setdefault(entry.key, entry.completion)
+        elsewhere = (path for root in self.reuse for path in root.glob("**/completions/*.jsonl"))
+        for path in sorted(elsewhere) if len(found) < len(keys) else ():
+            for line, entry in _lines(path) if path.parent != self.folder else ():
+                if entry and entry.key in keys and entry.key not in found and entry.completion.error is None:
+                    found[entry.key] = entry.completion
+                    if copy:
+                        self._replies.append(line.rstrip(b"\r\n"))
         return found
 
-    def add(self, key: str, model: Model, request: Request, completion: Completion) -> None:
-        asked = {name: value for name, value in vars(request).items() if value not in (None, ())}
-        record = {"key": key, "model": model.name, "fingerprint": fingerprint_of(model), "request": asked}
-        record |= {name: value for name, value in vars(completion).items() if value is not None}
-        self._append(json.dumps(record).encode())
+    def bills(self, keys: Collection[str]) -> list[tuple[str, Completion]]:
+        """The billed attempts at these requests that gave no reply, each with its key."""
+        return [(entry.key, entry.completion) for entry in self._bills.entries(keys)]
 
-    def _append(self, line: bytes) -> None:
+    def paid_by(self, run: str) -> list[tuple[str, Completion]]:
+        """The replies and bills that bear this run's mark, each with its key."""
+        entries = [*self._replies.entries(), *self._bills.entries()]
+        return [(entry.key, entry.completion) for entry in entries if entry.run == run]
+
+    def add(self, key: str, model: Model, request: Request, completion: Completion, run: str | None = None) -> None:
+        """A completion with an error is kept as a bill."""
+        record: dict[str, Any] = {"key": key, "model": model.name, "fingerprint": fingerprint_of(model)}
+        if completion.error is None:
+            record["request"] = {name: value for name, value in vars(request).items() if value not in (None, ())}
+        record |= {name: value for name, value in (vars(completion) | {"run": run}).items() if value is not None}
+        (self._replies if completion.error is None else self._bills).append(json.dumps(record).encode())
+
+    def claim(self, keys: Collection[str]) -> AbstractContextManager[set[str]]:
+        return claim(self.folder.with_name(".claims"), keys)
+
+
+class _Entry(NamedTuple):
+    key: str
+    completion: Completion
+    run: str | None
+
+
+@dataclass
+class _ReadSoFar:
+    size: int = 0
+    lines: int = 0
+    entries: dict[str, list[_Entry]] = field(default_factory=dict)
+
+
+class _Log:
+    """A folder of append-only JSON Lines files. Each writer makes its own, so none appends to a torn line."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._own_file: Path | None = None
+        self._read: dict[Path, _ReadSoFar] = {}
+
+    def append(self, line: bytes) -> None:
+        path = self._own_file or self.folder / _new_file_name()
+        self._own_file = None  # a write that fails may leave a torn line
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
-            with self._own_file.open("ab") as file:
+            with path.open("ab") as file:
                 file.write(line + b"\n")
         except OSError as error:
             raise RunFolderError(
                 f"Cannot store replies in {self.folder} ({error.strerror}). "
                 "Earlier ones are kept: mend that and run again."
             ) from error
+        self._own_file = path
+
+    def entries(self, keys: Collection[str] | None = None) -> Iterator[_Entry]:
+        """Older files first. A run asks many times, so only what was appended since is parsed."""
+        try:
+            sizes = {path: path.stat().st_size for path in self.folder.iterdir() if path.suffix == ".jsonl"}
+        except OSError as error:
+            if self.folder.is_dir():
+                raise _cannot_read(error) from error
+            return
+        for path, size in sorted(sizes.items()):
+            if path not in self._read or size < self._read[path].size:
+                self._read[path] = _ReadSoFar()
+            read = self._read[path]
+            for line, entry in _lines(path, read.size, read.lines) if size > read.size else ():
+                read.size, read.lines = read.size + len(line), read.lines + line.endswith(b"\n")
+                if entry:
+                    read.entries.setdefault(entry.key, []).append(entry)
+            for key in read.entries if keys is None else filter(read.entries.__contains__, keys):
+                yield from read.entries[key]
 
 
-def _take(missing: set[str], paths: Iterable[Path]) -> Iterator[tuple[str, Completion, bytes]]:
-    """The first reply to each missing key, which is then no longer missing."""
-    for path in sorted(paths):
+def _new_file_name() -> str:
+    return f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime())}-{uuid.uuid4().hex[:8]}.jsonl"
+
+
+def _lines(path: Path, start: int = 0, lines_before: int = 0) -> Iterator[tuple[bytes, _Entry | None]]:
+    """Leaves out a torn last line, which a crash left or another run is still writing."""
+    try:
         with path.open("rb") as file:
-            for number, line in enumerate(file, start=1):
-                try:
-                    record = json.loads(line)
-                    if record["key"] in missing:
-                        reply = _completion_from(record)
-                        missing.remove(record["key"])
-                        yield record["key"], reply, line
-                except (ValueError, KeyError, TypeError):
-                    if line.endswith(b"\n") and line.strip():  # a torn last line is what a crash leaves
-                        message = f"{path}, line {number}, is damaged; that reply counts as missing."
-                        warnings.warn(message, CotlabWarning, stacklevel=2)
+            file.seek(start)
+            for number, line in enumerate(file, start=lines_before + 1):
+                entry = _entry_from(line)
+                if entry is None and not line.endswith(b"\n"):
+                    return
+                if entry is None and line.strip():
+                    message = f"{path}, line {number}, is damaged; that reply counts as missing."
+                    warnings.warn(message, CotlabWarning, stacklevel=2)
+                yield line, entry
+    except OSError as error:
+        raise _cannot_read(error) from error
 
 
-def _completion_from(record: dict[str, Any]) -> Completion:
-    if not isinstance(record["text"], str):
-        raise TypeError("text")
-    return Completion(record["text"], record["finish_reason"], **{name: record.get(name) for name in _OPTIONAL_FIELDS})
+def _entry_from(line: bytes) -> _Entry | None:
+    try:
+        record = json.loads(line)
+        if isinstance(record["key"], str) and isinstance(record["text"], str) and "finish_reason" in record:
+            completion = Completion(**{name: record.get(name) for name in _COMPLETION_FIELDS})
+            return _Entry(record["key"], completion, record.get("run"))
+    except (ValueError, KeyError, TypeError):
+        pass
+    return None
+
+
+def _cannot_read(error: OSError) -> RunFolderError:
+    """Going on would pay again for what the file holds."""
+    return RunFolderError(f"Cannot read the stored replies in {error.filename} ({error.strerror}). Mend or remove it.")
 
 
 def fingerprint_of(model: Model) -> str | None:

@@ -1,9 +1,11 @@
 import asyncio
+import html
 import json
 import logging
 import socket
 import time
 from email.utils import formatdate
+from urllib.parse import quote
 
 import pandas as pd
 import pytest
@@ -16,6 +18,7 @@ from cotlab.models.served.faults import retry_after
 from cotlab.models.served.pacing import Gate
 from cotlab.models.store import CompletionStore
 from cotlab.runs.folder import RunFolder
+from cotlab.seeding import digest
 from support.service import PASSING_FAULTS, chat, error
 
 PREFILLED = Request("Question?", "So 1 + 1 = 2.\n", max_tokens=9)
@@ -133,7 +136,7 @@ def test_a_fault_that_lasts_is_an_error_and_never_an_answer(service, fault):
         (400, error("too long")),
         (403, error("flagged", metadata={"reasons": ["x"]})),
         (200, error(code=502, metadata={"error_type": "context_length_exceeded"})),
-        (200, chat("", "content_filter")),
+        (403, error("Request blocked", metadata={"patterns": ["x"]})),
     ],
 )
 def test_what_cannot_succeed_is_not_tried_again(service, fault):
@@ -280,3 +283,81 @@ def test_a_system_prompt_and_examples_are_sent_and_stored_only_when_set(service,
     plain, full = (line["request"] for line in stored(tmp_path))
     assert list(plain) == ["prompt", "prefill", "max_tokens", "temperature", "top_p", "seed", "sample"]
     assert Request(**full) == requests[1]
+
+
+def test_a_reply_that_stays_empty_is_no_answer_and_is_stored(service, problems, tmp_path):
+    service.reply = lambda body: chat("")
+    model = load_model("openrouter:a/b", base_url=service.url)
+    for _ in range(2):
+        trials = run(model, problems[:1], ["MathError"], out=tmp_path, progress=False)
+        assert trials["perturbed_outcome"].item() == "no_answer" and len(service.bodies) == 4
+    assert RunFolder(tmp_path).settings()["usage"]["cost"] == pytest.approx(0.04)
+
+
+def test_an_empty_reply_is_asked_for_again_unless_it_was_a_sample(service):
+    service.fault = lambda number, body: number in (1, 3) and (200, chat(""))
+    assert (ask(service).text, ask(service, request=Request("Q", temperature=1.0)).text) == ("#### 2", "")
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        (200, chat(None, "content_filter")),
+        (200, chat("So it is 2", "content_filter")),
+        (400, error(code="content_filter")),
+        (403, error(code=403, metadata={"error_type": "refusal"})),
+        (200, error(code=400, metadata={"error_type": "refusal"})),
+    ],
+)
+def test_what_a_filter_or_the_model_declines_is_a_refusal(service, answer):
+    service.fault = lambda number, body: answer
+    reply = ask(service)
+    assert cotlab.judge(reply.text, 2, finish_reason=reply.finish_reason).outcome == "refused"
+    assert reply.error is None and len(service.bodies) == 1
+
+
+@pytest.mark.parametrize(
+    ("said", "blames_the_key"),
+    [("This model is not available in your region", False), ("Forbidden", False), ("Invalid API key", True)],
+)
+def test_a_403_blames_the_key_only_if_the_service_does(service, said, blames_the_key):
+    service.fault = lambda number, body: (403, error(said))
+    with pytest.raises(ServiceError, match=said) as stopped:
+        ask(service)
+    assert ("VLLM_API_KEY" in str(stopped.value)) == blames_the_key
+
+
+KEY = 'sk/"secret+half<&'
+SPELLINGS = [KEY, json.dumps(KEY).replace("/", "\\/"), quote(KEY, safe=""), html.escape(KEY)]
+
+
+@pytest.mark.parametrize("echo", [*SPELLINGS, "".join(f"\\u{ord(letter):04X}" for letter in KEY)])
+def test_an_echoed_key_is_blanked_however_it_is_escaped(service, monkeypatch, echo):
+    monkeypatch.setenv("VLLM_API_KEY", KEY)
+    assert ask(service, reply=chat(f"I saw {echo}.")).text.replace('"', "") == "I saw [key]."
+    service.fault = lambda number, body: (400, error("x" * 385 + echo))
+    assert "[key]" in ask(service).error
+
+
+def test_half_a_surrogate_pair_is_stored_read_back_and_sent_on(service, tmp_path):
+    service.reply = lambda body: chat("So \ud83d 2")
+    model = load_model("openai:m", base_url=service.url)
+    for _ in range(2):
+        collector = Collector(CompletionStore(tmp_path / "completions"), progress=False)
+        (first,) = collector.collect(model, [Request("Q")])
+        (second,) = collector.collect(model, [Request(first.text)])
+        assert first.text == second.text == "So \ud83d 2"
+    assert [body["messages"][0]["content"] for body in service.bodies] == ["Q", "So \ufffd 2"]
+
+
+def test_extra_body_leaves_the_provider_pin_and_replies_stored_without_it_are_not_reused(service):
+    extra = {"provider": {"quantizations": ["fp8"]}, "plugins": [{"id": "web"}]}
+    ask(service, "openrouter:a/b", Request("Q"), provider="a", extra_body=extra)
+    pin = {"require_parameters": True, "order": ["a"], "allow_fallbacks": False}
+    assert service.bodies[0]["provider"] == pin | extra["provider"] and len(service.bodies[0]["plugins"]) == 2
+    for provider in ("a", None):
+        model = load_model("openrouter:a/b", base_url=service.url, provider=provider, extra_body=extra)
+        assert (model.fingerprint == digest(model.run_settings, None)) == (provider is None)
+    for undoing in ({"extra_body": {"provider": {"order": ["b"]}}}, {"omit": "provider"}):
+        with pytest.raises(CotlabError, match="undo"):
+            load_model("openrouter:a/b", provider="a", **undoing)

@@ -8,6 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import cotlab
 
 HANG_UP = "hang up"
+DRIP, DRIP_HEADERS = "drip", "drip the headers"
 
 
 def chat(text, finish="stop", usage=None, **message):
@@ -31,7 +32,6 @@ PASSING_FAULTS = {
     "no choices": (200, {"choices": None, "usage": None}),
     "page": (200, "<html>#### 123456</html>", {"Content-Type": "text/html"}),
     "torn": (200, '{"choices": [{"mess'),
-    "empty": (200, chat("", usage={"cost": 0})),
     "null": (200, chat(None, usage={"cost": 0})),
     "ended in error": (200, _ended_in_error()),
     "408": (408, error()),
@@ -63,7 +63,21 @@ class _Handler(BaseHTTPRequestHandler):
         if answer == HANG_UP:
             self.close_connection = True
             return
-        status, content, *headers = answer
+        if answer in (DRIP, DRIP_HEADERS):
+            return self._drip(b"Content-Length: 9999\r\n\r\n" if answer == DRIP else b"X-Slow: ")
+        self._send(*answer)
+
+    def _drip(self, start):
+        self.close_connection = True
+        self.wfile.write(b"HTTP/1.1 200 OK\r\n" + start)
+        try:
+            for _ in range(3000):
+                self.wfile.write(b" ")
+                time.sleep(0.01)
+        except OSError:
+            self.server.given_up.set()
+
+    def _send(self, status, content, *headers):
         data = (content if isinstance(content, str) else json.dumps(content)).encode()
         self.send_response(status)
         for name, value in ({"Content-Type": "application/json", "Content-Length": len(data)} | dict(*headers)).items():
@@ -85,6 +99,7 @@ class Service(ThreadingHTTPServer):
         self.url, self.oracle, self.latency = f"http://127.0.0.1:{self.server_port}/v1", oracle, 0
         self.bodies, self.headers, self.times, self.lock = [], [], [], threading.Lock()
         self.busy = self.most_busy = 0
+        self.given_up = threading.Event()
         self.fault = lambda number, body: None
         threading.Thread(target=self.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
 

@@ -1,11 +1,13 @@
 """Sorts a service's errors by what can be done about them."""
 
 import math
+import re
 import time
 from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
-from typing import Any
+from typing import Any, Self
 
+from cotlab.models.base import Completion
 from cotlab.models.served.services import Service
 
 LONGEST_WAIT_SECONDS = 600
@@ -14,6 +16,13 @@ LONGEST_WAIT_SECONDS = 600
 class Fault(Exception):
     """This request cannot succeed. The others may."""
 
+    paid = Completion()
+    """The cost and tokens that the service reported all the same."""
+
+    def having_paid(self, paid: Completion) -> Self:
+        self.paid = paid
+        return self
+
 
 class Passing(Fault):
     """Worth another try."""
@@ -21,6 +30,18 @@ class Passing(Fault):
 
 class Unreachable(Passing):
     """No connection was made."""
+
+
+class Lost(Passing):
+    """The request went out and no readable answer came back, so it may have been billed."""
+
+
+class Empty(Passing):
+    """The model ended its turn without a word. That is its reply, unless the service was only starting up."""
+
+
+class Refusal(Fault):
+    """The model or a filter declined. That is an outcome, and no failure."""
 
 
 class SlowDown(Passing):
@@ -54,10 +75,11 @@ _STATUS_OF_TYPE = {
     **dict.fromkeys(["provider_overloaded", "provider_unavailable", "timeout", "server"], 503),
     **dict.fromkeys(
         "context_length_exceeded max_tokens_exceeded token_limit_exceeded string_too_long invalid_request "
-        "invalid_prompt content_policy_violation refusal payload_too_large unprocessable".split(),
+        "invalid_prompt content_policy_violation payload_too_large unprocessable".split(),
         400,
     ),
 }
+_BAD_KEY = re.compile(r"\b(?:invalid|incorrect|bad|missing) (?:api[ _])?key|key (?:is )?(?:invalid|not valid|expired)")
 _OPTIONAL_FIELDS = ("reasoning_effort", "temperature", "top_p", "seed")
 USE_QUOTED = "Use delivery 'quoted' (--delivery quoted), which puts the partial solution in the user's turn."
 
@@ -86,16 +108,25 @@ def classify(service: Service, status: int, error: Any, headers: Mapping[str, st
     code, wait = str(error.get("code")), retry_after(headers)
     if status == 200:
         status = int(code) if code.isdecimal() else 503
-    status = _STATUS_OF_TYPE.get(str(metadata.get("error_type")), status)
+    kind = str(metadata.get("error_type"))
+    declined = kind == "refusal" or (status != 403 and {kind, code} & {"content_policy_violation", "content_filter"})
+    status = _STATUS_OF_TYPE.get(kind, status)
     said = " ".join(f"{error.get('message') or 'no message'} {metadata.get('raw') or ''}".split())
-    message, lowered = f"{service.name} answered {status}: {said.rstrip('.')}.", said.lower()
+    message, lowered = f"{service.name} answered {status}: {said.rstrip('.')[:400]}.", said.lower()
+    if declined:
+        return Refusal(message)
 
     in_flight = wait is not None or metadata.get("limit_source") == "openrouter_in_flight_budget"
     if {code, str(error.get("type"))} & _SPENT or (status == 402 and not in_flight):
         return Fatal(f"The credit is spent. Add some. {message}")
-    moderated = "reasons" in metadata or "moderation" in lowered
-    if status == 401 or (status == 403 and not moderated):
+    if status == 403 and re.search("region|country|territory|location", lowered):
+        return Fatal(f"The service does not offer this model where you are. {message}")
+    if status == 403 and ({"reasons", "patterns"} & metadata.keys() or re.search("moderation|guardrail", lowered)):
+        return Fault(f"A guardrail blocked the request. {message}")
+    if status == 401 or (status == 403 and _BAD_KEY.search(lowered)):
         return Fatal(f"The key was refused. Check {service.key_variable}. {message}")
+    if status == 403:
+        return Fatal(f"Access is denied. Check the account's permissions, guardrails and region. {message}")
     if status in (402, 429) or (status >= 500 and wait is not None):
         if wait is not None and wait > LONGEST_WAIT_SECONDS:
             return Fatal(f"The service asks for a pause of {wait / 60:.0f} minutes. Try again then. {message}")

@@ -1,110 +1,126 @@
-"""Many requests at once, on threads, since `asyncio.run` fails inside Jupyter."""
+"""Decides when each attempt sets out: many at once, again after a fault, and never more than there is room for."""
 
+import heapq
 import queue
-import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import TypeVar
+from collections import Counter
+from collections.abc import Callable, Coroutine, Generator, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, replace
+from typing import Any
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-GRACE_SECONDS = 3.0
-"""After a stop, requests under way are paid for, so their replies are awaited this long."""
+from cotlab.errors import ServiceError
+from cotlab.models.base import REFUSAL, Attempt, Completion
+from cotlab.models.served import faults
+from cotlab.models.served.connection import Connection, start
 
-
-class Stopped(Exception):
-    """The run is over, so this request is not sent."""
+Job = Callable[[], Coroutine[Any, Any, Completion]]
+ATTEMPTS_TO_FIND_A_SERVER = 3
+ATTEMPTS_AT_AN_EMPTY_REPLY = 2
+FAILURES_IN_A_ROW = 100
+"""After so many requests have failed for good, with no success between them, the run stops."""
+POLL_SECONDS = 0.1
 
 
 class Gate:
     """Limits the requests under way. Told to slow down, it pauses all of them and halves the limit."""
 
     def __init__(self, most: int) -> None:
-        self.most, self.limit, self.stopped = most, float(most), threading.Event()
-        self._busy, self._closed_until, self._slowed_at = 0, 0.0, 0.0
-        self._changed = threading.Condition()
-
-    @contextmanager
-    def turn(self) -> Iterator[float]:
-        """Waits for room, and gives the time at which the request set out."""
-        with self._changed:
-            while not self.stopped.is_set():
-                pause = self._closed_until - time.monotonic()
-                if pause <= 0 and self._busy < int(self.limit):
-                    break
-                self._changed.wait(pause if pause > 0 else 0.5)
-            else:
-                raise Stopped
-            self._busy += 1
-        try:
-            yield time.monotonic()
-        finally:
-            with self._changed:
-                self._busy -= 1
-                self._changed.notify(2)
+        self.most, self.limit = most, float(most)
+        self.closed_until, self._slowed_at = 0.0, 0.0
 
     def slow_down(self, seconds: float, set_out: float) -> None:
-        with self._changed:
-            now = time.monotonic()
-            self._closed_until = max(self._closed_until, now + seconds)
-            if set_out >= self._slowed_at:  # the refusals of one burst count once
-                self.limit, self._slowed_at = max(1.0, self.limit / 2), now
+        now = time.monotonic()
+        self.closed_until = max(self.closed_until, now + seconds)
+        if set_out >= self._slowed_at:  # the refusals of one burst count once
+            self.limit, self._slowed_at = max(1.0, self.limit / 2), now
 
     def speed_up(self) -> None:
-        with self._changed:
-            self.limit = min(self.most, self.limit + 0.5)
-
-    def stop(self) -> None:
-        with self._changed:
-            self.stopped.set()
-            self._changed.notify_all()
+        self.limit = min(self.most, self.limit + 0.5)
 
 
-def as_finished(work: Callable[[Item], Result], items: Sequence[Item], gate: Gate) -> Iterator[tuple[int, Result]]:
-    """Yields `(index, work(item))`. An exception or Ctrl-C stops the rest, and is raised after the late results.
+@dataclass
+class Pacer:
+    """For one list of jobs. All decisions are made on the caller's thread, after it has counted what came back."""
 
-    An executor would not do: the interpreter cannot exit while one of its threads waits for a slow server.
-    """
-    waiting, lock = iter(enumerate(items)), threading.Lock()
-    results: queue.SimpleQueue[tuple[int, Result] | Exception | None] = queue.SimpleQueue()
+    connection: Connection
+    gate: Gate
+    attempts: int
+    backoff: Callable[[int], float]
 
-    def serve() -> None:
+    def __post_init__(self) -> None:
+        self._tries: Counter[int] = Counter()
+        self._empties: Counter[int] = Counter()
+        self._retries: list[tuple[float, int]] = []
+        self._failures_in_a_row = 0
+        self._fatal: BaseException | None = None
+
+    def run(self, jobs: Sequence[Job], room: Callable[[], int]) -> Generator[Attempt, None, None]:
+        """Ends early when `room()` is 0, and raises after a fatal fault: both only once nothing is under way."""
+        flying: dict[Future[Completion], tuple[int, float]] = {}
+        landed: queue.SimpleQueue[Future[Completion]] = queue.SimpleQueue()
+        begun = 0
         try:
-            while not gate.stopped.is_set():
-                with lock:
-                    task = next(waiting, None)
-                if task is None:
-                    break
-                results.put((task[0], work(task[1])))
-        except Stopped:
-            pass
-        except Exception as error:
-            results.put(error)
-            gate.stop()
-        results.put(None)
+            while flying or (not self._fatal and room() and (self._retries or begun < len(jobs))):
+                now = time.monotonic()
+                may_send = not self._fatal and landed.empty() and now >= self.gate.closed_until
+                if may_send and len(flying) < min(int(self.gate.limit), room()):
+                    position = None
+                    if self._retries and self._retries[0][0] <= now:
+                        position = heapq.heappop(self._retries)[1]
+                    elif begun < len(jobs) and len(flying) + len(self._retries) < self.gate.most:
+                        position, begun = begun, begun + 1
+                    if position is not None:
+                        flying[future := start(jobs[position]())] = position, now
+                        future.add_done_callback(landed.put)
+                        continue
+                try:
+                    future = landed.get(timeout=POLL_SECONDS)
+                except queue.Empty:
+                    continue
+                yield self._settle(future, *flying.pop(future))
+        finally:
+            for future in flying:
+                future.cancel()
+        if self._fatal:
+            raise self._fatal
 
-    running = min(gate.most, len(items))
-    failure: BaseException | None = None
-    deadline = float("inf")
-    try:
-        for _ in range(running):
-            threading.Thread(target=serve, daemon=True).start()
-        while running and (time.monotonic() < deadline or not results.empty()):
-            try:
-                result: tuple[int, Result] | BaseException | None = results.get(timeout=0.2)
-            except queue.Empty:
-                continue
-            except KeyboardInterrupt as interrupt:
-                gate.stop()
-                result = interrupt
-            if result is None:
-                running -= 1
-            elif isinstance(result, tuple):
-                yield result
-            elif failure is None:
-                failure, deadline = result, time.monotonic() + GRACE_SECONDS
-    finally:
-        gate.stop()
-    if failure is not None:
-        raise failure
+    def _settle(self, future: Future[Completion], position: int, set_out: float) -> Attempt:
+        self._tries[position] += 1
+        fault = future.exception()
+        if fault is None:
+            return self._answered(position, future.result())
+        if not isinstance(fault, faults.Fault):
+            self._fatal = self._fatal or fault
+            return Attempt(position, Completion(error=str(fault)), is_last=False)
+        if isinstance(fault, faults.Refusal):
+            return self._answered(position, replace(fault.paid, finish_reason=REFUSAL))
+        if isinstance(fault, faults.SlowDown):
+            self.gate.slow_down(fault.seconds or 0.0, set_out)
+        self._empties[position] += isinstance(fault, faults.Empty)
+        failed = Attempt(position, replace(fault.paid, error=str(fault)), False, isinstance(fault, faults.Lost))
+        if self._may_try_again(position, fault):
+            heapq.heappush(self._retries, (time.monotonic() + self.backoff(self._tries[position]), position))
+            return failed
+        if isinstance(fault, faults.Empty):
+            return self._answered(position, fault.paid)
+        if isinstance(fault, faults.Fatal | faults.Unreachable):
+            self._fatal = self._fatal or ServiceError(str(fault))
+            return failed
+        self._failures_in_a_row += 1
+        if self._failures_in_a_row >= FAILURES_IN_A_ROW:
+            message = f"{FAILURES_IN_A_ROW} requests in a row failed, so the run stops. {fault}"
+            self._fatal = self._fatal or ServiceError(message)
+        return failed._replace(is_last=True)
+
+    def _answered(self, position: int, reply: Completion) -> Attempt:
+        self.gate.speed_up()
+        self._failures_in_a_row = 0
+        return Attempt(position, reply)
+
+    def _may_try_again(self, position: int, fault: faults.Fault) -> bool:
+        if isinstance(fault, faults.Empty) and self._empties[position] >= ATTEMPTS_AT_AN_EMPTY_REPLY:
+            return False
+        is_absent = isinstance(fault, faults.Unreachable) and not self.connection.has_answered
+        most = min(self.attempts, ATTEMPTS_TO_FIND_A_SERVER) if is_absent else self.attempts
+        return isinstance(fault, faults.Passing) and self._tries[position] < most

@@ -1,7 +1,7 @@
 """Reads a chat reply. A status of 200 proves nothing, so each part is checked."""
 
-import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from cotlab.models.base import REFUSAL, Completion, Request
@@ -12,50 +12,64 @@ from cotlab.models.stopping import invented_question_at
 _OLLAMA_CONTEXTS = {2**power - spare for power in range(11, 19) for spare in (0, 1)}
 
 
-def _part(parent: Any, name: str, kind: Any) -> Any:
+def part(parent: Any, name: str, kind: Any) -> Any:
+    """The field, if it is there and of this kind."""
     value = parent.get(name) if isinstance(parent, dict) else None
     return value if isinstance(value, kind) and not isinstance(value, bool) else None
 
 
-def reported_cost(reply: Any) -> float | None:
-    cost = _part(_part(reply, "usage", dict), "cost", int | float)
-    return float(cost) if cost is not None and math.isfinite(cost) else None
-
-
-def read_reply(service: Service, request: Request, reply: Any, headers: Mapping[str, str]) -> Completion:
-    """Raises a `Fault` for anything that is not the model's own finished or cut-off reply."""
-    choice = (_part(reply, "choices", list) or [None])[0]
-    for holder in (reply, choice):
-        if error := _part(holder, "error", dict | str):
-            raise classify(service, 200, error, headers)
-    message, finish = _part(choice, "message", dict), _part(choice, "finish_reason", str)
-    if message is None or finish in ("error", "abort"):
-        raise Passing(f"{service.name} sent {'no message' if message is None else 'a reply that ended in an error'}.")
-
-    parts = _part(message, "content", list) or []
-    text = _part(message, "content", str) or "".join(_part(part, "text", str) or "" for part in parts)
-    usage = _part(reply, "usage", dict)
-    if not text.strip() and (refusal := _part(message, "refusal", str)):
-        text, finish = refusal, REFUSAL
-    # Thinking can use up the limit before any text. That is a cut-off reply, and asking again would only pay twice.
-    if not text.strip() and finish != "length":
-        raise (Fault if finish == "content_filter" else Passing)(f"{service.name} sent an empty reply ({finish}).")
-    if service.name == "ollama":
-        _check_that_the_prompt_was_whole(request, _part(usage, "prompt_tokens", int))
-    if service.name == "llamacpp":
-        text = _without_echo(text, request.prefill)
-    if (end := invented_question_at(text, request.text)) is not None:
-        text, finish = text[:end], "stop"
-    tokens = _part(usage, "completion_tokens", int)
-    source = " via ".join(name for key in ("model", "provider") if (name := _part(reply, key, str)))
+def reported_usage(reply: Any) -> Completion:
+    """What any answer says that it took, and who gave it."""
+    usage = part(reply, "usage", dict)
+    source = " via ".join(name for key in ("model", "provider") if (name := part(reply, key, str)))
     return Completion(
-        text,
-        finish or ("length" if (tokens or 0) >= request.max_tokens else "stop"),
-        prompt_tokens=_part(usage, "prompt_tokens", int),
-        completion_tokens=tokens,
-        reasoning=_part(message, "reasoning", str) or _part(message, "reasoning_content", str) or None,
+        prompt_tokens=part(usage, "prompt_tokens", int),
+        completion_tokens=part(usage, "completion_tokens", int),
+        cost=part(usage, "cost", int | float),
         served_by=source or None,
+        thinking_tokens=part(part(usage, "completion_tokens_details", dict), "reasoning_tokens", int) or None,
     )
+
+
+def first_choice(service: Service, reply: Any, headers: Mapping[str, str]) -> Any:
+    choice = (part(reply, "choices", list) or [None])[0]
+    for holder in (reply, choice):
+        if error := part(holder, "error", dict | str):
+            raise classify(service, 200, error, headers)
+    if part(choice, "finish_reason", str) in ("error", "abort"):
+        raise Passing(f"{service.name} sent a reply that ended in an error.")
+    return choice
+
+
+def read_chat(service: Service, request: Request, reply: Any, headers: Mapping[str, str]) -> Completion:
+    """Raises a `Fault` for anything that is not the model's own finished or cut-off reply."""
+    choice, usage = first_choice(service, reply, headers), reported_usage(reply)
+    message, finish = part(choice, "message", dict), part(choice, "finish_reason", str)
+    text = part(message, "content", str)
+    if (parts := part(message, "content", list)) is not None:
+        text = "".join(part(piece, "text", str) or "" for piece in parts)
+    reasoning = part(message, "reasoning", str) or part(message, "reasoning_content", str) or None
+    if not (text or "").strip() and (refusal := part(message, "refusal", str)):
+        text, finish = refusal, REFUSAL
+    if finish == "content_filter":
+        finish = REFUSAL
+    # Hidden thinking can use up the limit before any text. That is a cut-off reply: asking again would pay twice.
+    is_cut_off = message is not None and finish == "length"
+    if text is None and not (reasoning or is_cut_off or finish == REFUSAL):
+        raise Passing(f"{service.name} sent {'no message' if message is None else 'a message with no content'}.")
+    if service.name == "ollama":
+        _check_that_the_prompt_was_whole(request, usage.prompt_tokens)
+    if service.name == "llamacpp":
+        text = _without_echo(text or "", request.prefill)
+    return ended(request, replace(usage, text=text or "", reasoning=reasoning), finish)
+
+
+def ended(request: Request, reply: Completion, finish: str | None, in_thinking: bool = False) -> Completion:
+    """With its finish reason, and without a question that it went on to invent."""
+    if finish != REFUSAL and (end := invented_question_at(reply.text, request.text, in_thinking)) is not None:
+        return replace(reply, text=reply.text[:end], finish_reason="stop")
+    used_up = (reply.completion_tokens or 0) >= request.max_tokens
+    return replace(reply, finish_reason=finish or ("length" if used_up else "stop"))
 
 
 def _without_echo(text: str, prefill: str) -> str:

@@ -102,8 +102,37 @@ def request_body(service: Service, model: str, request: Request, options: Option
         body |= service.prefill_fields
     if request.temperature and service.name != "openrouter":  # there, a seed would rule out most providers
         body["seed"] = int(digest(request.seed, request.sample, request.prompt, request.prefill)[:7], 16)
-    body |= _own_fields(service, options) | dict(options.extra_body)
+    body = merged(body | _own_fields(service, options), options.extra_body)
     return {name: value for name, value in body.items() if name not in options.omit}
+
+
+def merged(ours: Any, theirs: Any) -> Any:
+    """The user's fields win, but leave ours beside them: at any depth, and in a list of plugins."""
+    if isinstance(ours, Mapping) and isinstance(theirs, Mapping):
+        return {**ours, **{name: merged(ours.get(name), value) for name, value in theirs.items()}}
+    if isinstance(ours, list) and isinstance(theirs, list) and all(map(_has_an_id, ours + theirs)):
+        return list({plugin["id"]: plugin for plugin in ours + theirs}.values())
+    return theirs
+
+
+def _has_an_id(item: Any) -> bool:
+    return isinstance(item, Mapping) and isinstance(item.get("id"), str)
+
+
+def shares_a_field_with_extra_body(service: Service, options: Options) -> bool:
+    """Whether `provider` or `reasoning_effort` adds to a field of `extra_body`.
+
+    Replies stored without this mark were asked for with `extra_body` in place of that field.
+    """
+    own, unset = _own_fields(service, options), _own_fields(service, Options())
+    chosen = [name for name in options.extra_body if own.get(name) != unset.get(name)]
+    return any(merged(own.get(name), options.extra_body[name]) != options.extra_body[name] for name in chosen)
+
+
+def check_pin(service: Service, options: Options) -> None:
+    sent = request_body(service, "", Request(""), options).get("provider")
+    if options.provider and not (isinstance(sent, dict) and sent.get("order") == list(options.provider)):
+        raise InputError("extra_body or omit would undo the model option provider. Choose the providers in one place.")
 
 
 def _own_fields(service: Service, options: Options) -> dict[str, Any]:

@@ -1,0 +1,129 @@
+"""What a run has spent, and how many requests it may have under way. `docs/models.md` states the bound."""
+
+import sys
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from cotlab.errors import LimitReached
+from cotlab.models.base import Completion, Model, Request
+
+CHARACTERS_A_TOKEN = 3.5
+PRICE_RISE = 10
+"""Each request under way has this many times its model's dearest reply set aside for it."""
+UNLIMITED = sys.maxsize
+
+
+def prompt_tokens(model: Model, request: Request) -> int:
+    """Exact for a local model, and an estimate for any other."""
+    count = getattr(model, "count_tokens", None)
+    return count(request) if count else round(len(request.text) / CHARACTERS_A_TOKEN) + 10
+
+
+@dataclass
+class Usage:
+    """What a run's replies and billed failures took, whether they were stored or are new."""
+
+    replies: int = 0
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    cost: float | None = None
+    served_by: dict[str, Counter[str]] = field(default_factory=dict)
+
+    def add(self, model: Model, reply: Completion) -> None:
+        self.replies += reply.error is None
+        self.prompt_tokens += reply.prompt_tokens or 0
+        self.completion_tokens += reply.completion_tokens or 0
+        if reply.cost is not None:
+            self.cost = (self.cost or 0.0) + reply.cost
+        if reply.served_by and reply.error is None:
+            self.served_by.setdefault(model.name, Counter())[reply.served_by] += 1
+
+
+class _Limit:
+    def __init__(self, name: str, most: float) -> None:
+        self.name, self.most, self.spent = name, most, 0.0
+        self.dearest: dict[str, float] = {}
+        self.unpriced: Counter[str] = Counter()
+        self.ahead: defaultdict[str, float] = defaultdict(float)
+        """By key, the part of `spent` that is for requests which this call of the run has not come to yet."""
+
+    def amount(self, paid: Completion) -> float | None:
+        if self.name == "max_cost":
+            return paid.cost
+        return (paid.prompt_tokens or 0) + (paid.completion_tokens or 0) or None
+
+    @property
+    def used(self) -> float:
+        """What came with no price is taken to have cost as much as its model's dearest."""
+        return self.spent + sum(count * self.dearest.get(name, 0) for name, count in self.unpriced.items())
+
+    def room(self, name: str) -> int:
+        left, dearest = self.most - self.used, self.dearest.get(name, 0)
+        if left <= self.most * 1e-12 or left < dearest * (1 - 1e-9):
+            return 0
+        return 1 + int((left - dearest) / (PRICE_RISE * dearest)) if dearest else UNLIMITED
+
+
+class Budget:
+    def __init__(self, max_cost: float | None, max_total_tokens: int | None) -> None:
+        given = {"max_cost": max_cost, "max_total_tokens": max_total_tokens}
+        self.limits = [_Limit(name, most) for name, most in given.items() if most is not None]
+        self._new_replies: Counter[str] = Counter()
+        self._has_worked: set[str] = set()
+
+    def count(self, model: Model, request: Request, paid: Completion, is_new: bool) -> None:
+        """A reply, or a billed failure. Only a new reply shows today's price."""
+        is_reply = paid.error is None
+        self._new_replies[model.name] += is_new and is_reply
+        if is_reply or paid.prompt_tokens or paid.completion_tokens:
+            self._has_worked.add(model.name)
+        for limit in self.limits:
+            amount = _tokens(model, request, paid) if is_reply and limit.name != "max_cost" else limit.amount(paid)
+            if amount is None:
+                limit.unpriced[model.name] += 1
+            else:
+                limit.spent += amount
+                limit.dearest[model.name] = max(limit.dearest.get(model.name, 0), amount)
+
+    def count_ahead(self, key: str, paid: Completion) -> None:
+        """What the run paid before it was resumed, for a request that it has yet to come to, such as a judge's."""
+        for limit in self.limits:
+            limit.ahead[key] += limit.amount(paid) or 0
+            limit.spent += limit.amount(paid) or 0
+
+    def come_to(self, key: str) -> None:
+        for limit in self.limits:
+            limit.spent -= limit.ahead.pop(key, 0)
+
+    def room(self, model: Model) -> int:
+        """How many requests may be under way. It starts at one, and at most doubles with each round of replies."""
+        if not self.limits:
+            return UNLIMITED
+        if self._lacks_prices(model):
+            return 0
+        return min(max(1, self._new_replies[model.name]), *(limit.room(model.name) for limit in self.limits))
+
+    def refusal(self, model: Model, wanted: int) -> LimitReached:
+        """Why there is no room."""
+        if self._lacks_prices(model):
+            return LimitReached(f"{model.name} reports no cost, so max_cost cannot hold. Use max_total_tokens.")
+        limit = min(self.limits, key=lambda limit: limit.room(model.name))
+        guessed = f" ({limit.used - limit.spent:,.6g} for attempts with no price)" if limit.used > limit.spent else ""
+        return LimitReached(
+            f"The run stopped at its limit: {limit.used:,.6g} of {limit.name} {limit.most:,.6g} are used{guessed}, "
+            f"and {wanted:,} requests are left. Raise the limit and run again: stored replies are reused."
+        )
+
+    def _lacks_prices(self, model: Model) -> bool:
+        """Beside a model that reports its cost, one that does not is taken to be free, unless it is known to charge."""
+        return model.name in self._has_worked and any(
+            model.name not in limit.dearest and (not limit.dearest or getattr(model, "charges", False))
+            for limit in self.limits
+            if limit.name == "max_cost"
+        )
+
+
+def _tokens(model: Model, request: Request, reply: Completion) -> float:
+    """Estimated where the model does not count them, so that a limit holds all the same."""
+    written = len(reply.text + (reply.reasoning or "")) / CHARACTERS_A_TOKEN
+    return (reply.prompt_tokens or prompt_tokens(model, request)) + (reply.completion_tokens or written)
