@@ -1,7 +1,7 @@
 """What goes into a model and what comes out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from numbers import Real
 from typing import Any, NamedTuple, Protocol, runtime_checkable
@@ -97,6 +97,8 @@ class Completion:
     """The model and the provider that the service says it used."""
     thinking_tokens: int | None = None
     """How many of the completion's tokens were thinking, where the model can tell."""
+    rendered: str | None = field(default=None, compare=False, repr=False)
+    """The exact text that the model read, where that is known."""
 
     def __post_init__(self) -> None:
         if self.error is not None:

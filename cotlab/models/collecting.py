@@ -4,10 +4,10 @@ import sys
 import time
 import warnings
 from collections import Counter
-from collections.abc import Collection, Generator, Sequence
-from contextlib import AbstractContextManager, closing, nullcontext
+from collections.abc import Callable, Collection, Generator, Sequence
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, TypeGuard
 
 from tqdm import tqdm
 
@@ -133,8 +133,8 @@ class Collector:
             if not (room := self._budget.room(model)):
                 raise self._budget.refusal(model, left)
             start = len(keys) - left
-            if paced := getattr(type(model), "paced", None):
-                attempts, size = paced(model, requests[start:], lambda: self._budget.room(model)), left
+            if _is_paced(model):
+                attempts, size = model.paced(requests[start:], lambda: self._budget.room(model)), left
             elif callable(getattr(model, "stream", None)):
                 most = getattr(model, "batch_size", None) or BATCH_UNDER_A_LIMIT
                 size = min(left, room, most) if self._budget.limits else left
@@ -155,6 +155,8 @@ class Collector:
 
     def _keep(self, model: Model, key: str, request: Request, attempt: Attempt) -> None:
         completion = attempt.completion
+        if completion.error is None and completion.rendered is None and not _is_paced(model):
+            completion = replace(completion, rendered=_rendered(model, request))
         if completion.error is None or attempt.is_billed:
             if self.store:
                 self.store.add(key, model, request, completion, None if key in self._first_keys else self._run)
@@ -170,6 +172,24 @@ class Collector:
             self.failures.pop(key, None)
         else:
             self._bills_counted[key, paid] += 1
+
+
+class _Paced(Model, Protocol):
+    """A served model: it reports every attempt, and sends one only while fewer than `room()` are under way."""
+
+    def paced(self, requests: Sequence[Request], room: Callable[[], int]) -> Generator[Attempt, None, None]: ...
+
+
+def _is_paced(model: Model) -> TypeGuard[_Paced]:
+    return hasattr(type(model), "paced")  # not a wrapper that passes unknown names on to a served model
+
+
+def _rendered(model: Model, request: Request) -> str | None:
+    """It is only for display, so no fault in a user's `render` may cost the reply."""
+    with suppress(Exception):
+        if isinstance(text := model.render(request), str):  # type: ignore[attr-defined]
+            return text
+    return None
 
 
 def _progress_bar(done: int, total: int, shown: bool) -> tqdm:

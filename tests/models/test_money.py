@@ -285,8 +285,9 @@ class Market:
 @pytest.mark.filterwarnings("ignore::cotlab.CotlabWarning")
 @pytest.mark.parametrize("seed", range(6))
 def test_whatever_happens_the_bill_is_bounded_nothing_is_paid_twice_and_the_table_is_a_clean_runs(
-    service, problems, tmp_path, seed, usual_ctrl_c
+    service, problems, tmp_path, seed, usual_ctrl_c, monkeypatch
 ):
+    monkeypatch.setattr("cotlab.lab.experiments.write_outputs", lambda *_: None)  # drawing would take most of the time
     rng = random.Random(seed)
     model = load_model("openrouter:a/b", base_url=service.url, concurrency=rng.choice([1, 3, 64]), attempts=3)
     clean = run(model, problems, ["MathError"], progress=False)

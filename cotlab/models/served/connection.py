@@ -122,7 +122,7 @@ class Connection:
 
 def _spellings(character: str) -> str:
     code = ord(character)
-    named = [f"&{name}" for name, meaning in html.entities.html5.items() if meaning == character]
+    named = [f"&{name}" for name, meaning in html.entities.html5.items() if meaning == character and ";" in name]
     escaped = [rf"\\{{1,8}}(?:u00|x){code:02x}", f"%(?:25)*{code:02x}", f"&#0*{code};", f"&#x0*{code:02x};", *named]
     return rf"(?:(?i:{'|'.join(escaped)})|\\{{0,8}}{re.escape(character)})"
 
