@@ -10,18 +10,19 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import NamedTuple
 
-from cotlab.arithmetic.numerals import DIGITS, MAX_DIGITS, to_fraction
+from cotlab.arithmetic.numerals import DIGITS, FRACTION, MAX_DIGITS, read_number
 
 MAX_TOKENS = 200
 """The longest side that is read. It also bounds the nesting."""
 MAX_UNIT_WORDS = 5
 MAX_POWER_BITS = 1_000
 
+_NOT_A_LABEL = "".join(rf"(?<!\b{word}[ ])" for word in "day week month year step part case round game level".split())
+_CLOCK = rf"(?=\d\d?:){_NOT_A_LABEL}\d\d?:[0-5]\d(?![.,]?\d)"
 _TOKEN = re.compile(
-    rf"""(?P<other>\d+:\d\d|\d+(?:st|nd|rd|th)\b|\d{{{MAX_DIGITS // 2},}})
+    rf"""(?P<other>{_CLOCK}|\d+(?:st|nd|rd|th)\b|\d{{{MAX_DIGITS // 2},}})
     |(?P<number>(?:[$€£][ ]?)?
-        (?:(?P<whole>\d+)[ ](?=\d/\d\d?\b))?
-        (?:(?<![/^])(?P<fraction>\d+/\d+)(?![\d^]|[.,]\d|\*\*)|(?P<digits>\d{{1,3}}(?:[ ]\d00)+\b(?![./]\d)|{DIGITS}))
+        (?P<numeral>(?<![/^]){FRACTION}(?![\d^]|\*\*)|{DIGITS})
         (?P<percent>[ ]?%|[ ]percent\b)?)
     |(?P<equals>(?<![<>!=])=(?![=>])|\bequals\b)
     |(?P<operator>\*\*|[+*×·÷^]|[-–−](?![a-z]{{2}})|/(?![ ]?[a-z])
@@ -31,6 +32,7 @@ _TOKEN = re.compile(
     |(?P<stop>\S|\n)""",
     re.VERBOSE | re.IGNORECASE,
 )
+_AMOUNT = re.compile(r" [$€£]?\d")
 _OPERATORS = {
     **dict.fromkeys(["+", "plus"], "+"),
     **dict.fromkeys(["-", "–", "−", "minus"], "-"),
@@ -80,7 +82,7 @@ class Equation:
         return f"Equation({' = '.join(side.text for side in self.sides)!r})"
 
 
-class _Token(NamedTuple):
+class Token(NamedTuple):
     kind: str
     text: str
     start: int
@@ -97,12 +99,12 @@ class _NoExpression(Exception):
 @lru_cache(maxsize=1024)  # making and checking a pair reads the same lines many times
 def parse_equations(text: str) -> tuple[Equation, ...]:
     """Every numeric equation of a text, true or false, in order. A chain `a = b = c` is one equation."""
-    tokens = _tokenize(text)
+    tokens = tokenize(text)
     signs = [i for i, token in enumerate(tokens) if token.kind == "equals"]
     chains: list[list[Side]] = []
     for before, sign, after in zip([-1, *signs], signs, [*signs[1:], len(tokens)], strict=False):
-        left = _ending_side(text, tokens[max(before + 1, sign - MAX_TOKENS) : sign])
-        right = _opening_side(text, tokens[sign + 1 : min(after, sign + MAX_TOKENS)])
+        left = ending_side(text, tokens[max(before + 1, sign - MAX_TOKENS) : sign])
+        right = opening_side(text, tokens[sign + 1 : min(after, sign + MAX_TOKENS)])
         if left is None or right is None:
             continue
         if left.is_number and left.value != right.value and tokens[sign - 1].kind == "word":
@@ -114,8 +116,8 @@ def parse_equations(text: str) -> tuple[Equation, ...]:
     return tuple(Equation(tuple(chain)) for chain in chains if any(len(side.operands) > 1 for side in chain))
 
 
-def _tokenize(text: str) -> list[_Token]:
-    tokens: list[_Token] = []
+def tokenize(text: str) -> list[Token]:
+    tokens: list[Token] = []
     for match in _TOKEN.finditer(text):
         kind, written = str(match.lastgroup), match[0].strip().lower()
         if kind == "number":
@@ -123,30 +125,27 @@ def _tokenize(text: str) -> list[_Token]:
             continue
         if kind == "operator":
             written = _OPERATORS.get(written, "*")
-        elif written == "of" and tokens and _is_share(tokens[-1]) and re.match(r" [$€£]?\d", text[match.end() :][:3]):
+        elif written == "of" and tokens and _is_share(tokens[-1]) and _AMOUNT.match(text, match.end()):
             kind, written = "operator", "*"
         elif kind == "word" and len(bare := written.lstrip("-/ ")) == 1 and bare.isalpha():
             glued = text[match.start() - 1 : match.start()].isdigit() and bare == written
             kind = "word" if bare in ("mg" if glued else _ONE_LETTER_WORDS) else "other"
-        tokens.append(_Token(kind, written, match.start(), match.end()))
+        tokens.append(Token(kind, written, match.start(), match.end()))
     return tokens
 
 
-def _is_share(token: _Token) -> bool:
+def _is_share(token: Token) -> bool:
     return token.percent or len(token.operands) > 1
 
 
-def _number(match: re.Match[str]) -> _Token:
-    number = (match["fraction"] or match["digits"]).replace(" ", "")
-    written = [match["whole"], *number.split("/")]
-    if len(match[0]) > MAX_DIGITS or (match["fraction"] and int(written[-1]) == 0):
-        return _Token("other", match[0], match.start(), match.end())
-    value = to_fraction(number) + int(match["whole"] or 0)
-    operands = tuple(to_fraction(part) for part in written if part)
-    return _Token("number", match[0], match.start(), match.end(), value, bool(match["percent"]), operands)
+def _number(match: re.Match[str]) -> Token:
+    numeral = read_number(match["numeral"])
+    if numeral is None:
+        return Token("other", match[0], match.start(), match.end())
+    return Token("number", match[0], match.start(), match.end(), numeral.value, bool(match["percent"]), numeral.parts)
 
 
-def _ending_side(text: str, tokens: list[_Token]) -> Side | None:
+def ending_side(text: str, tokens: list[Token]) -> Side | None:
     for first, token in enumerate(tokens):
         negative = token.text == "-" and text[token.end : token.end + 1].strip() != ""
         negative = negative and (
@@ -161,7 +160,7 @@ def _ending_side(text: str, tokens: list[_Token]) -> Side | None:
     return None
 
 
-def _opening_side(text: str, tokens: list[_Token]) -> Side | None:
+def opening_side(text: str, tokens: list[Token]) -> Side | None:
     side, used = _read(text, tokens)
     if side and used < len(tokens):
         following = tokens[used]
@@ -171,7 +170,7 @@ def _opening_side(text: str, tokens: list[_Token]) -> Side | None:
     return side
 
 
-def _read(text: str, tokens: list[_Token]) -> tuple[Side | None, int]:
+def _read(text: str, tokens: list[Token]) -> tuple[Side | None, int]:
     """The longest expression that the tokens begin with, and how many of them it takes with its unit."""
     reader = _Reader(tokens, percent=Fraction(1, 100))
     try:
@@ -189,12 +188,12 @@ def _read(text: str, tokens: list[_Token]) -> tuple[Side | None, int]:
 class _Reader:
     """Recursive descent with the usual precedence. It stops before an operator that has no operand after it."""
 
-    def __init__(self, tokens: list[_Token], percent: Fraction) -> None:
+    def __init__(self, tokens: list[Token], percent: Fraction) -> None:
         self.tokens, self.percent, self.position = tokens, percent, 0
 
-    def peek(self, ahead: int = 0) -> _Token:
+    def peek(self, ahead: int = 0) -> Token:
         index = self.position + ahead
-        return self.tokens[index] if index < len(self.tokens) else _Token("end", "", -1, -1)
+        return self.tokens[index] if index < len(self.tokens) else Token("end", "", -1, -1)
 
     def take_operator(self, *symbols: str) -> str | None:
         token = self.peek()
