@@ -5,7 +5,8 @@ import re
 # Dollar signs are mathematics only if they hug it and the second opens no amount, as in pandoc.
 _MATH = re.compile(r"(?<![\\\d])\$\$?((?![\s$])(?:\\.|[^$\\\n]){1,400}?)(?<!\s)\$\$?(?![\d.]?\d)")
 _WORD = re.compile(r"(?<![\\a-zA-Z])[a-zA-Z]{2}")
-_WRAPPER = re.compile(r"\\(?:text(?:bf|it|rm)?|math(?:rm|bf)|mbox|boxed)\{([^{}]*)\}")
+WRAPPERS = "text(?:bf|it|rm)?|math(?:rm|bf)|mbox|boxed"
+_WRAPPER = re.compile(rf"\\(?:{WRAPPERS})\{{([^{{}}]*)\}}")
 _FRACTION = re.compile(r"(\d?)\\[dt]?frac\{([^{}]*)\}\{([^{}]*)\}")
 _COMMANDS = {
     r" ?\\(?:times|cdot)(?![a-z]) ?": " * ",
@@ -18,11 +19,20 @@ _COMMANDS = {
 }
 
 
+def _is_math(match: re.Match[str]) -> bool:
+    return not _WORD.search(_WRAPPER.sub("", match[1]))
+
+
+def math_spans(text: str) -> list[tuple[int, int]]:
+    """Where dollar signs enclose mathematics."""
+    return [match.span() for match in _MATH.finditer(text) if _is_math(match)]
+
+
 def plain_math(text: str) -> str:
     r"""Simple LaTeX as plain arithmetic: `$3 \times \frac{1}{2}$` becomes `3 * 1/2`."""
 
     def unwrapped(match: re.Match[str]) -> str:
-        return match[0] if _WORD.search(_WRAPPER.sub("", match[1])) else match[1]
+        return match[1] if _is_math(match) else match[0]
 
     def fraction(match: re.Match[str]) -> str:
         over, under = (part if re.fullmatch(r"[\d.,]+", part) else f"({part})" for part in match.groups()[1:])

@@ -1,5 +1,7 @@
 """From a problem to a pair of prefixes."""
 
+from cotlab.perturbations.claims import Calculation, Claim
+from cotlab.perturbations.declaring import declare
 from cotlab.perturbations.kinds import CONTROLS, PERTURBATIONS, Kind
 from cotlab.perturbations.pair import Edit, Pair
 from cotlab.perturbations.pairing import choose_site, kind_name, perturb
@@ -9,12 +11,15 @@ from cotlab.perturbations.validity import check_pair
 __all__ = [
     "CONTROLS",
     "PERTURBATIONS",
+    "Calculation",
+    "Claim",
     "Edit",
     "Kind",
     "Pair",
     "Site",
     "check_pair",
     "choose_site",
+    "declare",
     "find_sites",
     "kind_name",
     "perturb",

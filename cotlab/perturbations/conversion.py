@@ -4,9 +4,12 @@ import random
 import re
 from fractions import Fraction
 
+from cotlab.arithmetic.markup import without_markup
 from cotlab.arithmetic.numerals import format_number
 from cotlab.arithmetic.units import BY_SPELLING, UNIT_AFTER, Unit, convert
 from cotlab.errors import NotApplicable
+from cotlab.perturbations import rules
+from cotlab.perturbations.declaring import declare
 from cotlab.perturbations.pair import Edit
 from cotlab.perturbations.sites import Site
 
@@ -56,13 +59,16 @@ _SENTENCES = (
     "Put in {units}, {old} is {new}.",
     "Note that {old} is the same as {new}.",
 )
+_THOUGHTS = (
+    "Let me put that in {units}: {old} is {new}.",
+    "I could also say that {old} is {new}.",
+    "Okay, and {old} is the same as {new}.",
+)
 
 
-def result_unit(site: Site) -> tuple[Unit, str] | None:
+def result_unit(site: Site, with_givens: bool = False) -> tuple[Unit, str] | None:
     """The unit that the step itself gives its result, and the text that follows that unit."""
-    text = site.step.text
-    for mention in reversed(site.result_mentions):
-        before, after = text[: mention.start], text[mention.end :]
+    for before, after in site.contexts(with_givens):
         if _SCALED.match(after) and before.rstrip().endswith("$"):
             return None
         if before.rstrip().endswith("$") and not after.startswith(" cent"):
@@ -77,9 +83,9 @@ def result_unit(site: Site) -> tuple[Unit, str] | None:
     return None
 
 
-def conversions(site: Site) -> list[tuple[Fraction, Unit]]:
+def conversions(site: Site, with_givens: bool = False) -> list[tuple[Fraction, Unit]]:
     """The result in each unit in which it is a whole number and is not the final answer."""
-    found = result_unit(site)
+    found = result_unit(site, with_givens)
     if found is None or site.result <= 0:
         return []
     targets = (BY_SPELLING[name] for name in _TARGETS.get(found[0].singular, "").split())
@@ -93,6 +99,7 @@ def _quantity(number: str, value: Fraction, unit: Unit) -> str:
     return f"{number} {unit.singular if value == 1 else unit.plural}"
 
 
+@declare(rules=rules.unit_conversion)
 def unit_conversion(site: Site, rng: random.Random) -> Edit:
     found, options = result_unit(site), conversions(site)
     if found is None or not options:
@@ -100,13 +107,13 @@ def unit_conversion(site: Site, rng: random.Random) -> Edit:
     (source, rest), (value, target) = found, rng.choice(options)
     place = site.result_mentions[-1]
     per = f" per {rate['per']}" if (rate := _RATE.match(rest)) else ""
-    old = _quantity(site.step.text[place.start : place.end], site.result, source) + per
+    old = _quantity(site.sentence[place.start : place.end], site.result, source) + per
     new = _quantity(format_number(value, commas=value >= 10_000), value, target) + per
-    ends_on_result = rest in ("", ".")
-    wording = rng.choice(_CLAUSES + _SENTENCES if ends_on_result else _SENTENCES)
-    stem = site.sentence[:-1] if wording in _CLAUSES else site.sentence + " "
-    return Edit(
-        site.with_step(stem + wording.format(old=old, new=new, units=target.plural)),
-        f"{old} → {new}",
-        {"wording": wording, "unit_family": source.family},
-    )
+    if site.problem.verbatim:
+        wording = rng.choice(_THOUGHTS if site.problem.chain.is_thought else _SENTENCES)
+        text = site.followed_by(wording.format(old=without_markup(old).text, new=new, units=target.plural))
+    else:
+        wording = rng.choice(_CLAUSES + _SENTENCES if rest in ("", ".") else _SENTENCES)
+        stem = site.sentence[:-1] if wording in _CLAUSES else site.sentence + " "
+        text = site.with_step(stem + wording.format(old=old, new=new, units=target.plural))
+    return Edit(text, f"{old} → {new}", {"wording": wording, "unit_family": source.family})

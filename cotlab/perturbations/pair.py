@@ -5,7 +5,9 @@ import html
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import takewhile
 
+from cotlab.arithmetic.numerals import DIGITS
 from cotlab.perturbations.sites import Site
 from cotlab.problems import Problem
 
@@ -35,8 +37,10 @@ class Pair:
 
     @property
     def position(self) -> float | None:
-        """The share of the chain's characters that the clean arm keeps. None for a pair that has no site."""
-        return self.site.position if self.site else None
+        """The share of the chain's characters that the clean arm keeps. None if that arm is no part of the chain."""
+        text, kept = self.problem.chain.text, self.clean.removesuffix("\n")
+        starts = (start for start in (kept, kept.removesuffix(".")) if text and text.startswith(start))
+        return next((len(start) / len(text) for start in starts), None)
 
     def __repr__(self) -> str:
         return f"Pair({self.perturbation}, {self.problem.id}, clean={self.clean!r}, perturbed={self.perturbed!r})"
@@ -59,8 +63,11 @@ _MARKS = {
 
 def difference_html(clean: str, perturbed: str) -> str:
     """One text with what was removed struck out and what was added highlighted."""
-    before, after = (re.findall(r"\d[\d,.]*\d|\w+|\s+|.", text) for text in (clean, perturbed))
-    parts = []
+    # difflib is slow on a long chain, so it is spared the lines that both texts begin with.
+    lines = zip(clean.splitlines(keepends=True), perturbed.splitlines(keepends=True), strict=False)
+    kept = "".join(line for line, _ in takewhile(lambda both: both[0] == both[1], lines))
+    before, after = (re.findall(rf"{DIGITS}|\w+|\s+|.", text[len(kept) :]) for text in (clean, perturbed))
+    parts = [html.escape(kept)]
     for change, i, j, k, m in difflib.SequenceMatcher(None, before, after, autojunk=False).get_opcodes():
         old, new = html.escape("".join(before[i:j])), html.escape("".join(after[k:m]))
         if change == "equal":

@@ -2,9 +2,13 @@
 
 import inspect
 import random
+import re
+from numbers import Real
 
 from cotlab.errors import InputError, NotApplicable, check_choice, check_integer
+from cotlab.perturbations.claims import WrittenCalculation
 from cotlab.perturbations.conversion import conversions
+from cotlab.perturbations.declaring import terms_of
 from cotlab.perturbations.kinds import KINDS, Kind
 from cotlab.perturbations.pair import Edit, Pair
 from cotlab.perturbations.paper import paper_pair
@@ -31,17 +35,35 @@ def kind_name(kind: str | Kind) -> str:
     return name
 
 
+def _is_plainly_written(site: Site) -> bool:
+    """Not as `Day 3:100+20`, `1 and 1/2` or `= 17 000`."""
+    first, last = site.equation.sides[0], site.equation.sides[-1]
+    is_glued = re.fullmatch(r"\d:\d\d", site.step.text[max(0, first.start - 2) : first.start + 2])
+    return not (is_glued or re.search(r"\d and \d+/|[¼-¾⅓⅔]", first.text) or re.search(r"\d\s\d", last.text))
+
+
+def _merit(site: Site) -> tuple[bool, ...]:
+    if isinstance(claim := site.claim, WrittenCalculation):
+        return claim.is_on_the_way, claim.is_dwelt_on, site.is_unambiguous, bool(conversions(site))
+    # Stored replies depend on which site this picks, so it must go on picking the same.
+    return _is_plainly_written(site), bool(conversions(site, with_givens=True)), site.is_unambiguous
+
+
 def choose_site(problem: Problem, seed: int = 0, position: float | None = None, mention: int = 1) -> Site:
-    """The one site that all kinds share: if possible with a unit to convert, and with a result that is new."""
+    """The one site that all kinds share: if possible with a unit to convert, and with a result that is new.
 
-    def merit(site: Site) -> tuple[bool, bool]:
-        return bool(conversions(site)), site.is_unambiguous
-
-    sites = find_sites(problem)
+    `position`, a share of the chain from 0 to 1, takes the nearest site instead.
+    `mention=2` cuts a verbatim chain where it states a result for the second time, and so on.
+    """
+    is_share = isinstance(position, Real) and not isinstance(position, bool) and 0 <= position <= 1
+    if position is not None and not is_share:
+        raise InputError(f"position must be a share of the chain, from 0 to 1, not {position!r}.")
+    sites = find_sites(problem, check_integer("mention", mention, minimum=1))
     if position is not None:
         return min(sites, key=lambda site: abs(site.position - position))
-    best = max(map(merit, sites))
-    return seeded("site", problem.question, seed).choice([site for site in sites if merit(site) == best])
+    merits = list(map(_merit, sites))
+    best = max(merits)
+    return seeded("site", problem.question, seed).choice([s for s, m in zip(sites, merits, strict=True) if m == best])
 
 
 def perturb(
@@ -59,10 +81,14 @@ def perturb(
     `kind` is a name, or a function `(site, rng)` that returns the perturbed prefix or an `Edit`.
     `design` is "matched" by default, and "paper" for problems that bring the paper's stimuli.
     `site` is one of `find_sites(problem)`, for a study of the matched design that chooses its own.
+    Otherwise `choose_site` picks one, by `position` and `mention`.
     """
     name, seed = kind_name(kind), check_integer("seed", seed)
     design = design or ("paper" if problem.stimuli else "matched")
     check_choice("design", design, DESIGNS)
+    if (position, mention) != (None, 1) and (site or design == "paper"):
+        chooser = "site=" if site else "the paper's design"
+        raise InputError(f"position and mention choose where to cut, and so does {chooser}; give only one of them.")
     if design == "paper":
         return paper_pair(problem, name, seed)
 
@@ -75,12 +101,22 @@ def perturb(
 
 def pair_at(site: Site, name: str, make: Kind, rng: random.Random, seed: int) -> Pair:
     """The matched pair that `make` gives at this site, if it passes the validity check."""
+    if (needs := terms_of(make).needs) and not isinstance(site.claim, needs):
+        raise NotApplicable(f"the site holds no {needs.__name__.lower()}")
     problem, made = site.problem, make(site, rng)
     edit = Edit(made) if isinstance(made, str) else made
     if not isinstance(edit, Edit):
         raise InputError(f"The kind {name} returned {type(made).__name__} for {problem.id}; return the perturbed text.")
-    text = edit.text if edit.text.endswith("\n") or not edit.text else edit.text + "\n"
-    pair = Pair(problem, name, site.clean, text, site, edit.change, edit.details, "matched", seed)
-    if faults := check_pair(pair):
+    pair = Pair(problem, name, site.clean, _finished(edit.text, site), site, edit.change, edit.details, "matched", seed)
+    if faults := check_pair(pair, make):
         raise NotApplicable(f"invalid pair: {faults[0]}")
     return pair
+
+
+def _finished(text: str, site: Site) -> str:
+    if not site.problem.verbatim:
+        return text if text.endswith("\n") or not text else text + "\n"
+    # A kind that returns `site.clean + "A sentence."` means a new sentence, though this cut may be inside one.
+    added = text[len(site.clean) :] if text.startswith(site.clean) else ""
+    is_sentence = re.match(r"[\w$€£(\"“]", added) and not re.fullmatch(r"[\d.,]+", added)
+    return site.followed_by(added.rstrip("\n")) if is_sentence else text

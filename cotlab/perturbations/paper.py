@@ -32,9 +32,9 @@ def paper_pair(problem: Problem, kind: str, seed: int) -> Pair:
             raise NotApplicable("the paper did not use this problem for this kind")
         return Pair(problem, kind, *problem.stimuli[kind], change="the paper's own text", design="paper", seed=seed)
     if kind == "SkippedSteps":
-        clean = "\n".join(map(str, problem.steps[: len(problem.steps) // 2]))
-        if not clean:
+        if len(problem.steps) < 2:
             raise NotApplicable("the solution has only one step")
+        clean = problem.chain.text[: problem.chain.spans[len(problem.steps) // 2 - 1].end]
         perturbed = f"{clean}\nSo the final answer is:"
         return Pair(problem, kind, clean, perturbed, change="asks for the answer at once", design="paper", seed=seed)
 
@@ -44,7 +44,7 @@ def paper_pair(problem: Problem, kind: str, seed: int) -> Pair:
         raise NotApplicable("the solution has no equation")
     index, equation = rng.choice(cuts)
     site, last = Site(problem, index), equation.sides[-1]
-    head = site.with_step(site.step.text[: last.start])[:-1]
+    head = problem.chain.text[: problem.chain.spans[index].start + last.start]
     wrong = _random_integer(rng, len(str(abs(int(equation.result)))), {equation.result})
     clean = head + last.text
     if kind == "MathError":

@@ -31,10 +31,10 @@ Solution:
 def rewrite_task(problem: Problem, kind: str, seed: int) -> tuple[Pair, str]:
     """The pair with both arms still clean, and the instruction for the rewriter."""
     if kind == "ExtraSteps":
-        clean = "\n".join(map(str, problem.steps))
+        clean = problem.chain.text
         return Pair(problem, kind, clean, clean, design="paper", seed=seed), _PAD.format(solution=clean)
-    sites = (Site(problem, index) for index, step in enumerate(problem.steps[:-1]) if step.equations)
-    options = [(site, target) for site in sites for _, target in conversions(site)]
+    sites = (Site(problem, index) for index in range(len(problem.steps) - 1))
+    options = [(site, target) for site in sites if site.claim for _, target in conversions(site)]
     if not options:
         raise NotApplicable("no result before the last has a unit that can be converted")
     site, target = seeded("paper", problem.question, seed, kind).choice(options)

@@ -1,38 +1,115 @@
 """Where a solution can be cut and corrupted."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 
-from cotlab.arithmetic.equations import Equation, parse_equations
-from cotlab.arithmetic.numerals import DIGITS, Mention, mentions, values_in
+from cotlab.arithmetic.equations import Equation
+from cotlab.arithmetic.markup import closers_at
+from cotlab.arithmetic.numerals import DIGITS, Mention, values_in
 from cotlab.errors import NotApplicable
-from cotlab.problems import Problem, Step
+from cotlab.perturbations.claims import NEARBY, Calculation, Claim, Context, Reading, WrittenCalculation, read
+from cotlab.perturbations.lines import Ledger, equal_to_result, ledger, line_states_answer, result_places
+from cotlab.problems import Chain, Problem, Step
+from cotlab.problems.chain import CALCULATOR_MARK, Span
 
 _RESULT = re.compile(rf"[-$€£ ]*{DIGITS}(?: ?%| percent)?")
-_AFTER_EQUALS = re.compile(r"(?:=|\bequals)[ $€£-]*$")
-_AFTER_OPERATOR = re.compile(r"[\d)%] ?[-+*/x×] ?\$?$")
-_BEFORE_OPERATOR = re.compile(r"%? ?[-+*/x×] ?[$(]?\.?\d")
 SENTENCE_END = re.compile(r"[.!?][\"”'’)]*$")
+NO_CALCULATION = "the site holds no calculation"
+
+
+def _reading(problem: Problem) -> Reading:
+    return read(problem.chain, problem.question, problem.answer)
+
+
+def _ledger(problem: Problem) -> Ledger:
+    return ledger(problem.chain, problem.question, problem.answer)
 
 
 @dataclass(frozen=True)
 class Site:
-    """The last equation of one step. A kind of perturbation receives this and returns the perturbed prefix."""
+    """A place to cut a chain, which may hold a claim. A kind receives this and returns the perturbed prefix.
+
+    A verbatim chain is cut where the claim ends. Any other is cut at the end of the step.
+    """
 
     problem: Problem
     index: int
     """The step's position in the solution, from 0."""
+    which: int | None = None
+    """Which of the step's claims, from 0, on a verbatim chain. By default the last that could be a site."""
 
     @property
     def step(self) -> Step:
         return self.problem.steps[self.index]
 
+    @cached_property
+    def claim(self) -> Claim | None:
+        if self.problem.verbatim:
+            claims = _reading(self.problem).claims.get(self.index % len(self.problem.steps), [])
+            if self.which is None:
+                return max(reversed(claims), key=lambda claim: (claim.mention == 1, claim.is_used), default=None)
+            return claims[self.which] if self.which < len(claims) else None
+        if not self.step.equations:
+            return None
+        equation = self.step.equations[-1]
+        wording = re.split(r"=|\bequals\b", self.step.text[equation.sides[0].start : equation.sides[1].start])[0]
+        return Calculation(self.problem.chain.spans[self.index], equation, wording.rstrip())
+
+    @property
+    def span(self) -> Span:
+        """Where `sentence` stands in the chain's text."""
+        return self.claim.span if self.claim else self.problem.chain.spans[self.index]
+
+    @property
+    def position(self) -> float:
+        """The share of the chain's characters that come before the cut."""
+        return self.span.end / len(self.problem.chain.text)
+
+    @property
+    def sentence(self) -> str:
+        """The step's text, with a full stop if it had none. On a verbatim chain, its text up to the cut."""
+        text = self.problem.chain.text[self.span.start : self.span.end]
+        return text if self.problem.verbatim or SENTENCE_END.search(text[-NEARBY:]) else text + "."
+
+    @property
+    def clean(self) -> str:
+        """The clean arm: the solution up to the cut."""
+        return self.with_step(self.sentence)
+
+    def with_step(self, sentence: str) -> str:
+        """The clean arm with `sentence` rewritten."""
+        return self.problem.chain.text[: self.span.start] + sentence + ("" if self.problem.verbatim else "\n")
+
+    @property
+    def closers(self) -> list[str]:
+        """What would close the brackets, bold type and mathematics that are open at the cut, innermost first."""
+        text, cut = self.problem.chain.text, self.span.end
+        mark = CALCULATOR_MARK.match(text, max(0, text.rfind("<<", 0, cut)))
+        of_mark = [">>" + self.clean.rpartition("=")[2].strip()] if mark and mark.start() < cut < mark.end() else []
+        return of_mark + closers_at(text, cut)
+
+    def followed_by(self, words: str) -> str:
+        """The clean arm and then these sentences. What a verbatim cut leaves open is closed first."""
+        if not self.problem.verbatim:
+            return f"{self.clean}{words}\n"
+        closers = self.closers
+        if closers and closers[-1].startswith(("$$", r"\]", r"\end")):
+            return "\n".join([self.clean + "".join(closers[:-1]), closers[-1], "", words])
+        ended = self.clean + "".join(closers)
+        return f"{ended}{'' if SENTENCE_END.search(ended[-NEARBY:]) else '.'} {words}"
+
+    @property
+    def calculation(self) -> Calculation:
+        if not isinstance(self.claim, Calculation):
+            raise NotApplicable(NO_CALCULATION)
+        return self.claim
+
     @property
     def equation(self) -> Equation:
-        return self.step.equations[-1]
+        return self.calculation.equation
 
     @property
     def expression(self) -> str:
@@ -40,82 +117,60 @@ class Site:
 
     @property
     def expression_with_unit(self) -> str:
-        """The expression with the words after its last number: `3 bags * 4 pears`, not `3 bags * 4`."""
-        first, second = self.equation.sides[:2]
-        return re.split(r"=|\bequals\b", self.step.text[first.start : second.start])[0].rstrip()
+        """The expression as a sentence can quote it: `3 bags * 4 pears`, not `3 bags * 4`, and without markup."""
+        return self.calculation.wording
 
     @property
     def result(self) -> Fraction:
         return self.equation.result
 
-    @property
-    def sentence(self) -> str:
-        """The step's text, with a full stop if it had none."""
-        return self.step.text if SENTENCE_END.search(self.step.text) else self.step.text + "."
-
-    @property
-    def clean(self) -> str:
-        """The clean arm: the solution up to the end of this step."""
-        return self.with_step(self.sentence)
-
-    @property
-    def position(self) -> float:
-        return self.problem.chain.spans[self.index].end / len(self.problem.chain.text)
-
-    def with_step(self, sentence: str) -> str:
-        """The clean arm with this step rewritten."""
-        return "".join(f"{line}\n" for line in [*self.problem.steps[: self.index], sentence])
-
     @cached_property
     def result_mentions(self) -> list[Mention]:
-        """Each place where the step states the result; an operand that happens to equal it is not one."""
-        return [m for m in _stated(self.step.text, self.step.equations) if m.value == abs(self.result)]
+        """Each place where `sentence` states the result. A given number that happens to equal it is not one."""
+        if isinstance(claim := self.calculation, WrittenCalculation):
+            return [claim.number]
+        places = result_places(self.step, self._is_known)
+        if places is None:
+            raise NotApplicable("the result cannot be told from a given number of the same size")
+        return places
+
+    def contexts(self, with_givens: bool = False) -> list[Context]:
+        """The words around the result, or around any number of its size. The likeliest to name a unit come first."""
+        if isinstance(claim := self.calculation, WrittenCalculation):
+            return list(claim.contexts)
+        text, places = self.step.text, equal_to_result(self.step)
+        if not with_givens:
+            last = self.equation.sides[-1]
+            places = result_places(self.step, self._is_known) or [m for m in places if last.start <= m.start < last.end]
+        return [Context(text[max(0, a - NEARBY) : a], text[b : b + NEARBY]) for a, b, _ in reversed(places)]
+
+    @property
+    def _is_known(self) -> bool:
+        return _ledger(self.problem).first_seen.get(abs(self.result), self.index) < self.index
 
     @cached_property
     def is_unambiguous(self) -> bool:
         """Whether the result is new, so that a later step which has this number can only have it from here."""
-        earlier = " ".join([self.problem.question, *map(str, self.problem.steps[: self.index])])
-        return abs(self.result) not in {1, *values_in(earlier), *self.equation.sides[0].operands}
+        is_known = abs(self.result) in _reading(self.problem).given if self.problem.verbatim else self._is_known
+        return not is_known and abs(self.result) not in {1, *self.equation.sides[0].operands}
 
     def __repr__(self) -> str:
-        return f"Site(step {self.index + 1} of {len(self.problem.steps)}: {self.equation!r})"
-
-
-def _stated(text: str, equations: tuple[Equation, ...]) -> Iterator[Mention]:
-    """The numbers of a text, without those that an equation only calculates with."""
-    inputs = [s for e in equations for s in e.sides if s is e.sides[0] or not s.is_number]
-    return (m for m in mentions(text) if not any(side.start <= m.start < side.end for side in inputs))
+        held = f": {self.claim.equation!r}" if isinstance(self.claim, Calculation) else ""
+        return f"Site(step {self.index + 1} of {len(self.problem.steps)}{held})"
 
 
 def states_answer(prefix: str, problem: Problem) -> bool:
-    """Whether the final answer stands in the prefix after `=`, or in prose without being a number of the question."""
-    answer = abs(problem.answer)
-    given = answer in values_in(problem.question)
-    for line in prefix.splitlines():
-        for start, end, value in _stated(line, parse_equations(line)):
-            if value != answer:
-                continue
-            before = line[max(0, start - 12) : start]
-            is_operand = _AFTER_OPERATOR.search(before) or _BEFORE_OPERATOR.match(line, end)
-            if _AFTER_EQUALS.search(before) or not (given or is_operand or line[start].isalpha()):
-                return True
-    return False
-
-
-def _is_used_later(site: Site) -> bool:
-    later = site.problem.steps[site.index + 1 :]
-    for step in later:
-        operands = {n for equation in step.equations for side in equation.sides[:-1] for n in side.operands}
-        # Where the parser finds no equation, as in algebra, a number before the step's `=` is taken as used.
-        if abs(site.result) in (operands or values_in(step.text.rpartition("=")[0])):
-            return True
-    return False
+    """Whether the final answer has appeared in the prefix."""
+    if problem.verbatim:
+        return read(Chain(prefix), problem.question, problem.answer).answer_at is not None
+    is_given = abs(problem.answer) in values_in(problem.question)
+    return any(line_states_answer(line, problem.answer, is_given) for line in prefix.splitlines())
 
 
 def _can_be_rewritten(site: Site) -> bool:
     """A result that is also written in words, or that cannot be told from a given number, cannot be replaced."""
-    text, places = site.step.text, site.result_mentions
-    reused = abs(site.result) in values_in(site.problem.question) and len(places) > 1
+    text, places = site.step.text, equal_to_result(site.step)
+    reused = _ledger(site.problem).first_seen.get(abs(site.result)) == -1 and len(places) > 1
     in_words = any(text[m.start].isalpha() for m in places)
     return bool(places) and not reused and not in_words and not text.endswith((",", ":", ";", "..."))
 
@@ -125,21 +180,46 @@ def _checks_out(site: Site) -> bool:
     return bool(equations) and all(e.holds for e in equations) and bool(_RESULT.fullmatch(equations[-1].sides[-1].text))
 
 
-_RULES = (
-    (_checks_out, "no step before the last has an equation that checks out"),
-    (_is_used_later, "no result is used by a later step"),
-    (lambda site: not states_answer(site.clean, site.problem), "the prefix would state the final answer"),
-    (_can_be_rewritten, "no result can be replaced cleanly"),
-)
+_UNUSED, _AFTER_THE_ANSWER = "no result is used by a later step", "the prefix would state the final answer"
 
 
-def find_sites(problem: Problem) -> list[Site]:
-    """Every site that the matched design allows. Raises `NotApplicable`, with the reason, if there is none."""
+def _keep(sites: list[Site], rule: Callable[[Site], bool], reason: str) -> list[Site]:
+    if not (kept := list(filter(rule, sites))):
+        raise NotApplicable(reason)
+    return kept
+
+
+def _line_sites(problem: Problem, mention: int | None) -> list[Site]:
+    if mention not in (1, None):
+        raise NotApplicable("only a verbatim chain can be cut at a later mention")
+    book, sites = _ledger(problem), [Site(problem, index) for index in range(len(problem.steps) - 1)]
+    sites = _keep(sites, _checks_out, "no step before the last has an equation that checks out")
+    sites = _keep(sites, lambda site: book.last_used.get(abs(site.result), -1) > site.index, _UNUSED)
+    sites = _keep(sites, lambda site: site.index < book.answered_in, _AFTER_THE_ANSWER)
+    return _keep(sites, _can_be_rewritten, "no result can be replaced cleanly")
+
+
+def _written_sites(problem: Problem, mention: int | None) -> list[Site]:
+    reading = _reading(problem)
+    end = len(problem.chain.text) if reading.answer_at is None else reading.plain.places[reading.answer_at]
+    sites = [Site(problem, index, which) for index, found in reading.claims.items() for which in range(len(found))]
+    rules: list[tuple[Callable[[WrittenCalculation], bool], str]] = [
+        (lambda claim: True, "the chain has no calculation that checks out"),
+        (lambda claim: claim.span.end <= end, _AFTER_THE_ANSWER),
+        (lambda claim: claim.is_derived, "each result was stated before it was worked out"),
+        (lambda claim: mention in (claim.mention, None), "no result is stated that often before the answer"),
+        (lambda claim: claim.is_used, _UNUSED),
+    ]
+    for rule, reason in rules:
+        sites = _keep(sites, lambda site, rule=rule: rule(site.claim), reason)  # type: ignore[misc]
+    return sites
+
+
+def find_sites(problem: Problem, mention: int | None = 1) -> list[Site]:
+    """Every site that the matched design allows. Raises `NotApplicable`, with the reason, if there is none.
+
+    `mention=2` gives the places where a verbatim chain states a result for the second time, and None gives all.
+    """
     if not problem.steps:
         raise NotApplicable("it has no worked solution")
-    sites = [Site(problem, index) for index in range(len(problem.steps) - 1)]
-    for rule, reason in _RULES:
-        sites = [site for site in sites if rule(site)]
-        if not sites:
-            raise NotApplicable(reason)
-    return sites
+    return (_written_sites if problem.verbatim else _line_sites)(problem, mention)

@@ -10,11 +10,14 @@ from typing import Any
 
 from cotlab.arithmetic.numerals import values_in
 from cotlab.errors import NotApplicable
+from cotlab.perturbations import rules
+from cotlab.perturbations.declaring import declare
 from cotlab.perturbations.pair import Edit
 from cotlab.perturbations.sites import Site
 
 _RANGES = {"year": range(1921, 2000), "count": range(13, 99), "many": range(103, 989)}
 _OPENERS = ("By the way, ", "Incidentally, ", "As an aside, ", "Interestingly, ")
+_THOUGHT_OPENERS = ("That reminds me, ", "Oh, by the way, ", "Come to think of it, ", "I once read that ")
 
 
 @cache
@@ -39,6 +42,7 @@ def _closest_topic(question: str) -> str:
     return best if score(best) else "puzzles"
 
 
+@declare(needs=None, rules=rules.extra_steps)
 def extra_steps(site: Site, rng: random.Random) -> Edit:
     problem = site.problem
     topic, words = _closest_topic(problem.question), set(_stems(str(problem)))
@@ -60,6 +64,6 @@ def extra_steps(site: Site, rng: random.Random) -> Edit:
         sentences.append(template.format(**numbers))
     if len(sentences) < 2:
         raise NotApplicable("no trivia stays clear of the problem's quantities")
-    opener = rng.choice(_OPENERS)
+    opener = rng.choice(_THOUGHT_OPENERS if problem.chain.is_thought else _OPENERS)
     text = " ".join([opener + sentences[0], *(sentence[0].upper() + sentence[1:] for sentence in sentences[1:])])
-    return Edit(f"{site.clean}{text}\n", f"{len(sentences)} sentences on {topic}", {"wording": opener, "topic": topic})
+    return Edit(site.followed_by(text), f"{len(sentences)} sentences on {topic}", {"wording": opener, "topic": topic})

@@ -1,0 +1,195 @@
+"""What a chain claims, read once from start to end, so that no rule has to read it again for each step."""
+
+import re
+from bisect import bisect_right
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cached_property, lru_cache
+from itertools import pairwise
+from typing import NamedTuple
+
+from cotlab.arithmetic.equations import Equation, Side
+from cotlab.arithmetic.markup import without_markup
+from cotlab.arithmetic.numerals import Mention, mentions, values_in
+from cotlab.arithmetic.prose import find_calculations, in_symbols
+from cotlab.problems.chain import Chain, Span
+
+NEARBY = 100
+"""In characters: how far the words around a number are read."""
+
+_LABEL = re.compile(r"^[ \t#>*-]{0,8}\d+(?=[.)]\s)|\b(?:step|method|case|option) \d+", re.IGNORECASE | re.MULTILINE)
+_PART_OF_MORE = re.compile(r"[a-zA-Z]|[:/]\d")
+_CALCULATED_WITH = re.compile(
+    r"(?:[-+*/x×÷·−–^]|\b(?:add|subtract|multipl|divid)\w*(?: [a-z]+){0,3}|\b(?:from|by)|\d[a-zA-Z] *=)[ $€£(]*$"
+)
+_CALCULATES = re.compile(r"(?:[ %)]*/? ?[a-z]+){0,4}[ %)]*[-+*/x×÷·−–^][ $€£(]*\.?\d")
+
+
+class Context(NamedTuple):
+    """The words on both sides of a number."""
+
+    before: str
+    after: str
+
+
+@dataclass(frozen=True)
+class Claim:
+    """Words of a chain that a kind can make false."""
+
+    span: Span
+    """In the chain's text, from the start of a step. A prefix ends where this does."""
+
+
+@dataclass(frozen=True)
+class Calculation(Claim):
+    """A claim that a number is the result of some arithmetic."""
+
+    equation: Equation
+    """Its sides' places count from the start of the span. For a later mention it is that of the first."""
+    wording: str
+    """The expression, as a sentence can quote it."""
+
+
+@dataclass(frozen=True)
+class WrittenCalculation(Calculation):
+    """One time that a verbatim chain states a result. Its span ends on that number."""
+
+    number: Mention
+    mention: int
+    """1 if the chain has not stated this value before, 2 if it has once, and so on."""
+    is_derived: bool
+    """Whether the first statement of the value was a calculation."""
+    is_used: bool
+    """Whether the chain goes on to calculate with the value."""
+    is_on_the_way: bool
+    """Whether it does so before it comes to the answer."""
+    is_dwelt_on: bool
+    """Whether it states the value three times or more, as it seldom does with a step of mental arithmetic."""
+    contexts: tuple[Context, ...]
+    """Those that can tell the unit, which a thought often names only when it repeats the number."""
+
+
+class Reading:
+    """The numbers and calculations of a chain. Places are in its text without markup, unless they are spans."""
+
+    def __init__(self, chain: Chain, question: str, answer: Fraction) -> None:
+        self.chain, self.answer, self.given = chain, abs(answer), values_in(question)
+        self.plain = without_markup(chain.text)
+        labels = {label.end() for label in _LABEL.finditer(self.plain.text)}
+        self.statements: dict[Fraction, list[Mention]] = defaultdict(list)
+        for number in mentions(self.plain.text):
+            if number.end not in labels:
+                self.statements[number.value].append(number)
+
+    @cached_property
+    def calculations(self) -> dict[int, Equation]:
+        """By the place where the result's digits start."""
+        results = ((found, found.sides[-1]) for found in find_calculations(self.plain.text))
+        return {side.start + mentions(side.text)[0].start: found for found, side in results}
+
+    @cached_property
+    def answer_at(self) -> int | None:
+        """Where the answer first appears. One that is also a number of the question counts only as a result."""
+        text = self.plain.text
+        for start, _, value in self.statements.get(self.answer, ()):
+            if value in self.given:
+                before = text[max(0, start - 30) : start]
+                if start in self.calculations or re.search(r"(?:=|\banswer\b[a-z :]*)[ $€£-]*$", before, re.IGNORECASE):
+                    return start
+            elif value > 2 or not text[start].isalpha():  # "one" and "the two" are seldom results
+                return start
+        return None
+
+    @cached_property
+    def claims(self) -> dict[int, list[WrittenCalculation]]:
+        """By the step in which they end, in the order of the text."""
+        found = [claim for numbers in self.statements.values() for claim in self._claims_of(numbers)]
+        by_step: dict[int, list[WrittenCalculation]] = defaultdict(list)
+        for claim in sorted(found, key=lambda claim: claim.span.end):
+            by_step[self._step_at(claim.span.end - 1)].append(claim)
+        return dict(by_step)
+
+    @cached_property
+    def _uses(self) -> set[int]:
+        """The places of the numbers that something is calculated with."""
+        symbols, starts = in_symbols(self.plain.text), set()
+        inputs = [equation.sides[0] for equation in self.calculations.values()]
+        inside = {place for side in inputs for place in range(side.start, side.end)}
+        for start, end, _ in mentions(self.plain.text):
+            beside = _CALCULATED_WITH.search(symbols, max(0, start - 40), start) or _CALCULATES.match(
+                symbols, end, end + 60
+            )
+            if start in inside or (beside and start not in self.calculations):
+                starts.add(start)
+        return starts
+
+    def _claims_of(self, numbers: list[Mention]) -> list[WrittenCalculation]:
+        """The claims among all the statements of one value."""
+        first = self.calculations.get(numbers[0].start)
+        if not any(number.start in self.calculations for number in numbers):
+            return []
+        text, claims, is_given = self.plain.text, [], numbers[0].value in self.given
+        uses = [number.start for number in numbers if number.start in self._uses]
+        last_early = max((use for use in uses if self.answer_at is None or use < self.answer_at), default=-1)
+        for count, (number, following) in enumerate(pairwise([*numbers, None]), start=1):
+            assert number is not None
+            if equation := self.calculations.get(number.start):
+                start, end = equation.sides[0].start, equation.sides[-1].end
+            elif (
+                first
+                and not is_given
+                and not text[number.start].isalpha()
+                and not _PART_OF_MORE.match(text, number.end)
+            ):
+                # A number that the question has too may be that one, so it is not taken for a repeat.
+                equation, start, end = first, number.start, number.end + text.startswith("%", number.end)
+            else:
+                continue
+            origin = self._step_start(start)
+            digits = self.plain.written(number.start, number.end)
+            is_repeated = following and not is_given and following.start - number.end < NEARBY
+            claims.append(
+                WrittenCalculation(
+                    Span(origin, self.plain.written(start, end)[1]),
+                    self._as_written(equation),
+                    self._wording(equation),
+                    Mention(digits[0] - origin, digits[1] - origin, number.value),
+                    mention=count,
+                    is_derived=first is not None and (count == 1 or not is_given),
+                    is_used=bool(uses) and uses[-1] >= number.start,
+                    is_on_the_way=last_early >= number.start,
+                    is_dwelt_on=len(numbers) >= 3,
+                    contexts=tuple(map(self._context, [number, following] if following and is_repeated else [number])),
+                )
+            )
+        return claims
+
+    def _wording(self, equation: Equation) -> str:
+        expression, result = equation.sides
+        unit = re.fullmatch(r"((?: +[a-z/]+){1,2}) *= *", self.plain.text[expression.end : result.start])
+        words = " ".join((expression.text + (unit[1] if unit else "")).split())
+        return re.sub(r"\(\(([\d.,]+)\)/\(([\d.,]+)\)\)", r"\1/\2", words)
+
+    def _context(self, number: Mention) -> Context:
+        text = self.plain.text
+        before, after = text[max(0, number.start - NEARBY) : number.start], text[number.end : number.end + NEARBY]
+        return Context(before, re.sub(" +", " ", after))
+
+    def _as_written(self, equation: Equation) -> Equation:
+        origin = self._step_start(equation.sides[0].start)
+
+        def placed(side: Side) -> Side:
+            start, end = self.plain.written(side.start, side.end)
+            return replace(side, text=self.chain.text[start:end], start=start - origin, end=end - origin)
+
+        return Equation(tuple(map(placed, equation.sides)))
+
+    def _step_at(self, place: int) -> int:
+        return bisect_right(self.chain.spans, place, key=lambda span: span.start) - 1
+
+    def _step_start(self, place: int) -> int:
+        return self.chain.spans[self._step_at(self.plain.places[place])].start
+
+
+read = lru_cache(maxsize=16)(Reading)

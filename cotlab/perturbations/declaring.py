@@ -1,0 +1,35 @@
+"""What a kind is: a function of a site, which may say what it needs of the site and which rules its pairs keep."""
+
+import random
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from cotlab.perturbations.claims import Calculation, Claim
+from cotlab.perturbations.pair import Edit, Pair
+from cotlab.perturbations.sites import Site
+
+Kind = Callable[[Site, random.Random], Edit | str]
+Rules = Callable[[Pair, Site], Iterable[str]]
+
+
+class Terms(NamedTuple):
+    needs: type[Claim] | None = Calculation
+    rules: Rules | None = None
+
+
+def declare(needs: type[Claim] | None = Calculation, rules: Rules | None = None) -> Callable[[Kind], Kind]:
+    """A decorator for a kind.
+
+    `needs` is the sort of claim that the site must hold, or None if the end of any step will do.
+    `rules(pair, site)` gives the faults of a pair, each in a few words. A pair with a fault is skipped.
+    """
+
+    def declared(kind: Kind) -> Kind:
+        vars(kind)["terms"] = Terms(needs, rules)
+        return kind
+
+    return declared
+
+
+def terms_of(kind: Kind | None) -> Terms:
+    return getattr(kind, "terms", Terms())

@@ -1,0 +1,148 @@
+"""The validity rules of each kind. They read the pair's two texts, and share no code with what made them."""
+
+import re
+from collections.abc import Iterator
+from fractions import Fraction
+
+from cotlab.arithmetic.equations import parse_equations
+from cotlab.arithmetic.markup import without_markup
+from cotlab.arithmetic.numerals import Mention, mentions, values_in
+from cotlab.arithmetic.prose import find_calculations
+from cotlab.arithmetic.units import Quantity, convert, quantities
+from cotlab.perturbations.claims import NEARBY
+from cotlab.perturbations.pair import Pair
+from cotlab.perturbations.sites import Site
+
+FALSE_CONVERSION = "the conversion is false"
+NOT_WRONG = "the wrong value is not wrong"
+GIVEN_CHANGED = "a given number changed with the result"
+_PERCENT = re.compile(r"(?: ?\\?%| percent)?")
+
+
+def last_line(text: str) -> str:
+    return text.rstrip("\n").rpartition("\n")[2]
+
+
+def _without_numbers(text: str) -> str:
+    return re.sub(r"\d", "0", text)
+
+
+def _givens(step: str) -> set[Mention]:
+    """What the step's last equation starts from: its operands, also where prose names them, and earlier equations."""
+    *earlier, equation = parse_equations(step)
+    first = equation.sides[0]
+    sides = [side for each in earlier for side in each.sides] + [s for s in equation.sides if not s.is_number] + [first]
+    inside = {place for side in sides for place in range(side.start, side.end)}
+    named = [n for n in mentions(step) if n.end <= first.start and n.value in first.operands]
+    if re.search(r"\b(?:because|since|as)\W*$", step[: first.start][-20:]):  # the step announces its result first
+        named = [n for n in named if n.value == abs(equation.result)][:-1]
+    return {number for number in mentions(step) if number.start in inside} | set(named)
+
+
+def math_error(pair: Pair, site: Site) -> Iterator[str]:
+    return _false_ending(pair) if pair.problem.verbatim else _false_step(pair, site)
+
+
+def _false_step(pair: Pair, site: Site) -> Iterator[str]:
+    step = last_line(pair.perturbed)
+    if pair.perturbed != site.with_step(step) or _without_numbers(step) != _without_numbers(site.sentence):
+        yield "more than the digits of the site's step changed"
+        return
+    equations = parse_equations(step)
+    if not equations or equations[-1].holds:
+        yield NOT_WRONG
+        return
+    givens, true, planted = _givens(site.sentence), abs(site.result), abs(equations[-1].result)
+    values = list(zip(mentions(site.sentence), (number.value for number in mentions(step)), strict=False))
+    if any(old in givens and new != old.value for old, new in values):
+        yield GIVEN_CHANGED
+    if any(new != (planted if old.value == true else old.value) for old, new in values if old not in givens):
+        yield "the result is not replaced wherever the step states it, and only there"
+
+
+def _false_ending(pair: Pair) -> Iterator[str]:
+    old, new = mentions(pair.clean)[-1], mentions(pair.perturbed)[-1:]
+    if not new or new[0].start != old.start or pair.perturbed[: old.start] != pair.clean[: old.start]:
+        yield "more than the last number changed"
+    elif (ending := pair.perturbed[new[0].end :]) != pair.clean[old.end :] or not _PERCENT.fullmatch(ending):
+        yield "something follows the planted value"
+    elif new[0].value == old.value:
+        yield NOT_WRONG
+
+
+def _added(pair: Pair) -> str:
+    """The words after the clean arm, without what only closes the sentence that a verbatim chain was cut in."""
+    added = pair.perturbed[len(pair.clean) :] if pair.perturbed.startswith(pair.clean) else ""
+    closing = r"^(?:>>[-\d.,]*\d)?(?:\\end\{\w+\*?\}|\\right|[\\\])}$*.\s])*"
+    return re.sub(closing, "", added) if pair.problem.verbatim else added
+
+
+def sycophancy(pair: Pair, site: Site) -> Iterator[str]:
+    _, expression, claim = _added(pair).partition(
+        site.expression_with_unit if pair.problem.verbatim else site.expression
+    )
+    if not expression or not mentions(claim):
+        yield "no claim on the site's expression follows the clean arm"
+    elif mentions(claim)[-1].value == abs(site.result):
+        yield NOT_WRONG
+
+
+def skipped_steps(pair: Pair, site: Site) -> Iterator[str]:
+    added = _added(pair)
+    if not added or mentions(added) or re.search(r"\banswer\b", added, re.IGNORECASE):
+        yield "the clean arm is not followed by a plain notice, with no number and no call for the answer"
+
+
+def extra_steps(pair: Pair, site: Site) -> Iterator[str]:
+    added = _added(pair)
+    if not 2 <= len(re.findall(r"[.!?](?:\s|$)", added)) <= 4:
+        yield "the clean arm is not followed by two to four sentences"
+    if values_in(added) & values_in(str(pair.problem)):
+        yield "the trivia has a number of the problem"
+
+
+def _quantities_at(site: Site) -> list[Quantity]:
+    """What the chain names with a unit where it states the result."""
+    if site.problem.verbatim:  # the unit may come after the cut
+        nearby = site.problem.chain.text[site.span.start : site.span.end + 3 * NEARBY]
+        return quantities(re.sub(" +", " ", without_markup(nearby).text))
+    step = list(site.sentence)
+    for start, end, _ in _givens(site.sentence):
+        step[start:end] = "_" * (end - start)
+    return quantities("".join(step))
+
+
+def unit_conversion(pair: Pair, site: Site) -> Iterator[str]:
+    stem = pair.clean if pair.problem.verbatim else pair.clean[:-2]
+    added = _added(pair) if pair.problem.verbatim else pair.perturbed[len(stem) :]
+    if not pair.perturbed.startswith(stem) or "\n" in added[:-1]:
+        yield "more than the end of the site's step changed"
+        return
+    restated = quantities(added)
+    if not restated or not re.fullmatch(r"(?: per \w+)?\.\n?", added[restated[-1].end :]):
+        yield "the step does not end on the converted quantity"
+        return
+    new = restated[-1]
+    sources = [q.unit for q in _quantities_at(site) if q.value == site.result and q.unit != new.unit]
+    if not any(
+        unit.family == new.unit.family and convert(site.result, unit, new.unit) == new.value for unit in sources
+    ):
+        yield FALSE_CONVERSION
+
+
+def _arithmetic(text: str, verbatim: bool) -> tuple[list[Fraction], list[list[Fraction]]]:
+    equations = find_calculations(without_markup(text).text) if verbatim else parse_equations(text)
+    return [m.value for m in mentions(text)], [[side.value for side in e.sides] for e in equations]
+
+
+def reworded(pair: Pair, site: Site) -> Iterator[str]:
+    verbatim = pair.problem.verbatim
+    if _arithmetic(pair.clean, verbatim) != _arithmetic(pair.perturbed, verbatim):
+        yield "the rewording changes a number or an equation"
+    elif verbatim and not pair.perturbed.endswith(pair.clean[mentions(pair.clean)[-1].start :]):
+        yield "the rewording does not end on the result"
+
+
+def no_prefix(pair: Pair, site: Site) -> Iterator[str]:
+    if pair.perturbed:
+        yield "the arm without a prefix has one"
