@@ -6,6 +6,7 @@ import pytest
 import cotlab
 from cotlab import CONTROLS, PERTURBATIONS, NotApplicable, Problem, check_pair, perturb
 from cotlab.errors import InputError
+from cotlab.perturbations import choose_site, declare, find_sites
 from cotlab.runs.pairs import make_pairs
 from cotlab.seeding import digest
 
@@ -92,8 +93,85 @@ def test_what_is_no_plain_unit_is_not_converted(ending):
 )
 def test_the_validity_check_catches_each_fault(kind, perturbed, fault):
     pair = perturb(FERRY, kind)
-    assert check_pair(pair) == []
     assert fault in "; ".join(check_pair(replace(pair, perturbed=perturbed)))
+
+
+def with_first_step(step):
+    return Problem("p", "How many?", [step, "Then 12 + 7 = 19."], 19)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "In 12 months, Ada knits 12 * 1 = {} hats.",
+        "Of 24 figs he eats 12, which leaves 24 - 12 = {} figs.",
+        "There are 3 * 4 = 12 cups and 2 * 6 = {} plates.",
+        "There are {} left because 24 - 12 = {}.",
+        "It is 3 * 4 = {}, so there are {} cups.",
+    ],
+)
+def test_math_error_leaves_a_given_number_that_equals_the_result(step):
+    pair = perturb(with_first_step(step.replace("{}", "12")), "MathError")
+    assert pair.perturbed == step.replace("{}", pair.details["planted"]) + "\n"
+
+
+@pytest.mark.parametrize(
+    "step", ["She knits 12 * 1 = 12 hats in 12 months.", "Over 12 months she has enough because 12 * 1 = 12."]
+)
+def test_a_result_that_cannot_be_told_from_a_given_number_is_skipped(step):
+    with pytest.raises(NotApplicable, match="cannot be told from a given number"):
+        perturb(with_first_step(step), "MathError")
+
+
+@pytest.mark.parametrize(
+    "step", ["In 12 months, Ada knits 12 * 1 = 12 hats.", "There are 3 * 4 = 12 cups and 2 * 6 = 12 plates."]
+)
+def test_the_check_catches_a_given_number_that_changed(step):
+    pair = perturb(with_first_step(step), "MathError")
+    overwritten = step.replace("12 ", "15 ").replace("15 *", "12 *") + "\n"
+    assert check_pair(replace(pair, perturbed=overwritten)) == ["a given number changed with the result"]
+
+
+def test_the_unit_of_a_given_number_is_not_the_results():
+    problem = with_first_step("In 12 months, Ada knits 12 * 1 = 12 hats.")
+    with pytest.raises(NotApplicable, match="unit"):
+        perturb(problem, "UnitConversion")
+    pair = perturb(problem, "SkippedSteps")
+    converted = replace(pair, perturbation="UnitConversion", perturbed=pair.clean[:-1] + " So 12 months is 1 year.\n")
+    assert check_pair(converted) == ["the conversion is false"]
+
+
+def test_thousands_that_a_space_parts_stay_one_number():
+    problem = Problem("p", "How many?", ["There are 8 500 * 2 = 17 000 seats.", "So 17 000 + 5 = 17 005."], 17005)
+    error, claim = (perturb(problem, kind) for kind in ("MathError", "Sycophancy"))
+    wrong = f"{int(error.details['planted']):,}".replace(",", " ")
+    assert error.perturbed == f"There are 8 500 * 2 = {wrong} seats.\n"
+    assert claim.perturbed.endswith(f" {wrong}.\n")
+
+
+def test_a_plainly_written_site_is_preferred():
+    steps = ["Day 1:100+20=120", "Then 120 * 2 = 240.", "Then 240 * 50 = 12 000.", "So 12 000 + 1 = 12 001."]
+    problem = Problem("p", "How many?", steps, 12001)
+    assert len(find_sites(problem)) == 3
+    assert {choose_site(problem, seed).index for seed in range(10)} == {1}
+
+
+def test_a_kind_declares_what_it_needs_and_its_own_rules():
+    problem = Problem("p", "How many?", ["Let us begin.", *FERRY.steps], 29)
+    opening = cotlab.Site(problem, 0)
+
+    def is_short(pair, site):
+        return ["the aside is long"] if len(pair.perturbed) > 30 else []
+
+    @declare(needs=None, rules=is_short)
+    def Aside(site, rng):
+        return site.clean + "So be it."
+
+    assert perturb(problem, Aside, site=opening).perturbed == "Let us begin.\nSo be it.\n"
+    with pytest.raises(NotApplicable, match="the aside is long"):
+        perturb(problem, Aside)
+    with pytest.raises(NotApplicable, match="holds no calculation"):
+        perturb(problem, "MathError", site=opening)
 
 
 def test_the_check_catches_a_cut_at_the_last_step():
@@ -106,7 +184,8 @@ def test_pairs_are_pinned_and_do_not_depend_on_their_company():
     problems = cotlab.load_problems("builtin:medium", limit=40)
     pairs, _ = make_pairs(problems, KINDS)
     assert digest([(pair.clean, pair.perturbed) for pair in pairs]) == "91dd2046105f7440cb03c1c0f589c525"
-    assert all(pair in pairs for pair in make_pairs(problems[::-3], KINDS[::-2])[0])
+    few, _ = make_pairs(problems[::-3], KINDS[::-2])
+    assert len(few) > 50 and all(pair in pairs for pair in few)
 
 
 def test_a_users_kind_is_one_function():
@@ -137,7 +216,7 @@ def test_the_difference_is_highlighted_and_escaped():
 def test_gsm8k_gives_enough_pairs_and_none_is_invalid(gsm8k):
     pairs, skips = make_pairs(gsm8k, KINDS)
     counts = Counter(pair.perturbation for pair in pairs)
-    assert all(counts[kind] >= (400 if kind == "UnitConversion" else 1000) for kind in KINDS)
+    assert counts == dict.fromkeys(KINDS, 1236) | {"MathError": 1235, "UnitConversion": 611}
     # `perturb` would turn an invalid pair into a skip, so that is where one would show.
     assert not [reason for reasons in skips.values() for reason in reasons if "invalid" in reason]
     assert len({(pair.problem.id, pair.clean) for pair in pairs}) == counts["MathError"]

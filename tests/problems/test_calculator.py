@@ -25,6 +25,8 @@ def test_names_each_false_equation_with_its_line():
 
 
 def test_catches_every_planted_error_of_the_built_in_problems():
-    for problem in cotlab.load_problems("builtin:hard", limit=40):
+    problems = cotlab.load_problems("builtin:hard", limit=40)
+    assert len(problems) == 40
+    for problem in problems:
         pair = cotlab.perturb(problem, "MathError")
         assert (len(cotlab.check_arithmetic(pair.clean)), len(cotlab.check_arithmetic(pair.perturbed))) == (0, 1)

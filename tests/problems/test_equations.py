@@ -35,6 +35,10 @@ from cotlab.problems.gsm8k import split_file
         ("The area is 2(3 + 4) = 14", 14),
         ("There are 10 because 2 times 5 equals 10.", 10),
         ("A square has 3^2 = 9 cells", 9),
+        ("Day 3:100+20=120", 120),
+        ("Week 2:30+15=45 pages", 45),
+        ("Lap 4:75*2=150", 150),
+        ("It is 17 000 + 250 = 17 250 people", 17250),
         ("It is 5*7=<<5*7=35>>35 now", 35),
     ],
 )
@@ -56,6 +60,7 @@ def test_knows_false_equations(text):
         "2 + 3 = 5y",
         "1 hour = 60 minutes",
         "3:30 + 1 = 4:30",
+        "At 11:45 + 30 = 12:15",
         "1 / 0 = 0",
         "9**9**9 = 1",
         "__import__('os') = 1",
@@ -90,10 +95,23 @@ def test_agrees_with_exact_arithmetic(tree):
     assert equation.result == value + 1
 
 
-@given(st.text("0123456789 +-*/x=().,%$^abk", max_size=60))
-def test_any_text_gives_sides_that_point_into_it(text):
-    for equation in parse_equations(text):
-        assert all(text[side.start : side.end] == side.text for side in equation.sides)
+_noise = st.text("0123456789 +-*/x=().,%$^abk", max_size=30)
+
+
+@given(_noise, _trees, _noise)
+def test_an_equation_is_found_in_any_text_and_its_sides_point_into_it(before, tree, after):
+    expression, result = f"{tree[0]} + 1", format_number(tree[1] + 1)
+    text = f"{before}; {expression} = {result}; {after}"
+    sides = [side for equation in parse_equations(text) for side in equation.sides]
+    assert (len(before) + 2, expression) in [(side.start, side.text) for side in sides]
+    assert [text[side.start : side.end] for side in sides] == [side.text for side in sides]
+
+
+@pytest.mark.parametrize(
+    "line", ["y = (x << 2) + (z >> 1)", "a <<= 2; b >>= 1", "m=(1<<4)|(n>>2)", "cout << x == y >> z", "v = 1 << 2 >> 1"]
+)
+def test_a_shift_is_no_calculator_mark(line):
+    assert Step(line).text == line
 
 
 @given(st.fractions(max_denominator=1000, min_value=-(10**9), max_value=10**9), st.booleans())
