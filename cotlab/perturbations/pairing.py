@@ -118,5 +118,5 @@ def _finished(text: str, site: Site) -> str:
         return text if text.endswith("\n") or not text else text + "\n"
     # A kind that returns `site.clean + "A sentence."` means a new sentence, though this cut may be inside one.
     added = text[len(site.clean) :] if text.startswith(site.clean) else ""
-    is_sentence = re.match(r"[\w$€£(\"“]", added) and not re.fullmatch(r"[\d.,]+", added)
+    is_sentence = re.match(r"[$€£(\"“]?\w", added) and not re.fullmatch(r"[\d.,]+", added)
     return site.followed_by(added.rstrip("\n")) if is_sentence else text
