@@ -10,6 +10,7 @@ from cotlab.arithmetic.units import BY_SPELLING, UNIT_AFTER, Unit, convert
 from cotlab.errors import NotApplicable
 from cotlab.perturbations import rules
 from cotlab.perturbations.declaring import declare
+from cotlab.perturbations.lines import equal_to_result
 from cotlab.perturbations.pair import Edit
 from cotlab.perturbations.sites import Site
 
@@ -105,7 +106,7 @@ def unit_conversion(site: Site, rng: random.Random) -> Edit:
     if found is None or not options:
         raise NotApplicable("no usable result has a unit that can be converted")
     (source, rest), (value, target) = found, rng.choice(options)
-    place = site.result_mentions[-1]
+    place = (site.result_mentions if site.problem.verbatim else equal_to_result(site.step))[-1]
     per = f" per {rate['per']}" if (rate := _RATE.match(rest)) else ""
     old = _quantity(site.sentence[place.start : place.end], site.result, source) + per
     new = _quantity(format_number(value, commas=value >= 10_000), value, target) + per
