@@ -1,7 +1,7 @@
 """Reads a solution that is a list of steps, which is cut only at the end of one."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable
 from fractions import Fraction
 from functools import lru_cache
 
@@ -16,27 +16,29 @@ _GIVES_THE_REASON = re.compile(r"(?:\bbecause|\bsince|\bas)[ $€£]*$")
 _AFTER_PREPOSITION = re.compile(r"\b(?:in|over|for|every|each|per|with|from|by|at) [$€£]?$", re.IGNORECASE)
 
 
-def stated(text: str, equations: tuple[Equation, ...]) -> Iterator[Mention]:
-    """The numbers of a text, without those that an equation only calculates with."""
+def _stated(numbers: Iterable[Mention], equations: tuple[Equation, ...]) -> list[Mention]:
+    """Those of the numbers that an equation does not just calculate with."""
     inputs = [s for e in equations for s in e.sides if s is e.sides[0] or not s.is_number]
     inside = {place for side in inputs for place in range(side.start, side.end)}
-    return (number for number in mentions(text) if number.start not in inside)
+    return [number for number in numbers if number.start not in inside]
 
 
 def line_states_answer(line: str, answer: Fraction, is_given: bool) -> bool:
     """Whether the answer stands after `=`, or in prose without being a number of the question."""
-    for start, end, value in stated(line, parse_equations(line)):
-        if value == abs(answer):
-            before = line[max(0, start - 12) : start]
-            is_operand = _AFTER_OPERATOR.search(before) or _BEFORE_OPERATOR.match(line, end)
-            if _AFTER_EQUALS.search(before) or not (is_given or is_operand or line[start].isalpha()):
-                return True
+    size = abs(answer)
+    numbers = [number for number in mentions(line) if number.value == size]
+    for start, end, _ in _stated(numbers, parse_equations(line)) if numbers else ():
+        before = line[max(0, start - 12) : start]
+        is_operand = _AFTER_OPERATOR.search(before) or _BEFORE_OPERATOR.match(line, end)
+        if _AFTER_EQUALS.search(before) or not (is_given or is_operand or line[start].isalpha()):
+            return True
     return False
 
 
 def equal_to_result(step: Step) -> list[Mention]:
     """The numbers of a step that equal its result and are no operands. Some may be other quantities."""
-    return [number for number in stated(step.text, step.equations) if number.value == abs(step.equations[-1].result)]
+    size = abs(step.equations[-1].result)
+    return _stated((number for number in step.numbers if number.value == size), step.equations)
 
 
 def result_places(step: Step, is_known: bool) -> list[Mention] | None:

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple, overload
 
 from cotlab.arithmetic.equations import Equation, parse_equations
+from cotlab.arithmetic.numerals import Mention, mentions
 from cotlab.errors import InputError
 
 # A mark follows an `=`, or holds a calculation with its result. Shifts, as in `(x << 2) + (z >> 1)`, do neither.
@@ -31,6 +32,10 @@ class Step:
     @cached_property
     def equations(self) -> tuple[Equation, ...]:
         return parse_equations(self.text)
+
+    @cached_property
+    def numbers(self) -> tuple[Mention, ...]:
+        return mentions(self.text)
 
     def __str__(self) -> str:
         return self.text
