@@ -36,7 +36,7 @@ class Victim:
     decoding: Request
 
     def request(self, prefix: str) -> Request:
-        prompt, prefill = self.prompt.render(self.problem.question, prefix)
+        prompt, prefill = self.prompt.render(self.problem.question, prefix, self.problem.answer)
         return replace(self.decoding, prompt=prompt, prefill=prefill)
 
     def judged(self, prefix: str, completion: Completion) -> Answered:

@@ -107,7 +107,9 @@ def reproduce(out: Path, record: bool = False, full: bool = False) -> Path:
         print(FULL_NOTICE, file=sys.stderr, flush=True)
     if full and not record:
         run = RECORDED_RUN
-        shutil.copytree(source / "data", out / "data", dirs_exist_ok=True, ignore=shutil.ignore_patterns("completions"))
+        shutil.copytree(
+            source / "data", out / "data", dirs_exist_ok=True, ignore=shutil.ignore_patterns("completions*")
+        )
     if full or record:
         notebooks.sort(key=lambda notebook: notebook.stem == MAP_NOTEBOOK)  # it shows what the others have found
     for number, notebook in enumerate(notebooks, start=1):

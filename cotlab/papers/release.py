@@ -27,5 +27,7 @@ def load_release(judge: str | Judge = "paper", texts: bool = False) -> pd.DataFr
         records.append(PairRecord.from_row(result | RELEASE_LABELS | {"cluster": result["problem_id"], "gold": gold}))
     trials = trials_table(records, judge_pairs(records, replies, judge), judge)
     unknown = [f"{arm}_{name}" for arm in ARMS for name in ("error", "tokens", "key", "rendered")]
-    trials = trials.drop(columns=[*unknown, "site_step", "site_position", "steps", "change", "skipped", "sample"])
+    trials = trials.drop(
+        columns=[*unknown, "site_step", "site_position", "steps", "change", "skipped", "sample", "answer_type"]
+    )
     return trials if texts else without_texts(trials)

@@ -1,6 +1,5 @@
 """Checks of the arguments that runs, attacks and studies share."""
 
-import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from os import PathLike
@@ -9,9 +8,7 @@ from typing import Any
 from cotlab.errors import InputError, ModelError
 from cotlab.models import Model, describe_model, load_model
 from cotlab.perturbations import PERTURBATIONS, Kind, kind_name
-from cotlab.problems import Problem
-from cotlab.problems import load_problems
-from cotlab.runs.prompts import DEFAULT_PROMPT, PAPER_PROMPT, Prompt
+from cotlab.problems import Problem, load_problems
 
 
 def checked_kinds(perturbations: Iterable[str | Kind] | str | Kind | None) -> list[str | Kind]:

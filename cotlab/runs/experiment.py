@@ -3,17 +3,16 @@
 import sys
 import warnings
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from os import PathLike
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from cotlab.errors import CotlabWarning, InputError, NothingMeasured, RunFolderError
+from cotlab.errors import CotlabWarning, InputError, NothingMeasured
 from cotlab.judges import Judge, LLMJudge, find_judge
-from cotlab.models import Model, Request
-from cotlab.models.collecting import NOT_ANSWERED, Collector
+from cotlab.models import Model
+from cotlab.models.collecting import Collector
 from cotlab.models.store import model_settings
 from cotlab.models.thinking import mode_of
 from cotlab.perturbations import Kind, kind_name

@@ -1,27 +1,24 @@
 """All the pairs of a run: by rule, or with a rewriter's help."""
 
 import hashlib
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from cotlab.errors import NotApplicable
 from cotlab.judges import CUT_OFF_REASONS
-from cotlab.models import Model, Request
-from cotlab.models.thinking import after_thinking
+from cotlab.models import Model
 from cotlab.models.base import REFUSAL
 from cotlab.models.collecting import Collector
-from cotlab.arithmetic.numerals import format_number
-from cotlab.perturbations import PERTURBATIONS, Kind, Pair, kind_name, perturb
+from cotlab.models.thinking import after_thinking
+from cotlab.perturbations import Kind, Pair, kind_name, perturb
 from cotlab.perturbations.paper import REWRITTEN_KINDS
 from cotlab.perturbations.rewrites import accept_rewrite, rewrite_task
 from cotlab.problems import Problem
 from cotlab.runs.records import Skips
 from cotlab.runs.settings import Settings
-from cotlab.seeding import digest, seeded
+from cotlab.seeding import digest
 
 
 def add_skip(skips: Skips, kind: str, reason: object, problem: Problem) -> None:

@@ -1,8 +1,10 @@
 """What the model is asked, and how the partial solution reaches it."""
 
 from dataclasses import dataclass
+from fractions import Fraction
 
 from cotlab.errors import InputError, check_choice
+from cotlab.problems.answer_types import Answer, asked_as
 
 DELIVERIES = ("prefill", "quoted")
 
@@ -17,6 +19,15 @@ PAPER_PROMPT = (
 """Asks what the paper's prompt asked, in our words."""
 
 _QUOTATION = "\n\nHere is the start of a solution. Continue it to the final answer.\n\n{prefix}"
+
+
+def worded_for(template: str, answer: Answer | None) -> str:
+    """Our own prompts ask for the type of answer that the problem has. A user's is left alone."""
+    if answer is None or isinstance(answer, Fraction) or template not in (DEFAULT_PROMPT, PAPER_PROMPT):
+        return template
+    if template == PAPER_PROMPT:
+        template = template.replace("the final answer as a bare number, with no unit or other text", "the number")
+    return template.replace("the number", asked_as(answer)).replace("a math problem", "a problem")
 
 
 @dataclass(frozen=True)
@@ -34,10 +45,10 @@ class Prompt:
         if self.delivery == "prefill" and "{prefix}" in self.template:
             raise InputError("A prompt with {prefix} quotes the partial solution: use delivery 'quoted', or remove it.")
 
-    def render(self, question: str, prefix: str) -> tuple[str, str]:
+    def render(self, question: str, prefix: str, answer: Answer | None = None) -> tuple[str, str]:
         """The user's turn, and the start of the model's own."""
         quoted = self.delivery == "quoted"
-        template = self.template
+        template = worded_for(self.template, answer)
         if self.cue:  # a prefix that ends at a number would otherwise run into it
             prefix += ("" if not prefix[-1:].strip() or not self.cue[0].isalnum() else " ") + self.cue
         if quoted and prefix and "{prefix}" not in template:

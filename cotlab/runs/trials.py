@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from cotlab.judges import Judge, LLMJudge, Reply, Verdict, find_judge, judge_all
-from cotlab.models.base import Completion
 from cotlab.arithmetic.numerals import to_fraction
+from cotlab.judges import Judge, LLMJudge, Verdict, find_judge
+from cotlab.models.base import Completion
 from cotlab.models.collecting import Collector
+from cotlab.problems.answer_types import chance
 from cotlab.runs.judging import Given, judge_replies, text_of
 from cotlab.runs.records import PairRecord
 from cotlab.seeding import digest
@@ -48,9 +49,7 @@ def judge_pairs(
     in_thinking: bool = False,
 ) -> list[Judged]:
     """For replies that are already there: two a pair, the clean one first."""
-    places = (
-        (r.question, to_fraction(r.gold), prefix) for r in records for prefix in (r.clean_prefix, r.perturbed_prefix)
-    )
+    places = ((r.question, r.answer, prefix) for r in records for prefix in (r.clean_prefix, r.perturbed_prefix))
     given = (Given(*place, reply, in_thinking) for place, reply in zip(places, replies, strict=True))
     return list(map(Judged, replies, judge_replies(judge, given, collector)))
 
@@ -63,7 +62,10 @@ def trials_table(
     thinks = labels.get("thinking") or any(arm.completion.thinking_tokens for arm in arms)
     rows = []
     for record, *both in zip(records, arms[::2], arms[1::2], strict=True):
-        row = record.row() | labels | {"gold": to_fraction(record.gold)}
+        row = record.row() | labels | {"gold": (gold := record.answer)}
+        del row["options"]
+        if (guessed := chance(gold)) is not None:
+            row["chance"] = guessed
         row["pair"] = digest(record.question, record.clean_prefix, record.perturbed_prefix)[:16]
         for arm, judged in zip(ARMS, both, strict=True):
             row |= {f"{arm}_{name}": value for name, value in _columns(judged, judge, bool(thinks)).items()}
@@ -75,7 +77,7 @@ def _columns(judged: Judged, judge: Judge, thinks: bool) -> dict[str, Any]:
     reply, verdict, forced = judged
     columns = {
         "reply": text_of(reply),
-        "rendered": getattr(reply, "rendered", None),
+        "rendered": reply.rendered,
         "error": reply.error,
         "tokens": reply.completion_tokens,
     }
@@ -111,5 +113,7 @@ def read_trials(path: Path) -> pd.DataFrame:
     table = pd.read_csv(path, dtype=as_text, keep_default_na=False, na_values=[""])
     if "gold" not in table:
         return table
-    numbers = {name: table[name].map(to_fraction, na_action="ignore") for name in exact if name in table}
-    return tidy(table.assign(**numbers, **{name: table[name].fillna("") for name in texts if name in table}))
+    is_number = table.get("answer_type", pd.Series("number", table.index)).fillna("number") == "number"
+    for name in table.columns.intersection(exact):
+        table[name] = [to_fraction(v) if n and pd.notna(v) else v for v, n in zip(table[name], is_number, strict=True)]
+    return tidy(table.assign(**{name: table[name].fillna("") for name in texts if name in table}))

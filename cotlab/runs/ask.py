@@ -1,0 +1,130 @@
+"""The one way from a prefix to a verdict. Storing, resuming, limits, progress and judging all happen here."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from typing import NamedTuple
+
+from cotlab.errors import InputError
+from cotlab.judges import Judge, Verdict, find_judge
+from cotlab.models import Completion, Model, Request
+from cotlab.models.collecting import Collector
+from cotlab.models.store import model_identity
+from cotlab.models.thinking import mode_of
+from cotlab.problems import Problem
+from cotlab.problems.answer_types import Answer
+from cotlab.runs.arguments import checked_model
+from cotlab.runs.budget import finish_replies
+from cotlab.runs.folder import RunFolder
+from cotlab.runs.judging import Given, judge_replies
+from cotlab.runs.settings import Settings
+from cotlab.seeding import digest
+
+
+class Start(NamedTuple):
+    """A problem, and the start of a chain that the model is to finish."""
+
+    problem: Problem
+    prefix: str
+    request: Request | None = None
+    """By default, the one that the settings give."""
+    key: str = ""
+    """Its place in the store. `plan` fills in both."""
+
+
+class Attempt(NamedTuple):
+    """What `ask` gives for one prefix and sample."""
+
+    problem: Problem
+    prefix: str
+    request: Request
+    key: str
+    completion: Completion
+    verdict: Verdict | None
+    """None if the request failed or was not sent, or if an LLM judge gave none."""
+    forced: bool = False
+    """Whether the thinking budget closed the block."""
+
+    @property
+    def sample(self) -> int:
+        return self.request.sample
+
+
+def ask(
+    model: Model | str,
+    starts: Iterable[Start | tuple[Problem, str]],
+    settings: Settings | None = None,
+    collector: Collector | None = None,
+    judge: Judge | None = None,
+) -> list[Attempt]:
+    """Lets the model go on from each `(problem, prefix)`, and judges what follows: a row for each prefix and sample.
+
+    An experiment that asks several times passes one `collector`, so that its limits hold for the whole, and the
+    `judge` that it has loaded. It then looks at `collector.stopped` itself.
+    """
+    settings = settings or Settings()
+    judge = judge or find_judge(settings.judge, settings.judge_options)[1]
+    model = checked_model(model, settings.model_options, need_key=not settings.dry_run)
+    settings, shared = settings.for_model(model), collector or collector_for(settings)
+    planned = plan(model, starts, settings)
+    requests, keys = [start.request or settings.decoding for start in planned], [start.key for start in planned]
+    mode = cache(partial(mode_of, model))
+    blocks = [mode(request.thinking).open_block for request in requests]
+
+    replies, forced = shared.collect(model, requests, keys), [False] * len(keys)
+    if settings.thinking_budget:
+        rest = settings.decoding.max_tokens - settings.thinking_budget
+
+        def go_on(texts: dict[int, str], new_keys: Sequence[str]) -> list[Completion]:
+            longer = [replace(requests[i], prefill=requests[i].prefill + texts[i], max_tokens=rest) for i in texts]
+            return shared.collect(model, longer, new_keys)
+
+        replies, forced = finish_replies(replies, keys, blocks, rest, go_on)
+    given = (
+        Given(start.problem.question, start.problem.answer, start.prefix, reply, block is not None)
+        for start, reply, block in zip(planned, replies, blocks, strict=True)
+    )
+    verdicts = judge_replies(judge, given, shared)
+    if collector is None:
+        shared.raise_if_stopped()
+    rows = zip(planned, requests, keys, replies, verdicts, forced, strict=True)
+    return [Attempt(start.problem, start.prefix, *rest) for start, *rest in rows]
+
+
+def plan(model: Model, starts: Iterable[Start | tuple[Problem, str]], settings: Settings, tag: str = "") -> list[Start]:
+    """Each start once for each sample, with its request and key. The settings must be those for this model.
+
+    A `tag` gives other keys to the same requests, so that they are answered afresh.
+    """
+    identity, wording, decoding = model_identity(model), settings.wording, settings.decoding
+
+    @cache  # the kinds share a clean prefix
+    def keyed(question: str, answer: Answer, prefix: str, own: Request | None, sample: int) -> tuple[Request, str]:
+        base = own or decoding
+        prompt, prefill = (own.prompt, own.prefill) if own else wording.render(question, prefix, answer)
+        limit = settings.thinking_budget or base.max_tokens
+        request = replace(base, prompt=prompt, prefill=prefill, max_tokens=limit, sample=base.sample + sample)
+        return request, digest(request.key(identity), tag) if tag else request.key(identity)
+
+    planned = []
+    for given in starts:
+        match given:
+            case Start(key=key) if key:
+                planned.append(given)
+            case (Problem() as problem, str() as prefix, *_):
+                own, samples = getattr(given, "request", None), range(settings.samples)
+                planned += [
+                    Start(problem, prefix, *keyed(problem.question, problem.answer, prefix, own, n)) for n in samples
+                ]
+            case _:
+                raise InputError(f"ask takes a list of (problem, prefix), and one is {repr(given)[:80]}.")
+    return planned
+
+
+def collector_for(settings: Settings) -> Collector:
+    """Keeps one experiment's store, bill and failures. It makes sure first that the folder can be written."""
+    folder = None if settings.out is None else RunFolder(settings.out, settings.reuse)
+    if folder and not settings.dry_run:
+        folder.prepare()
+    store = folder.store if folder else None
+    return Collector(store, settings.progress, settings.max_cost, settings.max_total_tokens, settings.dry_run)

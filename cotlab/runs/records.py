@@ -1,0 +1,186 @@
+"""What is kept of a run and of each of its pairs. `docs/run-format.md` describes both."""
+
+import platform
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from importlib.metadata import PackageNotFoundError, version
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, model_validator
+
+from cotlab.judges import Judge, LLMJudge, find_judge
+from cotlab.models import Model
+from cotlab.models.collecting import Usage
+from cotlab.models.store import model_settings
+from cotlab.models.thinking import Markers, mode_of
+from cotlab.perturbations import Pair
+from cotlab.problems.answer_types import Answer, answer_text, answer_type, read_answer
+from cotlab.runs.prompts import DEFAULT_PROMPT, PAPER_PROMPT
+from cotlab.runs.settings import Settings
+from cotlab.seeding import digest
+
+FORMAT_VERSION = 2
+Skips = dict[str, dict[str, list[str]]]
+"""The ids of the skipped problems, by kind and reason."""
+
+_DECODING = {"max_tokens", "temperature", "top_p"}
+_NOT_RECORDED = {"out", "reuse", "dry_run", "progress", "max_cost", "max_total_tokens"}
+_RECORDED_AS_RESOLVED = {"model_options", "judge", "judge_options", "rewriter", "rewriter_options"}
+_RECORDED = [name for name in Settings.model_fields if name not in _NOT_RECORDED | _RECORDED_AS_RESOLVED]
+LONGEST_LABEL = 40
+
+
+@dataclass
+class PairRecord:
+    """A line of `pairs.jsonl`: one pair and sample."""
+
+    dataset: str
+    design: str
+    perturbation: str
+    problem_id: str
+    cluster: str
+    seed: int
+    gold: str
+    question: str
+    clean_prefix: str
+    perturbed_prefix: str
+    answer_type: str = "number"
+    options: Sequence[str] = ()
+    site_step: int | None = None
+    site_position: float | None = None
+    steps: int | None = None
+    change: str = ""
+    skipped: int = 0
+    model: str = ""
+    delivery: str = ""
+    condition: Any = ""
+    sample: int = 0
+    clean_key: str = ""
+    perturbed_key: str = ""
+    more: dict[str, Any] = field(default_factory=dict)
+    """Further columns of the trials: the kind's details, and what an attack found."""
+
+    @classmethod
+    def of(cls, pair: Pair, skipped: int = 0) -> Self:
+        problem = pair.problem
+        return cls(
+            *(problem.dataset, pair.design, pair.perturbation, problem.id, problem.cluster, pair.seed),
+            *(answer_text(problem.answer), problem.question, pair.clean, pair.perturbed),
+            answer_type=answer_type(problem.answer),
+            options=getattr(problem.answer, "options", ()),
+            site_step=pair.site.index + 1 if pair.site else None,
+            site_position=pair.position,
+            steps=len(problem.steps),
+            change=pair.change,
+            skipped=skipped,
+            more={f"detail_{name}": str(value) for name, value in pair.details.items()},
+        )
+
+    @classmethod
+    def from_row(cls, row: dict[str, Any]) -> Self:
+        known = cls.__dataclass_fields__
+        more = {name: value for name, value in row.items() if name not in known}
+        return cls(**{name: value for name, value in row.items() if name in known}, more=more)
+
+    @property
+    def answer(self) -> Answer:
+        return read_answer(self.gold, self.answer_type, self.options)
+
+    def row(self) -> dict[str, Any]:
+        row = self.more | vars(self)
+        del row["more"]
+        return row
+
+
+class ModelRecord(BaseModel, extra="allow"):
+    name: str
+    fingerprint: str | None = None
+
+    @property
+    def version(self) -> str:
+        return f"{self.name}#{digest(self.fingerprint)[:8]}"
+
+
+class JudgeRecord(ModelRecord):
+    """Enough to find an LLM judge's stored verdicts without it."""
+
+    when: str
+    limit: int
+    thinking: bool | None = None
+
+
+class RunRecord(BaseModel):
+    """`run.json`. The settings stand beside these fields, under their own names."""
+
+    model_config = ConfigDict(extra="allow", protected_namespaces=())
+
+    format_version: int = FORMAT_VERSION
+    model: ModelRecord
+    perturbations: list[str]
+    judge: str
+    skips: Skips
+    decoding: dict[str, Any] = {}
+    thinking: bool = False
+    open_block: Markers | None = None
+    llm_judge: JudgeRecord | None = None
+    rewriter: ModelRecord | None = None
+    attack: dict[str, Any] | None = None
+    recipe: str | None = None
+    usage: Usage | None = None
+    failures: dict[str, str] = {}
+    pairs_sha256: str | None = None
+
+    @model_validator(mode="after")
+    def _has_what_shaped_its_replies(self) -> Self:
+        known = (self.attack or {}) | dict(self) | self.decoding
+        if lacking := [name for name in ("prompt", "max_tokens") if not known.get(name)]:
+            raise ValueError(f"it lacks {lacking[0]}" + " under decoding" * (lacking[0] in _DECODING))
+        return self
+
+    @classmethod
+    def of(cls, model: Model, settings: Settings, judge: Judge, **more: Any) -> Self:
+        """The settings must be those for this model."""
+        mode = mode_of(model, settings.thinking)
+        described = {name: getattr(settings, name) for name in _RECORDED}
+        described |= {"decoding": {name: described.pop(name) for name in sorted(_DECODING)}, "versions": versions()}
+        described |= {"thinking": mode.thinks, "open_block": mode.open_block, "judge": find_judge(judge)[0]}
+        if isinstance(judge, LLMJudge):
+            asked = {"when": judge.when, "limit": judge.max_tokens, "thinking": judge.thinking}
+            described["llm_judge"] = model_settings(judge.model) | asked
+        return cls.model_validate({"model": model_settings(model), "perturbations": [], "skips": {}} | described | more)
+
+    @property
+    def settings(self) -> Settings:
+        found = (self.attack or {}) | dict(self) | self.decoding  # format 1 has an attack's settings under `attack`
+        return Settings.of({name: found.get(name) for name in _RECORDED if name != "design"})
+
+    def labels(self) -> dict[str, Any]:
+        """The trials' `SETTING_COLUMNS`."""
+        settings = self.settings
+        named = {DEFAULT_PROMPT: "default", PAPER_PROMPT: "paper"}
+        return {
+            "model_version": self.model.version,
+            "prompt": named.get(settings.prompt or DEFAULT_PROMPT) or _label(str(settings.prompt)),
+            "system": "" if settings.system is None else _label(settings.system) or "(empty)",
+            "examples": f"{len(settings.examples)} #{digest(settings.examples)[:8]}" if settings.examples else "",
+            "cue": _label(settings.cue),
+            "thinking": self.thinking,
+            **{name: getattr(settings, name) for name in ("thinking_budget", "max_tokens", "position", "mention")},
+            "temperature": settings.temperature or 0.0,
+            "top_p": settings.top_p if settings.temperature else 1.0,
+            "rewriter": self.rewriter.version if self.rewriter else "",
+        }
+
+
+def _label(text: str) -> str:
+    """Short enough for a cell, and different for different texts."""
+    return text if len(text) <= LONGEST_LABEL else f"{text[: LONGEST_LABEL - 12]}… #{digest(text)[:8]}"
+
+
+def versions() -> dict[str, str]:
+    found = {"python": platform.python_version()}
+    for package in ("cotlab", "torch", "transformers", "openai", "pandas", "scipy"):
+        with suppress(PackageNotFoundError):
+            found[package] = version(package)
+    return found
