@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from cotlab import CotlabError, judge
 from cotlab.arithmetic.numerals import format_number
 from cotlab.judges import OUTCOMES
-from cotlab.models.thinking import MARKERS
 from cotlab.problems.release_archive import KIND_FOLDERS
 
 HERE = Path(__file__).parent
@@ -30,8 +29,6 @@ CASES = _rows(HERE / "judge_cases.jsonl") + _rows(HERE / "more_judge_cases.jsonl
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["kind"])
 def test_cases(case):
-    if "<thinking>" in case["reply"] and "<thinking>" not in dict(MARKERS):
-        pytest.xfail("the table of markers lacks <thinking>")
     verdict = _verdict(case)
     assert verdict.outcome == case["outcome"]
     assert case["value"] is None or verdict.value == Fraction(case["value"])
