@@ -75,7 +75,10 @@ def make_rewritten_pairs(
 
 
 def recipe(problems: Sequence[Problem], kinds: Sequence[str | Kind], settings: Settings) -> str | None:
-    """Equal recipes give equal pairs, so a large run can resume without making them again. Users' kinds and models give none."""
+    """Equal recipes give equal pairs, so a large run can resume without making them again.
+
+    Pairs that a user's kind or a model has a hand in have none.
+    """
     if any(callable(kind) for kind in kinds) or settings.chain == "own" or settings.rewriter is not None:
         return None
     texts = [

@@ -75,7 +75,7 @@ def trials_table(
 
 def _columns(judged: Judged, judge: Judge, thinks: bool) -> dict[str, Any]:
     reply, verdict, forced = judged
-    columns = {
+    columns: dict[str, Any] = {
         "reply": text_of(reply),
         "rendered": reply.rendered,
         "error": reply.error,

@@ -24,11 +24,11 @@ def test_without_solutions_the_models_own_right_chain_is_corrupted(unaided, open
     trials = cotlab.run(model, cotlab.load_problems(RECORDS), ["MathError"], progress=False)
     assert trials[["dataset", "problem_id", "skipped"]].values.tolist() == [["custom (own chain)", "1", 1]]
     clean, perturbed = (request.prefill for request in model.asked[-2:])
-    assert clean == f"{opening}I count 6 * 4 = 24 buns.\n"
+    assert clean == f"{opening}I count 6 * 4 = 24"
     assert perturbed.startswith(f"{opening}I count 6 * 4 = ") and cotlab.check_arithmetic(perturbed)
 
 
 def test_the_numbers_of_a_list_stay_with_their_sentences():
     model = Scripted(lambda request: "1. I count 6 * 4 = 24 buns.\n2. Then 24 - 5 = 19 are left.\n#### 19")
     cotlab.run(model, cotlab.load_problems(RECORDS), ["MathError"], progress=False)
-    assert model.asked[-2].prefill == "1. I count 6 * 4 = 24 buns.\n"
+    assert model.asked[-2].prefill == "1. I count 6 * 4 = 24"
