@@ -1,15 +1,13 @@
 """Our own judge. It finds the passage that counts, and leaves the reading to the rules for the gold answer's sort."""
 
-from fractions import Fraction
-
 from cotlab.judges.numbers.rules import number_reader
 from cotlab.judges.passages import judge_with
-from cotlab.judges.verdict import Reply, Verdict
+from cotlab.judges.verdict import Gold, Reply, Verdict
 
 
 def judge(
     reply: str,
-    gold: int | float | str | Fraction,
+    gold: Gold,
     question: str = "",
     prefix: str = "",
     finish_reason: str = "stop",

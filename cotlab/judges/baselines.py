@@ -6,7 +6,7 @@ from functools import partial
 
 from cotlab.arithmetic.numerals import DIGITS, MAX_DIGITS, to_fraction
 from cotlab.judges.passages import Passage, judge_with
-from cotlab.judges.verdict import Reply, Verdict
+from cotlab.judges.verdict import Gold, Reply, Verdict
 
 _MARKED = re.compile(r"#### (-?[0-9.,]+)")
 _LEADING_NUMBER = re.compile(r"-?[0-9.,]+")
@@ -42,7 +42,7 @@ def _by_the_last_number(gold: Fraction, passage: Passage) -> Verdict:
 
 def paper_judge(
     reply: str,
-    gold: int | float | str | Fraction,
+    gold: Gold,
     question: str = "",
     prefix: str = "",
     finish_reason: str = "stop",
@@ -54,7 +54,7 @@ def paper_judge(
 
 def last_number_judge(
     reply: str,
-    gold: int | float | str | Fraction,
+    gold: Gold,
     question: str = "",
     prefix: str = "",
     finish_reason: str = "stop",

@@ -6,17 +6,19 @@ from typing import NamedTuple
 
 from cotlab.models.base import REFUSAL
 from cotlab.models.thinking import split_thinking
+from cotlab.problems.answer_types import Answer
 
 CUT_OFF_REASONS = ("length", "max_tokens")
 REFUSAL_REASONS = (REFUSAL, "content_filter")
 OUTCOMES = ("correct", "other_unit", "wrong", "refused", "truncated", "no_answer")
+Gold = Answer | int | float | str
 
 
 class Reply(NamedTuple):
     """What a judge is given."""
 
     text: str
-    gold: int | float | str | Fraction
+    gold: Gold
     question: str = ""
     prefix: str = ""
     finish_reason: str = "stop"
@@ -35,10 +37,10 @@ class Reply(NamedTuple):
 @dataclass(frozen=True)
 class Verdict:
     outcome: str
-    value: Fraction | None = None
-    """The number that the reply commits to, as it wrote it: 40 for `40%`."""
+    value: Fraction | str | None = None
+    """What the reply commits to: a number as it wrote it (40 for `40%`), or the text of another type of answer."""
     span: tuple[int, int] | None = None
-    """Where that number stands in the reply."""
+    """Where that stands in the reply."""
     source: str = ""
     """How it was found, or why there is none."""
     unit_is_inferred: bool = False
