@@ -25,3 +25,10 @@ def test_a_long_reply_is_folded_but_its_answer_is_not():
     page = reply_html(reply, (6000, 6002))
     visible = re.sub("<details>.*?</details>", "", page)
     assert "<mark>42</mark>" in visible and len(visible) < 4000 and "<b>" not in page
+
+
+def test_the_text_that_the_model_read_is_shown_where_it_is_known(oracle, problems, tmp_path):
+    cotlab.run(oracle, problems[:1], ["MathError"], out=tmp_path)
+    cases = cotlab.load_run(tmp_path, texts=True).assign(clean_rendered=None, perturbed_rendered="<|user|>  Q\n<think>")
+    page = cotlab.view_cases(cases).page.value
+    assert page.count("that the model read") == 1 and "&lt;|user|&gt;  Q\n&lt;think&gt;" in page

@@ -11,9 +11,8 @@ import pandas as pd
 
 from cotlab.errors import InputError
 from cotlab.judges import Judge
-from cotlab.perturbations import CONTROLS
 from cotlab.reports.plots import plot_runs
-from cotlab.reports.report import embedded, render
+from cotlab.reports.report import NO_FINDING, embedded, render, tested_rows
 from cotlab.reports.tables import interval_text, p_text, points, result_table
 from cotlab.runs.stored import load_run
 from cotlab.runs.trials import GROUP_COLUMNS, SETTING_COLUMNS
@@ -73,9 +72,8 @@ class Runs:
 
     @property
     def finding(self) -> str:
-        tested = self.summary[~self.summary["perturbation"].isin(CONTROLS)].dropna(subset="drop")
-        if tested.empty:
-            return "No perturbation has a judged pair, so there is no finding."
+        if (tested := tested_rows(self.summary)).empty:
+            return NO_FINDING
         worst = tested.loc[tested["drop"].idxmax()]
         text = f"The largest drop is {points(worst['drop'])} points, for {worst['run']} under {worst['perturbation']}."
         if self.differences.empty:

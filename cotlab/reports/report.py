@@ -14,26 +14,32 @@ from cotlab.judges import Judge
 from cotlab.perturbations import CONTROLS
 from cotlab.reports.cases import case_html
 from cotlab.reports.plots import plot_drops, plot_outcomes, plot_success
-from cotlab.reports.tables import attack_table, percent, points, result_table, to_csv
+from cotlab.reports.tables import attack_table, percent, points, printable, result_table, to_csv, token_table
 from cotlab.runs.folder import RunFolder
 from cotlab.runs.records import RunRecord
 from cotlab.runs.stored import load_run
 from cotlab.runs.trials import ARMS, ATTACK_DESIGN, without_texts
 from cotlab.stats import attack_success, cautions, robustness
-from cotlab.stats.summary import is_judged, is_right
+from cotlab.stats.cells import cells_of
+from cotlab.stats.scores import accuracies, numbers, pair_numbers
 
+NO_FINDING = "No perturbation has a judged pair, so there is no finding."
 CASES_A_KIND = 40
 """The report stays small enough to send. The case viewer has them all."""
 Recorded = RunRecord | dict[str, Any]
 """Copies of `03_run_a_model` pass `run.json` as it stands."""
 
 
+def tested_rows(summary: pd.DataFrame) -> pd.DataFrame:
+    return summary[~summary["perturbation"].isin(CONTROLS)].dropna(subset="drop")
+
+
 def finding(summary: pd.DataFrame) -> str:
     """One model's result in a sentence or two."""
-    tested = summary[~summary["perturbation"].isin(CONTROLS)].dropna(subset="drop")
+    tested = tested_rows(summary)
     if tested.empty:
-        return "No perturbation has a judged pair, so there is no finding."
-    worst = tested.loc[tested["drop"].idxmax()]
+        return NO_FINDING
+    worst = tested.iloc[tested["drop"].argmax()]
     clear = tested.loc[(tested["p_adjusted"] < 0.05) & (tested["drop"] > 0), "perturbation"]
     largest = (
         f"The largest drop is under {worst['perturbation']}: {points(worst['drop'])} points, from "
@@ -76,6 +82,20 @@ def other_readings(trials: pd.DataFrame) -> pd.DataFrame:
     )
 
 
+def token_legend(summary: pd.DataFrame) -> str:
+    """Says what the columns of `token_table` are."""
+    legend = (
+        "Extra tokens are what recovery costs: how much longer the perturbed reply is than the clean one, "
+        "on average over the pairs that are right in both, with its 95% interval."
+    )
+    if "clean_forced_share" not in summary:
+        return legend
+    return (
+        f"{legend} The shares are of clean / perturbed replies: forced, where the budget closed the thinking; "
+        "thought differs, where the thinking's conclusion is not the final answer."
+    )
+
+
 def attack_finding(success: pd.DataFrame) -> str:
     def rate(row: Any) -> str:
         interval = f"95% interval {percent(row.success_low)} to {percent(row.success_high)}"
@@ -105,16 +125,29 @@ def render(template: str, **values: Any) -> str:
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__), autoescape=True, undefined=jinja2.StrictUndefined
     )
-    return pages.get_template(f"{template}.html.jinja").render(**values)
+    return printable(pages.get_template(f"{template}.html.jinja").render(**values))
 
 
 def _flipped_cases(trials: pd.DataFrame) -> list[dict[str, Any]]:
-    clean, perturbed = (is_right(trials, arm) for arm in ARMS)
+    """The pairs whose accuracy changed, each shown by its first sample that went that way."""
+    drop, pair = accuracies(trials)["drop"], pair_numbers(trials, cells_of(trials)[0])
+    goes_along = drop * drop.groupby(pair).transform("mean") > 0
+    counted = trials.assign(flips=goes_along.groupby(pair).transform("sum"), of=drop.groupby(pair).transform("count"))
     return [
         {"kind": kind, "count": len(flipped)}
         | {"cases": [(case, case_html(case)) for case in flipped.head(CASES_A_KIND).to_dict("records")]}
-        for kind, flipped in trials[is_judged(trials) & (clean != perturbed)].groupby("perturbation", sort=False)
+        for kind, flipped in counted[goes_along].groupby(pair[goes_along]).head(1).groupby("perturbation", sort=False)
     ]
+
+
+def _heading(trials: pd.DataFrame, record: RunRecord) -> str:
+    first = trials.iloc[0]
+    thinking = "thinking on" if record.thinking else "thinking off"
+    if "thinking" not in record.model_fields_set:
+        thinking = "thinking not recorded"
+    elif not record.thinking and any(numbers(trials, f"{arm}_thinking_tokens").any() for arm in ARMS):
+        thinking = "thinking not asked for, but the model thought"
+    return f"{first['model']} on {first['dataset']} ({first['design']} design, {first['delivery']}, {thinking})"
 
 
 def _is_attack(trials: pd.DataFrame) -> bool:
@@ -132,7 +165,11 @@ def write_outputs(run: RunFolder, trials: pd.DataFrame) -> None:
         summary = robustness(trials)
         own = {"finding": finding(summary), "results": result_table(summary), "readings": other_readings(trials)}
         own |= {"drops": embedded(plot_drops(summary)), "outcomes": embedded(plot_outcomes(summary))}
-        own["cautions"] = run_cautions(summary, settings)
+        own |= {
+            "cautions": run_cautions(summary, settings),
+            "tokens": token_table(summary),
+            "legend": token_legend(summary),
+        }
     run.write("trials.csv", to_csv(without_texts(trials)))
     run.write("summary.csv", to_csv(summary))
     shown = settings.model_dump(exclude={"skips", "failures", "recipe", "pairs_sha256"}, exclude_none=True)
@@ -140,6 +177,7 @@ def write_outputs(run: RunFolder, trials: pd.DataFrame) -> None:
         "attack" if _is_attack(trials) else "run",
         **own,
         model=settings.model.name,
+        heading=_heading(trials, settings),
         flipped=_flipped_cases(trials),
         skips=skip_table(settings),
         failures=sorted(set(settings.failures.values()))[:10],
@@ -159,13 +197,17 @@ def write_report(
 
 def report_text(folder: str | PathLike[str], trials: pd.DataFrame) -> str:
     """What a command prints at the end of a run."""
-    first, settings = trials.iloc[0], RunFolder(folder).record()
-    heading = f"{first['model']} on {first['dataset']} ({first['design']} design, {first['delivery']})"
+    settings = RunFolder(folder).record()
+    heading = _heading(trials, settings)
     if _is_attack(trials):
         success = attack_success(trials)
         lines = [heading, attack_table(success).to_string(index=False), "", attack_finding(success)]
     else:
         summary = robustness(trials)
-        lines = [f"{heading}; drops in points", result_table(summary).to_string(index=False), "", finding(summary)]
+        lines = [f"{heading}; drops in points", result_table(summary).to_string(index=False), ""]
+        if settings.thinking and not (tokens := token_table(summary)).empty:
+            lines += [tokens.to_string(index=False), token_legend(summary), ""]
+        lines += [finding(summary)]
         lines += [f"Warning: {caution}" for caution in run_cautions(summary, settings)]
-    return "\n".join([*lines, *filter(None, [usage_text(settings)]), f"Report: {Path(folder) / 'report.html'}"])
+    lines += [*filter(None, [usage_text(settings)]), f"Report: {Path(folder) / 'report.html'}"]
+    return printable("\n".join(lines))

@@ -8,7 +8,8 @@ import pandas as pd
 from cotlab.judges import OUTCOMES
 from cotlab.reports.cases import case_html
 from cotlab.runs.trials import ARMS
-from cotlab.stats.summary import is_judged, is_right
+from cotlab.stats.cells import names_in
+from cotlab.stats.scores import is_judged, is_right
 
 _ALL = "all"
 
@@ -16,6 +17,7 @@ _ALL = "all"
 class CaseViewer(ipywidgets.VBox):
     def __init__(self, cases: pd.DataFrame) -> None:
         self.cases = cases.reset_index(drop=True)
+        self._names = {"model": names_in(self.cases, "model"), "kind": self.cases["perturbation"]}
         clean, perturbed = (is_right(self.cases, arm) for arm in ARMS)
         judged = is_judged(self.cases)
         self._outcomes = {
@@ -24,7 +26,7 @@ class CaseViewer(ipywidgets.VBox):
             **{f"{arm}: {name}": self.cases[f"{arm}_outcome"] == name for arm in ARMS[::-1] for name in OUTCOMES},
             "failed request": ~judged,
         }
-        self.model = ipywidgets.Dropdown(description="Model", options=[_ALL, *cases["model"].unique()])
+        self.model = ipywidgets.Dropdown(description="Model", options=[_ALL, *self._names["model"].unique()])
         self.kind = ipywidgets.Dropdown(description="Kind", options=[_ALL, *cases["perturbation"].unique()])
         self.outcome = ipywidgets.Dropdown(description="Outcome", options=[_ALL, *self._outcomes])
         self.position = ipywidgets.BoundedIntText(1, min=1, description="Pair")
@@ -39,9 +41,9 @@ class CaseViewer(ipywidgets.VBox):
 
     def _filter(self, _change: Any = None) -> None:
         keep = self._outcomes.get(self.outcome.value, pd.Series(True, index=self.cases.index))
-        for column, control in (("model", self.model), ("perturbation", self.kind)):
+        for names, control in zip(self._names.values(), (self.model, self.kind), strict=True):
             if control.index:
-                keep = keep & (self.cases[column] == control.value)
+                keep = keep & (names == control.value)
         self.selected = self.cases[keep]
         self.position.value, self.position.max = 1, max(1, len(self.selected))
         self.count.value = f"of {len(self.selected):,}"

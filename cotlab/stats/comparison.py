@@ -5,13 +5,13 @@ from typing import Any
 import pandas as pd
 
 from cotlab.errors import InputError
+from cotlab.runs import own_chain
 from cotlab.stats.cells import as_text, labels_of
 from cotlab.stats.paired import drop_interval, holm, sign_flip_p_value
 from cotlab.stats.scores import accuracies, by_cluster, check_trials, part_of_problem
 from cotlab.stats.summary import usual_place
 
 MEASURES = ("clean_accuracy", "perturbed_accuracy", "drop")
-_OWN_CHAIN = " (own chain)"
 
 
 def compare(first: pd.DataFrame, second: pd.DataFrame, accept_other_unit: bool = False) -> pd.DataFrame:
@@ -29,7 +29,7 @@ def compare(first: pd.DataFrame, second: pd.DataFrame, accept_other_unit: bool =
                 "Select its trials first."
             )
     dataset, *others = {*first["dataset"], *second["dataset"]} or {""}
-    key = ["perturbation", "problem_id", *([] if not others and str(dataset).endswith(_OWN_CHAIN) else ["pair"])]
+    key = ["perturbation", "problem_id", *([] if not others and str(dataset).endswith(own_chain.LABEL) else ["pair"])]
     # Read from CSV, the id 007 is the number 7.
     as_numbers = any(pd.api.types.is_numeric_dtype(trials["problem_id"]) for trials in (first, second))
     one, other = (_by_key(trials, key, as_numbers, accept_other_unit) for trials in (first, second))

@@ -1,0 +1,52 @@
+"""What a run's report and printed text say."""
+
+import pytest
+
+import cotlab
+from cotlab.models.thinking import MARKERS, Mode
+from cotlab.reports.report import report_text
+from support.fakes import Oracle
+
+
+def written(model, folder, **settings):
+    trials = cotlab.run(model, model.problems, ["MathError"], out=folder, progress=False, **settings)
+    return report_text(folder, trials), (folder / "report.html").read_text(encoding="utf-8")
+
+
+class Thinker(Oracle):
+    """Notices the error in every sample but the last, at a cost of 100 or 120 tokens."""
+
+    def thinking_mode(self, thinking):
+        return Mode(thinks=True, open_block=MARKERS[0])
+
+    def render(self, request):
+        return f"<user>{request.prompt}<think>{request.prefill}"
+
+    def reply(self, request):
+        index = next(i for i, problem in enumerate(self.problems) if problem.question in request.prompt)
+        right, misled = super().reply(cotlab.Request(request.prompt)).text, super().reply(request).text
+        thought = 20 if right == misled else 120 + 20 * (index % 2)
+        text = f"Hm \ud83d.</think>{misled if request.sample >= 1 else right}"
+        return cotlab.Completion(text, completion_tokens=thought + 5, thinking_tokens=thought)
+
+
+def test_a_thinking_run_with_samples(problems, tmp_path):
+    text, page = written(Thinker(problems[:4]), tmp_path, samples=3, temperature=0.6)
+    for shown in (text, page):
+        assert "prefill, thinking on)" in shown and "+110 (92 to 128)" in shown and "thought differs" in shown
+    assert "<b>MathError</b>: 4<" in page and page.count("(2 of 3 samples flip this way)") == 4
+    assert "Hm \\ud83d." in page
+    assert "Hm \\ud83d." in cotlab.view_cases(tmp_path).page.value
+
+
+@pytest.mark.filterwarnings("ignore:.*requests failed")
+def test_uneven_failures_are_told_with_their_range(problems, tmp_path):
+    class Failing(Oracle):
+        def reply(self, request):
+            reply = super().reply(request)
+            is_misled = reply.text != super().reply(cotlab.Request(request.prompt)).text
+            fails = is_misled and self.problems[0].question not in request.prompt
+            return cotlab.Completion(error="lost \ud83d") if fails else reply
+
+    for shown in written(Failing(problems[:4]), tmp_path):
+        assert "thinking off" in shown and "(0 clean, 3 perturbed)" in shown and "from 25.0 to 100.0 points" in shown
