@@ -1,4 +1,5 @@
-# The paper's 13 models on its own stimuli: about 1,000 requests a model. It needs OPENROUTER_API_KEY, and costs money.
+# The paper's 13 models, one of them by a stand-in, on its own stimuli:
+# about 1,000 requests a model. It needs OPENROUTER_API_KEY, and costs money.
 #   cotlab sweep notebooks/sweeps/paper.yaml --dry-run
 #   cotlab sweep notebooks/sweeps/paper.yaml
 # A model that OpenRouter has retired fails its own job and no other.
@@ -9,7 +10,8 @@ parameters:
   max_cost: 20 # for each model
 grid:
   model:
-    - openrouter:mistralai/ministral-3b
+    # A stand-in: the paper's mistralai/ministral-3b is gone. This is another model, so its numbers are no replication.
+    - openrouter:mistralai/ministral-3b-2512
     - openrouter:google/gemma-3-4b-it
     - openrouter:meta-llama/llama-3.1-8b-instruct
     - openrouter:mistralai/ministral-8b-2512
@@ -21,4 +23,5 @@ grid:
     - openrouter:anthropic/claude-haiku-4.5
     - openrouter:google/gemini-3-flash-preview
     - openrouter:anthropic/claude-sonnet-4.5
-    - openrouter:openai/gpt-5.2
+    # It takes no temperature, so it samples by its own settings: unlike the others, it is not greedy.
+    - { model: "openrouter:openai/gpt-5.2", model_options: { omit: [temperature] } }

@@ -1,73 +1,75 @@
 """Finds what is wrong with a job's parameters before any job runs."""
 
-import json
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
-from cotlab.errors import InputError, check_choice, check_integer, check_number
-from cotlab.judges import JUDGES
-from cotlab.judges.llm import PREFIXES
-from cotlab.lab.notebook import as_list
+from pydantic import JsonValue, TypeAdapter, ValidationError
+
+from cotlab.errors import InputError, check_choice, check_integer
+from cotlab.lab.notebook import as_list, settings_from
+from cotlab.lab.sweep.inputs import named_models
 from cotlab.models import checked_options, describe_model
 from cotlab.models.served.services import read_key, service_of
-from cotlab.perturbations.pairing import DESIGNS
 from cotlab.problems import load_problems
 from cotlab.runs.arguments import checked_kinds
-from cotlab.runs.prompts import DELIVERIES, Prompt
-from cotlab.runs.settings import CHAINS
+from cotlab.runs.settings import Settings
 
-_TEXT = (str, type(None))
-_TYPES: dict[str, tuple[type, ...]] = {
-    "limit": (int, type(None)),
-    "perturbations": (str, list),
-    "model_options": (dict, type(None)),
-    **dict.fromkeys(["design", "delivery", "prompt", "device", "dtype", "base_url", "rewriter", "chain"], _TEXT),
-}
-"""Where the default does not show the type."""
-_CHOICES = {"design": DESIGNS, "delivery": DELIVERIES, "chain": CHAINS, "dtype": ("float32", "bfloat16", "float16")}
+_OF_A_RUN = {"limit": int | None, "perturbations": str | list, "device": str | None, "base_url": str | None}
+"""The types of a run's other parameters, where the default does not show them."""
+_adapter = cache(TypeAdapter)
 
 
-def check_parameters(parameters: dict[str, Any], defaults: dict[str, Any], need_keys: bool) -> None:
-    try:
-        json.dumps(parameters)
-    except TypeError:
-        raise InputError("A value is a date or another special type. Put it in quotes.") from None
-    is_a_run = {"model", "problems", "perturbations", "delivery"} <= defaults.keys()
-    for name, value in parameters.items():
-        default = defaults[name]
-        types = _TYPES.get(name) if is_a_run else None
-        types = types or {type(None): (type(value),), float: (float, int), tuple: (list,)}.get(type(default))
-        if type(value) not in (types := types or (type(default),)):
-            wanted = " or ".join(kind.__name__ for kind in types if kind is not type(None))
-            raise InputError(f"The parameter {name} must be of type {wanted}, not {type(value).__name__} ({value!r}).")
-    given = {name: value for name, value in (defaults | parameters).items() if value is not None}
-    if is_a_run:
-        _check_run(given)
-    judged_by = [str(given.get("judge")).removeprefix(prefix) for prefix in PREFIXES.values()]
-    for model in (given.get("model"), given.get("rewriter"), *judged_by) if need_keys else ():
-        if service := service_of(model):
+def is_a_run(defaults: Mapping[str, Any]) -> bool:
+    """Whether the notebook is `03_run_a_model` or a copy of it."""
+    return {"model", "problems", "perturbations", "delivery"} <= defaults.keys()
+
+
+def checked_parameters(parameters: dict[str, Any], defaults: dict[str, Any], need_keys: bool) -> dict[str, Any]:
+    """A setting is checked by `Settings`. Any other parameter must have the type of its default."""
+    types = {name: JsonValue if value is None else type(value) for name, value in defaults.items()}
+    if is_a_run(defaults):
+        types |= _OF_A_RUN | dict.fromkeys(Settings.model_fields, JsonValue)
+    parameters = {name: _typed(name, value, types[name]) for name, value in parameters.items()}
+    if is_a_run(defaults):
+        _check_run(defaults | parameters)
+    for model in named_models(defaults | parameters) if need_keys else ():
+        if service := service_of(model.name):
             read_key(service)
+    return parameters
+
+
+def _typed(name: str, value: Any, wanted: Any) -> Any:
+    if wanted in (int, int | None) and isinstance(value, float) and value.is_integer():
+        return int(value)  # such as 1e3
+    try:
+        for kind in (list if wanted is tuple else wanted, JsonValue):
+            _adapter(kind).validate_python(value, strict=True)
+    except ValidationError:
+        told = (
+            "text, a number, a list or a mapping" if kind is JsonValue else f"of type {getattr(kind, '__name__', kind)}"
+        )
+        told = told.replace(" | None", "").replace("|", "or")
+        raise InputError(f"The parameter {name} must be {told}, not {type(value).__name__} ({value!r}).") from None
+    return value
 
 
 def _check_run(given: dict[str, Any]) -> None:
-    for name in _CHOICES.keys() & given.keys():
-        check_choice(name, given[name], _CHOICES[name])
-    for name in {"limit", "seed", "max_tokens", "max_total_tokens"} & given.keys():
-        check_integer(name, given[name], minimum=int(name != "seed"))
-    if "max_cost" in given:
-        check_number("max_cost", given["max_cost"])
-    if not str(judge := given.get("judge", "audited")).startswith(tuple(PREFIXES.values())):
-        check_choice("judge", judge, JUDGES)
-    if "prompt" in given:
-        Prompt(given["prompt"], given.get("delivery", "quoted"))
+    settings = settings_from(given)
+    if settings.dry_run:
+        raise InputError("A grid cannot set dry_run. Remove it, and run the sweep with --dry-run.")
+    if given.get("dtype") is not None:
+        check_choice("dtype", given["dtype"], ("float32", "bfloat16", "float16"))
     checked_kinds(as_list(given["perturbations"]))
+    if given.get("limit") is not None:
+        check_integer("limit", given["limit"], minimum=1)
     _check_source(given["problems"])
-    options = {name: given.get(name) for name in ("device", "dtype", "base_url")} | given.get("model_options", {})
-    checked_options(given["model"], options)
-    if service_of(given["model"]):
-        model: Any = describe_model(given["model"], **options)
-        if given.get("delivery") == "prefill":
-            model.check_can_prefill()
+    checked_options(given["model"], {})
+    for model in named_models(given):
+        checked_options(*model)
+        described: Any = describe_model(model.name, **model.options) if service_of(model.name) else None
+        if described and model.name == given["model"] and settings.delivery == "prefill":
+            described.check_can_prefill()
 
 
 @cache

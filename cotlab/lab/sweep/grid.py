@@ -2,22 +2,24 @@
 
 import ast
 import json
+import os
 import re
-from collections.abc import Hashable
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 from typing import Any
 
-import yaml
+from pydantic import Field
 
-from cotlab.errors import CotlabError, InputError, check_choice, check_integer, first_line
+from cotlab.errors import CotlabError, InputError, check_choice
 from cotlab.lab.notebook import find_notebook
-from cotlab.lab.sweep.checks import check_parameters
+from cotlab.lab.sweep.checks import checked_parameters
+from cotlab.lab.sweep.inputs import Versions
 from cotlab.lab.sweep.jobs import Job
+from cotlab.lab.yaml_values import read_yaml
+from cotlab.runs.settings import Checked, Count, Settings
 from cotlab.seeding import digest
 
-KEYS = ("notebook", "out", "parameters", "grid", "compare", "jobs")
 DEFAULT_NOTEBOOK, DEFAULT_COMPARISON = "03_run_a_model", "21_compare_runs"
 SET_BY_THE_SWEEP = ("out", "figures_dir", "reuse", "shard")
 MAX_JOBS = 10_000
@@ -31,40 +33,47 @@ class Grid:
     parallel: int | None
 
 
-class _Loader(yaml.SafeLoader):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
-        """YAML would keep the last of two equal keys, and half a grid would vanish."""
-        names = [key.value for key, _ in node.value]
-        for position, (key, _) in enumerate(node.value):
-            if key.value in names[:position]:
-                raise InputError(f"line {key.start_mark.line + 1} repeats the key {key.value!r}. Keep one.")
-        return super().construct_mapping(node, deep)
+class _GridFile(Checked):
+    notebook: str = DEFAULT_NOTEBOOK
+    out: Path | None = None
+    parameters: dict[Any, Any] = Field({})
+    grid: dict[Any, Any] = Field({})
+    compare: bool | str = False
+    jobs: Count | None = None
+
+
+KEYS = tuple(_GridFile.model_fields)
+_TEXTS = ["notebook", "out", "revision", *(n for n, f in Settings.model_fields.items() if f.annotation == str | None)]
+"""These take text, so `no` is a word there. So does a parameter whose default is text."""
 
 
 def load_grid(path: Path, out: Path | None = None, need_keys: bool = True) -> Grid:
-    """Relative paths are taken from the current folder; a notebook or a problem file may also lie beside the grid."""
+    """Relative paths are taken from the current folder. A notebook, problems or examples may lie beside the grid."""
     try:
-        return _grid(yaml.load(path.read_bytes(), _Loader), path, out, need_keys)
+        return _grid(path, out, need_keys)
     except OSError as error:
         raise InputError(f"Cannot read {error.filename or path} ({error.strerror}). Check the path.") from error
-    except yaml.YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        cause = getattr(error, "problem", None) or first_line(error)
-        raise InputError(f"{path}{f', line {mark.line + 1},' if mark else ''} is not valid YAML: {cause}.") from None
     except CotlabError as error:
         raise InputError(f"{path}: {error}") from error
 
 
-def _grid(given: Any, path: Path, out: Path | None, need_keys: bool) -> Grid:
-    if not isinstance(given, dict):
+def _read(content: bytes, texts: list[str]) -> _GridFile:
+    if not isinstance(given := read_yaml(content, texts), dict):
         raise InputError(f"A grid is a mapping with some of the keys {', '.join(KEYS)}.")
     for key in given:
         check_choice("key", key, KEYS)
-    notebook = find_notebook(str(given.get("notebook") or DEFAULT_NOTEBOOK), path.parent)
-    fixed, axes = given.get("parameters") or {}, given.get("grid") or {}
-    if not isinstance(fixed, dict) or not isinstance(axes, dict) or not (fixed or axes):
+    is_usual = Path(str(given.get("notebook") or DEFAULT_NOTEBOOK)).stem == DEFAULT_NOTEBOOK
+    return _GridFile.of({"compare": is_usual} | given)
+
+
+def _grid(path: Path, out: Path | None, need_keys: bool) -> Grid:
+    content = path.read_bytes()
+    notebook = find_notebook(_read(content, _TEXTS).notebook, path.parent)
+    defaults, versions = notebook_defaults(notebook), Versions()
+    given = _read(content, _TEXTS + [name for name, value in defaults.items() if isinstance(value, str)])
+    fixed, axes, out = given.parameters, given.grid, (out or given.out or Path("runs", path.stem)).absolute()
+    if not (fixed or axes):
         raise InputError("`parameters` maps names to values and `grid` maps names to lists. Give at least one.")
-    defaults, out = notebook_defaults(notebook), (out or Path(str(given.get("out") or f"runs/{path.stem}"))).absolute()
 
     jobs = []
     for varied in _combinations(axes, fixed, defaults):
@@ -73,18 +82,19 @@ def _grid(given: Any, path: Path, out: Path | None, need_keys: bool) -> Grid:
             check_choice(f"parameter of {notebook.stem},", name, defaults)
             if name in SET_BY_THE_SWEEP:
                 raise InputError(f"The sweep sets {name} for each job. Remove it; the key `out` places them all.")
-        if (beside := path.parent / str(parameters.get("problems"))).is_file():
-            parameters["problems"] = str(beside.absolute())
-        check_parameters(parameters, defaults, need_keys)
+        for name in ("problems", "examples"):
+            if os.path.isfile(beside := path.parent / str(parameters.get(name))):
+                parameters[name] = str(beside.absolute())
+        parameters = checked_parameters(parameters, defaults, need_keys)
         label = ", ".join(str(value) for value in varied.values() if not isinstance(value, dict)) or notebook.stem
-        jobs.append(Job(label, notebook, out / _folder_name(label, varied), parameters, defaults))
+        jobs.append(Job(label, notebook, out / _folder_name(label, varied), parameters, defaults, versions=versions))
     if len({job.folder for job in jobs}) < len(jobs):
         raise InputError("A combination occurs twice. Remove the repeated value.")
-    compare = given.get("compare", notebook.stem == DEFAULT_NOTEBOOK)
-    compare = find_notebook(DEFAULT_COMPARISON if compare is True else str(compare), path.parent) if compare else None
+    last = DEFAULT_COMPARISON if given.compare is True else given.compare
+    compare = find_notebook(last, path.parent) if last else None
     if compare and "runs" not in notebook_defaults(compare):
         raise InputError(f"{compare.name} needs a parameter `runs`, which gets the jobs' folders.")
-    return Grid(out, jobs, compare, check_integer("jobs", given["jobs"], minimum=1) if "jobs" in given else None)
+    return Grid(out, jobs, compare, given.jobs)
 
 
 def _combinations(axes: dict[str, Any], fixed: dict[str, Any], defaults: dict[str, Any]) -> list[dict[str, Any]]:

@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from cotlab.errors import CotlabError, InputError, first_line
-from cotlab.lab.sweep.jobs import Job, try_job
+from cotlab.lab.sweep.jobs import STOPPED, Job, try_job
+from cotlab.lab.sweep.stopping import Stop
 from cotlab.problems import load_problems
 
 PROBLEMS_A_SHARD = 250
@@ -23,7 +24,7 @@ TRIES_ON_RAY = 4
 class Pool(Protocol):
     workers: int
 
-    def run(self, job: Job) -> str | None:
+    def run(self, job: Job, stop: Stop) -> str | None:
         """Waits for the job. None, or why it failed."""
 
 
@@ -56,21 +57,28 @@ class LocalPool:
         self.workers = max(1, min(parallel or usual, cores(), len({job.lane for job in jobs})))
         self.threads = max(1, cores() // self.workers)
 
-    def run(self, job: Job) -> str | None:
+    def run(self, job: Job, stop: Stop) -> str | None:
         gpu = self._free_gpus.get() if self.gpus and job.wants_gpu else None
         try:
-            done = subprocess.run(
+            with subprocess.Popen(
                 [sys.executable, "-c", "from cotlab.lab.sweep.jobs import work; work()"],
-                input=pickle.dumps((job, self.threads, os.getcwd())),
-                capture_output=True,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
                 env=os.environ | ({} if gpu is None else {"CUDA_VISIBLE_DEVICES": gpu}),
-            )
+                start_new_session=True,  # on Ctrl-C, papermill would kill the kernel with replies under way
+            ) as process:
+                assert process.stdin and process.stdout
+                with suppress(BrokenPipeError):
+                    pickle.dump((job, self.threads, os.getcwd(), stop), process.stdin)
+                    process.stdin.flush()  # and left open: its end tells the job that the sweep is gone
+                printed = process.stdout.read()
         finally:
             if gpu is not None:
                 self._free_gpus.put(gpu)
         with suppress(ValueError, IndexError):
-            return json.loads(done.stdout.splitlines()[-1])
-        return f"Its process was stopped (status {done.returncode}). Run the sweep again to go on."
+            return json.loads(printed.splitlines()[-1])
+        return f"Its process was stopped (status {process.returncode}). Run the sweep again to go on."
 
 
 class RayPool:
@@ -85,11 +93,12 @@ class RayPool:
         self.slots = int(resources["GPU"]) if self.has_gpus else max(1, cpus // self.local_threads)
         self.workers = parallel or max(1, min(len(jobs), cpus))
 
-    def run(self, job: Job) -> str | None:
+    def run(self, job: Job, stop: Stop) -> str | None:
         shards = job.shards(count) if (count := self._shard_count(job)) > 1 else []
         with ThreadPoolExecutor(max(1, len(shards))) as threads:
-            list(threads.map(self._run_one, shards))  # what a failed shard left undone, the whole job does or reports
-        return self._run_one(job)
+            # What a failed shard left undone, the whole job does or reports.
+            list(threads.map(self._run_one, shards, [stop] * len(shards)))
+        return STOPPED if stop.is_asked else self._run_one(job, stop)
 
     def _shard_count(self, job: Job) -> int:
         """A limit on spending needs one process to count it."""
@@ -97,12 +106,12 @@ class RayPool:
             return 1
         return min(self.slots, -(-len(load_problems(job.value("problems"), job.value("limit"))) // self.shard_size))
 
-    def _run_one(self, job: Job) -> str | None:
+    def _run_one(self, job: Job, stop: Stop) -> str | None:
         threads = self.local_threads if job.is_local else 1
         needs = {"num_cpus": threads, "num_gpus": int(self.has_gpus and job.wants_gpu)}
         task = self.ray.remote(**needs, max_retries=TRIES_ON_RAY - 1, max_calls=1)(try_job)
         try:
-            return self.ray.get(task.remote(job, threads, os.getcwd(), TRIES_ON_RAY))
+            return self.ray.get(task.remote(job, threads, os.getcwd(), stop, TRIES_ON_RAY))
         except self.ray.exceptions.RayError as error:
             return f"Ray could not finish it ({type(error).__name__})."
 
