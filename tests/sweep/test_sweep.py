@@ -1,10 +1,16 @@
 """Real kernels and a real Ray cluster on loopback. The model is a loopback service, whose requests can be counted."""
 
 import ipaddress
+import json
+import signal
 import subprocess
 import sys
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
+import nbformat
 import pandas as pd
 import psutil
 import pytest
@@ -12,6 +18,7 @@ import yaml
 
 import cotlab
 from cotlab.lab.sweep.pools import cores
+from cotlab.lab.sweep import sweep as run_grid
 from support.service import error
 
 pytestmark = pytest.mark.slow
@@ -84,3 +91,66 @@ def test_on_ray_a_killed_worker_changes_no_result(service, oracle, tmp_path):
     model = cotlab.load_model("vllm:m", base_url=service.url)
     alone = cotlab.run(model, oracle.problems[:20], KINDS, max_tokens=256, progress=False)
     pd.testing.assert_frame_equal(cotlab.load_run(folder), alone, check_like=True)
+
+
+def own_notebook(folder, code, out="out"):
+    """A grid of one quick job."""
+    cells = [nbformat.v4.new_code_cell("seed = 0", metadata={"tags": ["parameters"]}), nbformat.v4.new_code_cell(code)]
+    kernel = {"name": "python3", "display_name": "Python", "language": "python"}
+    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel}), folder / "own.ipynb")
+    (folder / "grid.yaml").write_text(json.dumps({"notebook": "own", "parameters": {"seed": 1}, "out": out}))
+
+
+def test_two_sweeps_at_once_run_a_job_once_even_under_braces(tmp_path, monkeypatch):
+    folder = tmp_path / "{a}"
+    folder.mkdir()
+    monkeypatch.chdir(folder)
+    own_notebook(folder, "open('paid', 'a').write('x')", out="out {0} }{")
+    with ThreadPoolExecutor(2) as threads:
+        tables = list(threads.map(run_grid, ["grid.yaml"] * 2))
+    assert sorted(table["status"].item() for table in tables) == ["already done", "done"]
+    assert (folder / "paid").read_text() == "x" and (tables[0]["folder"].item() / "own.ipynb").exists()
+
+
+def running(processes):
+    found = []
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            found += [process] if process.is_running() and process.status() != psutil.STATUS_ZOMBIE else []
+    return found
+
+
+@pytest.mark.parametrize(
+    ("name", "flags"), [("SIGTERM", []), ("SIGKILL", []), ("SIGINT", []), ("SIGHUP", ["--ray"])], ids=str
+)
+def test_a_stopped_sweep_leaves_no_job_paying(service, tmp_path, name, flags):
+    if flags:
+        pytest.importorskip("ray")
+    asked, signalled = threading.Event(), threading.Event()
+
+    def hold(number, body):
+        if number >= 4:
+            asked.set()
+            signalled.wait(120)
+            time.sleep(1)
+
+    service.fault = hold
+    command = sweep_command(tmp_path, service, ["vllm:m"], 20, *flags)
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as sweep:
+        try:
+            assert asked.wait(240)
+            family = psutil.Process(sweep.pid).children(recursive=True)
+            sweep.send_signal(getattr(signal, name))
+            signalled.set()
+            told = sweep.communicate(timeout=120)[1]
+            deadline = time.monotonic() + 60
+            while running(family) and time.monotonic() < deadline:
+                time.sleep(0.1)
+            assert running(family) == []
+        finally:
+            sweep.kill()
+    assert sweep.returncode != 0 and "Traceback" not in told, told
+    assert name == "SIGKILL" or "Waiting for the replies" in told
+    stored = [line for path in tmp_path.glob("runs/grid/*/completions/*.jsonl") for line in path.read_text().splitlines()]
+    assert len(stored) == len(service.bodies) < 12
+    assert not list(tmp_path.glob("runs/grid/*/job.json"))
