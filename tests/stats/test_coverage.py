@@ -37,17 +37,18 @@ def simulated(rng, clusters, size, togetherness, to_wrong, to_right):
     ],
 )
 def test_coverage_width_and_agreement(members, clusters, size, togetherness, widest, most_disagreement):
-    rng, disagreements = np.random.default_rng(0), []
+    rng, coverage, width, disagreements = np.random.default_rng(0), [], [], []
     sizes = np.full(clusters, 1 if members == "samples" else size)
     for to_wrong, to_right in RATES:
         nets = simulated(rng, clusters, size, togetherness, to_wrong, to_right) * sizes / size
         low, high = np.array([drop_interval(net, sizes, repeats=size if members == "models" else 1) for net in nets]).T
-        drop, needed = to_wrong - to_right, 2 * 1.96 * np.std(nets.sum(axis=1) / sizes.sum())
-        assert np.mean((low <= drop) & (drop <= high)) >= 0.92, (to_wrong, to_right)
-        assert np.mean(high - low) <= widest * needed, (to_wrong, to_right)
+        coverage.append(np.mean((low <= to_wrong - to_right) & (to_wrong - to_right <= high)))
+        width.append(np.mean(high - low) / (2 * 1.96 * np.std(nets.sum(axis=1) / sizes.sum())))
         significant = [sign_flip_p_value(net) < 0.05 for net in nets[:80]]
         disagreements += list(((low > 0) | (high < 0))[:80] != significant)
-    assert np.mean(disagreements) <= most_disagreement
+    found = f"{min(coverage):.0%} | {min(width):.2f} to {max(width):.2f} | {np.mean(disagreements):.1%}"
+    print(f"\n| {clusters} of {size} {members} | {togetherness} | {found} |")
+    assert min(coverage) >= 0.92 and max(width) <= widest and np.mean(disagreements) <= most_disagreement
 
 
 def test_models_pooled_over_the_release_agree_with_a_bootstrap_by_problem():
