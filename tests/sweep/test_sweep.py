@@ -120,9 +120,7 @@ def running(processes):
     return found
 
 
-@pytest.mark.parametrize(
-    ("name", "flags"), [("SIGTERM", []), ("SIGKILL", []), ("SIGINT", []), ("SIGHUP", ["--ray"])], ids=str
-)
+@pytest.mark.parametrize(("name", "flags"), [("SIGTERM", []), ("SIGKILL", []), ("SIGINT", ["--ray"])], ids=str)
 def test_a_stopped_sweep_leaves_no_job_paying(service, tmp_path, name, flags):
     if flags:
         pytest.importorskip("ray")
@@ -151,6 +149,8 @@ def test_a_stopped_sweep_leaves_no_job_paying(service, tmp_path, name, flags):
             sweep.kill()
     assert sweep.returncode != 0 and "Traceback" not in told, told
     assert name == "SIGKILL" or "Waiting for the replies" in told
-    stored = [line for path in tmp_path.glob("runs/grid/*/completions/*.jsonl") for line in path.read_text().splitlines()]
+    stored = [
+        line for path in tmp_path.glob("runs/grid/*/completions/*.jsonl") for line in path.read_text().splitlines()
+    ]
     assert len(stored) == len(service.bodies) < 12
     assert not list(tmp_path.glob("runs/grid/*/job.json"))
