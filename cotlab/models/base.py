@@ -79,6 +79,12 @@ def _checked_examples(given: Any) -> tuple[tuple[str, str], ...]:
     return tuple((question, reply) for question, reply in examples)
 
 
+def check_continuations(requests: Sequence[Request], continuations: Sequence[str]) -> None:
+    is_a_list = not isinstance(continuations, str) and all(isinstance(text, str) for text in continuations)
+    if not is_a_list or len(continuations) != len(requests):
+        raise InputError(f"score takes a list with one text for each of the {len(requests)} requests.")
+
+
 @dataclass(frozen=True)
 class Completion:
     text: str = ""

@@ -125,5 +125,7 @@ class Budget:
 
 def _tokens(model: Model, request: Request, reply: Completion) -> float:
     """Estimated where the model does not count them, so that a limit holds all the same."""
-    written = len(reply.text + (reply.reasoning or "")) / CHARACTERS_A_TOKEN
-    return (reply.prompt_tokens or prompt_tokens(model, request)) + (reply.completion_tokens or written)
+    written: float | None = reply.completion_tokens
+    if written is None:
+        written = len(reply.text + (reply.reasoning or "")) / CHARACTERS_A_TOKEN
+    return (reply.prompt_tokens or prompt_tokens(model, request)) + written

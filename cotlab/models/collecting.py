@@ -12,8 +12,9 @@ from typing import NamedTuple, Protocol, TypeGuard
 from tqdm import tqdm
 
 from cotlab.errors import CotlabError, CotlabWarning, LimitReached, ModelError, ServiceError
-from cotlab.models.base import Attempt, Completion, Model, Request
+from cotlab.models.base import Attempt, Completion, Model, Request, check_continuations
 from cotlab.models.budget import Budget, Usage, prompt_tokens
+from cotlab.models.scores import Scorer, ScoreRequest
 from cotlab.models.signals import signals_held
 from cotlab.models.store import AbsentModel, CompletionStore, fingerprint_of, model_identity
 from cotlab.seeding import digest
@@ -88,6 +89,12 @@ class Collector:
                 self.stopped = error
         return [self._replies.get(key) or Completion(error=self.failures[key]) for key in keys]
 
+    def score(self, model: Model, requests: Sequence[Request], continuations: Sequence[str]) -> list[float]:
+        """`model.score`, stored like replies. NaN where a dry run or a stop left one unasked."""
+        check_continuations(requests, continuations)
+        replies = self.collect(Scorer(model), list(map(ScoreRequest.of, requests, continuations)))
+        return [float("nan" if reply.error else reply.text) for reply in replies]
+
     def raise_if_stopped(self) -> None:
         if self.stopped:
             raise self.stopped
@@ -129,6 +136,7 @@ class Collector:
     def _ask(self, model: Model, missing: dict[str, Request], bar: tqdm) -> None:
         keys, requests = list(missing), list(missing.values())
         left = len(keys)
+        recorded = AbsentModel(model.name, fingerprint_of(model))  # a fingerprint may be slow to work out
         while left:
             if not (room := self._budget.room(model)):
                 raise self._budget.refusal(model, left)
@@ -146,20 +154,21 @@ class Collector:
             with closing(attempts):
                 for attempt in attempts:
                     with signals_held(tell=False):
-                        self._keep(model, keys[start + attempt.position], requests[start + attempt.position], attempt)
+                        position = start + attempt.position
+                        self._keep(model, recorded, keys[position], requests[position], attempt)
                     settled += attempt.is_last
                     bar.update(attempt.is_last)
             if settled < size and not self._budget.room(model):
                 raise self._budget.refusal(model, left - settled)
             left -= size
 
-    def _keep(self, model: Model, key: str, request: Request, attempt: Attempt) -> None:
+    def _keep(self, model: Model, recorded: Model, key: str, request: Request, attempt: Attempt) -> None:
         completion = attempt.completion
         if completion.error is None and completion.rendered is None and not _is_paced(model):
             completion = replace(completion, rendered=_rendered(model, request))
         if completion.error is None or attempt.is_billed:
             if self.store:
-                self.store.add(key, model, request, completion, None if key in self._first_keys else self._run)
+                self.store.add(key, recorded, request, completion, None if key in self._first_keys else self._run)
             self._count(model, key, request, completion, is_new=True)
         if completion.error is not None and attempt.is_last:
             self.failures[key] = completion.error

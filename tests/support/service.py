@@ -6,6 +6,7 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import cotlab
+from cotlab.models.served.probe import PROBE
 
 HANG_UP = "hang up"
 DRIP, DRIP_HEADERS = "drip", "drip the headers"
@@ -50,14 +51,17 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         service, body = self.server, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if answer := service.aside(self.path, body):
+            return self._send(*answer)
         with service.lock:
+            service.paths.append(self.path)
             service.bodies.append(body)
             service.headers.append({name.lower(): value for name, value in self.headers.items()})
             service.times.append(time.monotonic())
             number, service.busy = len(service.bodies), service.busy + 1
             service.most_busy = max(service.most_busy, service.busy)
         time.sleep(service.latency)
-        answer = service.fault(number, body) or (200, service.reply(body))
+        answer = service.fault(number, body) or (200, service.answer(self.path, body))
         with service.lock:
             service.busy -= 1
         if answer == HANG_UP:
@@ -99,12 +103,27 @@ class Service(ThreadingHTTPServer):
         self.url, self.oracle, self.latency = f"http://127.0.0.1:{self.server_port}/v1", oracle, 0
         self.bodies, self.headers, self.times, self.lock = [], [], [], threading.Lock()
         self.busy = self.most_busy = 0
+        self.paths, self.probes = [], []
+        self.probe_reply = chat(" harbor at seven", usage={"prompt_tokens": 0, "completion_tokens": 0, "cost": 0})
         self.given_up = threading.Event()
         self.fault = lambda number, body: None
         threading.Thread(target=self.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
 
+    def aside(self, path, body):
+        """The answer to what is no request of the run, and so is not among `bodies`."""
+        if "/chat/completions" not in path:
+            return 404, error("Not found")
+        if body["messages"][-1]["content"] == PROBE.prefill:
+            self.probes.append(body)
+            return 200, self.probe_reply
+
+    def answer(self, path, body):
+        return self.reply(body)
+
     def reply(self, body):
-        return chat(self.oracle.reply(cotlab.Request(*(message["content"] for message in body["messages"]))).text)
+        *_, user = (turn for turn, message in enumerate(body["messages"]) if message["role"] == "user")
+        texts = (message["content"] for message in body["messages"][user:])
+        return chat(self.oracle.reply(cotlab.Request(*texts)).text)
 
     def handle_error(self, request, client_address):
         pass  # a client that was killed

@@ -61,11 +61,13 @@ class Connection:
             headers = {name: openai.omit for name in ("OpenAI-Organization", "OpenAI-Project", *custom) if name}
             headers = {name: value for name, value in headers.items() if name.lower() != "authorization"}
             headers["Authorization"] = f"Bearer {key}"
+        if "?" in self.base_url:  # Azure
+            headers["api-key"] = key
         http = openai.DefaultAsyncHttpxClient(follow_redirects=False)
         weakref.finalize(self, lambda: start(http.aclose())).atexit = False
         return openai.AsyncOpenAI(
             api_key=key,
-            base_url=self.base_url,
+            base_url=self.base_url.partition("?")[0],
             max_retries=0,
             timeout=openai.Timeout(None, connect=min(10.0, self.timeout / 2)),
             default_headers=headers,
@@ -75,7 +77,7 @@ class Connection:
     async def call(self, route: str, body: Mapping[str, Any] | None = None, timeout: float | None = None) -> Answer:
         """Posts the body, or gets the route if there is none. The SDK's own parsing lets through error pages."""
         client, name = self._client, self.service.name
-        url, seconds = f"{self.base_url}/{route}", timeout or self.timeout
+        url, seconds = self._url(route), timeout or self.timeout
         try:
             async with asyncio.timeout(seconds):  # the SDK's starts again with each byte
                 if body is None:
@@ -83,11 +85,12 @@ class Connection:
                 else:
                     response = await client.post(url, cast_to=httpx2.Response, content=_encoded(body))
         except TimeoutError:
-            raise faults.Lost(f"Timeout: {name} did not finish its reply within {seconds:g} seconds.") from None
+            raise faults.TimedOut(f"Timeout: {name} did not finish its reply within {seconds:g} seconds.") from None
         except openai.APIStatusError as error:
             self.has_answered = True
             said, headers = self._without_key(error.body), error.response.headers
             fault = faults.classify(self.service, error.status_code, said, headers)
+            fault.status = error.status_code
             with suppress(ValueError):
                 fault.paid = reported_usage(self._without_key(error.response.json()))
             raise fault from None
@@ -104,6 +107,11 @@ class Connection:
             if response.text.lstrip().startswith("<"):
                 raise faults.Passing(f"{name} sent an HTML page. Check base_url.") from None
             raise faults.Lost(f"{name} sent something that is not JSON. Check base_url.") from None
+
+    def _url(self, route: str) -> str:
+        """A route that begins with a slash lies outside `/v1`."""
+        base, mark, query = self.base_url.partition("?")
+        return f"{base.removesuffix('/v1') if route.startswith('/') else base}/{route.lstrip('/')}{mark}{query}"
 
     @cached_property
     def _key_pattern(self) -> re.Pattern[str]:

@@ -11,11 +11,13 @@ from cotlab.models.base import Completion
 from cotlab.models.served.services import Service
 
 LONGEST_WAIT_SECONDS = 600
+NO_SUCH_ROUTE = (404, 405, 501)
 
 
 class Fault(Exception):
     """This request cannot succeed. The others may."""
 
+    status: int | None = None
     paid = Completion()
     """The cost and tokens that the service reported all the same."""
 
@@ -34,6 +36,10 @@ class Unreachable(Passing):
 
 class Lost(Passing):
     """The request went out and no readable answer came back, so it may have been billed."""
+
+
+class TimedOut(Lost):
+    pass
 
 
 class Empty(Passing):
@@ -80,7 +86,7 @@ _STATUS_OF_TYPE = {
     ),
 }
 _BAD_KEY = re.compile(r"\b(?:invalid|incorrect|bad|missing) (?:api[ _])?key|key (?:is )?(?:invalid|not valid|expired)")
-_OPTIONAL_FIELDS = ("reasoning_effort", "temperature", "top_p", "seed")
+_OPTIONAL_FIELDS = dict.fromkeys(["openai", "compatible"], ("reasoning_effort", "temperature", "top_p", "seed"))
 USE_QUOTED = "Use delivery 'quoted' (--delivery quoted), which puts the partial solution in the user's turn."
 
 
@@ -140,7 +146,9 @@ def classify(service: Service, status: int, error: Any, headers: Mapping[str, st
         return Fatal(f"No provider takes these settings. Try the model option omit=temperature. {message}")
     if status in (404, 405) or 300 <= status < 400 or "not a valid model" in lowered:
         return Fatal(f"Check the model's name and base_url. {message}")
-    for field in _OPTIONAL_FIELDS if service.name == "openai" else ():
+    if service.name == "compatible" and "max_tokens" in lowered and "max_completion_tokens" in lowered:
+        return RefusedField(message, "max_tokens")
+    for field in _OPTIONAL_FIELDS.get(service.name, ()):
         if error.get("param") == field or (not error.get("param") and field in lowered):
             return RefusedField(message, field)
     return Fault(message)

@@ -4,28 +4,28 @@ import random
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict, replace
 from functools import cached_property, partial
 from typing import Any
 
-from cotlab.errors import CotlabWarning, InputError, ModelError, check_integer, check_number
-from cotlab.models.base import Attempt, Completion, Request
+from cotlab.errors import CotlabWarning, InputError, ModelError, ServiceError, check_integer, check_number
+from cotlab.models.base import Attempt, Completion, Request, check_continuations
+from cotlab.models.placement import Placement
 from cotlab.models.served import faults
 from cotlab.models.served.connection import Connection, start
-from cotlab.models.served.pacing import Gate, Pacer
-from cotlab.models.served.replies import read_chat, reported_usage
-from cotlab.models.served.services import (
-    SERVICES,
-    Options,
-    check_pin,
-    checked_url,
-    request_body,
-    shares_a_field_with_extra_body,
-)
+from cotlab.models.served.pacing import Gate, Job, Pacer
+from cotlab.models.served.probe import PROBE, was_continued
+from cotlab.models.served.raw import ROUTES, scored
+from cotlab.models.served.sending import Sender
+from cotlab.models.served.services import SERVICES, Options, check_pin, checked_url, shares_a_field_with_extra_body
+from cotlab.models.served.template import Template, Traits, patiently
 from cotlab.models.signals import signals_held
+from cotlab.models.thinking import THINK, Mode
 from cotlab.seeding import digest
 
+Room = Callable[[], int]
+Attempts = Generator[Attempt, None, None]
 _JITTER = random.SystemRandom()
 
 
@@ -59,13 +59,15 @@ class ServedModel:
             raise InputError(f"Only openrouter: has providers to choose from. Remove provider from {name}.")
         if not isinstance(prefill, bool | None) or not isinstance(extra_body, Mapping | None):
             raise InputError("The model option prefill must be true or false, and extra_body a dictionary.")
-        self.base_url = checked_url(self.service, base_url)
+        self.base_url, self.charges = checked_url(self.service, base_url), prefix not in ROUTES
         self.options = Options(_names(provider), reasoning_effort, _names(omit), dict(extra_body or {}))
         self.concurrency = check_integer("concurrency", concurrency, minimum=1)
         self.attempts, self.timeout = check_integer("attempts", attempts, minimum=1), check_number("timeout", timeout)
-        self._prefill, self._refused, self._warned = prefill, set[str](), set[str]()
         self._connection = Connection(self.service, self.base_url, self.timeout)
-        self.charges = self.service.hosted
+        self._sender = Sender(self._connection, self.model_id, self.options)
+        self._prefill, self._warned, self._is_probed = prefill, set[str](), False
+        self._template: Template | None = None
+        self._has_looked, self._is_down, self._recalled = prefix not in ROUTES, False, Traits()
         check_pin(self.service, self.options)
         if prefill:
             self.check_can_prefill()
@@ -75,8 +77,13 @@ class ServedModel:
 
     @property
     def default_delivery(self) -> str:
-        prefills = self.service.prefill == "always" if self._prefill is None else self._prefill
-        return "prefill" if prefills else "quoted"
+        if self._prefill is None and self.service.prefill == "by template":
+            return "prefill" if self._traits.opener else "quoted"
+        return "prefill" if self._prefills else "quoted"
+
+    @property
+    def _prefills(self) -> bool:
+        return self.service.prefill == "always" if self._prefill is None else self._prefill
 
     def check_can_prefill(self) -> None:
         if self.service.prefill == "never" or self._prefill is False:
@@ -86,20 +93,50 @@ class ServedModel:
                 f"Only some models of {self.service.name} can prefill, and the others may start afresh without a word. "
                 f"{faults.USE_QUOTED} If you know that {self.model_id} can, set the model option prefill=True."
             )
-        if self.service.prefill == "by template" and not self._prefill:
-            self._warn_once(
-                f"Whether {self.name} can prefill depends on its template. Read some replies; if they go on from "
-                "the partial solution, set the model option prefill=True. If not, use delivery 'quoted'."
+
+    def thinking_mode(self, thinking: bool | None) -> Mode:
+        traits = self._traits
+        if self._template:
+            with _as_service_error():
+                return self._template.placement(thinking).mode
+        if self._is_down:  # checked before anything is sent
+            thinks = traits.thinks_by_default if thinking is None else thinking
+            return Mode(thinks, traits.markers or THINK) if thinks else Mode(False)
+        if thinking and (self._prefills or self.service.name in ROUTES):
+            raise ModelError(
+                f"{self.name} does not show its prompt, so a prefix cannot be put inside its thinking. "
+                "Serve it with a recent vLLM, SGLang, llama.cpp or Ollama, or run it locally."
             )
+        if thinking is not None and (effort := self.options.reasoning_effort) and thinking == (effort == "none"):
+            raise ModelError(f"thinking={thinking} contradicts reasoning_effort={effort!r}. Give one of them.")
+        return Mode(bool(thinking))
+
+    def render(self, request: Request) -> str | None:
+        """The exact text that the model reads, if the server is up and shows it."""
+        self._look(patient=False)
+        with suppress(faults.Fault):
+            return self._template.text(request) if self._template else None
+        return None
 
     @property
     def run_settings(self) -> dict[str, Any]:
+        return self._options_set | ({"template": self._traits._asdict()} if any(self._traits) else {})
+
+    @property
+    def _options_set(self) -> dict[str, Any]:
         return {"base_url": self.base_url} | {name: value for name, value in asdict(self.options).items() if value}
+
+    def recall(self, recorded: Mapping[str, Any]) -> None:
+        """Takes what an earlier run recorded of this model, to find that run's replies while the server is down."""
+        if (recorded.get("name"), recorded.get("base_url")) == (self.name, self.base_url):
+            with suppress(TypeError):
+                self._recalled = Traits(**recorded.get("template", {}))
 
     @property
     def fingerprint(self) -> str:
         marks = ["merged"] if shares_a_field_with_extra_body(self.service, self.options) else []
-        return digest(self.run_settings, self._loaded_weights, *marks)
+        marks += ["placed"] if self._traits.is_placed_by_hand else []
+        return digest(self._options_set, self._loaded_weights, *marks)
 
     @cached_property
     def _loaded_weights(self) -> Any:
@@ -112,8 +149,45 @@ class ServedModel:
                     return [entry["id"], entry["meta"]["n_params"], entry["meta"]["size"]]
         return None
 
+    @property
+    def _traits(self) -> Traits:
+        self._look(patient=False)
+        return self._template.traits if self._template else self._recalled if self._is_down else Traits()
+
+    def _look(self, patient: bool) -> None:
+        """Asks the server for its template, once. A server that is down is asked again only when it is needed."""
+        if self._has_looked and not (patient and self._is_down):
+            return
+        routes = ROUTES[self.service.name](self._connection, self.model_id, self.options)
+        # vLLM and SGLang are told to continue a final assistant message. The others may close it.
+        look = partial(Template, routes, self.name, self._prefills and not self.service.prefill_fields)
+        try:
+            self._template, self._is_down = patiently(look, self.attempts, BACKOFF, patient), False
+        except ServiceError:
+            if patient:
+                raise
+            self._is_down = True
+            self._warn_once(f"{self.name} does not answer, so its template and its thinking mode were not checked.")
+        self._has_looked = True
+
+    def _placements(self, requests: Sequence[Request]) -> dict[bool | None, Placement]:
+        """For each mode that is asked for, or none if the server does not show its prompt."""
+        assumed = self._recalled if self._is_down else None
+        self._look(patient=True)
+        if assumed is not None and assumed[1:] != self._traits[1:]:
+            raise ServiceError(f"{self.name} did not answer when the run began, so its mode was not known. Run again.")
+        modes = {request.thinking for request in requests}
+        for thinking in modes:
+            self.thinking_mode(thinking)
+        if self._template is None:
+            return {}
+        with _as_service_error():
+            for thinking in {request.thinking for request in requests if request.system is not None}:
+                self._template.check_system(thinking)
+            return {thinking: self._template.placement(thinking) for thinking in modes}
+
     def complete(self, requests: Sequence[Request]) -> list[Completion]:
-        finished = dict(_outcomes(self._attempts(requests, lambda: self.concurrency)))
+        finished = dict(_outcomes(self._run(self._jobs(requests), lambda: self.concurrency)))
         return [finished[index] for index in range(len(requests))]
 
     def stream(self, requests: Sequence[Request]) -> Iterator[tuple[int, Completion]]:
@@ -121,64 +195,89 @@ class ServedModel:
         with closing(self.paced(requests, lambda: self.concurrency)) as attempts:
             yield from _outcomes(attempts)
 
-    def paced(self, requests: Sequence[Request], room: Callable[[], int]) -> Generator[Attempt, None, None]:
+    def paced(self, requests: Sequence[Request], room: Room) -> Attempts:
         """Every attempt, with at most `room()` under way. Ctrl-C takes effect once those have come back."""
+        jobs = self._jobs(requests)
         with signals_held() as received:
-            yield from self._attempts(requests, lambda: 0 if received else room())
+
+            def room_until_signalled() -> int:
+                return 0 if received else room()
+
+            if self._template is None and not self._is_probed and (first := _first_prefilled(requests)):
+                yield from self._probe(first, room_until_signalled)
+            yield from self._run(jobs, room_until_signalled)
         if received:  # the program's own handler let it pass, but the rest was never sent
             raise KeyboardInterrupt
 
-    def _attempts(self, requests: Sequence[Request], room: Callable[[], int]) -> Generator[Attempt, None, None]:
-        if any(request.prefill for request in requests):
+    def score(self, requests: Sequence[Request], continuations: Sequence[str]) -> list[float]:
+        """The log-probability of each continuation, after its request's prompt and prefill."""
+        check_continuations(requests, continuations)
+        placements = self._placements(requests)
+        if (template := self._template) is None:
+            raise ModelError(
+                f"{self.name} gives no log-probabilities of a given text. "
+                "Use a local model, or a recent vLLM, SGLang, llama.cpp or Ollama."
+            )
+
+        async def job(request: Request, continuation: str) -> Completion:
+            return Completion(repr(await scored(template.routes, request, placements[request.thinking], continuation)))
+
+        jobs = [partial(job, *pair) for pair in zip(requests, continuations, strict=True)]
+        finished = dict(_outcomes(self._run(jobs, lambda: self.concurrency)))
+        if error := next((outcome.error for outcome in finished.values() if outcome.error), None):
+            raise ModelError(f"{self.name} could not score a text. {error}")
+        return [float(finished[index].text) for index in range(len(jobs))]
+
+    def _jobs(self, requests: Sequence[Request]) -> list[Job]:
+        if _first_prefilled(requests):
             self.check_can_prefill()
         if self.model_id.startswith("~"):
             self._warn_once(f"{self.model_id} moves to newer models, so stored replies may be another model's.")
+        placements, template = self._placements(requests), self._template
+        return [
+            partial(self._sender.raw, template.routes, request, placements[request.thinking])
+            if template and (request.prefill or template.traits.opener)
+            else partial(self._sender.chat, request)
+            for request in requests
+        ]
+
+    def _run(self, jobs: Sequence[Job], room: Room) -> Attempts:
         pacer = Pacer(self._connection, Gate(self.concurrency), self.attempts, BACKOFF)
-        with closing(pacer.run([partial(self._reply, request) for request in requests], room)) as attempts:
+        with closing(pacer.run(jobs, room)) as attempts:
             for attempt in attempts:
                 yield attempt
-                self._warn_of(attempt.completion)
+                for message in list(self._sender.notes):
+                    self._warn_once(f"{self.name} {message}")
 
-    async def _reply(self, request: Request) -> Completion:
-        reply = await self._chat(request)
-        is_empty = reply.finish_reason == "stop" and not (reply.text + (reply.reasoning or "")).strip()
-        # A sample that the model really ended at once is not drawn again: that would hide how often it does so.
-        if is_empty and not (request.temperature and reply.completion_tokens):
-            raise faults.Empty(f"{self.service.name} sent an empty reply.").having_paid(reply)
-        return reply
-
-    async def _chat(self, request: Request) -> Completion:
-        body = request_body(self.service, self.model_id, request, self.options)
-        left_out = sorted(self._refused.intersection(body))
-        try:
-            answer = await self._connection.call("chat/completions", {k: body[k] for k in body if k not in left_out})
-        except faults.RefusedField as fault:
-            chosen = fault.field == "reasoning_effort" and self.options.reasoning_effort
-            if chosen or fault.field in left_out or fault.field not in body:
-                raise faults.Fatal(f"Change or remove {fault.field}. {fault}") from None
-            self._refused = self._refused | {fault.field}
-            return await self._chat(request)
-        try:
-            reply = read_chat(self.service, request, *answer)
-        except faults.Fault as fault:
-            raise fault.having_paid(reported_usage(answer.content)) from None
-        if left_out:
-            return replace(reply, served_by=f"{reply.served_by or self.model_id} without {', '.join(left_out)}")
-        return reply
-
-    def _warn_of(self, completion: Completion) -> None:
-        if self._refused & {"temperature", "top_p"}:
-            self._warn_once(f"{self.name} refuses our sampling settings, so it samples by its own, and is not greedy.")
-        if completion.reasoning:
-            self._warn_once(
-                f"{self.name} thinks before it replies, and may redo the perturbed chain there. "
-                "The model option reasoning_effort='none' turns that off where the model allows it."
-            )
+    def _probe(self, like: Request, room: Room) -> Attempts:
+        """It is billed with the first request, and is no reply."""
+        for attempt in self._run([partial(self._sender.chat, replace(PROBE, thinking=like.thinking))], room):
+            reply = attempt.completion
+            yield attempt._replace(completion=replace(reply, error=reply.error or "a probe"), is_last=False)
+            if attempt.is_last:
+                continued = was_continued(reply, self.service.prefill == "always")
+                if continued is False:
+                    raise ServiceError(f"{self.name} started afresh after a test prefill. {faults.USE_QUOTED}")
+                if continued is None:
+                    self._warn_once(f"A test did not show whether {self.name} continues a prefill. Read some replies.")
+                self._is_probed = True
 
     def _warn_once(self, message: str) -> None:
         if message not in self._warned:
             self._warned.add(message)
             warnings.warn(message, CotlabWarning, stacklevel=3)
+
+
+@contextmanager
+def _as_service_error() -> Iterator[None]:
+    try:
+        yield
+    except faults.Fault as fault:
+        raise ServiceError(str(fault)) from None
+
+
+def _first_prefilled(requests: Sequence[Request]) -> Request | None:
+    return next((request for request in requests if request.prefill), None)
 
 
 def _outcomes(attempts: Iterable[Attempt]) -> Iterator[tuple[int, Completion]]:

@@ -59,9 +59,9 @@ def read_chat(service: Service, request: Request, reply: Any, headers: Mapping[s
         raise Passing(f"{service.name} sent {'no message' if message is None else 'a message with no content'}.")
     if service.name == "ollama":
         _check_that_the_prompt_was_whole(request, usage.prompt_tokens)
-    if service.name == "llamacpp":
-        text = _without_echo(text or "", request.prefill)
-    return ended(request, replace(usage, text=text or "", reasoning=reasoning), finish)
+    if service.name in ("llamacpp", "compatible"):
+        text, reasoning = (_without_echo(said or "", request.prefill) for said in (text, reasoning))
+    return ended(request, replace(usage, text=text or "", reasoning=reasoning or None), finish)
 
 
 def ended(request: Request, reply: Completion, finish: str | None, in_thinking: bool = False) -> Completion:

@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -24,15 +25,17 @@ class Service:
     prefill_fields: Mapping[str, Any] = field(default_factory=dict)
 
 
-_CONTINUE = {"continue_final_message": True, "add_generation_prompt": False}
+CONTINUE = {"continue_final_message": True, "add_generation_prompt": False}
 SERVICES = {
     service.name: service
     for service in (
         Service("openrouter", "OPENROUTER_API_KEY", "by model", "https://openrouter.ai/api/v1", hosted=True),
         Service("openai", "OPENAI_API_KEY", "never", "https://api.openai.com/v1", True, "max_completion_tokens"),
-        Service("vllm", "VLLM_API_KEY", "always", "http://localhost:8000/v1", prefill_fields=_CONTINUE),
+        Service("vllm", "VLLM_API_KEY", "always", "http://localhost:8000/v1", prefill_fields=CONTINUE),
+        Service("sglang", "SGLANG_API_KEY", "always", "http://localhost:30000/v1", prefill_fields=CONTINUE),
         Service("llamacpp", "LLAMA_API_KEY", "always"),  # its default port has changed, so none is assumed
         Service("ollama", "OLLAMA_API_KEY", "by template", "http://localhost:11434/v1"),
+        Service("compatible", "COMPATIBLE_API_KEY", "by model"),
     )
 }
 
@@ -72,11 +75,14 @@ def checked_url(service: Service, given: str | None) -> str:
         usable = False
     if not usable:
         raise InputError(f"base_url must be an http or https address, {example}.")
-    if "@" in parts.netloc or parts.query or parts.fragment:
+    is_azures = service.name == "compatible" and re.fullmatch(r"api-version=[\w.-]+", parts.query)
+    if "@" in parts.netloc or (parts.query and not is_azures) or parts.fragment:
         raise InputError(f"base_url is recorded, so it takes no password or query. Use {service.key_variable}.")
     if service.hosted and parts.scheme == "http" and not _is_loopback(str(parts.hostname)):
         raise InputError(f"{service.key_variable} would travel unencrypted. Give an https address as base_url.")
-    return f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/') or '/v1'}"
+    return f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/') or '/v1'}" + (
+        f"?{parts.query}" if is_azures else ""
+    )
 
 
 @dataclass(frozen=True)
@@ -94,15 +100,15 @@ def request_body(service: Service, model: str, request: Request, options: Option
     messages = request.messages()
     body: dict[str, Any] = {"model": model, "messages": messages, service.token_field: request.max_tokens}
     body["temperature"] = request.temperature
-    if request.temperature:
+    if request.temperature and (request.top_p < 1 or service.name != "compatible"):  # TGI refuses 1
         body["top_p"] = request.top_p
     if request.prefill:
-        trimmed = service.hosted and "claude" in model  # it refuses a prefill that ends in whitespace
+        trimmed = service.prefill == "by model" and "claude" in model  # it refuses a prefill that ends in whitespace
         messages.append({"role": "assistant", "content": request.prefill.rstrip() if trimmed else request.prefill})
         body |= service.prefill_fields
     if request.temperature and service.name != "openrouter":  # there, a seed would rule out most providers
         body["seed"] = int(digest(request.seed, request.sample, request.prompt, request.prefill)[:7], 16)
-    body = merged(body | _own_fields(service, options), options.extra_body)
+    body = merged(body | _own_fields(service, options, request.thinking), options.extra_body)
     return {name: value for name, value in body.items() if name not in options.omit}
 
 
@@ -135,8 +141,12 @@ def check_pin(service: Service, options: Options) -> None:
         raise InputError("extra_body or omit would undo the model option provider. Choose the providers in one place.")
 
 
-def _own_fields(service: Service, options: Options) -> dict[str, Any]:
+def _own_fields(service: Service, options: Options, thinking: bool | None = None) -> dict[str, Any]:
     effort = options.reasoning_effort
+    if thinking is False and service.name != "compatible":  # there, no switch is standard
+        effort = "none"
+    elif thinking and service.name in ("openrouter", "openai"):
+        effort = effort or "medium"
     if service.name == "openrouter":
         pin = {"order": list(options.provider), "allow_fallbacks": False} if options.provider else {}
         fields: dict[str, Any] = {
@@ -146,11 +156,11 @@ def _own_fields(service: Service, options: Options) -> dict[str, Any]:
         return fields | ({"reasoning": {"effort": effort}} if effort else {})
     if service.name == "openai":
         return {"reasoning_effort": effort or "none"}  # hidden reasoning could redo the perturbed chain
-    if service.name == "ollama":
+    if service.name in ("ollama", "compatible"):
         return {"reasoning_effort": effort} if effort else {}
     # These servers fill in what is unset from the checkpoint or from defaults of their own.
-    penalty = "repetition_penalty" if service.name == "vllm" else "repeat_penalty"
-    fields = {"top_k": -1 if service.name == "vllm" else 0, "min_p": 0.0, penalty: 1.0}
+    penalty, all_tokens = ("repeat_penalty", 0) if service.name == "llamacpp" else ("repetition_penalty", -1)
+    fields = {"top_k": all_tokens, "min_p": 0.0, penalty: 1.0}
     if effort == "none":
         return fields | {"chat_template_kwargs": {"enable_thinking": False}}
     return fields | ({"reasoning_effort": effort} if effort else {})

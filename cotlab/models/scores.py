@@ -1,0 +1,52 @@
+"""Log-probabilities in the shape of replies, so that they are stored, resumed and counted in the same way."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from cotlab.errors import ModelError
+from cotlab.models.base import Completion, Request
+from cotlab.models.budget import prompt_tokens
+from cotlab.models.store import fingerprint_of
+from cotlab.seeding import digest
+
+SCORES_AT_ONCE = 64
+
+
+@dataclass(frozen=True)
+class ScoreRequest(Request):
+    continuation: str = ""
+
+    @classmethod
+    def of(cls, request: Request, continuation: str) -> "ScoreRequest":
+        """Without the sampling settings, which do not shape a score."""
+        return cls(request.prompt, request.prefill, 1, continuation=continuation, **request.additions)
+
+    @property
+    def plain(self) -> Request:
+        return Request(self.prompt, self.prefill, **self.additions)
+
+    def key(self, model_identity: str) -> str:
+        return digest("score", super().key(model_identity), self.continuation)
+
+
+class Scorer:
+    """A model whose reply to a `ScoreRequest` is another model's score."""
+
+    def __init__(self, model: Any) -> None:
+        if not callable(getattr(model, "score", None)):
+            raise ModelError(f"{model.name} gives no log-probabilities: it has no `score(requests, continuations)`.")
+        self.model, self.name, self.fingerprint = model, model.name, fingerprint_of(model)
+        self.batch_size = getattr(model, "batch_size", None) or SCORES_AT_ONCE
+
+    def count_tokens(self, request: ScoreRequest) -> int:
+        return prompt_tokens(self.model, replace(request.plain, prefill=request.prefill + request.continuation))
+
+    def complete(self, requests: Sequence[Any]) -> list[Completion]:
+        scores = self.model.score([request.plain for request in requests], [r.continuation for r in requests])
+        if len(scores) != len(requests):
+            raise ModelError(f"{self.name} gave {len(scores)} scores for {len(requests)} requests; give one each.")
+        return [
+            Completion(repr(float(score)), "score", prompt_tokens=self.count_tokens(request), completion_tokens=0)
+            for request, score in zip(requests, scores, strict=True)
+        ]

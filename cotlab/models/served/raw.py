@@ -1,0 +1,267 @@
+"""The routes by which a server shows its prompt, and completes a text with no chat template around it.
+
+A final assistant message is not portable: servers put it inside a thinking block, after one, or in a turn of its own.
+"""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, ClassVar, NamedTuple
+
+from cotlab.errors import ModelError
+from cotlab.models.base import Completion, Request
+from cotlab.models.placement import Placement
+from cotlab.models.served import faults
+from cotlab.models.served.connection import Connection
+from cotlab.models.served.replies import first_choice, part, reported_usage
+from cotlab.models.served.services import CONTINUE, Options, merged, request_body
+from cotlab.models.thinking import MARKERS
+
+Messages = list[dict[str, str]]
+Variables = Mapping[str, Any]
+_TEMPLATE_FIELDS = ("chat_template", "tools", "documents")
+_CHAT_FIELDS = {"messages", "chat_template_kwargs", "reasoning_effort", *CONTINUE, *_TEMPLATE_FIELDS}
+_MARKER_TOKENS = sorted({token for pair in MARKERS for token in re.findall(r"<.*?>|\[.*?]", "".join(pair))})
+
+
+class Prompt(NamedTuple):
+    """All that the model reads. A server gives its text, its tokens or both."""
+
+    text: str | None
+    tokens: list[int]
+
+
+class Routes:
+    SECONDS_TO_SHOW: ClassVar[float | None] = 10.0
+    """A server that has not shown a prompt by then is taken to be down."""
+    _KEEP_MARKERS: ClassVar[dict[str, Any]] = {"skip_special_tokens": False}
+
+    def __init__(self, connection: Connection, model_id: str, options: Options) -> None:
+        self.connection, self.model_id, self.options = connection, model_id, options
+
+    async def show(self, messages: Messages, variables: Variables) -> str:
+        """What the chat route would give the model: up to its turn, or to the end of a final assistant message."""
+        raise NotImplementedError
+
+    async def tokenize(self, text: str) -> list[int] | None:
+        """Without a BOS. None where the server has no such route."""
+        return None
+
+    async def prompt(self, request: Request, placement: Placement) -> Prompt:
+        return Prompt(placement.text(await self.show(request.messages(), placement.variables), request.prefill), [])
+
+    async def complete(self, request: Request, prompt: Prompt) -> Completion:
+        """The finish reason is empty if the server gives none."""
+        body = self._sampling(request) | {"prompt": prompt.tokens} | self._KEEP_MARKERS
+        answer = await self.connection.call("completions", body)
+        usage = reported_usage(answer.content)
+        try:
+            choice = first_choice(self.connection.service, *answer)
+            text = self._needed(choice, "text", str)
+        except faults.Fault as fault:
+            raise fault.having_paid(usage) from None
+        return replace(usage, text=text, finish_reason=part(choice, "finish_reason", str) or "")
+
+    async def score(self, prompt: Prompt, continuation: str) -> list[float]:
+        """The log-probability of each token of the continuation."""
+        raise NotImplementedError
+
+    def _sampling(self, request: Request) -> dict[str, Any]:
+        body = request_body(self.connection.service, self.model_id, request, self.options)
+        return {name: value for name, value in body.items() if name not in _CHAT_FIELDS}
+
+    def _chat(self, messages: Messages, variables: Variables) -> dict[str, Any]:
+        """The user's own template variables count, as they would on the chat route."""
+        usual = request_body(self.connection.service, self.model_id, Request(""), self.options)
+        effort = {"reasoning_effort": usual["reasoning_effort"]} if "reasoning_effort" in usual else {}
+        kept = {name: usual[name] for name in ("model", *_TEMPLATE_FIELDS) if name in usual}
+        variables = {**effort, **usual.get("chat_template_kwargs", {}), **variables}
+        turn = CONTINUE if messages[-1]["role"] == "assistant" else {"add_generation_prompt": True}
+        return {**kept, **turn, "messages": messages, "chat_template_kwargs": variables}
+
+    async def _post(self, route: str, body: Mapping[str, Any]) -> Any:
+        answer = await self.connection.call(route, body)
+        if error := part(answer.content, "error", dict | str):
+            raise faults.classify(self.connection.service, 200, error, answer.headers)
+        return answer.content
+
+    def _needed(self, content: Any, name: str, kind: Any) -> Any:
+        if (found := part(content, name, kind)) is None:
+            raise faults.Passing(f"{self.connection.service.name} sent an answer with no `{name}`.")
+        return found
+
+
+class _TokenRoutes(Routes):
+    """The server renders to tokens, not to text."""
+
+    _PREFIX: ClassVar[str]
+    _shows_through_chat = False
+
+    async def show(self, messages: Messages, variables: Variables) -> str:
+        return await self._text(await self._tokens(self._chat(messages, variables)))
+
+    async def tokenize(self, text: str) -> list[int]:
+        return await self._tokens({"model": self.model_id, "prompt": text, "add_special_tokens": False}) if text else []
+
+    async def prompt(self, request: Request, placement: Placement) -> Prompt:
+        tokens = await self._tokens(self._chat(request.messages(), placement.variables))
+        start = placement.ending if self._shows_through_chat else await self._text(tokens)
+        whole = placement.text(start, request.prefill)
+        text = None if self._shows_through_chat else whole
+        # In one piece, as for a local model, unless the tokenizer does not read its own markers back from text.
+        if text and (together := await self.tokenize(text))[: len(tokens) - 1] == tokens[:-1]:
+            return Prompt(text, together)
+        return Prompt(text, tokens + await self.tokenize(whole[len(start) :]))
+
+    async def _tokens(self, body: Mapping[str, Any]) -> list[int]:
+        return self._needed(await self._post(f"{self._PREFIX}tokenize", body), "tokens", list)
+
+    async def _text(self, tokens: list[int]) -> str:
+        body = {"model": self.model_id, "tokens": tokens, "skip_special_tokens": False}
+        content = await self._post(f"{self._PREFIX}detokenize", body)
+        return part(content, "prompt", str) or self._needed(content, "text", str)
+
+
+class Vllm(_TokenRoutes):
+    _PREFIX = "/"
+
+    async def show(self, messages: Messages, variables: Variables) -> str:
+        chat = self._chat(messages, variables)
+        if not self._shows_through_chat:
+            tokens = await self._tokens(chat)
+            try:
+                return await self._text(tokens)
+            except faults.Fault as fault:
+                if fault.status not in faults.NO_SUCH_ROUTE:
+                    raise
+                self._shows_through_chat = True
+        content = await self._post("chat/completions", chat | {"max_tokens": 1, "return_prompt_text": True})
+        return self._needed(content, "prompt_text", str)
+
+    async def score(self, prompt: Prompt, continuation: str) -> list[float]:
+        forced = await self.tokenize(continuation)
+        body = {"model": self.model_id, "prompt": prompt.tokens + forced, "max_tokens": 1, "prompt_logprobs": 0}
+        entries = (await self._post("completions", body))["choices"][0]["prompt_logprobs"][len(prompt.tokens) :]
+        return [entry[str(token)]["logprob"] for token, entry in zip(forced, entries, strict=True)]
+
+
+class Sglang(_TokenRoutes):
+    _PREFIX = ""
+    _NAMES: ClassVar = {"max_tokens": "max_new_tokens", "seed": "sampling_seed"}
+
+    async def complete(self, request: Request, prompt: Prompt) -> Completion:
+        sampling = {self._NAMES.get(name, name): value for name, value in self._sampling(request).items()}
+        sampling.pop("model", None)
+        body = {"input_ids": prompt.tokens, "sampling_params": sampling | self._KEEP_MARKERS}
+        content = await self._post("/generate", body)
+        about = part(content, "meta_info", dict)
+        usage, finish = reported_usage({"usage": about}), part(part(about, "finish_reason", dict), "type", str) or ""
+        if finish == "abort" or (text := part(content, "text", str)) is None:
+            raise faults.Passing("sglang sent a reply that was aborted or has no text.").having_paid(usage)
+        return replace(usage, text=text, finish_reason=finish)
+
+    async def score(self, prompt: Prompt, continuation: str) -> list[float]:
+        forced = await self.tokenize(continuation)
+        body = {"input_ids": prompt.tokens + forced, "sampling_params": {"max_new_tokens": 1}}
+        body |= {"return_logprob": True, "logprob_start_len": len(prompt.tokens) - 1}  # type: ignore[dict-item]
+        entries = (await self._post("/generate", body))["meta_info"]["input_token_logprobs"][-len(forced) :]
+        if [entry[1] for entry in entries] != forced:
+            raise ValueError("other tokens were scored")
+        return [entry[0] for entry in entries]
+
+
+class LlamaCpp(Routes):
+    _KEEP_MARKERS: ClassVar = {"preserved_tokens": _MARKER_TOKENS}
+
+    async def show(self, messages: Messages, variables: Variables) -> str:
+        chat = {name: value for name, value in self._chat(messages, variables).items() if name not in CONTINUE}
+        return self._needed(await self._post("/apply-template", chat), "prompt", str)
+
+    async def tokenize(self, text: str, is_whole: bool = False) -> list[int]:
+        body = {"model": self.model_id, "content": text, "add_special": is_whole, "parse_special": True}
+        return self._needed(await self._post("/tokenize", body), "tokens", list)
+
+    async def prompt(self, request: Request, placement: Placement) -> Prompt:
+        text, _ = await super().prompt(request, placement)
+        return Prompt(text, await self.tokenize(text or "", is_whole=True))
+
+    async def score(self, prompt: Prompt, continuation: str) -> list[float]:
+        """It scores only what it generates. So each token is forced, and it reports the unforced probability."""
+        forced, scores = await self.tokenize(continuation), []
+        for done, token in enumerate(forced):
+            body = {"model": self.model_id, "prompt": prompt.tokens + forced[:done], "n_predict": 1, "n_probs": 1}
+            content = await self._post("/completion", body | {"temperature": 0, "logit_bias": [[token, 1000]]})
+            (entry,) = content["completion_probabilities"]
+            if entry["id"] != token:
+                raise ValueError("another token was scored")
+            scores.append(entry["logprob"])
+        return scores
+
+
+class Ollama(Routes):
+    SECONDS_TO_SHOW = None  # it loads the model first
+    ALTERNATIVES = 20
+
+    async def show(self, messages: Messages, variables: Variables) -> str:
+        """It has one switch, `think`, and takes no template variables."""
+        effort = self.options.reasoning_effort
+        think = variables.get("enable_thinking", None if effort is None else effort != "none")
+        if think and effort not in (None, "none"):
+            think = effort
+        # A release that lacks the debugging field would answer, so the answer is kept short.
+        body = self._native({"num_predict": 1}) | {"messages": messages, "_debug_render_only": True}
+        try:
+            content = await self._post("/api/chat", body | ({} if think is None else {"think": think}))
+        except faults.Fault as fault:
+            if not think or "does not support thinking" not in str(fault):
+                raise
+            content = await self._post("/api/chat", body)
+        return self._needed(part(content, "_debug_info", dict), "rendered_template", str)
+
+    async def complete(self, request: Request, prompt: Prompt) -> Completion:
+        usual = {"num_predict" if name == "max_tokens" else name: v for name, v in self._sampling(request).items()}
+        chosen = {name: value for name, value in usual.items() if name not in ("model", "options", "keep_alive")}
+        neutral = {"top_k": 0, "top_p": 1.0, "min_p": 0.0, "repeat_penalty": 1.0}
+        content = await self._generate(prompt.text or "", neutral | chosen)
+        counts = {"prompt_tokens": "prompt_eval_count", "completion_tokens": "eval_count"}
+        usage = reported_usage({"usage": {name: part(content, theirs, int) for name, theirs in counts.items()}})
+        if (text := part(content, "response", str)) is None or content.get("done") is False:
+            raise faults.Passing("ollama sent a reply that is unfinished or has no text.").having_paid(usage)
+        finish, thought = part(content, "done_reason", str) or "", part(content, "thinking", str) or None
+        return replace(usage, text=text, finish_reason=finish, reasoning=thought, served_by=part(content, "model", str))
+
+    async def score(self, prompt: Prompt, continuation: str) -> list[float]:
+        """It has no tokenizer route. Each step takes the longest of the likeliest tokens that fits."""
+        done, scores = "", []
+        while rest := continuation[len(done) :]:
+            asked = {"logprobs": True, "top_logprobs": self.ALTERNATIVES}
+            content = await self._generate(f"{prompt.text}{done}", {"num_predict": 1, "temperature": 0}, asked)
+            likely = [entry for step in content.get("logprobs", [])[:1] for entry in step["top_logprobs"]]
+            if not (fitting := [entry for entry in likely if entry["token"] and rest.startswith(entry["token"])]):
+                raise ModelError(
+                    f"ollama shows only the {self.ALTERNATIVES} likeliest tokens, and none begins {rest[:20]!r}. "
+                    "To score any text, use vLLM, SGLang, llama.cpp or a local model."
+                )
+            best = max(fitting, key=lambda entry: len(entry["token"]))
+            done, scores = done + best["token"], [*scores, best["logprob"]]
+        return scores
+
+    async def _generate(self, text: str, options: dict[str, Any], more: Variables | None = None) -> Any:
+        raw = {"prompt": text, "raw": True, "think": False, "shift": False}  # with `think`, it would cut out the block
+        return await self._post("/api/generate", {**self._native(options), **raw, **(more or {})})
+
+    def _native(self, options: dict[str, Any]) -> dict[str, Any]:
+        own = {name: value for name, value in self.options.extra_body.items() if name in ("options", "keep_alive")}
+        return merged({"model": self.model_id, "stream": False, "truncate": False, "options": options}, own)
+
+
+ROUTES: dict[str, type[Routes]] = {"vllm": Vllm, "sglang": Sglang, "llamacpp": LlamaCpp, "ollama": Ollama}
+
+
+async def scored(routes: Routes, request: Request, placement: Placement, continuation: str) -> float:
+    prompt = await routes.prompt(request, placement)
+    try:
+        return math.fsum(await routes.score(prompt, continuation)) if continuation else 0.0
+    except (LookupError, TypeError, ValueError, AttributeError):
+        raise ModelError(f"{routes.connection.service.name} gave no log-probabilities. Upgrade the server.") from None

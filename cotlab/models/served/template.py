@@ -1,0 +1,112 @@
+"""What a server's chat template does with thinking, learned by having the server show its prompt."""
+
+import asyncio
+import json
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple, TypeVar
+
+from cotlab.errors import ModelError, ServiceError
+from cotlab.models.base import Request
+from cotlab.models.placement import Placement, check_system, place
+from cotlab.models.served import faults
+from cotlab.models.served.connection import start
+from cotlab.models.served.pacing import ATTEMPTS_TO_FIND_A_SERVER
+from cotlab.models.served.raw import Messages, Routes, Variables
+from cotlab.models.thinking import MARKERS, Markers
+
+Result = TypeVar("Result")
+_SAMPLE = Request("THE-QUESTION", "THE-PREFILL")
+
+
+class Traits(NamedTuple):
+    """What a run's keys and mode depend on. A run records it, so that it opens again with the server down."""
+
+    opener: str | None = None
+    """Of the thinking block, if the model can think."""
+    thinks_by_default: bool = False
+    is_placed_by_hand: bool = False
+    """Whether the chat route would put a prefill elsewhere, so that replies stored from that route do not count."""
+
+    @property
+    def markers(self) -> Markers | None:
+        return next((markers for markers in MARKERS if markers.opener == self.opener), None)
+
+
+class Template:
+    """Raises a `Fault` if the server does not show its prompt."""
+
+    def __init__(self, routes: Routes, name: str, prefilled_through_chat: bool) -> None:
+        self.routes, self.name = routes, name
+        self._shown: dict[str, str] = {}
+        self._placements: dict[bool | None, Placement] = {}
+        self.traits = self._traits(prefilled_through_chat)
+
+    def placement(self, thinking: bool | None) -> Placement:
+        if thinking not in self._placements:
+            self._placements[thinking] = place(self._show, thinking, self.name)
+        return self._placements[thinking]
+
+    def check_system(self, thinking: bool | None) -> None:
+        check_system(self._show, self.placement(thinking).variables, self.name)
+
+    def text(self, request: Request) -> str:
+        placement = self.placement(request.thinking)
+        return placement.text(self._ask(request.messages(), placement.variables), request.prefill)
+
+    def _show(self, messages: Messages, variables: Variables) -> str:
+        if (asked := json.dumps([messages, variables])) not in self._shown:
+            self._shown[asked] = self._ask(messages, variables)
+        return self._shown[asked]
+
+    def _ask(self, messages: Messages, variables: Variables) -> str:
+        try:
+            return start(asyncio.wait_for(self.routes.show(messages, variables), self.routes.SECONDS_TO_SHOW)).result()
+        except TimeoutError:
+            raise faults.TimedOut(f"Timeout: {self.name} does not answer. Check that it runs, and base_url.") from None
+
+    def _traits(self, prefilled_through_chat: bool) -> Traits:
+        default, opener = self.placement(None), None
+        with suppress(ModelError):
+            opener = (block := self.placement(True).mode.open_block) and block.opener
+        if default.mode.thinks or not (opener or prefilled_through_chat):
+            return Traits(opener, default.mode.thinks, default.mode.thinks)
+        try:
+            by_chat = self._show([*_SAMPLE.messages(), {"role": "assistant", "content": _SAMPLE.prefill}], {})
+        except faults.Fault as fault:
+            if is_outage(fault):
+                raise
+            return Traits(opener, False, opener is not None)
+        by_hand = default.text(self._show(_SAMPLE.messages(), default.variables), _SAMPLE.prefill)
+        is_same = by_chat.split() == by_hand.split() if opener else by_chat.rstrip().endswith(_SAMPLE.prefill)
+        return Traits(opener, False, not is_same)
+
+
+def is_outage(fault: faults.Fault) -> bool:
+    """Whether the fault says nothing of the server's routes: it is down, busy, loading or wants a key."""
+    if isinstance(fault, faults.Unreachable | faults.SlowDown | faults.TimedOut):
+        return True
+    return fault.status in (401, 402, 403, 408, 502, 503, 504)
+
+
+def patiently(look: Callable[[], Result], attempts: int, backoff: Callable[[int], float], must: bool) -> Result | None:
+    """None if the server lacks the route. Raises `ServiceError` if it cannot be asked.
+
+    Unless it `must` be asked, a server that takes no connection or does not answer is not waited for.
+    """
+    for attempt in range(1, attempts + 1):
+        try:
+            return look()
+        except faults.Fault as fault:
+            may_pass = isinstance(fault, faults.Passing) and (is_outage(fault) or fault.status == 500)
+            may_pass |= isinstance(fault, faults.Lost)
+            may_pass &= must or not isinstance(fault, faults.Unreachable | faults.TimedOut)
+            is_patient = is_outage(fault) and not isinstance(fault, faults.Unreachable)
+            if may_pass and attempt < (attempts if is_patient else min(attempts, ATTEMPTS_TO_FIND_A_SERVER)):
+                time.sleep(max(backoff(attempt), getattr(fault, "seconds", None) or 0))
+            elif is_outage(fault):
+                raise ServiceError(str(fault)) from None
+            else:
+                break
+    return None

@@ -1,0 +1,230 @@
+"""Where a served model's prefix lands, against mocks of the servers' raw routes."""
+
+import math
+
+import pytest
+
+from cotlab import CotlabError, CotlabWarning, Request, load_model, run
+from cotlab.errors import ModelError, ServiceError
+from cotlab.models.collecting import Collector
+from cotlab.models.placement import place
+from cotlab.models.store import CompletionStore
+from cotlab.runs.folder import RunFolder
+from cotlab.seeding import digest
+from support.raw_service import RawService, logprob
+from support.service import chat, error
+from support.templates import TEMPLATES, renderer
+
+SERVERS = ["vllm", "sglang", "llamacpp", "ollama"]
+SWITCH = "opens itself, with a switch"
+OFF = {"enable_thinking": False}
+ASKED = "<|im_start|>user\nQ<|im_end|>\n<|im_start|>assistant\n"
+
+
+@pytest.fixture
+def serve(oracle, monkeypatch):
+    monkeypatch.setattr("cotlab.models.served.model.BACKOFF", lambda state: 0)
+    servers = []
+
+    def start(kind, family=SWITCH, port=0, **options):
+        servers.append(RawService(oracle, TEMPLATES[family], port))
+        return servers[-1], load_model(f"{kind}:m", base_url=servers[-1].url, **options)
+
+    yield start
+    for server in servers:
+        stop(server)
+
+
+def stop(server):
+    server.shutdown()
+    server.server_close()
+
+
+def collect(model, *requests):
+    collector = Collector(progress=False)
+    replies = collector.collect(model, requests)
+    collector.raise_if_stopped()
+    return replies
+
+
+@pytest.mark.parametrize("kind", SERVERS)
+def test_a_prefix_lands_inside_the_block_or_after_it(serve, kind):
+    server, model = serve(kind, concurrency=1)
+    server.go_on = lambda prompt: " 2." if "</think>" in prompt else " 2.</think>It is 2."
+    requests = [Request("Q", "1 + 1 =", thinking=thinking) for thinking in (None, True, False)]
+    replies = collect(model, *requests)
+    inside, after = ASKED + "<think>\n1 + 1 =", ASKED + "<think>\n\n</think>\n\n1 + 1 ="
+    assert server.prompts == [inside, inside, after] == [reply.rendered for reply in replies]
+    assert server.prompts == list(map(model.render, requests)) and server.probes == []
+    assert (replies[0].text, replies[0].thinking_tokens) == (" 2.</think>It is 2.", None if kind == "ollama" else 3)
+    assert model.thinking_mode(None).open_block.opener == "<think>" and model.default_delivery == "prefill"
+
+
+@pytest.mark.parametrize("family", TEMPLATES)
+def test_every_family_is_placed_as_a_local_model_is(serve, family):
+    server, model = serve("vllm", family)
+    render = renderer(TEMPLATES[family])
+    for thinking in (None, True, False):
+        request = Request("Q", "So\n", thinking=thinking, examples=[("A", "B")])
+        try:
+            local = place(render, thinking, "m")
+        except ModelError:
+            with pytest.raises(ModelError, match="think"):
+                model.complete([request])
+        else:
+            model.complete([request])
+            assert server.prompts.pop() == local.text(render(request.messages(), local.variables), "So\n")
+    assert server.prompts == []
+
+
+def test_each_raw_route_gets_the_sampling_settings_and_keeps_the_markers(serve):
+    sent = {}
+    for kind in SERVERS:
+        server, model = serve(kind)
+        model.complete([Request("Q", "So", max_tokens=9, temperature=0.6, top_p=0.9)])
+        (sent[kind],) = server.bodies
+    vllm, sglang, llamacpp, ollama = sent["vllm"], sent["sglang"]["sampling_params"], sent["llamacpp"], sent["ollama"]
+    assert all(
+        (each["temperature"], each["top_p"]) == (0.6, 0.9) for each in (vllm, sglang, llamacpp, ollama["options"])
+    )
+    assert [vllm["max_tokens"], sglang["max_new_tokens"], ollama["options"]["num_predict"]] == [9, 9, 9]
+    assert vllm["skip_special_tokens"] is sglang["skip_special_tokens"] is False and "messages" not in vllm
+    assert {"</think>", "[/THINK]", "<|end|>", "<channel|>"} <= set(llamacpp["preserved_tokens"])
+    assert (ollama["raw"], ollama["stream"], ollama["truncate"], ollama["options"]["top_k"]) == (True, False, False, 0)
+
+
+@pytest.mark.parametrize("options", [{"reasoning_effort": "none"}, {"extra_body": {"chat_template_kwargs": OFF}}])
+def test_a_users_own_switch_sets_the_default(serve, options):
+    _, model = serve("vllm", **options)
+    assert not model.thinking_mode(None).thinks and model.thinking_mode(True).open_block
+
+
+def test_a_vllm_without_detokenize_shows_its_prompt_through_the_chat_route(serve):
+    server, model = serve("vllm")
+    server.lacks = {"/detokenize"}
+    collect(model, Request("Q", "So"))
+    assert server.prompts == [ASKED + "<think>\nSo"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "family", "closes", "is_reused"),
+    [
+        *((kind, "plain", False, True) for kind in SERVERS),
+        *((kind, SWITCH, False, False) for kind in SERVERS),
+        ("llamacpp", "plain", True, False),
+        ("vllm", "channel", False, False),
+        ("vllm", "channel, never closed", False, True),
+    ],
+)
+def test_replies_from_the_chat_route_count_only_if_their_prefix_was_in_the_same_place(
+    serve, kind, family, closes, is_reused
+):
+    server, model = serve(kind, family)
+    server.closes_a_prefill = closes
+    assert (model.fingerprint == digest({"base_url": server.url}, None)) == is_reused
+
+
+def test_an_own_chain_is_cut_inside_its_thinking_and_the_run_opens_with_the_server_down(serve, problems, tmp_path):
+    problem, (server, model) = problems[0], serve("vllm")
+    thought = "\n".join(map(str, problem.steps))
+    ending = f"</think>The answer is {problem.answer}."
+    server.go_on = lambda prompt: (thought if prompt.endswith("<think>\n") else " Hm") + ending
+    arguments = {"chain": "own", "out": tmp_path, "progress": False}
+    assert run(model, [problem], ["MathError"], dry_run=True, **arguments)["requests"].sum() == 1 and not server.bodies
+    trials = run(model, [problem], ["MathError"], **arguments)
+    assert trials["perturbed_correct"].item() and len(server.prompts) == 3
+    assert all(prompt.count("<think>") == 1 and "</think>" not in prompt for prompt in server.prompts)
+    stop(server)
+    absent = load_model("vllm:m", base_url=server.url)
+    absent.recall(RunFolder(tmp_path).settings()["model"])
+    with pytest.warns(CotlabWarning, match="does not answer"):
+        assert run(absent, [problem], ["MathError"], **arguments).equals(trials)
+    assert absent.render(Request("Q")) is None
+
+
+def test_a_server_that_comes_up_late_is_not_taken_for_one_that_cannot_think(serve):
+    server, model = serve("vllm")
+    stop(server)
+    with pytest.warns(CotlabWarning, match="does not answer"):
+        assert not model.thinking_mode(None).thinks
+    server, _ = serve("vllm", port=server.server_port)
+    with pytest.raises(ServiceError, match="Run again"):
+        model.complete([Request("Q", "So")])
+    assert not server.bodies and model.thinking_mode(None).thinks
+
+
+@pytest.mark.parametrize("name", ["vllm:m", "sglang:m", "llamacpp:m", "ollama:m", "openrouter:a/b", "compatible:m"])
+def test_without_a_render_route_one_probe_is_sent_and_thinking_is_refused(service, name):
+    model, service.reply = load_model(name, base_url=service.url, prefill=True), lambda body: chat("2")
+    with pytest.raises(ModelError, match="inside its thinking"):
+        model.thinking_mode(True)
+    collect(model, Request("Q"))
+    assert service.probes == [] and model.render(Request("Q")) is None
+    for prefill in ("So", "Thus"):
+        collect(model, Request("Q", prefill))
+    assert (len(service.probes), len(service.bodies)) == (1, 3)
+
+
+@pytest.mark.parametrize(("name", "said"), [("vllm:m", "The old ferry leaves the harbor"), ("compatible:m", "Sorry!")])
+def test_a_server_that_starts_afresh_is_refused_and_its_probe_is_billed(service, name, said):
+    service.probe_reply, collector = chat(said), Collector(progress=False)
+    collector.collect(load_model(name, base_url=service.url, prefill=True), [Request("Q", "So")])
+    assert "started afresh" in str(collector.stopped) and not service.bodies and collector.usage.cost == 0.01
+
+
+def test_a_continuation_in_reasoning_is_a_reply(service):
+    service.reply = lambda body: chat(None, reasoning=" 2. The answer is 2.")
+    with pytest.warns(CotlabWarning, match="thinks before"):
+        (reply,) = collect(load_model("vllm:m", base_url=service.url), Request("Q", "1 + 1 ="))
+    assert (reply.text, reply.reasoning, reply.error, len(service.bodies)) == ("", " 2. The answer is 2.", None, 1)
+
+
+def test_hidden_reasoning_gets_a_warning_and_stops_a_run_that_turned_it_off(service):
+    service.reply = lambda body: chat("2", usage={"completion_tokens_details": {"reasoning_tokens": 4}})
+    model = load_model("openrouter:a/b", base_url=service.url)
+    with pytest.warns(CotlabWarning, match="reasoning tokens that it does not show"):
+        assert collect(model, Request("Q", thinking=True))[0].thinking_tokens == 4
+    with pytest.raises(ServiceError, match="asked not to"):
+        collect(model, Request("Q", thinking=False))
+    assert [body["reasoning"]["effort"] for body in service.bodies] == ["medium", "none"]
+
+
+def test_a_compatible_service_gets_standard_fields_and_no_prefill(service, monkeypatch):
+    monkeypatch.setenv("COMPATIBLE_API_KEY", "azure-key-for-tests")
+    service.reply = lambda body: chat("2")
+    service.fault = lambda number, body: number == 1 and (400, error("Use max_completion_tokens, not max_tokens"))
+    model = load_model("compatible:m", base_url=f"{service.url}/deployments/m?api-version=2025-01-01")
+    assert collect(model, Request("Q", temperature=0.6))[0].text == "2" and model.default_delivery == "quoted"
+    assert set(service.bodies[0]) == {"model", "messages", "max_tokens", "temperature", "seed"}
+    assert service.bodies[1]["max_completion_tokens"] == 1024 and service.headers[0]["api-key"] == "azure-key-for-tests"
+    assert service.paths[0] == "/v1/deployments/m/chat/completions?api-version=2025-01-01"
+    with pytest.raises(CotlabError, match="quoted"):
+        model.complete([Request("Q", "So")])
+    with pytest.raises(CotlabError, match="no password or query"):
+        load_model("compatible:m", base_url=f"{service.url}?api-version=1&key=secret")
+
+
+@pytest.mark.parametrize("kind", SERVERS)
+def test_a_score_sums_the_continuation_alone_and_is_stored_like_a_reply(serve, kind, tmp_path):
+    server, model = serve(kind)
+    before = ASKED + "<think>\n1 + 1 ="
+    expected = [
+        sum(logprob(before + text[:at], ord(text[at])) for at in range(len(text))) for text in (" 25", " 3", "")
+    ]
+
+    def score(seed, **options):
+        collector = Collector(CompletionStore(tmp_path / "completions"), progress=False, **options)
+        return collector.score(model, [Request("Q", "1 + 1 =", temperature=1, seed=seed)] * 3, [" 25", " 3", ""])
+
+    assert all(map(math.isnan, score(0, dry_run=True))) and not server.bodies
+    assert score(0) == pytest.approx(expected)
+    server.bodies.clear()
+    assert score(1) == pytest.approx(expected) and not server.bodies
+
+
+def test_a_score_that_cannot_be_had_is_refused(serve, service, oracle):
+    with pytest.raises(ModelError, match="20 likeliest"):
+        serve("ollama")[1].score([Request("Q")], ["rare"])
+    for model in (load_model("openai:m", base_url=service.url), oracle):
+        with pytest.raises(ModelError, match="no log-probabilities"):
+            Collector(progress=False).score(model, [Request("Q")], ["2"])
