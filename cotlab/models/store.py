@@ -32,9 +32,9 @@ class CompletionStore:
         Those found elsewhere are copied here, so that the folder stands alone.
         """
         found: dict[str, Completion] = {}
-        for entry in self._replies.entries(keys):
-            if entry.completion.error is None:
-                found.setdefault(entry.key, entry.completion)
+        for key, completion, _ in self._replies.entries(keys):
+            if completion.error is None:
+                found.setdefault(key, completion)
         elsewhere = (path for root in self.reuse for path in root.glob("**/completions/*.jsonl"))
         for path in sorted(elsewhere) if len(found) < len(keys) else ():
             for line, entry in _lines(path) if path.parent != self.folder else ():

@@ -233,7 +233,7 @@ class Ollama(Routes):
 
     async def score(self, prompt: Prompt, continuation: str) -> list[float]:
         """It has no tokenizer route. Each step takes the longest of the likeliest tokens that fits."""
-        done, scores = "", []
+        done, scores = "", list[float]()
         while rest := continuation[len(done) :]:
             asked = {"logprobs": True, "top_logprobs": self.ALTERNATIVES}
             content = await self._generate(f"{prompt.text}{done}", {"num_predict": 1, "temperature": 0}, asked)
