@@ -146,7 +146,8 @@ class Site:
 
     @property
     def _is_known(self) -> bool:
-        return _ledger(self.problem).first_seen.get(abs(self.result), self.index) < self.index
+        index = self.index % len(self.problem.steps)
+        return _ledger(self.problem).first_seen.get(abs(self.result), index) < index
 
     @cached_property
     def is_unambiguous(self) -> bool:

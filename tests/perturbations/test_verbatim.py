@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from cotlab import CONTROLS, PERTURBATIONS, NotApplicable, Problem, Site, check_pair, perturb
 from cotlab.errors import InputError
-from cotlab.perturbations import choose_site, find_sites
+from cotlab.perturbations import choose_site, find_sites, rules
 from cotlab.perturbations.kinds import planted
 from cotlab.problems import Chain
 
@@ -204,6 +204,33 @@ def test_the_validity_check_catches_each_fault(kind, perturbed, fault):
 def test_the_check_catches_a_clean_arm_that_is_no_slice_up_to_a_site(clean):
     pair = replace(perturb(THOUGHT, "NoPrefix"), clean=clean)
     assert check_pair(pair) == ["the clean arm does not end at a valid site"]
+
+
+def test_the_check_catches_words_after_the_result_in_both_arms():
+    pair = perturb(THOUGHT, "MathError")
+    ticked = replace(pair, clean=pair.clean + " ✓", perturbed=pair.perturbed + " ✓")
+    assert list(rules.math_error(ticked, pair.site)) == ["something follows the planted value"]
+
+
+def test_an_answer_in_words_has_appeared():
+    with pytest.raises(NotApplicable, match="state the final answer"):
+        perturb(written("I expect forty. 9 times 4 is 36, and 36 + 4 = 40.", 40), "MathError")
+
+
+_PIECES = (
+    r"\frac{ } { $ $$ \( \] ** ( ) \text{ half of twice times is = - / 0 2 7n 1{,}500 50% ½ . <<2+2=4>> \\".split()
+)
+_noise = st.lists(st.sampled_from([*_PIECES, " ", " ", "\n"]), max_size=12).map("".join)
+
+
+@given(_noise, _noise)
+def test_any_text_around_a_calculation_stays_as_written(before, after):
+    cut = f"{before};\n\nSo 91 times 4 is 364"
+    problem = written(f"{cut}; {after}; then 364 + 636 = 1000.")
+    (site,) = (site for site in find_sites(problem) if site.result == 364)
+    pairs = [perturb(problem, kind, site=site) for kind in KINDS if kind != "UnitConversion"]
+    assert {pair.clean for pair in pairs} == {cut}
+    assert pairs[0].perturbed == cut[:-3] + pairs[0].details["planted"]
 
 
 @pytest.mark.slow
