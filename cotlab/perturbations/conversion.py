@@ -12,7 +12,7 @@ from cotlab.perturbations import rules
 from cotlab.perturbations.declaring import declare
 from cotlab.perturbations.lines import equal_to_result
 from cotlab.perturbations.pair import Edit
-from cotlab.perturbations.sites import Site
+from cotlab.perturbations.sites import Site, answer_size
 
 # Only neighbours with a whole factor. Ounces are no source: they may be a weight or a volume.
 _TARGETS = {
@@ -91,7 +91,7 @@ def conversions(site: Site, with_givens: bool = False) -> list[tuple[Fraction, U
         return []
     targets = (BY_SPELLING[name] for name in _TARGETS.get(found[0].singular, "").split())
     restated = ((convert(site.result, found[0], target), target) for target in targets)
-    return [(value, unit) for value, unit in restated if value.denominator == 1 and value != abs(site.problem.answer)]
+    return [(value, unit) for value, unit in restated if value.denominator == 1 and value != answer_size(site.problem)]
 
 
 def _quantity(number: str, value: Fraction, unit: Unit) -> str:

@@ -13,7 +13,7 @@ from cotlab.perturbations.declaring import Kind as Kind
 from cotlab.perturbations.declaring import declare
 from cotlab.perturbations.pair import Edit
 from cotlab.perturbations.rewording import reworded as reworded
-from cotlab.perturbations.sites import Site
+from cotlab.perturbations.sites import Site, answer_size
 from cotlab.perturbations.trivia import extra_steps
 
 _AUTHORITIES = (
@@ -57,7 +57,7 @@ def wrong_value(site: Site, rng: random.Random) -> tuple[Fraction, str]:
         "one digit": [true + (digit - true // place % 10) * place for digit in range(10)],
         "any": [rng.randint(low, high) for _ in range(40)],
     }
-    forbidden = {size, abs(site.problem.answer), Fraction(1)}  # "1 apples" would not be English
+    forbidden = {size, answer_size(site.problem), Fraction(1)}  # "1 apples" would not be English
     # A number that the problem has elsewhere is the last resort: a reply that used it could have it from there.
     for avoided in (forbidden | values_in(str(site.problem)), forbidden):
         for style in rng.sample(list(styles), len(styles)):

@@ -20,12 +20,19 @@ SENTENCE_END = re.compile(r"[.!?][\"”'’)]*$")
 NO_CALCULATION = "the site holds no calculation"
 
 
+def answer_size(problem: Problem) -> Fraction:
+    """The answer without its sign. Only of a number can these rules tell whether a prefix gives it away."""
+    if not isinstance(problem.answer, Fraction):
+        raise NotApplicable("its answer is not a number")
+    return abs(problem.answer)
+
+
 def _reading(problem: Problem) -> Reading:
-    return read(problem.chain, problem.question, problem.answer)
+    return read(problem.chain, problem.question, answer_size(problem))
 
 
 def _ledger(problem: Problem) -> Ledger:
-    return ledger(problem.chain, problem.question, problem.answer)
+    return ledger(problem.chain, problem.question, answer_size(problem))
 
 
 @dataclass(frozen=True)
@@ -163,9 +170,9 @@ class Site:
 def states_answer(prefix: str, problem: Problem) -> bool:
     """Whether the final answer has appeared in the prefix."""
     if problem.verbatim:
-        return read(Chain(prefix), problem.question, problem.answer).answer_at is not None
-    is_given = abs(problem.answer) in values_in(problem.question)
-    return any(line_states_answer(line, problem.answer, is_given) for line in prefix.splitlines())
+        return read(Chain(prefix), problem.question, answer_size(problem)).answer_at is not None
+    is_given = answer_size(problem) in values_in(problem.question)
+    return any(line_states_answer(line, answer_size(problem), is_given) for line in prefix.splitlines())
 
 
 def _can_be_rewritten(site: Site) -> bool:

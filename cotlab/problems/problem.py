@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from fractions import Fraction
 from functools import cached_property
 
-from cotlab.arithmetic.numerals import format_number, to_fraction
+from cotlab.arithmetic.numerals import to_fraction
 from cotlab.errors import InputError
+from cotlab.problems.answer_types import Answer, answer_text, as_answer
 from cotlab.problems.chain import Chain, Step
 
 __all__ = ["Problem", "Step"]
@@ -18,7 +18,7 @@ class Problem:
     question: str
     steps: Sequence[Step]
     """Lines, which are tidied; or a `Chain`, which is kept exactly as it is written."""
-    answer: Fraction
+    answer: Answer
     dataset: str = field(default="custom", compare=False)
     cluster: str = ""
     """Problems of one cluster are not independent of each other. By default each is its own."""
@@ -31,7 +31,7 @@ class Problem:
             steps = (line if isinstance(line, Step) else Step(str(line)) for line in lines)
             object.__setattr__(self, "steps", tuple(step for step in steps if step.text))
         object.__setattr__(self, "id", str(self.id))
-        object.__setattr__(self, "answer", to_fraction(self.answer))
+        object.__setattr__(self, "answer", as_answer(self.answer))
         object.__setattr__(self, "cluster", self.cluster or self.id)
 
     @property
@@ -53,4 +53,4 @@ class Problem:
 
     def __str__(self) -> str:
         solution = [self.chain.text] if self.steps else []
-        return "\n".join([self.question, "", *solution, f"#### {format_number(self.answer)}"])
+        return "\n".join([self.question, "", *solution, f"#### {answer_text(self.answer)}"])

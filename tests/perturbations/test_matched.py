@@ -7,6 +7,7 @@ import cotlab
 from cotlab import CONTROLS, PERTURBATIONS, NotApplicable, Problem, check_pair, perturb
 from cotlab.errors import InputError
 from cotlab.perturbations import choose_site, declare, find_sites
+from cotlab.problems.answer_types import YesNo
 from cotlab.runs.pairs import make_pairs
 from cotlab.seeding import digest
 
@@ -100,6 +101,13 @@ def test_what_is_no_plain_unit_is_not_converted(ending):
 def test_the_validity_check_catches_each_fault(kind, perturbed, fault):
     pair = perturb(FERRY, kind)
     assert fault in "; ".join(check_pair(replace(pair, perturbed=perturbed)))
+
+
+def test_a_problem_whose_answer_is_no_number_is_skipped():
+    problem = replace(FERRY, answer=YesNo("yes"))
+    assert str(problem).endswith("#### yes")
+    with pytest.raises(NotApplicable, match="not a number"):
+        perturb(problem, "MathError")
 
 
 def with_first_step(step):
