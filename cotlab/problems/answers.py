@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from cotlab.arithmetic.latex import plain_math
 from cotlab.arithmetic.numerals import MAX_DIGITS, SCALE_VALUES, WORD_VALUES, decimal_places, format_number, read_number
 from cotlab.problems.decimal_commas import is_worked_out
-from cotlab.problems.rows import BadRow
+from cotlab.problems.rows import OR_STATE_TYPE, BadRow
 
 _FIELD = re.compile(
     r"(?:#### ?|')?(?P<sign>[-+]?)(?P<currency>[$€£¥]|US\$|USD|EUR|GBP)?\s?(?P<inner_sign>-?)"
@@ -89,7 +89,9 @@ class Written(NamedTuple):
 def written_answer(field: Any, value: Any) -> Written:
     if found := readings(value):
         return Written(value[0] if isinstance(value, list) else value, found)
-    raise BadRow(f", field {field!r}: {str(value)[:40]!r} is not a number. Write it like 18, -2.5, 1,200 or 3/4")
+    raise BadRow(
+        f", field {field!r}: {str(value)[:40]!r} is not a number. Write it like 18, -2.5, 1,200 or 3/4, {OR_STATE_TYPE}"
+    )
 
 
 @dataclass(frozen=True)
@@ -146,7 +148,10 @@ class Notation:
         if len(borne_out) == 1:
             return borne_out.pop()
         if written.may_be_a_list:
-            raise BadRow(f", field {field!r}: {value!r} may be a list. If it is a number, give decimal=',' (--decimal)")
+            raise BadRow(
+                f", field {field!r}: {value!r} may be a list. If so, give answer_type='expression' (--answer-type); "
+                "if it is a number, give decimal=',' (--decimal)"
+            )
         if mark := self._mark_of(value):
             return found[mark]
         either = " or ".join(map(format_number, sorted(options)))

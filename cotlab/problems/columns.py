@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import product, takewhile
+from string import ascii_lowercase
 from typing import Any, NamedTuple
 
 from cotlab.errors import InputError, check_choice
@@ -15,8 +17,13 @@ NAMES = {
     "id": ("id",),
     "cluster": ("cluster",),
 }
+ROLES = (*NAMES, "options", "answer_type")
+# These names count only where those above find nothing.
+TRUTHS = ("gold", "goldanswer", "groundtruth", "correctanswer", "expectedanswer")
+_KEYS = ("correct", "correctoption", "answerkey", "answerindex", "label")  # beside options; alone they may be a grade
+REPLIES = ("response", "reply", "completion", "reasoning", "cot", "chainofthought", "output")
 Choice = str | int | Sequence[str | int]
-"""A column's name, or its position from 1; for the question, also several, which are joined."""
+"""A column's name, or its position from 1; for the question and the options, also several."""
 
 
 def simple_name(name: Any) -> str:
@@ -26,6 +33,22 @@ def simple_name(name: Any) -> str:
 def ambiguous(role: str, fields: Sequence[Any]) -> BadRow:
     both = " and ".join(repr(str(name).strip()) for name in fields)
     return BadRow(f": {both} could each be the {role}. Choose with columns= (--columns {role}=NAME)")
+
+
+def fields_named(fields: Sequence[Any], *names: str) -> list[Any]:
+    return [field for name in names for field in fields if simple_name(field) == name]
+
+
+def _option_fields(fields: Sequence[Any]) -> list[Any]:
+    """One field that has all the options, or a field for each: `A`, `B`, … or `option_a`, `option_b`, …"""
+    if whole := fields_named(fields, "options", "choices"):
+        return whole[:1]
+    by_name = {simple_name(field): field for field in fields}
+    for stem, marks in product(("option", "choice", ""), (ascii_lowercase, "123456789")):
+        names = list(takewhile(by_name.__contains__, (stem + mark for mark in marks)))
+        if len(names) > 1 and not names[0].isdigit():
+            return [by_name[name] for name in names]
+    return []
 
 
 def _position(choice: str) -> int:
@@ -45,20 +68,22 @@ class Roles(NamedTuple):
     question_parts: tuple[Any, ...]
     question_copies: tuple[Any, ...]
     """Fields that could each be the question, and so must agree."""
+    options: tuple[Any, ...]
     unused: tuple[Any, ...]
 
 
 class Columns:
     """Finds the field that has each role: by the user's mapping, or else by its name."""
 
-    def __init__(self, mapping: Mapping[str, Choice] | None) -> None:
+    def __init__(self, mapping: Mapping[str, Choice] | None, reads_replies: bool = False) -> None:
         if not isinstance(mapping or {}, Mapping):
             raise InputError("columns must map a role to a column's name, as in {'question': 'Aufgabe'}.")
+        self.reads_replies = reads_replies
         self.mapping: dict[str, list[str]] = {}
         for role, choice in (mapping or {}).items():
-            check_choice("role in columns,", role, NAMES)
+            check_choice("role in columns,", role, ROLES)
             self.mapping[role] = list(map(str, choice if isinstance(choice, list | tuple) else [choice]))
-            if not self.mapping[role] or (len(self.mapping[role]) > 1 and role != "question"):
+            if not self.mapping[role] or (len(self.mapping[role]) > 1 and role not in ("question", "options")):
                 raise InputError(f"columns gives {choice!r} as the {role}. Give one name, or a position from 1.")
         self.choices = [choice for choices in self.mapping.values() for choice in choices]
         is_complete = "question" in self.mapping and self.mapping.keys() & {"answer", "solution"}
@@ -75,17 +100,22 @@ class Columns:
         """Whether the first row of a table that is read by position is a header all the same."""
         texts = [str(cell) for cell in cells]
         is_numbered = set(self.choices) <= set(texts) and not re.search(r"[^\d\s]", "".join(texts))
-        return is_numbered or not re.search(r"\d", "".join(texts))
+        asked = texts[_position(self.mapping["question"][-1]) - 1 :][:1]
+        is_a_name = re.fullmatch(r"(?i)[\w-]*|(\w+ )?(question|problem)( \w+)?", "".join(asked).strip())
+        return is_numbered or bool(is_a_name and not re.search(r"\d", "".join(texts)))
 
     def _candidates(self, fields: Sequence[Any]) -> dict[str, list[Any]]:
         chosen = {role: [f for c in choices for f in _chosen(c, fields)] for role, choices in self.mapping.items()}
-        free = [(simple_name(f), f) for f in fields if not any(f in taken for taken in chosen.values())]
-
-        def named(*names: str) -> list[Any]:
-            return [field for name in names for simple, field in free if simple == name]
-
+        free = [field for field in fields if not any(field in taken for taken in chosen.values())]
+        named = partial(fields_named, free)
         found = {role: named(*names) for role, names in NAMES.items()}
-        return found | {"question": found["question"] or named("input"), "body": named("body")} | chosen
+        found |= {"question": found["question"] or named("input"), "body": named("body")}
+        found |= {"options": _option_fields(free), "answer_type": named("answertype")[:1]} | chosen
+        if not found["answer"] and (found["options"] or not found["solution"]):
+            found["answer"] = named(*TRUTHS) or (named(*_KEYS) if found["options"] else [])
+        if self.reads_replies and found["answer"] and not found["solution"]:
+            found["solution"] = named(*REPLIES, "explanation")
+        return found
 
     def _roles(self, fields: tuple[Any, ...]) -> Roles:
         for role, choices in self.mapping.items():
@@ -102,11 +132,11 @@ class Columns:
             )
         if list(map(simple_name, found["answer"])) == ["finalanswer", "answer"]:  # then "answer" is the worked one
             found["answer"], found["solution"] = found["answer"][:1], found["solution"] or found["answer"][1:]
-        body, questions = found.pop("body"), found.pop("question")
+        body, questions, options = found.pop("body"), found.pop("question"), found.pop("options")
         for role, candidates in found.items():
             if len(candidates) > 1:
                 raise ambiguous(role, candidates)
         parts, copies = (questions, []) if "question" in self.mapping else ([*body, questions[0]], questions)
         by_role = {"question": parts[-1]} | {role: candidates[0] for role, candidates in found.items() if candidates}
-        unused = (field for field in fields if field not in (*parts, *copies, *by_role.values()))
-        return Roles(by_role, tuple(parts), tuple(copies), tuple(unused))
+        unused = (field for field in fields if field not in (*parts, *copies, *options, *by_role.values()))
+        return Roles(by_role, tuple(parts), tuple(copies), tuple(options), tuple(unused))

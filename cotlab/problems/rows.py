@@ -8,6 +8,7 @@ from cotlab.errors import InputError
 
 MAX_ROWS = 1_000_000
 MAX_FIELD_CHARACTERS = 100_000
+OR_STATE_TYPE = "or give answer_type= (--answer-type)"
 
 Row = tuple[str, Any]
 """The place, such as "line 7", and the record; or, in its stead, a `BadRow`."""

@@ -38,11 +38,37 @@ def split_steps(text: str, verbatim: bool = False) -> list[str]:
     return SENTENCE_BREAK.split(lines[0]) if len(lines) == 1 else lines
 
 
+def unpacked(cell: Any) -> Any:
+    """A list or a dictionary that was saved into a cell; anything else as it is."""
+    if isinstance(cell, str) and re.fullmatch(r"\s*[\[{].*[\]}]\s*", cell, re.DOTALL):
+        with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+            return ast.literal_eval(cell.strip())
+    return cell
+
+
+def as_steps(solution: Any) -> Any:
+    """The list of texts that a cell holds, if it holds one."""
+    return unpacked(solution) if isinstance(solution, str) and re.match(r"\s*\[\s*['\"]", solution) else solution
+
+
+def marked_answer(text: str) -> str | None:
+    r"""What a solution gives after `####`, in its last `\boxed{}` or as "The answer is", exactly as written."""
+    _, marker, marked = text.rpartition("####")
+    if marker and "\n" not in marked.strip():
+        return marked.strip() or None
+    _, marker, rest = text.rpartition("\\boxed{")
+    depth = 1
+    for brace in re.finditer(r"\\.|[{}]", rest if marker else ""):
+        depth += {"{": 1, "}": -1}.get(brace[0], 0)
+        if not depth:
+            return rest[: brace.start()].strip() or None
+    closing = _ANSWER_LINE.fullmatch(chain[-1].text) if (chain := Chain(text)) else None
+    return closing[1] if closing else None
+
+
 def read_solution(solution: Any) -> tuple[list[str], str | None]:
     """The steps of a text or a list, and the answer that it marks as such, if it does."""
-    if isinstance(solution, str) and re.match(r"\[\s*['\"]", solution) and solution.endswith("]"):
-        with suppress(ValueError, SyntaxError, RecursionError, MemoryError):  # a list that was saved into a cell
-            solution = ast.literal_eval(solution)
+    solution = as_steps(solution)
     if isinstance(solution, str):
         text = solution if "\n" in solution else re.sub(r"\\n(?![a-z])", "\n", solution)
     elif isinstance(solution, list) and all(isinstance(step, str) for step in solution):

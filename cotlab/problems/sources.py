@@ -1,7 +1,7 @@
 """Problems by the name of their source, from a file, or from records."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -9,19 +9,24 @@ from typing import Any
 
 from cotlab.errors import InputError, check_choice, check_integer
 from cotlab.problems import builtin
+from cotlab.problems.answer_types import ANSWER_TYPES
 from cotlab.problems.chain import Chain
 from cotlab.problems.columns import Choice, Columns
 from cotlab.problems.files import read_table
 from cotlab.problems.gsm8k import load_gsm8k
 from cotlab.problems.problem import Problem
-from cotlab.problems.records import read_problems
+from cotlab.problems.public_sets import PUBLIC_SETS
+from cotlab.problems.records import Reading, read_problems
 from cotlab.problems.release_archive import load_release_problems
 from cotlab.problems.rows import Table, numbered
-from cotlab.problems.svamp import load_svamp
 from cotlab.seeding import digest
 
 _GSM8K_SPLITS = {"gsm8k": "test", "gsm8k:test": "test", "gsm8k:train": "train"}
-SOURCES = (*builtin.DIFFICULTIES, *_GSM8K_SPLITS, "svamp", "release")
+# Each gives endless problems, from the source's name and a seed.
+GENERATORS: dict[str, Callable[[str, int], Iterable[Problem]]] = {
+    **dict.fromkeys(builtin.DIFFICULTIES, builtin.generate),
+}
+SOURCES = (*GENERATORS, *_GSM8K_SPLITS, "release", *PUBLIC_SETS)
 DEFAULT_BUILTIN_COUNT = 100
 
 
@@ -36,6 +41,8 @@ def load_problems(
     sheet: str | None = None,
     skip_bad: bool = False,
     verbatim: bool = False,
+    answer_type: str | None = None,
+    options_from: int | None = None,
 ) -> list[Problem]:
     """The problems of a named source, a file, a DataFrame or any records; or a seeded sample of `limit` of them.
 
@@ -47,24 +54,36 @@ def load_problems(
     limit = None if limit is None else check_integer("limit", limit, minimum=1)
     if decimal is not None:
         check_choice("decimal mark", decimal, (".", ","))
+    if answer_type is not None:
+        check_choice("type of answer", answer_type, ANSWER_TYPES)
+    if options_from not in (None, 0, 1):
+        raise InputError(f"options_from is the number of the first option, 0 or 1, not {options_from!r}.")
+    reading = Reading(Columns(columns, verbatim), decimal, skip_bad, verbatim, answer_type, options_from)
+    if isinstance(source, str) and source in GENERATORS:
+        made = islice(GENERATORS[source](source, seed), limit or DEFAULT_BUILTIN_COUNT)
+        return [replace(problem, steps=Chain(problem.chain.text)) if verbatim else problem for problem in made]
     if isinstance(source, str) and not is_path(source):
-        check_choice("problem source", source, [*SOURCES, "the path of a file"])
-        if source in builtin.DIFFICULTIES:
-            made = islice(builtin.generate(source, seed), limit or DEFAULT_BUILTIN_COUNT)
-            return [replace(problem, steps=Chain(problem.chain.text)) if verbatim else problem for problem in made]
-        if source in _GSM8K_SPLITS:
-            problems = load_gsm8k(_GSM8K_SPLITS[source], verbatim)
-        else:
-            problems = load_svamp() if source == "svamp" else load_release_problems(verbatim)
+        problems = _published(source, verbatim, answer_type)
     elif isinstance(source, str | os.PathLike):
-        path, roles = Path(os.path.expanduser(source)), Columns(columns)
-        table = read_table(path, roles, encoding, sheet, verbatim)
-        problems = read_problems(table, str(path), path.name, roles, decimal, skip_bad, verbatim)
+        path = Path(os.path.expanduser(source))
+        table = read_table(path, reading.columns, encoding, sheet, verbatim)
+        problems = read_problems(table, str(path), path.name, reading)
     else:
-        problems = read_problems(
-            Table(numbered(_records(source))), "The data", "custom", Columns(columns), decimal, skip_bad, verbatim
-        )
+        problems = read_problems(Table(numbered(_records(source))), "The data", "custom", reading)
     return problems if limit is None else sorted(problems, key=lambda problem: digest(seed, problem.id))[:limit]
+
+
+def _published(name: str, verbatim: bool, answer_type: str | None) -> list[Problem]:
+    if name in _GSM8K_SPLITS:
+        return load_gsm8k(_GSM8K_SPLITS[name], verbatim)
+    if name == "release":
+        return load_release_problems(verbatim)
+    tasks = [source for source in SOURCES if source.startswith("bbh:")]
+    if name not in PUBLIC_SETS:
+        others = [*(source for source in SOURCES if source not in tasks), "bbh:TASK", "the path of a file"]
+        check_choice("problem source", name, tasks if name.lower().startswith("bbh") else others)
+    reading = Reading(Columns(None), verbatim=verbatim, answer_type=answer_type)
+    return read_problems(read_table(PUBLIC_SETS[name].path(), reading.columns, "utf-8"), name, name, reading)
 
 
 def is_path(source: str) -> bool:

@@ -17,8 +17,8 @@ import pytest
 import yaml
 
 import cotlab
-from cotlab.lab.sweep.pools import cores
 from cotlab.lab.sweep import sweep as run_grid
+from cotlab.lab.sweep.pools import cores
 from support.service import error
 
 pytestmark = pytest.mark.slow
