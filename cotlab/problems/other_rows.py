@@ -20,15 +20,13 @@ from cotlab.problems.solutions import as_steps, marked_answer
 from cotlab.problems.verbatim import text_as_written
 
 MAX_TEXT_CHARACTERS = 300
-LEAST_SHARE_OF_EXPRESSIONS = 0.1  # fewer, among numbers, are more likely slips
 _PLACEHOLDER = re.compile(r"(?i)#?n/?a|null|nan|tbd|todo|[-–?.]+|#\w+[/!?].*")
-_MATHEMATICS = re.compile(r"\\[a-zA-Z]|√|[a-z)]\^|\^[{(]?[a-z]|[a-z)] ?[-+=] ?[\da-z(]|[-+=] ?\d*[a-z]")
 _COMMAND = re.compile(rf"\\(?:{WRAPPERS}|begin|end) ?\{{[^{{}}]*\}}|\\[a-zA-Z]+|sqrt|sin|cos|tan|log|exp")
 _WORDS = re.compile(r"[^\W\d_]{3}|^\W?[\d.,]+(?: ?[KMB]| [a-z]{1,2})$")  # or a scale: 5 M, 5 bn
 _DOLLARS = re.compile(r"\$\$?([^$]+)\$\$?|\\\((.+)\\\)")
 
 
-def _is_yes_or_no(text: str) -> bool:
+def is_yes_or_no(text: str) -> bool:
     return any(text.lower().rstrip(".") in pair for pair in YES_AND_NO)
 
 
@@ -131,9 +129,9 @@ class OtherRow:
         if self.type == "choice":
             return self._choice(doubts)
         if self.type == "yes_no":
-            place = None if _is_yes_or_no(text) else self._place()
+            place = None if is_yes_or_no(text) else self._place()
             word = text if place is None else self.options.texts[place]
-            if not _is_yes_or_no(word):
+            if not is_yes_or_no(word):
                 raise self._refusal(f"is not yes or no, true or false. Mend it, {OR_STATE_TYPE}")
             return YesNo(word.rstrip("."))
         if self.type == "expression":

@@ -12,8 +12,9 @@ from cotlab.problems.answers import Notation
 from cotlab.problems.columns import Columns, simple_name
 from cotlab.problems.doubts import SHARED_ID, Doubts, listed, unused_fields
 from cotlab.problems.entries import Entry, cell
+from cotlab.problems.inference import first_index, infer_type
 from cotlab.problems.number_rows import NumberRow
-from cotlab.problems.other_rows import OtherRow, first_index, infer_type
+from cotlab.problems.other_rows import OtherRow
 from cotlab.problems.problem import Problem
 from cotlab.problems.rows import BadRow, Table, check_row_count
 

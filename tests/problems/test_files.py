@@ -137,7 +137,7 @@ def test_an_ambiguous_number_is_never_guessed(tmp_path):
 @pytest.mark.parametrize(
     ("row", "message"),
     [
-        ("a,Again?,,3", "line 6, field 'id': 'a' is a duplicate of the id on line 2"),
+        (f'a,"{RECORDS[0]["question"]}",,3', "line 6, field 'id': 'a' is a duplicate of the id on line 2"),
         ("c,How many?,,many", "line 6, field 'answer': 'many' is not a number"),
         ("c,How many?,,9**9**9", "line 6, field 'answer'"),
         ("c,How many?,,1e999999999", "line 6, field 'answer'"),
