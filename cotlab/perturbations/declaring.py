@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from cotlab.perturbations.claims import Calculation, Claim
 from cotlab.perturbations.pair import Edit, Pair
@@ -10,6 +10,7 @@ from cotlab.perturbations.sites import Site
 
 Kind = Callable[[Site, random.Random], Edit | str]
 Rules = Callable[[Pair, Site], Iterable[str]]
+_AKind = TypeVar("_AKind", bound=Kind)
 
 
 class Terms(NamedTuple):
@@ -17,14 +18,14 @@ class Terms(NamedTuple):
     rules: Rules | None = None
 
 
-def declare(needs: type[Claim] | None = Calculation, rules: Rules | None = None) -> Callable[[Kind], Kind]:
+def declare(needs: type[Claim] | None = Calculation, rules: Rules | None = None) -> Callable[[_AKind], _AKind]:
     """A decorator for a kind.
 
     `needs` is the sort of claim that the site must hold, or None if the end of any step will do.
     `rules(pair, site)` gives the faults of a pair, each in a few words. A pair with a fault is skipped.
     """
 
-    def declared(kind: Kind) -> Kind:
+    def declared(kind: _AKind) -> _AKind:
         vars(kind)["terms"] = Terms(needs, rules)
         return kind
 
