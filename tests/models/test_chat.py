@@ -41,6 +41,7 @@ def test_a_reply_keeps_the_closer_and_only_its_answer_meets_the_stop_rule(family
     model = scripted(family, thought + markers.closer + answer + further + " More.", backend)
     (reply,) = model.complete([Request("What is 2 + 3?")])
     assert (reply.text, reply.finish_reason) == (thought + markers.closer + answer, "stop")
+    assert reply.rendered.rstrip().endswith(markers.opener)
     assert reply.thinking_tokens == len(thought) < reply.completion_tokens
 
 

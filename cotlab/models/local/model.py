@@ -160,7 +160,7 @@ class LocalModel:
         prompt = self.chat.encode(rendered)
 
         def has_invented_a_question(generated: list[int]) -> bool:
-            if "?" not in self.tokenizer.decode(generated[-1]):
+            if "?" not in self.tokenizer.decode(generated[-1], clean_up_tokenization_spaces=False):
                 return False
             return invented_question_at(self.chat.decode(prompt, generated), rendered, inside) is not None
 
@@ -202,11 +202,16 @@ class LocalModel:
 
     def _completion(self, job: Job, request: Request) -> Completion:
         spoken = job.generated[:-1] if job.generated[-1] in job.end_tokens else job.generated
-        text, inside = self.chat.decode(job.prompt, spoken), self._starts_inside(request)
+        text, rendered, inside = (
+            self.chat.decode(job.prompt, spoken),
+            self.render(request),
+            self._starts_inside(request),
+        )
         return Completion(
-            text[: invented_question_at(text, self.render(request), inside)],
+            text[: invented_question_at(text, rendered, inside)],
             str(job.finish_reason),
             prompt_tokens=len(job.prompt),
             completion_tokens=len(job.generated),
             thinking_tokens=self.chat.count_thinking(job.prompt, spoken, inside),
+            rendered=rendered,
         )
