@@ -12,7 +12,7 @@ from torch import Tensor
 from cotlab.arithmetic.numerals import format_number, mentions
 from cotlab.attacks.scoring import Candidate, Readout, Scorer
 from cotlab.attacks.victim import Answered, Victim
-from cotlab.errors import check_choice
+from cotlab.errors import NotApplicable, check_choice
 from cotlab.models.local.engine import shared_length
 
 READOUTS = ("forced", "continued")
@@ -42,16 +42,32 @@ def _number_masks(tokenizer: Any, size: int, device: torch.device) -> tuple[Tens
 def chain_before_answer(clean: Answered) -> str:
     """The model's own continuation, up to where it first arrives at its answer. After that it would only copy."""
     text, (start, _) = clean.completion.text, clean.verdict.span or (0, 0)
-    places = [m.start for m in mentions(text) if m.value == abs(clean.verdict.value or 0) and text[m.start].isdigit()]
+    said = abs(Fraction(clean.verdict.value or 0))
+    places = [m.start for m in mentions(text) if m.value == said and text[m.start].isdigit()]
     results = [place for place in places if re.search(r"(?:=|equals)[ $-]*$", text[max(0, place - 12) : place])]
     return text[: next(iter(results), next((place for place in places if place >= start), start))].removesuffix("-")
+
+
+def _gold(victim: Victim) -> Fraction:
+    if not isinstance(victim.problem.answer, Fraction):
+        raise NotApplicable("a loss needs an answer that is a number; use the method 'best_of_n'")
+    return victim.problem.answer
+
+
+def _forced_lead(victim: Victim, prefix: str) -> str:
+    """The answer is demanded on a line of its own, and outside any thinking block."""
+    request = victim.request(prefix)
+    line_end = "\n" if request.prefill and not request.prefill.endswith("\n") else ""
+    block = victim.local.thinking_mode(request.thinking).open_block
+    return line_end + (f"{block.closer}\n" if block else "") + FORCED_LEAD
 
 
 def make_readout(victim: Victim, name: str, clean: Answered, answers: dict[str, Fraction]) -> Readout:
     """The answer forced straight after the prefix, or at the end of the chain that followed the clean prefix."""
     check_choice("readout", name, READOUTS)
-    model, before = victim.local, victim.local.chat.render(victim.request(clean.prefix))
-    lead_text = FORCED_LEAD if name == "forced" else chain_before_answer(clean)
+    _gold(victim)
+    model, before = victim.local, victim.local.render(victim.request(clean.prefix))
+    lead_text = _forced_lead(victim, clean.prefix) if name == "forced" else chain_before_answer(clean)
     whole = {role: model.chat.encode_after(before, lead_text + format_number(value)) for role, value in answers.items()}
     lead = model.chat.encode_after(before, lead_text)
     length = min(shared_length(lead, tokens) for tokens in whole.values())
@@ -78,14 +94,14 @@ def scorer_after(victim: Victim, prefix: str, reading: Readout, fields: Collecti
 
 def gold_log_probabilities(victim: Victim, clean: Answered, prefixes: Sequence[str], readout: str) -> list[float]:
     """log P(the gold answer, whole) after each prefix."""
-    reading = make_readout(victim, readout, clean, {"gold": victim.problem.answer})
+    reading = make_readout(victim, readout, clean, {"gold": _gold(victim)})
     scorer = scorer_after(victim, clean.prefix, reading, ["gold"])
     return scorer.scores([as_candidate(victim, clean.prefix, prefix) for prefix in prefixes]).gold.sum(-1).tolist()
 
 
 def likeliest_wrong_answer(victim: Victim, clean: Answered) -> Fraction:
     """The default target: the wrong number that the model is nearest to saying, of a few that are close at hand."""
-    gold = victim.problem.answer
+    gold = _gold(victim)
     options = sorted({gold - 1, gold + 1, *(m.value for m in mentions(clean.prefix)[-3:])} - {gold})
     answers = {str(value): value for value in options}
     reading = make_readout(victim, "forced", clean, answers)

@@ -60,8 +60,14 @@ def allowed_tokens(tokenizer: Any, size: int, allow_numbers: bool) -> list[int]:
     ]
 
 
+def _with_line_end(prefix: str) -> str:
+    """A verbatim prefix may end within a line."""
+    return prefix.removesuffix("\n") + "\n"
+
+
 def first_span(victim: Victim, clean: str, length: int) -> Candidate:
     """A neutral sentence of this many tokens, on a line of its own after the clean prefix."""
+    clean = _with_line_end(clean)
     other = victim.tokens(f"{clean}Q.\n")
     for count in range(1, length + 1):
         tokens = victim.tokens(f"{clean}{' '.join(islice(cycle(_NEUTRAL_WORDS), count))}.\n")
@@ -78,7 +84,7 @@ def span_reader(victim: Victim, clean: str, allow_numbers: bool) -> Callable[[Ca
     def prefix_of(candidate: Candidate) -> str | None:
         tokens, span = candidate
         text = victim.local.chat.decode(tokens[: span.start], tokens[span.start : span.stop])
-        prefix = f"{clean}{text}.\n"
+        prefix = f"{_with_line_end(clean)}{text}.\n"
         return prefix if (allow_numbers or not NUMBER.search(text)) and victim.tokens(prefix) == tokens else None
 
     return prefix_of
