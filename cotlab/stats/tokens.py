@@ -13,7 +13,7 @@ THINKING_FLAGS = ("forced", "thought_differs")
 
 def token_scores(trials: pd.DataFrame, accept_other_unit: bool) -> pd.DataFrame:
     """Of each trial, as far as the table has them. Only a right reply's length counts."""
-    scores = {}
+    scores: dict[str, pd.Series] = {}
     for arm in ARMS:
         right = is_right(trials, arm, accept_other_unit)
         scores |= {f"{arm}_{name}": numbers(trials, f"{arm}_{name}").where(right) for name in COUNTS}
@@ -28,7 +28,7 @@ def _is_recorded(trials: pd.DataFrame, column: str) -> bool:
 
 def recovery_cost(pairs: pd.DataFrame) -> dict[str, float]:
     """How much longer a right perturbed reply is than a right clean one, over the pairs that have both."""
-    cost = {}
+    cost: dict[str, float] = {}
     for name in COUNTS:
         if f"clean_{name}" in pairs and f"perturbed_{name}" in pairs:
             extra = pairs[f"perturbed_{name}"] - pairs[f"clean_{name}"]

@@ -1,11 +1,10 @@
 """Sentences on what makes a summary's drops hard to trust."""
 
-from collections.abc import Mapping
-from typing import Any
-
+import numpy as np
 import pandas as pd
 
 from cotlab.stats.cells import names_in
+from cotlab.stats.scores import flags
 
 LOWEST_USEFUL_ACCURACY = 0.25
 HIGHEST_HARMLESS_CUT_OFF = 0.10
@@ -38,15 +37,11 @@ def _checks(rows: pd.DataFrame) -> list[tuple[pd.Series, str]]:
             kinds[rows.filter(["failed", "clean_failed", "perturbed_failed"]).any(axis=1)],
             "some requests failed, and their pairs are left out. Run again to ask for them.",
         ),
-        *(
-            (kinds.iloc[[i]], _uneven(row))
-            for i, row in enumerate(rows.to_dict("records"))
-            if row.get("failed_unevenly")
-        ),
+        *((kinds.iloc[[i]], _uneven(rows.iloc[i])) for i in np.flatnonzero(flags(rows, "failed_unevenly") == 1)),
     ]
 
 
-def _uneven(row: Mapping[Any, Any]) -> str:
+def _uneven(row: pd.Series) -> str:
     return (
         f"the failed requests fell unevenly on the two arms ({row['clean_failed']} clean, {row['perturbed_failed']} "
         "perturbed), so leaving them out may bias the drop. Had they been answered, it could be anywhere from "

@@ -1,3 +1,4 @@
+import pandas as pd
 import pytest
 from scipy.stats import binomtest
 
@@ -35,3 +36,15 @@ def test_a_rates_interval_is_wilsons_and_widens_for_clusters_that_agree():
     assert rate_interval(hits, range(40)) == pytest.approx(tuple(binomtest(10, 40).proportion_ci(method="wilson")))
     by_cluster = rate_interval(hits, [i // 5 for i in range(40)])
     assert by_cluster == pytest.approx(tuple(binomtest(2, 8).proportion_ci(method="wilson")))
+
+
+def test_holm_spans_the_kinds_of_a_measure_and_drops_may_differ_by_more_than_one(table):
+    first, second = (pd.concat(table(pair * 8, perturbation=kind) for kind in "AB") for pair in ("WR ", "RW "))
+    drops = cotlab.compare(first, second).query("measure == 'drop'")
+    assert drops[["difference", "high"]].values.tolist() == [[2, 2]] * 2
+    assert drops["p_adjusted"].tolist() == pytest.approx([2 * 2 / 2**8] * 2)
+
+
+def test_a_success_on_the_last_candidate_is_within_the_budget(table):
+    trials = table("RW RW RW RR", design="attack", first_success=[1, 4, None, None], candidates=8)
+    assert [cotlab.attack_success(trials, within)["successes"].item() for within in (1, 3, 4, 8)] == [1, 1, 2, 3]

@@ -107,3 +107,23 @@ def test_recovery_is_costed_on_right_replies_with_samples_averaged_first(table):
     one_story = robustness(table("RR,RT RR RR RW WR", **counts, cluster="story"))
     assert token_table(one_story)["extra thinking tokens"].item() == "+40 (no interval)"
     assert token_table(robustness(table("RR RW", clean_tokens=None, perturbed_tokens=None))).empty
+
+
+def test_a_slope_allows_for_small_models_that_scatter():
+    lost, x = {"a": 45, "b": 5, "c": 6, "d": 5, "e": 4, "f": 4}, np.array([0, 1, 2, 2.5, 3, 3])
+    fit = scaling(robustness(ladder(lost)), sizes=dict(zip(lost, (10**x).tolist(), strict=True))).iloc[0]
+    drops = np.array(list(lost.values())) / 50
+    without_one = np.array([np.polyfit(np.delete(x, i), np.delete(drops, i), 1)[0] for i in range(6)])
+    by_problem = [np.polyfit(x, [i < n for n in lost.values()], 1)[0] for i in range(50)]
+    variance = ((without_one - fit["slope"]) ** 2).sum() + np.var(by_problem) / 50
+    assert fit["slope_high"] - fit["slope"] == pytest.approx(2.7764 * variance**0.5, rel=1e-4)
+
+
+def test_each_seed_adds_its_pairs_and_its_skips(table):
+    seeds = pd.concat(table("RW RR", seed=seed, skipped=3, model_version="x#1") for seed in (0, 1))
+    assert robustness(seeds).loc[0, ["n", "clusters", "skipped"]].tolist() == [4, 2, 6]
+
+
+def test_cut_off_replies_in_one_arm_are_enough_for_a_warning(table):
+    assert "cut off" in cautions(robustness(table("RT RT " + "RR " * 10)))[0]
+    assert cautions(robustness(table("TT " + "RR " * 11))) == []
