@@ -120,11 +120,12 @@ class Collector:
         told = False
         while missing:
             with self._claim(model, missing) as free:
-                unanswered = self._not_stored(model, missing) if free else missing
+                is_worth_a_look = free or not (self.store and self.store.reuse)  # other folders are read whole
+                unanswered = self._not_stored(model, missing) if is_worth_a_look else missing
                 bar.update(len(missing) - len(unanswered))
                 self._ask(model, {key: request for key, request in unanswered.items() if key in free}, bar)
             missing = {key: request for key, request in unanswered.items() if key not in free}
-            if not free:
+            if missing and not free:
                 if not told and self.progress:
                     bar.write("Another run on this folder is asking for the same replies. Waiting for it.", sys.stderr)
                 told = True
