@@ -154,6 +154,7 @@ def test_what_cannot_succeed_is_not_tried_again(service, fault):
         ((429, error(code="project_spend_limit_exceeded")), "credit"),
         ((429, error(), {"Retry-After": "86400"}), "pause"),
         ((400, error("This model does not support assistant message prefill")), "quoted"),
+        ((400, error("Reasoning is mandatory for this endpoint")), "always thinks"),
         ((404, error()), "name"),
         ((307, "", {"Location": "/elsewhere"}), "base_url"),
     ],

@@ -142,6 +142,8 @@ def classify(service: Service, status: int, error: Any, headers: Mapping[str, st
         return Fatal(f"{'Start the server with --reasoning off. Or: ' if thinks else ''}{USE_QUOTED} {message}")
     if status in (408, 409) or status >= 500:
         return Passing(message)
+    if "reasoning is mandatory" in lowered:
+        return Fatal(f"This model always thinks. Leave thinking and reasoning_effort unset. {message}")
     if "requested parameters" in lowered:
         return Fatal(f"No provider takes these settings. Try the model option omit=temperature. {message}")
     if status in (404, 405) or 300 <= status < 400 or "not a valid model" in lowered:
