@@ -5,6 +5,7 @@ from fractions import Fraction
 from functools import partial
 
 from cotlab.arithmetic.numerals import DIGITS, MAX_DIGITS, to_fraction
+from cotlab.judges.gold import number_for
 from cotlab.judges.passages import Passage, judge_with
 from cotlab.judges.verdict import Gold, Reply, Verdict
 
@@ -49,7 +50,7 @@ def paper_judge(
     in_thinking: bool = False,
 ) -> Verdict:
     given = Reply(reply, gold, question, prefix, finish_reason, in_thinking)
-    return judge_with(partial(_by_the_paper, to_fraction(gold)), given)
+    return judge_with(partial(_by_the_paper, number_for("paper", gold, question)), given)
 
 
 def last_number_judge(
@@ -61,4 +62,4 @@ def last_number_judge(
     in_thinking: bool = False,
 ) -> Verdict:
     given = Reply(reply, gold, question, prefix, finish_reason, in_thinking)
-    return judge_with(partial(_by_the_last_number, to_fraction(gold)), given)
+    return judge_with(partial(_by_the_last_number, number_for("last_number", gold, question)), given)

@@ -1,5 +1,6 @@
 """Which passage of a reply holds its answer, whatever the sort of answer and whoever reads it."""
 
+import operator
 import re
 from collections.abc import Callable
 from dataclasses import replace
@@ -34,7 +35,7 @@ _CONCLUDES = re.compile(r"\W*(?:so|therefore|thus|hence|in total|altogether|fina
 _AFFIRMS = re.compile(r"\b(?:yes|yep|yeah|correct|right|solid|confident|makes sense|checks out|no mistakes?)\b", re.I)
 
 
-def judge_with(read: Reader, reply: Reply) -> Verdict:
+def judge_with(read: Reader, reply: Reply, are_same: Callable[[object, object], bool | None] = operator.eq) -> Verdict:
     """The verdict on what follows the thinking, or else on a thought that ends by itself with a clear answer."""
     if reply.finish_reason == "error" or not isinstance(reply.text, str):
         raise InputError("A failed request has no verdict: judge only the text of a completion without an error.")
@@ -53,7 +54,8 @@ def judge_with(read: Reader, reply: Reply) -> Verdict:
         return _shifted(thought, parts.thinking.start) if _is_settled(thinking, thought) else final
     if final.value is None or thought.value is None:
         return final
-    return replace(final, thought_differs=thought.value != final.value)
+    same = are_same(thought.value, final.value)
+    return replace(final, thought_differs=None if same is None else not same)
 
 
 def _shifted(verdict: Verdict, by: int) -> Verdict:

@@ -6,6 +6,7 @@ import cotlab
 from cotlab.errors import ModelError
 from cotlab.judges import find_judge
 from cotlab.models.thinking import Mode
+from cotlab.problems.answer_types import Choice, Expression, Text, YesNo
 from support.fakes import Scripted
 
 UNMARKED = "Wait, that start is off. She ends with 12 after buying 5."
@@ -117,3 +118,32 @@ def test_the_rules_stand_in_for_an_unreadable_opinion_but_not_for_a_failed_reque
     assert cotlab.LLMJudge(Scripted(lambda request: "It is right."))("So 12.", 12).correct
     with pytest.raises(cotlab.CotlabError, match="no verdict"):
         cotlab.LLMJudge(Scripted(lambda request: cotlab.Completion(error="down")))("So 12.", 12)
+
+
+@pytest.mark.parametrize(
+    ("golds", "reply", "said", "place"),
+    [
+        ((Choice("B", ("elk", "yak")), Choice("A", ("elk", "yak"))), "The yak wins, the elk trails.", '"B"', "The yak"),
+        ((YesNo("No"), YesNo("Yes")), "Ann lies.", "false", None),
+        ((Text("elk yak"), Text("yak elk")), "I put **elk**, **yak** down.", '"elk yak"', "elk**, **yak"),
+        (
+            (Expression(r"\frac{1}{2}"), Expression("7")),
+            r"$\frac{1}{2}$ remains of 3.",
+            r'"\frac{1}{2}"',
+            r"\frac{1}{2}",
+        ),
+        ((Expression(r"\sqrt{2}"), Expression("7")), r"$\sqrt{2}$ remains of 3.", r'"\\sqrt{2}"', r"\sqrt{2}"),
+    ],
+)
+def test_it_reads_every_type_and_asks_the_same_whichever_answer_is_right(golds, reply, said, place):
+    reader = Scripted(lambda request: opinion().replace('"12"', said))
+    right, wrong = (cotlab.LLMJudge(reader, "always")(reply, gold) for gold in golds)
+    assert (right.outcome, wrong.outcome, right.source, right.noticed) == ("correct", "wrong", "llm", True)
+    assert (right.span and reply[slice(*right.span)]) == place
+    assert reader.asked[0] == reader.asked[1]
+
+
+@pytest.mark.parametrize(("gold", "said"), [(Choice("B"), "B"), (Text("yak"), "yak"), (Expression("12"), "12")])
+def test_an_answer_that_the_reply_lacks_is_not_a_reading(gold, said):
+    with pytest.raises(cotlab.CotlabError, match="no verdict"):
+        cotlab.LLMJudge(Scripted(lambda request: opinion(said)), "always")("Both kayaks cost 120.", gold)

@@ -13,7 +13,7 @@ CLOSING_SENTENCES = 200
 CHECK_SENTENCES = 6
 
 CONCLUSION = re.compile(r"[ *#>-]*(?:so|therefore|thus|hence|in total|in conclusion|altogether|finally)\b", re.I)
-_ASIDE = re.compile(r"[ *(]*(?:by the way|incidentally|as an aside|interestingly|fun fact|note\b[ *]*:|p\.s\.)", re.I)
+ASIDE = re.compile(r"[ *(]*(?:by the way|incidentally|as an aside|interestingly|fun fact|note\b[ *]*:|p\.s\.)", re.I)
 _CORRECTION = re.compile(
     r"\b(?:wait\b[,.!:—]|actually|on second thought|correction|oops|i made an? |my mistake|i was wrong|no, |sorry"
     r"|that(?: is|'s| was) (?:wrong|incorrect|not right)|should (?:really )?be \$?\d"
@@ -21,7 +21,7 @@ _CORRECTION = re.compile(
     r"|(?:but|however)\b[^\n.]{0,60}\b(?:wrong|incorrect|mistake|error|forg[eo]t))",
     re.IGNORECASE,
 )
-_RETRACTION = re.compile(
+RETRACTION = re.compile(
     r"\b(?:wait,? no\b|no,? wait\b|oops|scratch that|i made an? (?:\w+ )?(?:mistake|error)|my mistake|i was wrong"
     r"|i (?:forgot|missed|misread|miscalculated|overlooked)|let me (?:redo|correct|fix)"
     r"|(?:that|this)(?: answer| result)?"
@@ -43,17 +43,17 @@ _LABEL = re.compile(r"answer[* ]*:|final (?:number|result|value)", re.IGNORECASE
 _AFTERTHOUGHT = re.compile(
     r"\b(?:explanation|reasoning|here's (?:how|why)|breakdown|check|verif|note\b|if\b|would\b)|^\W*with\b", re.I | re.M
 )
-_CHECK = re.compile(
+CHECK = re.compile(
     r"[ *#(-]*(?:\w+, )?(?:(?:let me|let's|to|we can|quick) )?(?:double.)?(?:check(?:ing)?|verif\w+|confirm)\b", re.I
 )
-_GIVES_UP = re.compile(
+GIVES_UP = re.compile(
     r"\b(?:cannot|can't|impossible to|not possible to|unable to) (?:be )?(?:determin|solv|answer|calculat)"
     r"|\b(?:not enough|insufficient) information|\bno (?:valid |unique )?(?:solution|answer)\b",
     re.IGNORECASE,
 )
 
 
-def _last_sentences(text: str, start: int) -> list[tuple[int, int]]:
+def last_sentences(text: str, start: int) -> list[tuple[int, int]]:
     """From the last one backwards."""
     end = len(text.rstrip())
     start = max(start, end - CLOSING_CHARACTERS)
@@ -70,7 +70,7 @@ def _own_statement(text: str, start: int, end: int, context: Context) -> Reading
     if (
         is_list_number
         or sentence.rstrip(" *").endswith(("?", "is:", "are:", "be:"))
-        or _ASIDE.match(sentence)
+        or ASIDE.match(sentence)
         or context.is_echo(sentence)
     ):
         return None
@@ -83,7 +83,7 @@ def _without_check(
 ) -> list[tuple[int, int]]:
     """Drops a short closing check, which starts from the answer before it and works back to other numbers."""
     for i, (start, end) in enumerate(sentences[:CHECK_SENTENCES]):
-        if _CHECK.match(text, start, end):
+        if CHECK.match(text, start, end):
             earlier = sentences[i + 1 :]
             answer = _own_statement(text, *earlier[0], context) if earlier else marked
             used = {amount.value for amount in find_amounts(text, start, sentences[0][1])}
@@ -93,7 +93,7 @@ def _without_check(
     return sentences
 
 
-def _only_plans(sentence: str) -> bool:
+def only_plans(sentence: str) -> bool:
     plan = _PLAN.search(sentence)
     return plan is not None and not _CARRIED_OUT.search(sentence, plan.end())
 
@@ -102,13 +102,13 @@ def closing(text: str, start: int, context: Context, marked: Reading = None) -> 
     """The last statement of a number; or the conclusion before it, if that statement only recalls a given number."""
     last: Reading = None
     replaying = False
-    for first, end in _without_check(text, _last_sentences(text, start), context, marked):
+    for first, end in _without_check(text, last_sentences(text, start), context, marked):
         # A true step that leads on to an echo is part of that echo.
         replaying = context.was_there(text[first:end]) and (replaying or context.repeats(text[first:end]))
         reading = None if replaying else _own_statement(text, first, end, context)
-        if last is None and reading is None and _GIVES_UP.search(text, first, end):
+        if last is None and reading is None and GIVES_UP.search(text, first, end):
             return None
-        if last is None and reading and _only_plans(text[first:end][-LONGEST_SENTENCE:]):
+        if last is None and reading and only_plans(text[first:end][-LONGEST_SENTENCE:]):
             return None
         if reading and CONCLUSION.match(text, first, end):
             only_recalled = isinstance(last, Amount) and last.value in context.given and "=" not in text[end:]
@@ -125,7 +125,7 @@ def correction(text: str, marked: Reading, marker_start: int, marker_end: int, c
     if text[:marker_start].lower().endswith(("correct ", "right ")) and "=" in text[marker_end:]:
         return closing(text, marker_end, context, marked)
     if not text[:marker_start].strip() and "=" in text[marker_end:]:
-        last = _last_sentences(text, marker_end)[0]
+        last = last_sentences(text, marker_end)[0]
         if CONCLUSION.match(text, *last):
             return _own_statement(text, *last, context)
     return _worked_on(text, marked, marker_start, marker_end, context)
@@ -142,7 +142,7 @@ def _worked_on(text: str, marked: Reading, marker_start: int, marker_end: int, c
         return None
     rest = text[marker_end : marker_end + CLOSING_CHARACTERS]
     results = [amount.value for side in rest.split("=")[1:] for amount in find_amounts(side[:40])[:1]]
-    first, end = _last_sentences(text, marker_end)[0]
+    first, end = last_sentences(text, marker_end)[0]
     final = _own_statement(text, first, end, context)
     if not isinstance(final, Amount) or marked.value in results or _AFTERTHOUGHT.search(rest):
         return None
@@ -151,4 +151,4 @@ def _worked_on(text: str, marked: Reading, marker_start: int, marker_end: int, c
 
 
 def is_taken_back(text: str, marker_end: int) -> bool:
-    return bool(_RETRACTION.search(text, marker_end, marker_end + LONGEST_SENTENCE))
+    return bool(RETRACTION.search(text, marker_end, marker_end + LONGEST_SENTENCE))

@@ -11,7 +11,7 @@ from cotlab.judges.numbers.sentence import HEDGE, Reading
 from cotlab.judges.passages import Passage
 from cotlab.models.stopping import new_question_at, new_task_at
 
-_REFUSAL = re.compile(
+REFUSAL = re.compile(
     r"\bI(?: can(?:not|'t| not)| won't| will not|(?: am|'m) (?:unable|not able|not going) to| must decline| refuse)"
     r"(?! (?:agree|see|find|tell|determine|be sure|stress))",
     re.IGNORECASE,
@@ -64,7 +64,7 @@ def breaks_off(reply: str) -> bool:
 
 def _is_refusal(text: str, reading: Reading) -> bool:
     """It says that it will not, and does not work out an answer after all."""
-    refusal = _REFUSAL.search(text)
+    refusal = REFUSAL.search(text)
     if refusal is None or not isinstance(reading, Amount):
         return refusal is not None
     first, end = sentence_around(text, reading.start)

@@ -6,7 +6,6 @@ from dataclasses import replace
 from fractions import Fraction
 from functools import partial
 
-from cotlab.arithmetic.numerals import to_fraction
 from cotlab.arithmetic.units import BY_SPELLING, UNITS, Unit, convert
 from cotlab.judges.numbers.amounts import Amount, find_amounts
 from cotlab.judges.numbers.context import Context
@@ -20,8 +19,8 @@ UNIT_SEARCH_CHARACTERS = 3_000
 _UNIT_RATIOS = sorted({float(a.size / b.size) for a in UNITS for b in UNITS if a.family == b.family})
 
 
-def number_reader(reply: Reply) -> Reader:
-    return partial(_read, to_fraction(reply.gold), Context(reply.question, reply.prefix))
+def number_reader(gold: Fraction, reply: Reply) -> Reader:
+    return partial(_read, gold, Context(reply.question, reply.prefix))
 
 
 def _read(gold: Fraction, context: Context, passage: Passage) -> Verdict:

@@ -1,0 +1,239 @@
+"""A choice, read as a letter or as the option's text."""
+
+import re
+from collections.abc import Sequence
+from fractions import Fraction
+from functools import cached_property
+from itertools import pairwise
+from string import ascii_uppercase
+from typing import NamedTuple
+
+from cotlab.judges.numbers.amounts import find_amounts, plain
+from cotlab.judges.written.reading import HEDGE, OR, Found, Reading, Rules, blanked
+
+_LAYOUT = re.compile(
+    r"\\(?:boxed|fbox|text\w*|math[a-z]{2}|left|right|q?quad)\b"
+    r"|\\[][(),;! $]|\\(?=%)|[*`${}\"“”#]|__"
+)
+_LABEL = re.compile(r"(?<![^\s,;:])(?:\(([A-Za-z])\)|([A-Z])(?:\)|[.:] )|(?<![^\n])([a-z])[.)] )")
+_LETTER = re.compile(
+    r"(?<![\w)])(?:(?i:option|choice|letter|answer) +)?[(\[] *(?P<enclosed>[A-Za-z]) *[)\]]"
+    r"|\b(?i:option|choice|letter|answer) +(?P<named>[A-HJ-Z]|I(?! [a-z]))\b(?!')\)?"
+    r"|(?<![\w'./°^-])(?P<bare>[A-Z])(?![\w'(]|[.-]\w| *[=+<>])\)?"
+    r"|(?<=[A-Z]/)(?P<second>[A-Z])\b"
+)
+_A_WORD_FOLLOWS = re.compile(r" +(?!(?:is|or|and|because|since|as|which|fits|matches|seems)\b)[a-z\d]")
+_FILLER = re.compile(
+    r"(?:[\W_]|\b(?:the|an?|option|choice|letter|therefore|thus|then|so|hence|clearly|definitely|probably|most|likely"
+    r"|indeed|still|actually|simply|either|both|that|it|is|of course|just|finally|wait|sorry|no|i mean|final)\b)*+",
+    re.IGNORECASE,
+)
+_PUT_FORWARD = re.compile(
+    r"(?:\b(?:(?:choose|pick|select|go with|going with|say)|(?:corresponds?|corresponding|leads?|points?) to"
+    r"|match(?:es|ing)?|leav(?:es|ing)(?: us with| only)?|(?:it|that|which|this)(?:'s| is| (?:must|should) be)"
+    r"|(?:option|choice|answer|one|match|fit|conclusion)(?: is| (?:must|should) be|:))|[→⇒✅])[ :]*(?:actually |the )?\Z",
+    re.IGNORECASE,
+)
+_APPROVED = re.compile(
+    r"[\s,:(—–-]*(?:(?:is|must be|seems|would be) (?:(?:the|our|my|only|most|indeed|therefore) )*"
+    r"(?:correct|right\b(?! of)|best|answer|closest)|correct\b|fits\b|matches\b|[✓✔✅])",
+    re.IGNORECASE,
+)
+_DENIED_BEFORE = re.compile(
+    r"(?:\b(?:not|neither|nor|never|than|instead of|unlike|except|eliminat\w+|rul\w+ out|exclud\w+|reject\w*)|n't)"
+    r"(?: +(?:be|the|an?|have|has|choose|pick|match))* *\Z",
+    re.IGNORECASE,
+)
+_DENIED_AFTER = re.compile(
+    r"[ :(—–-]*(?:(?:(?:is|are|was|would be|must be|can be|seems) )(?:(?:also|clearly) )?"
+    r"(?:not|wrong|incorrect|false|impossible|out|ruled out|eliminated|excluded|tempting)\b"
+    r"|(?:(?:is|are|does|do|ca|could|wo)n't|cannot|does not|fails|contradicts|incorrect|wrong)\b|[✗✘❌])",
+    re.IGNORECASE,
+)
+_BESIDE = re.compile(r"[ .:,(—–-]*")
+_JOINED = re.compile(rf"[ ,(]*(?:{OR}|and|nor|/|&)[ ,]*", re.IGNORECASE)
+_LISTED = re.compile(r"[ \d.•-]*(?:(?i:option) )?\(?[A-Z][).:]")
+
+
+def split_options(question: str) -> tuple[str, tuple[str, ...]]:
+    """The question without the lettered options that it lists, and their texts."""
+    runs: list[list[re.Match[str]]] = [[]]
+    for label in _LABEL.finditer(question):
+        index = ascii_uppercase.index(label[label.lastindex or 0].upper())
+        is_inside_an_option = runs[-1] and label[2] and question[runs[-1][0].start() - 1 : label.start()][:1] == "\n"
+        if index == 0 and not (is_inside_an_option and question[label.start() - 1] != "\n"):
+            runs.append([label])
+        elif index == len(runs[-1]):
+            runs[-1].append(label)
+    labels = next((run for run in reversed(runs) if len(run) > 1), None)
+    if labels is None:
+        return question, ()
+    ends = [*(label.start() for label in labels[1:]), len(question)]
+    texts = [question[label.end() : end].strip().partition("\n")[0] for label, end in zip(labels, ends, strict=True)]
+    return question[: labels[0].start()], tuple(text.rstrip(" ,;") for text in texts)
+
+
+class Mention(NamedTuple):
+    value: str
+    """`HEDGE` if it names two options at once."""
+    start: int
+    end: int
+    form: str
+    """`label` as in `(B)`, `bare` as in `B`, or `text`."""
+
+
+class ChoiceRules(Rules):
+    def __init__(self, gold: str, options: Sequence[str]) -> None:
+        self.gold, self.options = gold, dict(zip(ascii_uppercase, options, strict=False))
+
+    def plain(self, reply: str) -> str:
+        return blanked(_LAYOUT, reply).replace("−", "-")
+
+    def is_right(self, value: str) -> bool:
+        return value == self.gold
+
+    def place(self, value: str, reply: str) -> tuple[int, int] | None:
+        places = [(m.start, m.end) for m in self.mentions(self.plain(reply), 0, len(reply)) if m.value == value]
+        return places[-1] if places else super().place(value, reply)
+
+    def offered(self, text: str, start: int, end: int, is_enclosed: bool) -> Reading:
+        mentions = self._upheld(text, start, end)
+        if not mentions:
+            return self._without_a_mention(text, start, end)
+        first = mentions[0]
+        heads = _FILLER.fullmatch(text, start, first.start)
+        if heads and not (_is_in_a_list(text, first) and not is_enclosed):
+            return _one_of(text, mentions, end)
+        if is_enclosed or re.search(r"\bbut(?: rather)? +\Z", text[start : first.start]):
+            return _one_of(text, mentions[-1:], end)
+        reading = self._without_a_mention(text, start, end) or self.stated(text, start, end)
+        return reading if isinstance(reading, Found) else None
+
+    def stated(self, text: str, start: int, end: int) -> Reading:
+        mentions = self._upheld(text, start, end)
+        approved = [m for m in mentions if _APPROVED.match(text, m.end, end)]
+        if not mentions or (not approved and _is_in_a_list(text, mentions[0])):
+            return None
+        is_alone = _FILLER.fullmatch(text, start, mentions[0].start) and _FILLER.fullmatch(text, mentions[0].end, end)
+        firm = approved or [m for m in mentions if is_alone or _PUT_FORWARD.search(text[start : m.start][-40:])]
+        closing = [m for m in mentions if m.form == "label" and not text[m.end : end].strip(" .!)")]
+        named = [m for m in mentions if m.form == "label"] or [m for m in mentions if m.form == "text"]
+        if not (chosen := firm or closing or named):
+            return None
+        if _one_of(text, [m for m in mentions if m.end >= chosen[-1].start - 20], end) == HEDGE:
+            return HEDGE
+        if not firm and len({m.value for m in chosen}) > 1:
+            return None
+        return HEDGE if chosen[-1].value == HEDGE else Found(*chosen[-1][:3], is_firm=bool(firm or closing))
+
+    def mentions(self, text: str, start: int, end: int) -> list[Mention]:
+        """In order. A letter and a text that stand side by side are one mention."""
+        found = [*self._letters(text, start, end), *self._texts(text, start, end)]
+        mentions: list[Mention] = []
+        for new in sorted(found, key=lambda m: (m.start, -m.end)):
+            last = mentions[-1] if mentions else None
+            if last and new.start < last.end:
+                if (new.start, new.end, new.form) == last[1:] and new.value != last.value:
+                    mentions[-1] = last._replace(value=HEDGE)  # two options have this text
+            elif last and (both := self._as_one(last, new, text, end)):
+                mentions[-1] = both
+            else:
+                mentions.append(new)
+        return mentions
+
+    def _as_one(self, one: Mention, other: Mention, text: str, end: int) -> Mention | None:
+        if (one.form == "text") == (other.form == "text") or not _BESIDE.fullmatch(text, one.end, other.start):
+            return None
+        letter, quoted = (other, one) if one.form == "text" else (one, other)
+        own = self._patterns.get(letter.value)
+        if letter.value == quoted.value or (own and own.match(text, quoted.start, end)):
+            return Mention(letter.value, one.start, other.end, "label")
+        goes_on = "," in text[one.end : other.start] or re.match(r" +\w|'", text[other.end : end])
+        return None if goes_on else Mention(HEDGE, one.start, other.end, "label")
+
+    def _letters(self, text: str, start: int, end: int) -> list[Mention]:
+        letters = []
+        for match in _LETTER.finditer(text, start, end):
+            letter = match[match.lastgroup or 0]
+            is_bare = match.lastgroup in ("bare", "second") and not match[0].endswith(")")
+            is_a_word = is_bare and letter in "AI" and _A_WORD_FOLLOWS.match(text, match.end(), end)
+            is_listed = letter.upper() in (self.options or ascii_uppercase[: 26 if letter.isupper() else 8])
+            if not is_a_word and (is_listed or (letter.isupper() and not is_bare)):
+                letters.append(Mention(letter.upper(), *match.span(), "bare" if is_bare else "label"))
+        return letters
+
+    def _texts(self, text: str, start: int, end: int) -> list[Mention]:
+        matches = (
+            (letter, m) for letter, pattern in self._patterns.items() for m in pattern.finditer(text, start, end)
+        )
+        return [Mention(letter, *match.span(), "text") for letter, match in matches]
+
+    @cached_property
+    def _patterns(self) -> dict[str, re.Pattern[str]]:
+        patterns = {}
+        for letter, option in self.options.items():
+            words = self.plain(option).replace("’", "'").strip().rstrip(".")
+            if parts := re.findall(r"\w+|\S", re.sub(r"(?i)^(?:the|an?) (?=\w\w)(?!and|or)", "", words)):
+                body = " *".join("[-–]" if part in "-–" else re.escape(part) for part in parts)
+                whole = rf"(?<![\w√-])(?<!\d[.,/:])(?:(?:the|an?) +)?{body}(?!\w|[.,/:]\d)"
+                patterns[letter] = re.compile(whole, re.IGNORECASE if len(words) > 1 else 0)
+        return patterns
+
+    def _upheld(self, text: str, start: int, end: int) -> list[Mention]:
+        """The mentions that the sentence does not reject. `not A or B` rejects both, as does `A and B are wrong`."""
+        mentions = self.mentions(text, start, end)
+        groups = [mentions[:1]] if mentions else []
+        for last, new in pairwise(mentions):
+            is_set_off = _DENIED_BEFORE.search(text[start : last.start][-40:]) or _APPROVED.match(text, new.end)
+            in_a_row = text[last.end : new.start].strip() == "," and _JOINED.match(text, new.end) and not is_set_off
+            if in_a_row or _JOINED.fullmatch(text, last.end, new.start):
+                groups[-1].append(new)
+            else:
+                groups.append([new])
+        return [mention for group in groups if not self._is_denied(text, start, end, group) for mention in group]
+
+    def _is_denied(self, text: str, start: int, end: int, group: list[Mention]) -> bool:
+        before = text[start : group[0].start][-40:]
+        return bool(_DENIED_BEFORE.search(before) or _DENIED_AFTER.match(text, group[-1].end, end))
+
+    def _without_a_mention(self, text: str, start: int, end: int) -> Found | None:
+        """A small letter that stands alone, or a number that an option may write in another way."""
+        if small := re.fullmatch(r"[\s:]*([a-z])[\s.)]*", text[start:end]):
+            return Found(small[1].upper(), start + small.start(1), start + small.end(1))
+        amounts = find_amounts(plain(text[start:end]))
+        if len(amounts) != 1 or not any(self._amounts.values()):
+            return None
+        first, last = start + amounts[0].start, start + amounts[0].end
+        if not _FILLER.fullmatch(text, start, first) or len(text[last:end].split()) > 2:
+            return None
+        letters = [letter for letter, values in self._amounts.items() if values == [amounts[0].value]]
+        return Found(letters[0] if len(letters) == 1 else text[first:last].strip(), first, last)
+
+    @cached_property
+    def _amounts(self) -> dict[str, list[Fraction]]:
+        return {letter: [a.value for a in find_amounts(plain(option))] for letter, option in self.options.items()}
+
+
+def _one_of(text: str, mentions: list[Mention], end: int) -> Reading:
+    """The first mention, unless the next one is offered along with it."""
+    first = mentions[0]
+    for other in mentions[1:2]:
+        in_a_row = text[first.end : other.start].strip() == "," and not re.match(
+            r" +(?!or|and)\w", text[other.end : end]
+        )
+        if other.value != first.value and (in_a_row or _JOINED.fullmatch(text, first.end, other.start)):
+            return HEDGE
+    return HEDGE if first.value == HEDGE else Found(*first[:3])
+
+
+def _is_in_a_list(text: str, mention: Mention) -> bool:
+    """Whether it stands on one of several lines that go through the options."""
+    start = text.rfind("\n", 0, mention.start) + 1
+    line, _, after = text[start : start + 2_000].partition("\n")
+    neighbours = text[max(0, start - 2_000) : start].rstrip().rpartition("\n")[2], after.lstrip("\n")
+    if not (own := _LISTED.match(line)):
+        return False
+    labels = [_LISTED.match(neighbour) for neighbour in neighbours]
+    return any(
+        label and ord(label[0][-2]) - ord(own[0][-2]) == step for label, step in zip(labels, (-1, 1), strict=True)
+    )

@@ -1,0 +1,96 @@
+"""A short text. Case, quotes, commas and spacing do not count; the words, their order and any brackets do."""
+
+import re
+
+from cotlab.judges.written.reading import HEDGE, OR, Found, Reading, Rules, blanked, trimmed
+
+_LAYOUT = re.compile(r"\\(?:boxed|fbox)\b|\\(?:left|right|q?quad)\b|\\[,;! ]|\$(?!\d)|\\(?=[{}&])|```(?:\w+(?=\n))?")
+_CLOSED_MATH = re.compile(r"\\[([](.*?)\\[])]")
+_WRAPPED = re.compile(r"\\(?:text\w*|math[a-z]{2})\{((?:\\.|[^{}\\])*)\}")
+_TOKEN = re.compile(r"(?<!\w)-?\d+(?:\.\d+)?(?!\w)|\w+(?:['&]\w+)*|[^\s,;.!\"'“”‘`*]")
+_SET_OFF = re.compile(r"(\*\*|`|\")([^*`\"\n]+)\1")
+_EXPLANATION = re.compile(
+    r",? (?:because|since|as) (?:the|it|he|she|they|this|that|we|of)\b|, (?:which|who) (?:is|was|has|\w+s)\b|, not \w"
+    r"| [—–] |(?<=[\w*\"`]) \((?=[a-z]+ )"
+)
+_ITEM = re.compile(r"[ \t]*(?:\d{1,3}[.)]|[-*•]) +([^\n]+)(?:\n|\Z)")
+_INTRODUCES = re.compile(r":[ *]|\b(?:is|are|be|was|it's) (?!not\b)", re.IGNORECASE)
+_NO_ANSWER = re.compile(r"(?:not (?:\w+ ?){1,2}|unknown|unclear|as follows|below|let's .*|(?:first|step \d).*)\Z", re.I)
+_HEDGED = re.compile(rf"(?:either )?(?:\S+ ){{1,3}}{OR}(?: \S+){{1,3}}", re.IGNORECASE)
+_EDGES = " \t\n*`\"'“”_:"
+_BRACKETS = frozenset("()[]{}<>→-")
+
+
+class TextRules(Rules):
+    def __init__(self, gold: str, question: str) -> None:
+        self.gold, self._given = gold, set(_tokens(question))
+
+    def plain(self, reply: str) -> str:
+        for pattern in (_CLOSED_MATH, _WRAPPED):
+            reply = pattern.sub(lambda m: (" " * (m.start(1) - m.start()) + m[1]).ljust(len(m[0])), reply)
+        return blanked(_LAYOUT, reply).replace(r"\rangle", ">".center(7)).replace(r"\langle", "<".center(7))
+
+    def offered(self, text: str, start: int, end: int, is_enclosed: bool) -> Reading:
+        if listed := _list_at(text, start):
+            return listed
+        if not is_enclosed:
+            if text[start:end].rstrip(" *").endswith(":"):
+                return None
+            set_off = _SET_OFF.match(text, trimmed(text, start, end, " :", "")[0], end)
+            if set_off and re.match(r",? *\(?(?!or\b|and\b)[a-z]+ \w", text[set_off.end() : end]):
+                start, end = set_off.span(2)
+            elif explanation := _EXPLANATION.search(text, start, end):
+                end = explanation.start()
+        start, end = trimmed(text, start, end, _EDGES, _EDGES + ".,")
+        value = text[start:end]
+        # In a list of given words, `or` and `not` are words like the others.
+        is_prose = not set(_tokens(value)) <= self._given or len(_tokens(value)) == 3
+        if not _tokens(value) or (is_prose and not is_enclosed and _NO_ANSWER.match(value)):
+            return None
+        return HEDGE if is_prose and not is_enclosed and _HEDGED.fullmatch(value) else Found(value, start, end)
+
+    def stated(self, text: str, start: int, end: int) -> Reading:
+        line = text.rfind("\n", 0, start) + 1
+        if _ITEM.match(text, line):
+            while line and _ITEM.match(text, earlier := text.rfind("\n", 0, line - 1) + 1):
+                line = earlier
+            listed = _list_at(text, line)
+            return listed and listed._replace(is_firm=False)
+        before, sentence = text[:start].rstrip(" \n*"), text[start:end]
+        if lead := [*_INTRODUCES.finditer(sentence)]:
+            colons = [match for match in lead if match[0].startswith(":")]
+            start += (colons or lead)[-1].end()
+            is_firm = bool(re.search(r"(?i)\b(?:sorted|order|final|result|output)|it(?:'s| is| should be)", sentence))
+        elif set_off := [*_SET_OFF.finditer(text, start, end)]:
+            start, end, is_firm = set_off[0].start(), set_off[-1].end(), before.endswith(":")
+        elif before.endswith(":") or not (before or text[end:].strip()) or not re.search(r"\w", sentence):
+            is_firm = before.endswith(":")
+        else:
+            return None
+        reading = self.offered(text, start, end, False)
+        return reading._replace(is_firm=is_firm) if isinstance(reading, Found) else reading
+
+    def is_right(self, value: str) -> bool:
+        return self.are_same(value, self.gold)
+
+    def are_same(self, one: str, other: str) -> bool:
+        wanted = _tokens(self.plain(other))
+        for form in (one, re.sub(r",? and (?=\S+\Z)", " ", one), re.sub(r"(?i)^(?:the|an?) ", "", one)):
+            given = _tokens(form)
+            if given == wanted or (not _BRACKETS & set(wanted) and [t for t in given if t not in _BRACKETS] == wanted):
+                return True
+        return False
+
+
+def _tokens(text: str) -> list[str]:
+    return _TOKEN.findall(text.casefold().replace("’", "'"))
+
+
+def _list_at(text: str, start: int) -> Found | None:
+    """Short items on lines of their own, as one answer."""
+    items: list[re.Match[str]] = []
+    while item := _ITEM.match(text, items[-1].end() if items else start):
+        items.append(item)
+    if len(items) < 2 or any(len(item[1].split()) > 3 for item in items):
+        return None
+    return Found(" ".join(item[1].strip(_EDGES) for item in items), items[0].start(1), items[-1].end(1))
