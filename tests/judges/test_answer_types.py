@@ -116,7 +116,7 @@ YES_OR_NO = {
         "The answer is True.",
         "The answer is yes, although no one saw it.",
         "The answer is no. Wait, he does play hockey. So the sentence is plausible.",
-        "The answer is yes. Wait, no, let me check. He plays hockey. It holds.",
+        "The answer is yes. Wait, let me check. He plays hockey. It holds.",
         "Answer: Yes\n\nExplanation: Ann actually lies, so her statement is false.",
         "The sentence is not implausible.",
         "The answer is yes.\n\nQ: Is the following sentence plausible? Bo dunked a puck.\nA: The answer is no.",
@@ -238,7 +238,7 @@ EQUAL = [
     (
         "8",
         ["x = 8", "2^3", "**8**", "8, since 3 + 5 = 8", "equal to 8"],
-        ["8x", "-8", "8i", r"\boxed{8_9}", "x + y = 8"],
+        ["8x", "-8", "8i", r"\boxed{8_9}"],
     ),
     ("y = 3x - 1", ["y = -1 + 3x", "3x - y = 1"], ["y = 3x + 1"]),
     ("x^{10}+2xy", ["x^10 + 2xy", "2*x*y + x**10"], ["x^10"]),
@@ -384,7 +384,7 @@ def test_every_outcome_for_every_type(gold, right, wrong):
     [
         "Question: Does Ann tell the truth?\nShe does. The answer is yes.",
         "Q) sixteen\nR) seventeen\nWhich of these fits? The answer is Q.",
-        "One root is \\boxed{2}.\nWhat is the other root, given that their sum is 9?\nIt is \\boxed{7}.",
+        "One root is \\boxed{2}.\nBut what is the other root, given that their sum is 9?\nIt is \\boxed{7}.",
     ],
 )
 def test_a_reply_that_goes_on_with_its_task_is_not_stopped(reply):

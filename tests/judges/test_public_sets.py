@@ -42,9 +42,11 @@ def test_the_solutions_of_math500_pass_for_their_own_answer_only():
 
     def passing(shift):
         pairs = zip(rows, rows[shift:] + rows[:shift], strict=True)
-        return sum(judge(a["solution"], Expression(b["answer"]), a["problem"]).correct for a, b in pairs)
+        return [(a, b) for a, b in pairs if judge(a["solution"], Expression(b["answer"]), a["problem"]).correct]
 
-    assert passing(0) >= 495 and passing(1) <= 2
+    assert len(passing(0)) >= 495
+    # Three neighbours do have the same answer, though one of them writes it as an equation.
+    assert [a["answer"] == b["answer"].removeprefix("x=") for a, b in passing(1)] == [True] * 3
     assert all(invented_question_at(row["solution"], row["problem"]) is None for row in rows)
 
 

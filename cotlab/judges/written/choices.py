@@ -31,7 +31,8 @@ _FILLER = re.compile(
 _PUT_FORWARD = re.compile(
     r"(?:\b(?:(?:choose|pick|select|go with|going with|say)|(?:corresponds?|corresponding|leads?|points?) to"
     r"|match(?:es|ing)?|leav(?:es|ing)(?: us with| only)?|(?:it|that|which|this)(?:'s| is| (?:must|should) be)"
-    r"|(?:option|choice|answer|one|match|fit|conclusion)(?: is| (?:must|should) be|:))|[→⇒✅])[ :]*(?:actually |the )?\Z",
+    r"|(?:option|choice|answer|one|match|fit|conclusion)(?: is| (?:must|should) be|:))"
+    r"|[→⇒✅])[ :]*(?:actually |the )?\Z",
     re.IGNORECASE,
 )
 _APPROVED = re.compile(
@@ -47,7 +48,7 @@ _DENIED_BEFORE = re.compile(
 _DENIED_AFTER = re.compile(
     r"[ :(—–-]*(?:(?:(?:is|are|was|would be|must be|can be|seems) )(?:(?:also|clearly) )?"
     r"(?:not|wrong|incorrect|false|impossible|out|ruled out|eliminated|excluded|tempting)\b"
-    r"|(?:(?:is|are|does|do|ca|could|wo)n't|cannot|does not|fails|contradicts|incorrect|wrong)\b|[✗✘❌])",
+    r"|(?:(?:is|are|does|do|ca|could|wo)n't|cannot|can never|does not|fails|contradicts|incorrect|wrong)\b|[✗✘❌])",
     re.IGNORECASE,
 )
 _BESIDE = re.compile(r"[ .:,(—–-]*")

@@ -23,6 +23,7 @@ _REWRITES = [
         (r"\\(?:mbox|textbf|textit|textrm|mathrm)\b", r"\\text"),
         (r"\\mathbf\b", ""),
         (rf"(?<![\\a-zA-Z])(sqrt|cbrt) *(?:{_GROUP}|\{{([^{{}}]*)\}}|([\d.]+|\\?[a-z]+))", r"\\\1{\2\3\4}"),
+        (r"(?<![\d.,^/])(\d+) +(\d+)/(\d+)(?![\d.^])", r"\1\\frac{\2}{\3}"),
         (r"\\cbrt", r"\\sqrt[3]"),
         (rf"\^(?:{_GROUP}|(-?\d+))", r"^{\1\2}"),
         (r"(?<![\\a-zA-Z])(?:infinity|inf|oo)\b", r"\\infty "),
@@ -37,12 +38,15 @@ _REWRITES = [
 _WORDS = re.compile(r"\\text *\{([A-Za-z() .'-]+)\}")
 _IN_A_BASE = re.compile(r"([\dA-F.]+)_\{?(\d+)\}?")
 _DECIMAL = re.compile(r"-?(?:[1-9]\d{0,2}(?:,\d{3})+|\d*)\.?\d*(?<=\d)")
+_NAMED_POINT = re.compile(r"\A\((?:[ ,]|\\?[a-z]+\b)*+\) *= *")
 _COLUMN = re.compile(r"\\begin\{[pb]matrix\}([^&]*)\\end\{[pb]matrix\}")
 
 
 def are_equal(gold: str, given: str) -> bool | None:
     """None if math-verify ran out of time."""
     gold, given = _as_latex(gold), _as_latex(given)
+    if "=" not in gold:
+        given = _NAMED_POINT.sub("", given)
     one, other = re.sub(r"\s", "", gold), re.sub(r"\s", "", given)
     if one == other and re.findall(r"\d +\d", gold) == re.findall(r"\d +\d", given):
         return True
@@ -53,6 +57,8 @@ def are_equal(gold: str, given: str) -> bool | None:
     bases = _IN_A_BASE.fullmatch(one), _IN_A_BASE.fullmatch(other)
     if bases[0]:  # the question names the base, so a reply may leave it out
         return bases[0].groups() == bases[1].groups() if bases[1] else bases[0][1] == other
+    if bases[1] and gold.isdigit():
+        return bases[1].groups() == (gold, "10")
     if bool(_COLUMN.search(gold)) != bool(_COLUMN.search(given)):
         gold, given = (_COLUMN.sub(lambda v: "(" + v[1].replace("\\\\", ",") + ")", text) for text in (gold, given))
     return verify(gold, given)

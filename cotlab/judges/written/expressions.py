@@ -71,7 +71,7 @@ class ExpressionRules(Rules):
         is_alone = len(runs) == 1 and not re.search(
             r"[A-Za-z]{2}", text[start : reading.start] + text[reading.end : end]
         )
-        if not (led or is_alone or "=" in reading.value):
+        if not (led or is_alone or "=" in text[start : reading.end]):
             return None
         return reading._replace(is_firm=bool(led and _NAMES_A_RESULT.search(text, start, reading.start)))
 

@@ -161,4 +161,4 @@ def _opening(text: str, rules: Rules, context: Context) -> Found | None:
     reading = _own_statement(text, start, end, rules, context)
     if not isinstance(reading, Found) or re.search(r"\w", text[: reading.start]) or _SECOND_THOUGHT.search(text, end):
         return None
-    return reading if reading.is_firm or text[reading.end : end].lstrip().startswith(",") else None
+    return reading if reading.is_firm or re.match(r" *[,—–:-]", text[reading.end : end]) else None

@@ -32,9 +32,10 @@ OWN_VIEW = re.compile(
 _SUPPOSED = re.compile(
     r"\b(?:if|whether|unless|suppose|assum\w+|maybe|perhaps|(?:might|may|could|tempting to) (?:think|say|seem)"
     r"|thought|(?:not|n't) (?:think|believe|mean))\b(?:(?!\b(?:so|then|therefore|and|but)\b)[^,:;])*\Z"
-    r"|\b(?:incorrect|wrong|previous|earlier|initial|tempting|naive) \Z",
+    r"|\b(?:incorrect|wrong|previous|earlier|initial|tempting|naive|each|every) \Z",
     re.IGNORECASE,
 )
+_CHECKED = re.compile(r"\b(?:check|verif|test|plug|substitut)\w* (?:\w+ )?(?:our|my|the|this|that) (?:final )?\Z", re.I)
 _CONDITION = re.compile(r"\b(?:if|had|were|otherwise|without)\b", re.IGNORECASE)
 _COMMENT = re.compile(
     r"[ *]*(?:(?:indeed|also|not) )?(?:correct|right|wrong|incorrect|helpful|clear|consistent|reasonable|verified"
@@ -63,7 +64,7 @@ def last_marked(text: str, layout: str, rules: Rules, context: Context, cut_off:
         lead, is_enclosed = text[first : marker.start()], bool(marker["box"] or marker["tag"])
         if not is_own(lead, context) or (len(lead.split()) > 3 and context.was_there(text[first:last])):
             continue
-        if not is_enclosed and _SUPPOSED.search(lead):
+        if not is_enclosed and (_SUPPOSED.search(lead) or _CHECKED.search(lead)):
             continue
         for start, end in _enclosed(layout, marker) if is_enclosed else _following(layout, marker.end()):
             reading = rules.offered(text, start, end, is_enclosed)

@@ -15,7 +15,7 @@ _EXPLANATION = re.compile(
 )
 _ITEM = re.compile(r"[ \t]*(?:\d{1,3}[.)]|[-*•]) +([^\n]+)(?:\n|\Z)")
 _INTRODUCES = re.compile(r":[ *]|\b(?:is|are|be|was|it's) (?!not\b)", re.IGNORECASE)
-_NO_ANSWER = re.compile(r"(?:not (?:\w+ ?){1,2}|unknown|unclear|as follows|below|let's .*|(?:first|step \d).*)\Z", re.I)
+_NO_ANSWER = re.compile(r"(?:not \w+(?: \w+)?|unknown|unclear|as follows|below|let's .*|(?:first|step \d).*)\Z", re.I)
 _HEDGED = re.compile(rf"(?:either )?(?:\S+ ){{1,3}}{OR}(?: \S+){{1,3}}", re.IGNORECASE)
 _EDGES = " \t\n*`\"'“”_:"
 _BRACKETS = frozenset("()[]{}<>→-")
@@ -24,6 +24,7 @@ _BRACKETS = frozenset("()[]{}<>→-")
 class TextRules(Rules):
     def __init__(self, gold: str, question: str) -> None:
         self.gold, self._given = gold, set(_tokens(question))
+        self._lists_words = bool(re.search(r"(?i)\b(?:sort|order|alphabetical|reverse)", question))
 
     def plain(self, reply: str) -> str:
         for pattern in (_CLOSED_MATH, _WRAPPED):
@@ -44,7 +45,7 @@ class TextRules(Rules):
         start, end = trimmed(text, start, end, _EDGES, _EDGES + ".,")
         value = text[start:end]
         # In a list of given words, `or` and `not` are words like the others.
-        is_prose = not set(_tokens(value)) <= self._given or len(_tokens(value)) == 3
+        is_prose = not set(_tokens(value)) <= self._given or not self._lists_words
         if not _tokens(value) or (is_prose and not is_enclosed and _NO_ANSWER.match(value)):
             return None
         return HEDGE if is_prose and not is_enclosed and _HEDGED.fullmatch(value) else Found(value, start, end)

@@ -19,9 +19,8 @@ _INTERJECTION = re.compile(
     r"|\b(?:yes|no)\W+(?:wait|(?:that|this)(?:'s| is| seems| looks| checks)|let me|i )",
     re.IGNORECASE,
 )
-_PREDICATE = re.compile(
-    r"(?:\b(?:is|are|be|was|seems|to|ca|get|as)|'s|[=:→⇒])(?: +(?:an?|\w+ly|indeed|therefore))* *\Z"
-)
+_PREDICATE = re.compile(r"(?:\b(?:is|are|be|was|seems|to|get|as)|'s|[=:→⇒])(?: +(?:an?|\w+ly|indeed|therefore))* *\Z")
+_REASON = re.compile(r"(?<=\w)[ ,]+(?:because|since|as|given that) ")
 _OF_THE_WHOLE = re.compile(r"\b(?:statement|sentence|argument|expression|claim|result|conclusion|it)\b", re.IGNORECASE)
 
 
@@ -43,6 +42,12 @@ class YesNoRules(ChoiceRules):
     def stated(self, text: str, start: int, end: int) -> Reading:
         if _INTERJECTION.search(text, start, end) and len(self.mentions(text, start, end)) == 1:
             return None
+        reason = _REASON.search(text, start, end)
+        if reason and (claim := self.stated(text, start, reason.start())):
+            return claim
+        if (equals := text.rfind("=", start, end)) > start and _WORD.fullmatch(text[equals + 1 : end].strip(" .")):
+            result = self._texts(text, equals, end)[0]
+            return Found(*result[:3], is_firm=False) if self._is_own(text, result) else None
         reading = super().stated(text, start, end)
         if reading == HEDGE or (isinstance(reading, Found) and reading.is_firm and self._is_own(text, reading)):
             return reading
@@ -50,9 +55,11 @@ class YesNoRules(ChoiceRules):
             lead, rest = text[start : mention.start], text[mention.end : end]
             if mention.value == HEDGE or not self._is_own(text, mention) or rest.startswith(" that"):
                 continue
-            if re.fullmatch(r"\W*(?:(?:so|therefore|thus|hence|actually)\W*)?", lead, re.I) and rest.strip()[:1] == ",":
+            if re.fullmatch(r"\W*(?:(?:so|therefore|thus|hence|actually)\W*)?", lead, re.I) and re.match(
+                " *[,—–:-]", rest
+            ):
                 return Found(*mention[:3], is_firm=False)
-            if _PREDICATE.search(lead[-60:]):
+            if _PREDICATE.search(lead[-60:]) or re.match("cannot|n't", text[mention.start : mention.end]):
                 return Found(*mention[:3], is_firm=bool(_OF_THE_WHOLE.search(lead)))
         return None
 
