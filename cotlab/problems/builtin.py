@@ -27,10 +27,10 @@ DIFFICULTIES = {
     "builtin:hard": Difficulty(steps=(5, 6, 7, 8), largest_number=60),
 }
 LARGEST_FACTOR = 9
-_NAMES = (
+NAMES = (
     "Ada Amir Bea Bruno Carla Chen Dara Diego Elif Emil Farah Felix Gita Hugo Ines Ivan Jonas Kemi Lena Luca "
     "Mei Milo Nadia Noor Omar Priya Rafa Rosa Sana Theo Uma Vera Wes Yara Yusuf Zoe"
-)
+).split()
 _LINKS = ("Then", "Later,", "After that,", "Next,", "Some time later,", "Afterwards,", "Later still,")
 
 
@@ -57,7 +57,7 @@ def generate(source: str, seed: int) -> Iterator[Problem]:
 
 def _tell(story: dict[str, Any], difficulty: Difficulty, rng: random.Random) -> tuple[str, list[str], int] | None:
     """The question, the steps and the answer; or None if the numbers drawn do not make a good problem."""
-    name = rng.choice(_NAMES.split())
+    name = rng.choice(NAMES)
     closing = [story["closing"]] if "closing" in story else []
     events = itertools.cycle(rng.sample(story["events"], len(story["events"])))
     middle = [

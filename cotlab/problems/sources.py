@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from cotlab.errors import InputError, check_choice, check_integer
-from cotlab.problems import builtin
+from cotlab.problems import builtin, puzzles
 from cotlab.problems.answer_types import ANSWER_TYPES
 from cotlab.problems.chain import Chain
 from cotlab.problems.columns import Choice, Columns
@@ -25,6 +25,7 @@ _GSM8K_SPLITS = {"gsm8k": "test", "gsm8k:test": "test", "gsm8k:train": "train"}
 # Each gives endless problems, from the source's name and a seed.
 GENERATORS: dict[str, Callable[[str, int], Iterable[Problem]]] = {
     **dict.fromkeys(builtin.DIFFICULTIES, builtin.generate),
+    **dict.fromkeys(puzzles.SOURCES, puzzles.generate),
 }
 SOURCES = (*GENERATORS, *_GSM8K_SPLITS, "release", *PUBLIC_SETS)
 DEFAULT_BUILTIN_COUNT = 100
