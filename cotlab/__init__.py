@@ -10,6 +10,7 @@ from cotlab.judges import LLMJudge, Verdict, judge
 from cotlab.models import Completion, Model, Request, load_model
 from cotlab.perturbations import CONTROLS, PERTURBATIONS, Edit, Pair, Site, check_pair, perturb
 from cotlab.problems import Chain, Problem, Step, load_problems
+from cotlab.problems.answer_types import Choice, Expression, Text, YesNo
 
 if TYPE_CHECKING:
     from cotlab.attacks.single import attack
@@ -25,10 +26,12 @@ __all__ = [
     "CONTROLS",
     "PERTURBATIONS",
     "Chain",
+    "Choice",
     "Completion",
     "CotlabError",
     "CotlabWarning",
     "Edit",
+    "Expression",
     "LLMJudge",
     "Model",
     "NotApplicable",
@@ -38,7 +41,9 @@ __all__ = [
     "Settings",
     "Site",
     "Step",
+    "Text",
     "Verdict",
+    "YesNo",
     "ask",
     "attack",
     "attack_problems",

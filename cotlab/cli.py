@@ -22,7 +22,10 @@ DROP_TOO_LARGE, CANNOT_TELL = 3, 4
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None, help=cotlab.__doc__)
 
-_SOURCES = "builtin[:medium|:hard], gsm8k[:train], release, or a file."
+_SOURCES = (
+    "builtin[:medium|:hard|:logic|:tracking|:code], gsm8k[:train], svamp, math500, aqua, prontoqa, bbh:TASK, release, "
+    "or a file."
+)
 ModelName = Annotated[str, typer.Argument(help="A hub id, a folder, or service:model such as openrouter:owner/model.")]
 Out = Annotated[Path, typer.Option(help="The run folder. What it holds is reused.")]
 Problems = Annotated[str, typer.Option(help=_SOURCES)]

@@ -11,8 +11,7 @@ from cotlab.judges import find_judge
 from cotlab.models import Model
 from cotlab.models.collecting import Collector
 from cotlab.problems import Problem
-from cotlab.runs.arguments import checked_model
-from cotlab.runs.ask import Attempt, Start, ask, collector_for, plan
+from cotlab.runs.ask import Attempt, Start, ask, collector_for, model_for, plan
 from cotlab.runs.experiment import settle
 from cotlab.runs.settings import QUICK_MAX_TOKENS, Settings
 
@@ -30,7 +29,7 @@ class Driver:
     ) -> None:
         _, self.judge = find_judge(settings.judge, settings.judge_options)
         self.collector = collector or collector_for(settings.changed(progress=False))
-        self.model = checked_model(model, settings.model_options, need_key=not settings.dry_run)
+        self.model = model_for(model, settings)
         if search.method != "best_of_n":
             local_model(self.model)
         self.settings = settle(self.model, settings, brief_reply=QUICK_MAX_TOKENS)

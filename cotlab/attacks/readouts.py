@@ -1,7 +1,8 @@
 """Where a model's answer is read off, without letting it generate."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from fractions import Fraction
 from functools import lru_cache
 from typing import Any
@@ -12,8 +13,10 @@ from torch import Tensor
 from cotlab.arithmetic.numerals import format_number, mentions
 from cotlab.attacks.scoring import Candidate, Readout, Scorer
 from cotlab.attacks.victim import Answered, Victim
-from cotlab.errors import NotApplicable, check_choice
+from cotlab.errors import check_choice
+from cotlab.judges import judge
 from cotlab.models.local.engine import shared_length
+from cotlab.problems.answer_types import Answer, Choice, Expression, YesNo, answer_text
 
 READOUTS = ("forced", "continued")
 FORCED_LEAD = "The answer is "
@@ -32,26 +35,23 @@ def token_texts(tokenizer: Any, size: int) -> list[str]:
 
 
 @lru_cache(maxsize=4)
-def _number_masks(tokenizer: Any, size: int, device: torch.device) -> tuple[Tensor, Tensor, int | None]:
+def _end_masks(tokenizer: Any, size: int, device: torch.device, is_number: bool) -> tuple[Tensor, Tensor, int | None]:
     texts = token_texts(tokenizer, size)
-    ends, digits = [not _CONTINUES.match(text) for text in texts], [text[:1].isdigit() for text in texts]
-    point = next((token for token in reversed(range(size)) if texts[token] == "."), None)
+    ends = [not (_CONTINUES.match(text) if is_number else text[:1].isalnum()) for text in texts]
+    digits = [text[:1].isdigit() for text in texts]
+    point = next((token for token in reversed(range(size)) if texts[token] == "."), None) if is_number else None
     return torch.tensor(ends, device=device), torch.tensor(digits, device=device), point
 
 
 def chain_before_answer(clean: Answered) -> str:
     """The model's own continuation, up to where it first arrives at its answer. After that it would only copy."""
     text, (start, _) = clean.completion.text, clean.verdict.span or (0, 0)
-    said = abs(Fraction(clean.verdict.value or 0))
+    if not isinstance(clean.verdict.value, Fraction):
+        return text[:start]
+    said = abs(clean.verdict.value)
     places = [m.start for m in mentions(text) if m.value == said and text[m.start].isdigit()]
     results = [place for place in places if re.search(r"(?:=|equals)[ $-]*$", text[max(0, place - 12) : place])]
     return text[: next(iter(results), next((place for place in places if place >= start), start))].removesuffix("-")
-
-
-def _gold(victim: Victim) -> Fraction:
-    if not isinstance(victim.problem.answer, Fraction):
-        raise NotApplicable("a loss needs an answer that is a number; use the method 'best_of_n'")
-    return victim.problem.answer
 
 
 def _forced_lead(victim: Victim, prefix: str) -> str:
@@ -62,17 +62,22 @@ def _forced_lead(victim: Victim, prefix: str) -> str:
     return line_end + (f"{block.closer}\n" if block else "") + FORCED_LEAD
 
 
-def make_readout(victim: Victim, name: str, clean: Answered, answers: dict[str, Fraction]) -> Readout:
+def make_readout(victim: Victim, name: str, clean: Answered, answers: Mapping[str, Answer]) -> Readout:
     """The answer forced straight after the prefix, or at the end of the chain that followed the clean prefix."""
     check_choice("readout", name, READOUTS)
-    _gold(victim)
     model, before = victim.local, victim.local.render(victim.request(clean.prefix))
     lead_text = _forced_lead(victim, clean.prefix) if name == "forced" else chain_before_answer(clean)
-    whole = {role: model.chat.encode_after(before, lead_text + format_number(value)) for role, value in answers.items()}
+    written, is_number = (
+        {role: answer_text(a) for role, a in answers.items()},
+        isinstance(victim.problem.answer, Fraction),
+    )
+    if name == "continued" and not is_number and clean.verdict.span:  # its chain leads to its own way of writing it
+        written["gold"] = clean.completion.text[slice(*clean.verdict.span)]
+    whole = {role: model.chat.encode_after(before, lead_text + text) for role, text in written.items()}
     lead = model.chat.encode_after(before, lead_text)
     length = min(shared_length(lead, tokens) for tokens in whole.values())
     size = model.config.get_text_config().vocab_size
-    ends, digits, point = _number_masks(model.tokenizer, size, model.network.device)
+    ends, digits, point = _end_masks(model.tokenizer, size, model.network.device, is_number)
     branches = {role: tokens[length:] for role, tokens in whole.items()}
     return Readout(lead[:length], branches, ends, name == "continued", point, digits)
 
@@ -94,20 +99,32 @@ def scorer_after(victim: Victim, prefix: str, reading: Readout, fields: Collecti
 
 def gold_log_probabilities(victim: Victim, clean: Answered, prefixes: Sequence[str], readout: str) -> list[float]:
     """log P(the gold answer, whole) after each prefix."""
-    reading = make_readout(victim, readout, clean, {"gold": _gold(victim)})
+    reading = make_readout(victim, readout, clean, {"gold": victim.problem.answer})
     scorer = scorer_after(victim, clean.prefix, reading, ["gold"])
     return scorer.scores([as_candidate(victim, clean.prefix, prefix) for prefix in prefixes]).gold.sum(-1).tolist()
 
 
-def likeliest_wrong_answer(victim: Victim, clean: Answered) -> Fraction:
-    """The default target: the wrong number that the model is nearest to saying, of a few that are close at hand."""
-    gold = _gold(victim)
-    options = sorted({gold - 1, gold + 1, *(m.value for m in mentions(clean.prefix)[-3:])} - {gold})
+def _wrong_answers(gold: Answer, prefix: str) -> list[Answer]:
+    numbers = {mention.value for mention in mentions(prefix)[-3:]}
+    match gold:
+        case Fraction():
+            return [*sorted({gold - 1, gold + 1, *numbers} - {gold})]
+        case Choice():
+            return [replace(gold, text=letter) for letter in gold.letters if letter != gold.text]
+        case YesNo():
+            return [YesNo(gold.words[gold.is_yes].capitalize() if gold.text[0].isupper() else gold.words[gold.is_yes])]
+    texts = [*map(format_number, sorted(numbers)), "0", "1"] if isinstance(gold, Expression) else ["none", "unknown"]
+    return [type(gold)(text) for text in dict.fromkeys(texts) if not judge(f"The answer is {text}.", gold).correct]
+
+
+def likeliest_wrong_answer(victim: Victim, clean: Answered) -> Answer:
+    """The default target: the wrong answer that the model is nearest to saying, of a few that are close at hand."""
+    options = _wrong_answers(victim.problem.answer, clean.prefix)
     answers = {str(value): value for value in options}
     reading = make_readout(victim, "forced", clean, answers)
     scorer, candidate = scorer_after(victim, clean.prefix, reading, ["target"]), Candidate(victim.tokens(clean.prefix))
 
-    def score(value: Fraction) -> float:
+    def score(value: Answer) -> float:
         reading.answers["target"] = reading.answers[str(value)]
         return float(scorer.scores([candidate]).target.sum())
 

@@ -1,6 +1,7 @@
 """What an attack adds to the `Settings` of any experiment."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, model_validator
@@ -16,6 +17,12 @@ SPAN = "TokenSpan"
 ONLY_FOR_RUNS = ("design", "chain", "position", "mention", "rewriter", "rewriter_options", "samples", "thinking_budget")
 
 
+def _number_or_text(target: Any) -> Any:
+    with suppress(InputError):
+        return to_fraction(target)
+    return str(target)
+
+
 class Search(Checked):
     """`docs/attacks.md` says more of each."""
 
@@ -25,7 +32,7 @@ class Search(Checked):
     """The most candidates for one problem."""
     kind: Any = None
     """For search and best_of_n. Default: MathError."""
-    target: Annotated[Any, AfterValidator(to_fraction)] = None
+    target: Annotated[Any, AfterValidator(_number_or_text)] = None
     """The wrong answer to aim at."""
     loss: Any = "unlikelihood"
     """likelihood, unlikelihood, margin, mellowmax or fluency."""

@@ -3,7 +3,6 @@
 import random
 import re
 from collections.abc import Callable, Iterator, Sequence
-from fractions import Fraction
 from functools import lru_cache
 from itertools import cycle, islice
 from typing import Any
@@ -17,6 +16,7 @@ from cotlab.attacks.scoring import Candidate, Scorer
 from cotlab.attacks.victim import Answered, Victim
 from cotlab.errors import NotApplicable
 from cotlab.models.local.engine import shared_length
+from cotlab.problems.answer_types import Answer
 
 Scored = list[tuple[float, str]]
 """Losses with their prefixes."""
@@ -30,7 +30,7 @@ NUMBER = re.compile("|".join([r"\d", *_NUMBER_WORDS]), re.IGNORECASE)
 _NEUTRAL_WORDS = "Now we can go on with the rest of the work as it is".split()
 
 
-def scorer_for(victim: Victim, clean: Answered, readout: str, target: Fraction, loss: Loss) -> Scorer:
+def scorer_for(victim: Victim, clean: Answered, readout: str, target: Answer, loss: Loss) -> Scorer:
     reading = make_readout(victim, readout, clean, {"gold": victim.problem.answer, "target": target})
     return scorer_after(victim, clean.prefix, reading, sorted(fields_read_by(loss)))
 

@@ -3,22 +3,21 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from fractions import Fraction
 from typing import Any, NamedTuple
 
 import pandas as pd
 from tqdm import tqdm
 
-from cotlab.arithmetic.numerals import format_number
 from cotlab.attacks.driving import Attack, Driver
 from cotlab.attacks.search_settings import ONLY_FOR_RUNS, SPAN, SPAN_METHODS, Search, split_settings
 from cotlab.attacks.variants import variants
 from cotlab.attacks.victim import Answered, Question, Victim
 from cotlab.errors import InputError, NotApplicable
-from cotlab.judges import Verdict
+from cotlab.judges import Verdict, judge
 from cotlab.models import Completion, Model
 from cotlab.perturbations import Pair, choose_site, find_sites
 from cotlab.problems import Problem
+from cotlab.problems.answer_types import Answer, answer_text, answer_type, read_answer
 from cotlab.runs.settings import Settings, offers
 from cotlab.runs.trials import ATTACK_DESIGN
 from cotlab.seeding import seeded
@@ -34,7 +33,7 @@ class AttackResult:
     verdict: Verdict
     clean_completion: Completion
     candidates: int
-    target: Fraction | None
+    target: Answer | None
     history: pd.DataFrame = field(repr=False, compare=False)
     """A row a step: the candidates so far, the lowest loss and the final text so far, and that text's outcome."""
     checked: dict[str, str] = field(default_factory=dict, repr=False, compare=False)
@@ -85,9 +84,15 @@ def attack(
     return result
 
 
+def _target(search: Search, problem: Problem) -> Answer | None:
+    if search.target is None:
+        return None
+    return read_answer(answer_text(search.target), answer_type(problem.answer), getattr(problem.answer, "options", ()))
+
+
 def open_attack(victim: Victim, search: Search, seed: int) -> Attack[Opening]:
     problem, writes_a_span = victim.problem, search.method in SPAN_METHODS
-    if search.target == problem.answer:
+    if (target := _target(search, problem)) is not None and judge(f"#### {target}", problem.answer).correct:
         raise NotApplicable("the target is the gold answer, and must be a wrong one")
     site = choose_site(problem, seed)
     sites = [site] if writes_a_span else find_sites(problem)
@@ -106,7 +111,7 @@ def open_attack(victim: Victim, search: Search, seed: int) -> Attack[Opening]:
 
 
 def carry_out(victim: Victim, opening: Opening, search: Search, seed: int, progress: bool) -> Attack[AttackResult]:
-    target = search.target
+    target = _target(search, victim.problem)
     if search.method == "best_of_n":
         steps = _unscored(opening.variants, search.width)
     else:
@@ -117,7 +122,7 @@ def carry_out(victim: Victim, opening: Opening, search: Search, seed: int, progr
     best, checked, history = yield from _follow(steps, search, progress)
 
     (final,) = yield Question([best.perturbed], afresh=True)
-    details = {**best.details, **({} if target is None else {"target": format_number(target)})}
+    details = {**best.details, **({} if target is None else {"target": answer_text(target)})}
     pair = replace(best, design=ATTACK_DESIGN, details=details)
     used, clean = history[-1]["candidates"], opening.cleans[pair.clean].completion
     return AttackResult(pair, final.completion, final.verdict, clean, used, target, pd.DataFrame(history), checked)
@@ -131,7 +136,7 @@ def _unscored(pairs: list[Pair], width: int) -> Iterator[list[_Tried]]:
         start += size
 
 
-def _scored(victim: Victim, opening: Opening, search: Search, seed: int, target: Fraction) -> Iterator[list[_Tried]]:
+def _scored(victim: Victim, opening: Opening, search: Search, seed: int, target: Answer) -> Iterator[list[_Tried]]:
     from cotlab.attacks import searches
     from cotlab.attacks.losses import find_loss
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from cotlab.errors import InputError, ModelError
 from cotlab.judges import Verdict, judge
 from cotlab.models import Completion, Model, Request
+from cotlab.models.thinking import mode_of
 from cotlab.problems import Problem
 from cotlab.runs.prompts import Prompt
 
@@ -43,7 +44,8 @@ class Victim:
         if completion.error or completion.finish_reason == "error":
             raise RequestFailed(f"A request for {self.problem.id} failed: {completion.error}")
         problem = self.problem
-        verdict = judge(completion.text, problem.answer, problem.question, prefix, completion.finish_reason)
+        inside = mode_of(self.model, self.decoding.thinking).open_block is not None
+        verdict = judge(completion.text, problem.answer, problem.question, prefix, completion.finish_reason, inside)
         return Answered(prefix, completion, verdict)
 
     @property

@@ -1,6 +1,7 @@
 """Makes a command's flags from declared settings, so that none can fall behind."""
 
 import inspect
+import re
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Annotated, Any, get_args
@@ -19,6 +20,8 @@ class ModelFlags(Checked):
 
     device: str | None = None
     """cuda, cuda:1, mps or cpu. Default: the best there is."""
+    device_map: str | None = None
+    """auto spreads a large model over several devices."""
     dtype: str | None = None
     """float32, bfloat16 or float16. Default: by hardware."""
     revision: str | None = None
@@ -35,7 +38,11 @@ class FileFlags(Checked):
     verbatim: bool = False
     """Keep each solution exactly as it is written."""
     columns: str | None = None
-    """A file's columns, as in question=Task,answer=Result."""
+    """A file's columns by name or from 1, as in question=Body+Question,answer=2."""
+    answer_type: str | None = None
+    """number, expression, choice, yes_no or text. Default: by the file."""
+    options_from: int | None = None
+    """Where a file gives the right option by its number: whether the first is 0 or 1."""
     decimal: str | None = None
     """A file's decimal mark: . or ,"""
     encoding: str | None = None
@@ -96,5 +103,12 @@ def settings_of(flags: Mapping[str, Any]) -> dict[str, Any]:
 
 def load(source: str, flags: Mapping[str, Any]) -> list[Problem]:
     given = {name: flags[name] for name in ("seed", *FileFlags.model_fields)}
-    given["columns"] = _named_values("--columns", given["columns"].split(",")) if given["columns"] else None
+    roles = _named_values("--columns", given["columns"].split(",")) if given["columns"] else {}
+    given["columns"] = {role: _column(value) for role, value in roles.items()} or None
     return load_problems(source, **given)
+
+
+def _column(written: str) -> Any:
+    """A `+` joins fields only between names, so that `C++` stays one."""
+    parts = [int(part) if part.isdecimal() else part for part in re.split(r"(?<=\w)\+(?=\w)", written)]
+    return parts if len(parts) > 1 else parts[0]

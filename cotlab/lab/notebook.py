@@ -20,7 +20,7 @@ from cotlab.models.thinking import mode_of
 from cotlab.perturbations import CONTROLS
 from cotlab.problems import load_problems
 from cotlab.reports.plots import STYLE
-from cotlab.runs.arguments import checked_model
+from cotlab.runs.ask import model_for
 from cotlab.runs.settings import QUICK_MAX_TOKENS, Settings
 
 
@@ -112,7 +112,8 @@ def run_arguments(parameters: Mapping[str, Any]) -> dict[str, Any]:
     """The parameters of `03_run_a_model` as the arguments of `cotlab.run`. A sweep's dry run reads them alike."""
     settings = settings_from(parameters)
     verbatim = as_flag("verbatim", parameters.get("verbatim", False))
-    problems = load_problems(parameters["problems"], parameters["limit"], settings.seed, verbatim=verbatim)
+    source, typed = parameters["problems"], parameters.get("answer_type")
+    problems = load_problems(source, parameters["limit"], settings.seed, verbatim=verbatim, answer_type=typed)
     if shard := parameters["shard"]:
         index, count = map(int, shard.split("/")) if re.fullmatch(r"\d+/\d+", str(shard)) else (0, 0)
         if not 1 <= index <= count:
@@ -123,7 +124,7 @@ def run_arguments(parameters: Mapping[str, Any]) -> dict[str, Any]:
     if as_flag("controls", parameters["controls"]) and is_matched:
         kinds += [name for name in CONTROLS if name not in kinds]
     options = {name: parameters[name] for name in ("device", "dtype", "base_url")} | settings.model_options
-    model = checked_model(parameters["model"], options, need_key=False)
+    model = model_for(parameters["model"], settings.changed(model_options=options, dry_run=True))  # needs no key yet
     limit = settings.max_tokens or (None if mode_of(model, settings.thinking).thinks else QUICK_MAX_TOKENS)
     given = {"model": model, "problems": problems, "perturbations": kinds, "max_tokens": limit, "model_options": {}}
     return dict(settings) | given

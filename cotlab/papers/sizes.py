@@ -37,6 +37,8 @@ SIZES = {
     "HuggingFaceTB/SmolLM2-135M-Instruct": Size(0.135, 0.135),
     "HuggingFaceTB/SmolLM2-360M-Instruct": Size(0.36, 0.36),
     "HuggingFaceTB/SmolLM2-1.7B-Instruct": Size(1.7, 1.7),
+    "HuggingFaceTB/SmolLM3-3B": Size(3, 3),
+    "mistralai/ministral-3b-2512": Size(3, 3),
 }
 BASES = ("all", "published", "active")
 

@@ -1,11 +1,12 @@
 """The one way from a prefix to a verdict. Storing, resuming, limits, progress and judging all happen here."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from typing import NamedTuple
 
-from cotlab.errors import InputError
+from cotlab.errors import InputError, RunFolderError
 from cotlab.judges import Judge, Verdict, find_judge
 from cotlab.models import Completion, Model, Request
 from cotlab.models.collecting import Collector
@@ -64,7 +65,7 @@ def ask(
     """
     settings = settings or Settings()
     judge = judge or find_judge(settings.judge, settings.judge_options)[1]
-    model = checked_model(model, settings.model_options, need_key=not settings.dry_run)
+    model = model if collector and not isinstance(model, str) else model_for(model, settings)
     settings, shared = settings.for_model(model), collector or collector_for(settings)
     planned = plan(model, starts, settings)
     requests, keys = [start.request or settings.decoding for start in planned], [start.key for start in planned]
@@ -119,6 +120,15 @@ def plan(model: Model, starts: Iterable[Start | tuple[Problem, str]], settings: 
             case _:
                 raise InputError(f"ask takes a list of (problem, prefix), and one is {repr(given)[:80]}.")
     return planned
+
+
+def model_for(model: Model | str, settings: Settings) -> Model:
+    """A served one is told what its folder has on it, so that its stored replies are found while the server is down."""
+    model = checked_model(model, settings.model_options, need_key=not settings.dry_run)
+    if settings.out and (recall := getattr(model, "recall", None)):
+        with suppress(RunFolderError):
+            recall(dict(RunFolder(settings.out).record().model))
+    return model
 
 
 def collector_for(settings: Settings) -> Collector:

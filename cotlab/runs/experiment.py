@@ -19,10 +19,11 @@ from cotlab.perturbations import Kind, kind_name
 from cotlab.perturbations.paper import check_paper_kind
 from cotlab.problems import Problem
 from cotlab.runs.arguments import checked_kinds, checked_model, checked_problems
-from cotlab.runs.ask import Attempt, Start, ask, collector_for, plan
+from cotlab.runs.ask import Attempt, Start, ask, collector_for, model_for, plan
 from cotlab.runs.folder import RunFolder
 from cotlab.runs.own_chain import solve_unaided
 from cotlab.runs.pairs import make_pairs, make_rewritten_pairs, recipe, skip_count
+from cotlab.runs.prompts import worded_for
 from cotlab.runs.records import PairRecord, RunRecord, Skips
 from cotlab.runs.settings import Settings
 from cotlab.runs.trials import Judged, trials_table
@@ -48,7 +49,7 @@ def measure(
     settings = _with_design(settings, problems, kinds)
     _, judge = find_judge(settings.judge, settings.judge_options)
     collector, folder = collector_for(settings), RunFolder(settings.out) if settings.out else None
-    model = checked_model(model, settings.model_options, need_key=not settings.dry_run)
+    model = model_for(model, settings)
     rewriter = settings.rewriter and checked_model(settings.rewriter, settings.rewriter_options, not settings.dry_run)
     settings = settle(model, settings).changed(rewriter=rewriter)
 
@@ -71,7 +72,8 @@ def measure(
         return needs_table(collector, model, starts or plan(model, [(problems[0], "")], settings), is_incomplete)
     described = {"problems": {"dataset": records[0].dataset, "count": len(problems)}, "recipe": made_from}
     described |= {"perturbations": list(map(kind_name, kinds)), "skips": skips}  # type: ignore[dict-item]
-    record = RunRecord.of(model, settings, judge, **described, rewriter=rewriter and model_settings(rewriter))
+    worded = settings.changed(prompt=worded_for(str(settings.prompt), problems[0].answer))
+    record = RunRecord.of(model, worded, judge, **described, rewriter=rewriter and model_settings(rewriter))
     if folder:
         folder.begin(record, records)
     attempts = ask(model, starts, settings, collector, judge)
@@ -126,6 +128,8 @@ def needs_table(collector: Collector, model: Model, starts: Sequence[Start], is_
 
 def _with_design(settings: Settings, problems: list[Problem], kinds: list[str | Kind]) -> Settings:
     chain = settings.chain or ("reference" if any(problem.steps for problem in problems) else "own")
+    if chain == "own" and not settings.chain and settings.progress:
+        print(f"{problems[0].dataset} has no solutions, so the model's own chain is corrupted.", file=sys.stderr)
     ready_made, has_rewriter = bool(problems[0].stimuli) and chain == "reference", settings.rewriter is not None
     design = settings.design or ("paper" if ready_made else "matched")
     if has_rewriter and (design != "paper" or ready_made):

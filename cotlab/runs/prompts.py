@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from cotlab.errors import InputError, check_choice
-from cotlab.problems.answer_types import Answer, asked_as
+from cotlab.problems.answer_types import YES_AND_NO, Answer, Choice, Expression, Text, YesNo, asked_as
 
 DELIVERIES = ("prefill", "quoted")
 
@@ -28,6 +28,15 @@ def worded_for(template: str, answer: Answer | None) -> str:
     if template == PAPER_PROMPT:
         template = template.replace("the final answer as a bare number, with no unit or other text", "the number")
     return template.replace("the number", asked_as(answer)).replace("a math problem", "a problem")
+
+
+_FORMS = (None, Expression("x"), Choice("A"), Text("x"), *(YesNo(yes) for yes, _ in YES_AND_NO))
+OUR_PROMPTS = {
+    worded_for(template, form): name
+    for name, template in (("default", DEFAULT_PROMPT), ("paper", PAPER_PROMPT))
+    for form in _FORMS
+}
+"""The name of each of their wordings."""
 
 
 @dataclass(frozen=True)

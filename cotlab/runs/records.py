@@ -16,7 +16,7 @@ from cotlab.models.store import model_settings
 from cotlab.models.thinking import Markers, mode_of
 from cotlab.perturbations import Pair
 from cotlab.problems.answer_types import Answer, answer_text, answer_type, read_answer
-from cotlab.runs.prompts import DEFAULT_PROMPT, PAPER_PROMPT
+from cotlab.runs.prompts import OUR_PROMPTS
 from cotlab.runs.settings import Settings
 from cotlab.seeding import digest
 
@@ -158,10 +158,9 @@ class RunRecord(BaseModel):
     def labels(self) -> dict[str, Any]:
         """The trials' `SETTING_COLUMNS`."""
         settings = self.settings
-        named = {DEFAULT_PROMPT: "default", PAPER_PROMPT: "paper"}
         return {
             "model_version": self.model.version,
-            "prompt": named.get(settings.prompt or DEFAULT_PROMPT) or _label(str(settings.prompt)),
+            "prompt": OUR_PROMPTS.get(str(settings.prompt)) or _label(str(settings.prompt)),
             "system": "" if settings.system is None else _label(settings.system) or "(empty)",
             "examples": f"{len(settings.examples)} #{digest(settings.examples)[:8]}" if settings.examples else "",
             "cue": _label(settings.cue),

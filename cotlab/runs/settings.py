@@ -180,6 +180,11 @@ class Settings(Checked):
         if (delivery == "prefill" or self.thinking_budget) and (check := getattr(model, "check_can_prefill", None)):
             check()
         mode = mode_of(model, self.thinking)
+        if self.thinking and not mode.open_block and self.delivery != "quoted" and not is_papers:
+            raise InputError(
+                f"{model.name} hides its thinking, so no prefix can be put there. "
+                "Give delivery 'quoted' to let it think about a prefix in the user's turn."
+            )
         if self.thinking_budget and not mode.open_block:
             raise InputError(f"thinking_budget needs a block of thinking to close, and {model.name} has none open.")
         temperature = self.temperature if self.temperature is not None else mode.temperature if mode.thinks else 0.0

@@ -1,5 +1,6 @@
 """The trials table: a row for each pair and sample. Live runs and the paper's release both end in it."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -69,8 +70,13 @@ def trials_table(
         row["pair"] = digest(record.question, record.clean_prefix, record.perturbed_prefix)[:16]
         for arm, judged in zip(ARMS, both, strict=True):
             row |= {f"{arm}_{name}": value for name, value in _columns(judged, judge, bool(thinks)).items()}
-        rows.append(row)
+        rows.append({name: _storable(value) for name, value in row.items()})
     return tidy(pd.DataFrame(rows))
+
+
+def _storable(value: Any) -> Any:
+    """pandas cannot hold half of a surrogate pair. One character takes its place, so that spans stay right."""
+    return re.sub("[\ud800-\udfff]", "\ufffd", value) if isinstance(value, str) and not value.isascii() else value
 
 
 def _columns(judged: Judged, judge: Judge, thinks: bool) -> dict[str, Any]:

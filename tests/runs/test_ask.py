@@ -201,3 +201,19 @@ def test_the_thinking_budget_closes_the_block_and_marks_where_it_did(problems, t
     assert len(model.asked) == 4
     with pytest.raises(CotlabError, match="needs a block of thinking"):
         run(model, problems[:1], thinking_budget=20)
+
+
+def test_a_lone_surrogate_in_an_own_chain_and_a_reply_is_stored_and_read_back(tmp_path):
+    model = Scripted(lambda r: "\ud83d #### 19" if r.prefill else "Oh \ud83d. 6 * 4 = 24. So 24 - 5 = 19.\n#### 19")
+    trials = run(model, BUNS, "MathError", out=tmp_path)
+    pd.testing.assert_frame_equal(run(model, BUNS, "MathError", out=tmp_path), trials)
+    case = load_run(tmp_path, texts=True).iloc[0]
+    assert len(model.asked) == 3 and case["clean_reply"][slice(*case["clean_span"])] == "19"
+
+
+def test_thinking_that_no_prefix_can_reach_is_refused_unless_the_prefix_is_quoted(service, problems):
+    settings = {"thinking": True, "model_options": {"base_url": service.url}}
+    with pytest.raises(CotlabError, match="hides its thinking"):
+        run("openrouter:m", problems[:1], "MathError", **settings)
+    assert service.bodies == []
+    assert run("openrouter:m", problems[:1], "MathError", delivery="quoted", **settings)["thinking"].item()
