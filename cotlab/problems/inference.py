@@ -50,6 +50,12 @@ def _counts_options(rows: Sequence[OtherRow]) -> bool:
     return 2 * indexes > len(rows) and indexes > sum(row.given.by_text(row.text) is not None for row in rows)
 
 
+def are_option_texts(rows: Sequence[OtherRow]) -> bool:
+    """Whether more of the answers are an option's text than its label."""
+    by_text = sum(row.options.by_text(row.text) is not None for row in rows)
+    return by_text > sum(row.options.by_label(row.text) is not None for row in rows)
+
+
 def first_index(rows: Sequence[OtherRow], source: str) -> int | None:
     """0 or 1, where the answers count the options and prove from where. None where they do not count them."""
     if not rows or not (_counts_options(rows) or all(row.index is not None for row in rows)):

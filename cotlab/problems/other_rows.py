@@ -1,4 +1,4 @@
-"""Rows whose answers are no numbers, and the type that a file's answers show."""
+"""A row whose answer is an expression, a choice, yes or no, or a text."""
 
 import re
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from functools import cached_property
 from string import ascii_uppercase
 
 from cotlab.arithmetic.latex import WRAPPERS
-from cotlab.arithmetic.numerals import format_number, read_number
+from cotlab.arithmetic.numerals import format_number
 from cotlab.problems.answer_types import YES_AND_NO, Answer, Choice, Expression, Text, YesNo
 from cotlab.problems.answers import readings
 from cotlab.problems.chain import Chain, Step, WrittenStep
@@ -38,6 +38,8 @@ class OtherRow:
     """Whether the user gave the type. If not, an answer that does not look like one of it is a bad row."""
     first_index: int | None = None
     """The number of the first option, if the file gives answers by their index."""
+    prefers_text: bool = False
+    """Whether the file gives answers as the options' texts, so that `C` is the vitamin and not the third option."""
 
     @cached_property
     def marked(self) -> str | None:
@@ -81,14 +83,10 @@ class OtherRow:
 
     @property
     def is_short_text(self) -> bool:
+        answer = self.entry.answer
+        if isinstance(answer, dict) or (isinstance(answer, list) and len(answer) > 1 and not self.marked):
+            return False
         return len(self.text) <= MAX_TEXT_CHARACTERS and "\n" not in self.text and not _PLACEHOLDER.fullmatch(self.text)
-
-    @property
-    def is_meant_as_number(self) -> bool:
-        """As `2 thirds`, `ten` and `She has 5 left` are."""
-        if re.search(r"(?<![^\W_])[\d¼-¾⅐-⅞]", self.text):
-            return True
-        return read_number(self.text.lower().rstrip(".")) is not None
 
     def read(self, verbatim: bool, joins_context: bool, doubts: Doubts) -> Parts:
         entry = self.entry
@@ -125,31 +123,38 @@ class OtherRow:
         return BadRow(f", field {self.entry.field('answer', 'solution')!r}: {self.text[:40]!r} {fault}")
 
     def _answer(self, doubts: Doubts) -> Answer:
-        text = self.text
         if self.type == "choice":
             return self._choice(doubts)
         if self.type == "yes_no":
-            place = None if is_yes_or_no(text) else self._place()
-            word = text if place is None else self.options.texts[place]
-            if not is_yes_or_no(word):
-                raise self._refusal(f"is not yes or no, true or false. Mend it, {OR_STATE_TYPE}")
-            return YesNo(word.rstrip("."))
+            return self._yes_or_no()
         if self.type == "expression":
-            if self.is_stated or self.is_mathematics:
-                return Expression((match[1] or match[2]).strip() if (match := _DOLLARS.fullmatch(text)) else text)
-            if len(values := set(readings(text).values())) == 1:
-                return Expression(format_number(values.pop()))
+            return self._expression()
+        if not self.is_stated and not self.is_short_text:
+            raise self._refusal(f"is no short text, as the other answers are. Mend it, {OR_STATE_TYPE}")
+        if not self.is_stated and readings(self.text):
+            doubts.add(NUMBER_AS_TEXT, self.entry, self.entry.field("answer", "solution"))
+        return Text(self.text)
+
+    def _yes_or_no(self) -> YesNo:
+        place = None if is_yes_or_no(self.text) else self._place()
+        word = self.text if place is None else self.options.texts[place]
+        if self.is_stated and not self.entry.roles.options:
+            word = {"1": "yes", "0": "no"}.get(word, word)
+        if not is_yes_or_no(word):
+            raise self._refusal(f"is not yes or no, true or false. Mend it, {OR_STATE_TYPE}")
+        return YesNo(word.rstrip("."))
+
+    def _expression(self) -> Expression:
+        answer, text = self.entry.answer, self.text
+        if isinstance(answer, list) and not self.marked:
+            text = ", ".join(map(label, answer))
+        values = set(readings(self.marked or answer).values())
+        if len(values) == 1 and not (self.is_mathematics and isinstance(self.marked or answer, str)):
+            return Expression(format_number(values.pop()))  # a float, or a number with its unit in words
+        if isinstance(answer, dict) or not (self.is_stated or self.is_mathematics):
             raise self._refusal(f"is no expression, as the other answers are. Write it in LaTeX, {OR_STATE_TYPE}")
-        if not self.is_stated:
-            if (
-                not self.is_short_text
-                or isinstance(self.entry.answer, dict)
-                or (isinstance(self.entry.answer, list) and len(self.entry.answer) > 1)
-            ):
-                raise self._refusal(f"is no short text, as the other answers are. Mend it, {OR_STATE_TYPE}")
-            if readings(text):
-                doubts.add(NUMBER_AS_TEXT, self.entry, self.entry.field("answer", "solution"))
-        return Text(text)
+        inner = (match[1] or match[2]).strip() if (match := _DOLLARS.fullmatch(text)) else ""
+        return Expression(inner or text)
 
     def _place(self) -> int | None:
         """That of the right option, from 0."""
@@ -157,9 +162,7 @@ class OtherRow:
             place = int(self.text[:3]) - self.first_index
             return place if 0 <= place < len(self.options.texts) else None
         by_label, by_text = self.options.by_label(self.text), self.options.by_text(self.text)
-        if by_text is not None and by_label not in (None, by_text) and self.text.islower():
-            return by_text  # the option "a" or "b", where labels are capitals
-        return by_text if by_label is None else by_label
+        return by_text if by_label is None or (self.prefers_text and by_text is not None) else by_label
 
     def _choice(self, doubts: Doubts) -> Answer:
         texts, place, entry = self.options.texts, self._place(), self.entry

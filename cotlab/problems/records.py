@@ -12,7 +12,7 @@ from cotlab.problems.answers import Notation
 from cotlab.problems.columns import Columns, simple_name
 from cotlab.problems.doubts import SHARED_ID, Doubts, listed, unused_fields
 from cotlab.problems.entries import Entry, cell
-from cotlab.problems.inference import first_index, infer_type
+from cotlab.problems.inference import are_option_texts, first_index, infer_type
 from cotlab.problems.number_rows import NumberRow
 from cotlab.problems.other_rows import OtherRow
 from cotlab.problems.problem import Problem
@@ -85,8 +85,9 @@ def _typed_rows(
             faults.pop(position, None)
     choices = [row for row in others.values() if row.type in ("choice", "yes_no")]
     first = first_index(choices, source) if reading.options_from is None else reading.options_from
+    by_text = are_option_texts(choices)
     for row in choices:
-        row.first_index = first
+        row.first_index, row.prefers_text = first, by_text
     return dict(sorted(rows.items()))
 
 

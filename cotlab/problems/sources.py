@@ -82,7 +82,9 @@ def _published(name: str, verbatim: bool, answer_type: str | None) -> list[Probl
     tasks = [source for source in SOURCES if source.startswith("bbh:")]
     if name not in PUBLIC_SETS:
         others = [*(source for source in SOURCES if source not in tasks), "bbh:TASK", "the path of a file"]
-        check_choice("problem source", name, tasks if name.lower().startswith("bbh") else others)
+        check_choice(
+            "problem source", name, tasks if name.lower().startswith("bbh") else [s for s in others if s != name]
+        )
     reading = Reading(Columns(None), verbatim=verbatim, answer_type=answer_type)
     return read_problems(read_table(PUBLIC_SETS[name].path(), reading.columns, "utf-8"), name, name, reading)
 
