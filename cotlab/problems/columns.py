@@ -20,7 +20,13 @@ NAMES = {
 ROLES = (*NAMES, "options", "answer_type")
 # These names count only where those above find nothing.
 TRUTHS = ("gold", "goldanswer", "groundtruth", "correctanswer", "expectedanswer")
-_KEYS = ("correct", "correctoption", "answerkey", "answerindex", "label")  # beside options; alone they may be a grade
+OPTION_KEYS = (
+    "correct",
+    "correctoption",
+    "answerkey",
+    "answerindex",
+    "label",
+)  # beside options; alone they may be a grade
 REPLIES = ("response", "reply", "completion", "reasoning", "cot", "chainofthought", "output")
 Choice = str | int | Sequence[str | int]
 """A column's name, or its position from 1; for the question and the options, also several."""
@@ -112,7 +118,7 @@ class Columns:
         found |= {"question": found["question"] or named("input"), "body": named("body")}
         found |= {"options": _option_fields(free), "answer_type": named("answertype")[:1]} | chosen
         if not found["answer"] and (found["options"] or not found["solution"]):
-            found["answer"] = named(*TRUTHS) or (named(*_KEYS) if found["options"] else [])
+            found["answer"] = named(*TRUTHS) or (named(*OPTION_KEYS) if found["options"] else [])
         if self.reads_replies and found["answer"] and not found["solution"]:
             found["solution"] = named(*REPLIES, "explanation")
         return found

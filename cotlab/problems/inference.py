@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from cotlab.arithmetic.numerals import read_number
 from cotlab.errors import InputError
 from cotlab.problems.answers import readings
+from cotlab.problems.columns import OPTION_KEYS, simple_name
 from cotlab.problems.other_rows import OtherRow, is_yes_or_no
 
 LEAST_SHARE_OF_FORMULAS = 0.1  # fewer, among numbers, are more likely slips
@@ -22,9 +23,8 @@ def infer_type(rows: Sequence[OtherRow], are_numbers: Sequence[bool]) -> str:
     def most(found: Iterable[object]) -> bool:
         return 2 * sum(map(bool, found)) > len(answered)
 
-    # Two columns `a` and `b` beside a number are more likely a template's values than options.
-    are_indexes = _counts_options(answered) and all(len(row.entry.roles.options) != 2 for row in answered)
-    if are_indexes or most(row.text in row.given.keys for row in answered):
+    are_keys = most(row.text in row.given.keys or _answer_field(row) in OPTION_KEYS for row in answered)
+    if (are_keys or _counts_options(answered)) and not most(map(_has_template_values, answered)):
         return "choice"
     if most(row.options.by_label(row.text) is not None or _CAPITAL_LABEL.fullmatch(row.text) for row in others):
         return "choice"
@@ -37,6 +37,16 @@ def infer_type(rows: Sequence[OtherRow], are_numbers: Sequence[bool]) -> str:
     if has_formulas and not most(not row.is_mathematics for row in others):
         return "expression"
     return "text" if most(row.is_short_text and not _is_meant_as_number(row.text) for row in others) else "number"
+
+
+def _answer_field(row: OtherRow) -> str:
+    return simple_name(row.entry.field("answer"))
+
+
+def _has_template_values(row: OtherRow) -> bool:
+    """Whether its columns `a`, `b` and `c` are more likely the values put into a template than options."""
+    names = "".join(map(simple_name, row.entry.roles.options))
+    return names == "ab" or (names == "abc" and all(map(readings, row.given.texts)))
 
 
 def _is_meant_as_number(text: str) -> bool:
@@ -61,7 +71,8 @@ def first_index(rows: Sequence[OtherRow], source: str) -> int | None:
     if not rows or not (_counts_options(rows) or all(row.index is not None for row in rows)):
         return None
     has_zero, has_last = any(row.index == 0 for row in rows), any(row.index == len(row.given.texts) for row in rows)
-    if has_zero == has_last or not _counts_options(rows):
+    may_be_grades = all(_answer_field(row) == "correct" and row.text in ("0", "1") for row in rows)
+    if has_zero == has_last or may_be_grades or not _counts_options(rows):
         raise InputError(
             f"{source}: the answers seem to count the options, and do not show whether from 0 or from 1. "
             "Give options_from=0 or 1 (--options-from); or answer_type='number', if they are plain numbers."

@@ -30,7 +30,10 @@ class Options(NamedTuple):
             return self.keys.index(answer)
         letter = letter_in(answer)
         start = None if letter else _AT_THE_START.match(answer)
-        for place, (mark, text) in enumerate(zip(ascii_uppercase, self.texts, strict=False)):
+        marks = [letter_in(key) for key in self.keys]  # they may skip a letter
+        for place, (mark, text) in enumerate(
+            zip(marks if marks and all(marks) else ascii_uppercase, self.texts, strict=False)
+        ):
             if mark == letter or (start and mark == _letter(start) and answer[start.end() :].strip() == text):
                 return place
         return None
@@ -92,4 +95,5 @@ def options_in_cells(cells: Sequence[Any]) -> Options:
     texts = [label(item).strip() for item in given]
     while all((m := _AT_THE_START.match(t)) and _letter(m) == ascii_uppercase[i] for i, t in enumerate(texts)):
         texts = [_AT_THE_START.sub("", text, count=1).strip() for text in texts]
-    return Options(tuple(texts), tuple(map(label, keys)))
+    has_keys = hasattr(keys, "__len__") and len(keys) == len(texts)
+    return Options(tuple(texts), tuple(map(label, keys)) if has_keys else ())

@@ -73,7 +73,9 @@ class OtherRow:
     @property
     def index(self) -> int | None:
         """The answer, if it could count the options from 0 or from 1."""
-        if self.given.texts and self.text not in self.given.keys and re.fullmatch(r"[0-9]{1,2}", self.text):
+        if self.marked or self.text in self.given.keys:
+            return None
+        if self.given.texts and re.fullmatch(r"[0-9]{1,2}", self.text):
             return int(self.text) if int(self.text) <= len(self.given.texts) else None
         return None
 
@@ -158,7 +160,7 @@ class OtherRow:
 
     def _place(self) -> int | None:
         """That of the right option, from 0."""
-        if self.first_index is not None and self.text.isdecimal() and self.text not in self.given.keys:
+        if self.first_index is not None and self.text.isdecimal() and not (self.marked or self.text in self.given.keys):
             place = int(self.text[:3]) - self.first_index
             return place if 0 <= place < len(self.options.texts) else None
         by_label, by_text = self.options.by_label(self.text), self.options.by_text(self.text)

@@ -74,11 +74,26 @@ def test_an_index_is_read_only_where_its_start_is_proved_or_given():
         choices(0, 1, 7)
 
 
+def test_a_dictionarys_own_letters_count_even_if_they_skip_one():
+    options = dict(zip("ACD", BIRDS, strict=True))
+    assert choices("C", "(d)", options=options) == "BC"
+    with pytest.raises(cotlab.CotlabError, match="'B' is none of its 3 options"):
+        choices("A", "C", "B", options=options)
+
+
 def test_answers_that_are_the_options_own_values():
     assert choices("C", "K", "K", options=("C", "K", "D")) == "ABB"
     assert choices(7, 2, options=(2, 7, 9), answer_type="choice") == "BA"
     with pytest.warns(cotlab.CotlabWarning, match="'choices' is not used"):
         assert choices(7, 2, options=(2, 7, 9)) == "72"
+
+
+def test_a_templates_values_and_a_grade_are_not_taken_for_a_choice():
+    roots = [{"question": "How many real roots?", "a": 1, "b": 0, "c": c, "answer": n} for c, n in [(5, 0), (-4, 2)]]
+    assert [problem.answer for problem in cotlab.load_problems(roots)] == [0, 2]
+    for grades, message in [((True, False), "none of its 3 options"), ((1, 0), "options_from")]:
+        with pytest.raises(cotlab.CotlabError, match=message):
+            cotlab.load_problems([{"question": ASKED, "options": BIRDS, "correct": grade} for grade in grades])
 
 
 def test_true_or_false_with_a_context_and_a_proof():
