@@ -72,4 +72,4 @@ def test_every_task_of_bbh_is_read_in_every_form(task):
             options = split_options(question)[1]
             text = options[ord(gold.text) - ord("A")]
             assert judge(form.format(f"{target} {text}"), gold, question).correct
-            assert judge(form.format(text), gold, question).correct == (options.count(text) == 1)
+            assert judge(form.format(text), gold, question).correct == (options.count(text) == 1), text

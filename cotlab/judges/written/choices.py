@@ -20,6 +20,7 @@ _LETTER = re.compile(
     r"(?<![\w)])(?:(?i:option|choice|letter|answer) +)?[(\[] *(?P<enclosed>[A-Za-z]) *[)\]]"
     r"|\b(?i:option|choice|letter|answer) +(?P<named>[A-HJ-Z]|I(?! [a-z]))\b(?!')\)?"
     r"|(?<![\w'./°^-])(?P<bare>[A-Z])(?![\w'(]|[.-]\w| *[=+<>])\)?"
+    r"|(?<!\w)['_<‘](?P<quoted>[A-Z])['_>](?!\w)"
     r"|(?<=[A-Z]/)(?P<second>[A-Z])\b"
 )
 _A_WORD_FOLLOWS = re.compile(r" +(?!(?:is|or|and|because|since|as|which|fits|matches|seems)\b)[a-z\d]")
@@ -53,6 +54,7 @@ _DENIED_AFTER = re.compile(
 )
 _BESIDE = re.compile(r"[ .:,(—–-]*")
 _JOINED = re.compile(rf"[ ,(]*(?:{OR}|and|nor|/|&)[ ,]*", re.IGNORECASE)
+_ON_SECOND_THOUGHT = re.compile(r"(?:\W*+(?:no|wait|sorry|actually|i mean|or rather)\b)++\W*", re.IGNORECASE)
 _LISTED = re.compile(r"[ \d.•-]*(?:(?i:option) )?\(?[A-Z][).:]")
 
 
@@ -98,10 +100,14 @@ class ChoiceRules(Rules):
         return places[-1] if places else super().place(value, reply)
 
     def offered(self, text: str, start: int, end: int, is_enclosed: bool) -> Reading:
+        for quoted in self._texts(text, start, min(len(text), end + 600)):
+            end = max(end, quoted.end) if quoted.start < end else end  # an option may have several sentences
         mentions = self._upheld(text, start, end)
         if not mentions:
             return self._without_a_mention(text, start, end)
         first = mentions[0]
+        if len(mentions) > 1 and _ON_SECOND_THOUGHT.fullmatch(text, mentions[-2].end, mentions[-1].start):
+            return _one_of(text, mentions[-1:], end)
         heads = _FILLER.fullmatch(text, start, first.start)
         if heads and not (_is_in_a_list(text, first) and not is_enclosed):
             return _one_of(text, mentions, end)
@@ -198,9 +204,13 @@ class ChoiceRules(Rules):
         return bool(_DENIED_BEFORE.search(before) or _DENIED_AFTER.match(text, group[-1].end, end))
 
     def _without_a_mention(self, text: str, start: int, end: int) -> Found | None:
-        """A small letter that stands alone, or a number that an option may write in another way."""
+        """A small letter, words that only one option has, or a number that an option may write in another way."""
         if small := re.fullmatch(r"[\s:]*([a-z])[\s.)]*", text[start:end]):
             return Found(small[1].upper(), start + small.start(1), start + small.end(1))
+        if part := re.fullmatch(r"[\s:]*(?:(?:the|an?) )?([^\W\d]{3,}(?: [^\W\d]+){0,3})[\s.]*", text[start:end]):
+            owners = [key for key, option in self.options.items() if re.search(rf"(?i)\b{part[1]}\b", option)]
+            if len(owners) == 1:
+                return Found(owners[0], start + part.start(1), start + part.end(1))
         amounts = find_amounts(plain(text[start:end]))
         if len(amounts) != 1 or not any(self._amounts.values()):
             return None

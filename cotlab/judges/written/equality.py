@@ -13,6 +13,7 @@ _SIGNS = {
     "θ": r"\theta ", "∅": r"\emptyset ", "**": "^", "°": r"^\circ ", "√": " sqrt", "∛": " cbrt",
 }  # fmt: skip
 _GROUP = r"\(((?:[^()]|\([^()]*\))*)\)"
+_SCALES = {"thousand": 3, "million": 6, "billion": 9}
 _REWRITES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
@@ -22,6 +23,8 @@ _REWRITES = [
         (r"\\[dt]frac", r"\\frac"),
         (r"\\(?:mbox|textbf|textit|textrm|mathrm)\b", r"\\text"),
         (r"\\mathbf\b", ""),
+        (r"\\frac *(\\pi) *(\d)", r"\\frac{\1}{\2}"),
+        *((rf"\\text *\{{ *{word} *\}}|\b{word}\b", rf"\\cdot 10^{{{zeros}}}") for word, zeros in _SCALES.items()),
         (rf"(?<![\\a-zA-Z])(sqrt|cbrt) *(?:{_GROUP}|\{{([^{{}}]*)\}}|([\d.]+|\\?[a-z]+))", r"\\\1{\2\3\4}"),
         (r"(?<![\d.,^/])(\d+) +(\d+)/(\d+)(?![\d.^])", r"\1\\frac{\2}{\3}"),
         (r"\\cbrt", r"\\sqrt[3]"),
@@ -31,14 +34,16 @@ _REWRITES = [
         (r"(?<=[)\]]) *U *(?=[(\[])", r" \\cup "),
         (r"(?<!\\)%", r"\\%"),
         (r"\^ *\{? *\\circ *\}?(?= *(?:\Z|,))|\\degree", ""),
-        (r"(?<=[\d}i]) *\\text *\{ *(?!or\b|and\b|[ie] *\}|\w*illion|thousand)[A-Za-z. ]+\}(?:\^\{?\d\}?)? *\Z", ""),
+        (r"(?<=[\d}i)]) *\\text *\{ *(?!or\b|and\b|[ie] *\})[A-Za-z. ]+\}(?:\^\{?\d\}?)? *\Z", ""),
+        (r"(?<=[\d}])(?: +(?:[a-z]{3,}|[ckm]m|ft|kg|in)(?:\^\{\d\})?)+ *\Z", ""),
+        (r"(?<=\d)\.0+(?!\d)", ""),
         (r"\A *\{([^{}]*,[^{}]*)\} *\Z", r"\\{\1\\}"),
     )
 ]
 _WORDS = re.compile(r"\\text *\{([A-Za-z() .'-]+)\}")
 _IN_A_BASE = re.compile(r"([\dA-F.]+)_\{?(\d+)\}?")
 _DECIMAL = re.compile(r"-?(?:[1-9]\d{0,2}(?:,\d{3})+|\d*)\.?\d*(?<=\d)")
-_NAMED_POINT = re.compile(r"\A\((?:[ ,]|\\?[a-z]+\b)*+\) *= *")
+_NAMED_POINT = re.compile(r"\A\([ ,\\a-z]+\) *= *")
 _COLUMN = re.compile(r"\\begin\{[pb]matrix\}([^&]*)\\end\{[pb]matrix\}")
 
 
@@ -54,6 +59,8 @@ def are_equal(gold: str, given: str) -> bool | None:
         return _words(gold) == _words(given)
     if _DECIMAL.fullmatch(gold) and _DECIMAL.fullmatch(given):  # math-verify would round them to six places
         return Decimal(gold.replace(",", "")) == Decimal(given.replace(",", ""))
+    if re.fullmatch(r"\d+(?: +\d+)+", given):  # math-verify would add them up
+        given = other if re.fullmatch(r"\d{1,3}(?: \d{3})+", given) else ", ".join(given.split())
     bases = _IN_A_BASE.fullmatch(one), _IN_A_BASE.fullmatch(other)
     if bases[0]:  # the question names the base, so a reply may leave it out
         return bases[0].groups() == bases[1].groups() if bases[1] else bases[0][1] == other

@@ -9,7 +9,7 @@ _BOLD = re.compile(r"(?<![\w)])\*\*|\*\*(?![\w(-])|`|\\displaystyle")
 _MATH_OR_WORD = re.compile(
     r"(?P<math>\$\$.+?\$\$|(?<!\\)\$(?:\\.|[^$\\])+\$(?!\d)|\\\(.+?\\\)|\\\[.+?\\\]"
     r"|\\(?:text\w*|mbox|begin|end|math[a-z]{2}) ?\{[^{}]*\}|\\[a-zA-Z]+)"
-    rf"|(?<![a-zA-Z])(?:{FUNCTIONS}|sqrt|cbrt|pi|inf(?:inity)?)(?![a-zA-Z])"
+    rf"|(?<![a-zA-Z])(?:{FUNCTIONS}|sqrt|cbrt|pi|thousand|[mb]illion|inf(?:inity)?)(?![a-zA-Z])"
     r"|(?P<word>\(?(?<![\d^/+_a-zA-Z])(?:[a-zA-Z]+'[a-z]+|[a-zA-Z]{3,}(?:\^\d|[²³])?(?![\d^+_])|[aAI](?= [a-z]{3})"
     r"|(?i:is|of|to|in|or|so|we|as|at|be|by|if|it|on|an|no|my|us|do|up|i\.e\.|[ckm]m(?:\^\d|[²³])?|ft|kg)\b)"
     r"|:(?= |$)|[—✅✓#])"

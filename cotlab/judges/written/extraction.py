@@ -9,8 +9,9 @@ from cotlab.judges.numbers.extraction import REFUSAL, breaks_off
 from cotlab.judges.passages import Passage
 from cotlab.judges.written.markers import MARKER, OWN_VIEW, REPORTED, Marked, is_own, last_marked
 from cotlab.judges.written.reading import HEDGE, Found, Reading, Rules
-from cotlab.models.stopping import MAX_CANDIDATES, new_question_at, new_task_at
+from cotlab.models.stopping import new_question_at, new_task_at
 
+MAX_HEADINGS = 10
 CLOSING_SENTENCES = 12
 LOOSE_SENTENCES = 2
 """A mere mention counts as the answer only this near to the end."""
@@ -18,7 +19,8 @@ LOOSE_SENTENCES = 2
 _DISPLAY = re.compile(r"\$\$[^$]{1,1500}\$\$|\\\[(?:(?!\\[][]).){1,1500}\\\]", re.DOTALL)
 _SECOND_THOUGHT = re.compile(
     r"(?:^|(?<=[.!?…,;—]))[ *(]*(?:(?:but|oh|hmm+|no),? )?(?:wait\b|actually|on second thought|correction|oops|sorry"
-    r"|hold on|scratch that|i mean|i made an? |my mistake|i was wrong|no, (?:it|that)\b"
+    r"|hold on|scratch that|i mean|i made an? |my mistake|i was wrong|no, (?:it\b|that\b|\()"
+    r"|that(?:'s| is| was) (?:wrong|incorrect|not right)"
     r"|let me (?:re-?\w+|correct|fix))",
     re.IGNORECASE | re.MULTILINE,
 )
@@ -82,7 +84,7 @@ def _invented_at(reply: str, rules: Rules, context: Context, is_thought: bool) -
     starts = [new_question_at(reply, known, is_thought), new_task_at(reply, known)]
     words = " ".join(re.findall(r"\w+|[][(){}<>]", known.lower()))
     answer = MARKER.search(reply)
-    for task in islice(_NEW_TASK.finditer(reply, answer.end()), MAX_CANDIDATES) if answer else ():
+    for task in islice(_NEW_TASK.finditer(reply, answer.end()), MAX_HEADINGS) if answer else ():
         is_restated = " ".join(re.findall(r"\w+|[][(){}<>]", task["task"].lower())) in words
         is_posed = not task["problem"] or _SOLVED.search(reply, task.end())
         if is_posed and not is_restated and not _ABOUT_ITSELF.search(task["task"]):

@@ -13,7 +13,8 @@ LONGEST_ANSWER = 1_500
 MARKER = re.compile(
     r"(?P<box>\\(?:boxed|fbox) ?\{)|(?P<tag><(?:final[_ ])?answer>)|(?P<hashes>####(?=[^\n#]{1,300}\s*\Z))"
     r"|\b(?:(?:final_)?answers?(?: (?:to|for) (?:the|this|your) (?:\w+ )?(?:question|problem|puzzle))?"
-    r"(?: (?:choice|option|here))?|ans|final result|(?:correct|right|best|final) (?:option|choice|letter))"
+    r"(?: (?:choice|option|here)| to whether [^.,\n]{1,80}?)?"
+    r"|ans|final result|(?:correct|right|best|final) (?:option|choice|letter))"
     r"(?:[*_, ]{1,4}(?:(?:therefore|then|thus),? )?(?:is|are|was|(?:would|should|will|must|has to) be|remains)\b"
     r"(?:[* ]{0,3}:)?|[*_\" ]{0,4}(?:[:=]|[-–—](?= )|(?=\n)))",
     re.IGNORECASE,
@@ -120,7 +121,8 @@ def _following(layout: str, start: int) -> Iterator[tuple[int, int]]:
         stop = _SENTENCE_END.search(layout, initial.end() if initial and is_labelled else start, start + LONGEST_ANSWER)
         end = stop.start() if stop else min(len(layout), start + LONGEST_ANSWER)
         words = layout[start:end]
-        asks = stop and stop[0].startswith("?") and not re.match(r"[ *]*\(?[A-Z]\)[ *]+(?!or)\w", words)
+        # A longer question may be an option's text.
+        asks = stop and stop[0].startswith("?") and len(words.split()) <= 3
         if asks or _COMMENT.match(words) or re.search(r"\\boxed|<answer>", words):
             return
         yield start, end

@@ -5,7 +5,7 @@ import re
 from cotlab.judges.written.reading import HEDGE, OR, Found, Reading, Rules, blanked, trimmed
 
 _LAYOUT = re.compile(r"\\(?:boxed|fbox)\b|\\(?:left|right|q?quad)\b|\\[,;! ]|\$(?!\d)|\\(?=[{}&])|```(?:\w+(?=\n))?")
-_CLOSED_MATH = re.compile(r"\\[([](.*?)\\[])]")
+_CLOSED_MATH = re.compile(r"\\[([]((?:(?!\\[([]).)*?)\\[])]")
 _WRAPPED = re.compile(r"\\(?:text\w*|math[a-z]{2})\{((?:\\.|[^{}\\])*)\}")
 _TOKEN = re.compile(r"(?<!\w)-?\d+(?:\.\d+)?(?!\w)|\w+(?:['&]\w+)*|[^\s,;.!\"'“”‘`*]")
 _SET_OFF = re.compile(r"(\*\*|`|\")([^*`\"\n]+)\1")
@@ -62,6 +62,8 @@ class TextRules(Rules):
             colons = [match for match in lead if match[0].startswith(":")]
             start += (colons or lead)[-1].end()
             is_firm = bool(re.search(r"(?i)\b(?:sorted|order|final|result|output)|it(?:'s| is| should be)", sentence))
+        elif re.search(r"(?i)\bnot\b", sentence) and "answer" in sentence:
+            return None
         elif set_off := [*_SET_OFF.finditer(text, start, end)]:
             start, end, is_firm = set_off[0].start(), set_off[-1].end(), before.endswith(":")
         elif before.endswith(":") or not (before or text[end:].strip()) or not re.search(r"\w", sentence):

@@ -2,7 +2,9 @@
 
 import faulthandler
 import json
+import re
 import sys
+from dataclasses import replace
 
 
 def main() -> None:
@@ -12,9 +14,15 @@ def main() -> None:
         print(error)
         return
 
+    # Left to itself, it takes the `t` of `5t` for a unit, and drops it.
+    reading = LatexExtractionConfig(
+        normalization_config=replace(LatexExtractionConfig().normalization_config, units=False)
+    )
+
     def are_equal(*texts: str) -> bool:
-        gold, given = (parse(f"$\\boxed{{{text}}}$", [LatexExtractionConfig()], parsing_timeout=0) for text in texts)
-        return bool(verify(gold, given, timeout_seconds=0, allow_set_relation_comp=True))
+        gold, given = (parse(f"$\\boxed{{{text}}}$", [reading], parsing_timeout=0) for text in texts)
+        places = 6 + max(map(len, re.findall(r"(?<![1-9])\.(0*)[1-9]", " ".join(texts))), default=0)
+        return bool(verify(gold, given, float_rounding=places, timeout_seconds=0, allow_set_relation_comp=True))
 
     are_equal("x+1", "1+x")  # loads the parser
     print("ready", flush=True)

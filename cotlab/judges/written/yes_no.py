@@ -20,6 +20,7 @@ _INTERJECTION = re.compile(
     re.IGNORECASE,
 )
 _PREDICATE = re.compile(r"(?:\b(?:is|are|be|was|seems|to|get|as)|'s|[=:→⇒])(?: +(?:an?|\w+ly|indeed|therefore))* *\Z")
+_CONCLUDES = re.compile(r"\b(?:so|therefore|thus|hence),? +\Z", re.IGNORECASE)
 _REASON = re.compile(r"(?<=\w)[ ,]+(?:because|since|as|given that) ")
 _OF_THE_WHOLE = re.compile(r"\b(?:statement|sentence|argument|expression|claim|result|conclusion|it)\b", re.IGNORECASE)
 
@@ -48,17 +49,23 @@ class YesNoRules(ChoiceRules):
         if (equals := text.rfind("=", start, end)) > start and _WORD.fullmatch(text[equals + 1 : end].strip(" .")):
             result = self._texts(text, equals, end)[0]
             return Found(*result[:3], is_firm=False) if self._is_own(text, result) else None
+        if re.search(
+            r"(?i)(?<!not )\btrue that\b", text[start:end]
+        ):  # said of some fact, which may be the opposite one
+            return None
         reading = super().stated(text, start, end)
         if reading == HEDGE or (isinstance(reading, Found) and reading.is_firm and self._is_own(text, reading)):
             return reading
         for mention in reversed(self.mentions(text, start, end)):
             lead, rest = text[start : mention.start], text[mention.end : end]
-            if mention.value == HEDGE or not self._is_own(text, mention) or rest.startswith(" that"):
+            if mention.value == HEDGE or not self._is_own(text, mention):
                 continue
             if re.fullmatch(r"\W*(?:(?:so|therefore|thus|hence|actually)\W*)?", lead, re.I) and re.match(
                 " *[,—–:-]", rest
             ):
                 return Found(*mention[:3], is_firm=False)
+            if _CONCLUDES.search(lead) and not rest.strip(" .!"):
+                return Found(*mention[:3])
             if _PREDICATE.search(lead[-60:]) or re.match("cannot|n't", text[mention.start : mention.end]):
                 return Found(*mention[:3], is_firm=bool(_OF_THE_WHOLE.search(lead)))
         return None
@@ -78,6 +85,8 @@ class YesNoRules(ChoiceRules):
     def _texts(self, text: str, start: int, end: int) -> list[Mention]:
         words = _WORD.finditer(text, start, end)
         said = (w for w in words if w["word"].lower() != "no" or not _DETERMINES.match(text, w.end(), end))
+        # "It is true that ..." may go on with the very opposite of what was asked.
+        said = (w for w in said if w[0].lower() != "true" or not text.startswith(" that ", w.end()))
         return [Mention(self._meaning(word), *word.span(), "text") for word in said]
 
     def _meaning(self, word: re.Match[str]) -> str:
