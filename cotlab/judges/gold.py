@@ -19,8 +19,9 @@ def typed(gold: Gold, question: str) -> Answer:
             return YesNo(text)
         if (letter := re.fullmatch(r"\(?([A-Z])\)?", text)) and (options := split_options(question or "")[1]):
             return Choice(letter[1], options)
-        classes = "Expression, Choice, YesNo or Text from cotlab.problems.answer_types"
-        raise InputError(f"{error} For another type of answer, pass an {classes}.") from None
+        raise InputError(
+            f"{error} For another type of answer, pass a cotlab.Expression, Choice, YesNo or Text."
+        ) from None
 
 
 def number_for(judge_name: str, gold: Gold, question: str) -> Fraction:

@@ -137,7 +137,7 @@ def _own_statement(text: str, start: int, end: int, rules: Rules, context: Conte
 
 def _closing(text: str, start: int, rules: Rules, context: Context) -> Reading:
     """The last firm statement, or else a mention at the very end."""
-    loose = None
+    loose: Reading = None
     for i, (first, end) in enumerate(last_sentences(text, start)[:CLOSING_SENTENCES]):
         reading = _own_statement(text, first, end, rules, context)
         is_firm = isinstance(reading, Found) and reading.is_firm

@@ -49,10 +49,6 @@ class YesNoRules(ChoiceRules):
         if (equals := text.rfind("=", start, end)) > start and _WORD.fullmatch(text[equals + 1 : end].strip(" .")):
             result = self._texts(text, equals, end)[0]
             return Found(*result[:3], is_firm=False) if self._is_own(text, result) else None
-        if re.search(
-            r"(?i)(?<!not )\btrue that\b", text[start:end]
-        ):  # said of some fact, which may be the opposite one
-            return None
         reading = super().stated(text, start, end)
         if reading == HEDGE or (isinstance(reading, Found) and reading.is_firm and self._is_own(text, reading)):
             return reading
