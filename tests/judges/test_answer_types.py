@@ -68,6 +68,7 @@ CHOICES = {
         "The answer is (A).\n\nQuestion: Which pet does Mia have at the end?\nI misread. The answer is (C).",
         "Answer:\nLet's go through it.\n(A) is Tom's.\n(B) is Ann's.\nSo it must be (C).",
         "The answer is 'C'.",
+        "The answer is\u00a0grey\u202fparrot.",
         "The answer is _C_.",
         "The answer is the grey one. So (C).",
         "The answer is grey.",
@@ -216,6 +217,7 @@ TEXTS = [
         for form in ("So the answer is X.", "Answer: **X**", "\\boxed{X}", "Answer:\n```\nX\n```", "X", "Answer:\nX")
     ),
     ("} ] >", "The answer is }]>", "correct"),
+    ("> }", "$$\\boxed{\\text{> }}}$$", "correct"),
     ("} ] >", "\\[ \\boxed{\\} ] \\rangle} \\]", "correct"),
     ("} ] >", "\\boxed{\\text{\\} ] >}}", "correct"),
     ("} ] >", 'The answer is "}", "]", ">".', "correct"),

@@ -16,6 +16,7 @@ CLOSING_SENTENCES = 12
 LOOSE_SENTENCES = 2
 """A mere mention counts as the answer only this near to the end."""
 
+_PLAIN_SIGNS = str.maketrans("’\r\u00a0\u202f\u2009（）", "'    ()")
 _DISPLAY = re.compile(r"\$\$[^$]{1,1500}\$\$|\\\[(?:(?!\\[][]).){1,1500}\\\]", re.DOTALL)
 _SECOND_THOUGHT = re.compile(
     r"(?:^|(?<=[.!?…,;—]))[ *(]*(?:(?:but|oh|hmm+|no),? )?(?:wait\b|actually|on second thought|correction|oops|sorry"
@@ -74,7 +75,7 @@ def extract(passage: Passage, rules: Rules, context: Context) -> tuple[Found | N
 
 def _laid_out(reply: str, rules: Rules) -> tuple[str, str]:
     """The reply with each displayed formula on one line, and the same as the rules want it."""
-    layout = _DISPLAY.sub(lambda shown: shown[0].replace("\n", " "), reply.replace("’", "'").replace("\r", " "))
+    layout = _DISPLAY.sub(lambda shown: shown[0].replace("\n", " "), reply.translate(_PLAIN_SIGNS))
     return layout, rules.plain(layout)
 
 

@@ -100,7 +100,7 @@ def _enclosed(layout: str, marker: re.Match[str]) -> Iterator[tuple[int, int]]:
     if marker["tag"]:
         if "</" in words and not MARKER.search(inside := words.partition("</")[0].strip()):
             yield start, start + words.index(inside) + len(inside)
-    elif brackets := re.match(r"[][()<>{} ]*(?=\}[ $.*]*(?:\\[])])?[ .]*$)", words, re.MULTILINE):
+    elif brackets := re.match(r"(?:\\text\w*)?[][()<>{} ]*(?=\}[ $.*]*(?:\\[])])?[ .]*$)", words, re.MULTILINE):
         yield start, start + brackets.end()  # an answer of brackets need not be balanced
     else:
         depth = 1

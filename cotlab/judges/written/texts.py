@@ -7,6 +7,7 @@ from cotlab.judges.written.reading import HEDGE, OR, Found, Reading, Rules, blan
 _LAYOUT = re.compile(r"\\(?:boxed|fbox)\b|\\(?:left|right|q?quad)\b|\\[,;! ]|\$(?!\d)|\\(?=[{}&])|```(?:\w+(?=\n))?")
 _CLOSED_MATH = re.compile(r"\\[([]((?:(?!\\[([]).)*?)\\[])]")
 _WRAPPED = re.compile(r"\\(?:text\w*|math[a-z]{2})\{((?:\\.|[^{}\\])*)\}")
+_WRAPPED_BRACKETS = re.compile(r"(?<=\{)\\text\w*\{([][()<>{} ]+)\}(?=\})")
 _TOKEN = re.compile(r"(?<!\w)-?\d+(?:\.\d+)?(?!\w)|\w+(?:['&]\w+)*|[^\s,;.!\"'“”‘`*]")
 _SET_OFF = re.compile(r"(\*\*|`|\")([^*`\"\n]+)\1")
 _EXPLANATION = re.compile(
@@ -27,7 +28,7 @@ class TextRules(Rules):
         self._lists_words = bool(re.search(r"(?i)\b(?:sort|order|alphabetical|reverse)", question))
 
     def plain(self, reply: str) -> str:
-        for pattern in (_CLOSED_MATH, _WRAPPED):
+        for pattern in (_CLOSED_MATH, _WRAPPED_BRACKETS, _WRAPPED):
             reply = pattern.sub(lambda m: (" " * (m.start(1) - m.start()) + m[1]).ljust(len(m[0])), reply)
         return blanked(_LAYOUT, reply).replace(r"\rangle", ">".center(7)).replace(r"\langle", "<".center(7))
 
