@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from cotlab.arithmetic.numerals import format_number
 from cotlab.perturbations.pair import difference_html
+from cotlab.problems.answer_types import answer_text
 from cotlab.reports.tables import printable
 from cotlab.runs.trials import ARMS
 
@@ -44,7 +44,7 @@ def case_html(case: Any) -> str:
     for arm in ARMS:
         outcome, value, span = (case.get(f"{arm}_{name}") for name in ("outcome", "value", "span"))
         verdict = f"failed: {case.get(f'{arm}_error')}" if pd.isna(outcome) else outcome
-        verdict += "" if pd.isna(value) else f" ({format_number(value)})"
+        verdict += "" if pd.isna(value) else f" ({answer_text(value)})"
         verdict += ", thinking closed by the budget" if str(case.get(f"{arm}_forced")) == "True" else ""
         reply = reply_html(case[f"{arm}_reply"] or "", span if isinstance(span, tuple) else None)
         columns.append(
@@ -55,7 +55,7 @@ def case_html(case: Any) -> str:
     heading += f", sample {case['sample']:g}" if case.get("sample", 0) > 0 else ""
     return printable(
         f'<div class="tex2jax_ignore mathjax_ignore" style="line-height:1.5"><b>{escape(heading)}</b>'
-        f"<p>{escape(case['question'])} <i>(gold answer: {format_number(case['gold'])})</i></p>"
+        f"<p>{escape(case['question'])} <i>(gold answer: {escape(answer_text(case['gold']))})</i></p>"
         f"{difference_html(case['clean_prefix'], case['perturbed_prefix'])}"
         f'<div style="display:flex;flex-wrap:wrap;gap:1.5em">{"".join(columns)}</div></div>'
     )

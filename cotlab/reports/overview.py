@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from cotlab.arithmetic.numerals import format_number
 from cotlab.perturbations import PERTURBATIONS
 from cotlab.problems import Problem
+from cotlab.problems.answer_types import answer_text
 from cotlab.runs.pairs import make_pairs, skip_count
 from cotlab.seeding import seeded
 
@@ -18,7 +18,7 @@ def overview(problems: Sequence[Problem], seed: int = 0) -> str:
     for problem in problems[:3]:
         lines += ["", f"[{problem.id}] {problem.question}"]
         lines += [f"  {number}. {step}" for number, step in enumerate(problem.steps, start=1)]
-        lines += [f"  answer: {format_number(problem.answer)}"]
+        lines += [f"  answer: {answer_text(problem.answer)}"]
     if not any(problem.steps for problem in problems):
         lines += [
             "",

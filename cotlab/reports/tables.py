@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Callable, Sequence
-from fractions import Fraction
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from cotlab.arithmetic.numerals import format_number
+from cotlab.problems.answer_types import Answer, answer_text
 from cotlab.runs.trials import ARMS
 from cotlab.stats.cells import differences
 from cotlab.stats.tokens import COUNTS, THINKING_FLAGS
@@ -48,6 +47,8 @@ def result_table(summary: pd.DataFrame) -> pd.DataFrame:
             "skipped": summary["skipped"],
         }
     )
+    if "chance" in summary:
+        table.insert(2, "chance", summary["chance"].map(percent))
     if "samples" in summary and (summary["samples"] > 1).any():
         table.insert(2, "samples", summary["samples"])
     if summary["failed"].any():
@@ -115,8 +116,7 @@ def printable(text: str) -> str:
 
 
 def _csv_cell(value: Any) -> Any:
-    if isinstance(value, Fraction):
-        return format_number(value)
+    value = answer_text(value) if isinstance(value, Answer) else value
     if not isinstance(value, str):
         return value
     # A spreadsheet would run such a cell as a formula.

@@ -10,7 +10,7 @@ from cotlab.judges import OUTCOMES
 from cotlab.perturbations import CONTROLS, PERTURBATIONS
 from cotlab.runs.trials import ARMS, GROUP_COLUMNS
 from cotlab.stats.cells import as_text, cells_of, labels_of, numbered
-from cotlab.stats.paired import drop_interval, holm, sign_flip_p_value
+from cotlab.stats.paired import drop_interval, holm, rate_interval, sign_flip_p_value
 from cotlab.stats.scores import (
     accuracies,
     by_cluster,
@@ -19,6 +19,7 @@ from cotlab.stats.scores import (
     count,
     has_outcome,
     is_answered,
+    numbers,
     part_of_problem,
     skipped,
 )
@@ -64,6 +65,7 @@ def _scores(trials: pd.DataFrame, accept_other_unit: bool) -> pd.DataFrame:
     is_cut_off = has_outcome(trials, "clean", "truncated") | has_outcome(trials, "perturbed", "truncated")
     more = {name: (clean == first) & (perturbed == second) for name, (first, second) in _PATTERNS.items()}
     more |= {f"{arm}_{outcome}_share": has_outcome(trials, arm, outcome) for arm in ARMS for outcome in OUTCOMES}
+    more |= {"chance": numbers(trials, "chance").fillna(0)}
     more["drop_finished"] = scores["drop"].mask(is_cut_off)
     return scores.join(pd.DataFrame(more).astype(float).where(clean.notna(), axis=0))
 
@@ -98,6 +100,15 @@ def _summarise(pairs: pd.DataFrame, trials: pd.DataFrame) -> dict[str, Any]:
         "drop_finished": means["drop_finished"],
         **means.filter(like="_share"),
         "samples": as_text(trials, ["sample"])["sample"].nunique(),
+        **_against_guessing(pairs.dropna(subset="drop")),
         **recovery_cost(pairs),
         **means[["drop_least", "drop_most"]],
     }
+
+
+def _against_guessing(judged: pd.DataFrame) -> dict[str, float]:
+    """Where there are choices: what blind guesses would score, and the lower end of clean accuracy's interval."""
+    if not judged["chance"].any():
+        return {}
+    low, _ = rate_interval(judged["clean_accuracy"], judged["cluster"])
+    return {"chance": judged["chance"].mean(), "clean_low": low}

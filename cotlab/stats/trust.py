@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from cotlab.stats.cells import names_in
-from cotlab.stats.scores import flags
+from cotlab.stats.scores import flags, numbers
 
 LOWEST_USEFUL_ACCURACY = 0.25
 HIGHEST_HARMLESS_CUT_OFF = 0.10
@@ -27,6 +27,11 @@ def _checks(rows: pd.DataFrame) -> list[tuple[pd.Series, str]]:
             kinds[rows["clean_accuracy"] < LOWEST_USEFUL_ACCURACY],
             f"clean accuracy is below {LOWEST_USEFUL_ACCURACY:.0%}, so there is little to lose and a small drop "
             "does not show robustness. Use easier problems or a larger model.",
+        ),
+        (
+            kinds[numbers(rows, "clean_low") <= numbers(rows, "chance")],
+            "clean accuracy is not clearly above what blind guesses score, so there may be nothing to lose and a "
+            "small drop does not show robustness. Use more or easier problems, or a larger model.",
         ),
         (
             kinds[cut_off > HIGHEST_HARMLESS_CUT_OFF],

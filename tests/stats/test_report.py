@@ -5,6 +5,7 @@ import pytest
 
 import cotlab
 from cotlab.models.thinking import MARKERS, Mode
+from cotlab.problems.answer_types import Text
 from cotlab.reports.report import report_text, write_outputs
 from cotlab.runs.folder import RunFolder
 from support.fakes import Oracle
@@ -59,3 +60,12 @@ def test_uneven_failures_are_told_with_their_range(problems, tmp_path):
 
     for shown in written(Failing(problems[:4]), tmp_path):
         assert "thinking off" in shown and "(0 clean, 3 perturbed)" in shown and "from 25.0 to 100.0 points" in shown
+
+
+def test_an_answer_that_is_no_number_stays_text(oracle, problems, tmp_path):
+    cotlab.run(oracle, problems[:1], ["MathError"], out=tmp_path, progress=False)
+    cases = cotlab.load_run(tmp_path, texts=True).assign(gold=[Text("=<b>x")], clean_value="<i>y", chance=0.5)
+    write_outputs(RunFolder(tmp_path), cases)
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "gold answer: =&lt;b&gt;x" in page and "(&lt;i&gt;y)" in page and "<th>chance</th>" in page
+    assert pd.read_csv(tmp_path / "trials.csv")["gold"].item() == "'=<b>x"

@@ -127,3 +127,11 @@ def test_each_seed_adds_its_pairs_and_its_skips(table):
 def test_cut_off_replies_in_one_arm_are_enough_for_a_warning(table):
     assert "cut off" in cautions(robustness(table("RT RT " + "RR " * 10)))[0]
     assert cautions(robustness(table("TT " + "RR " * 11))) == []
+
+
+def test_accuracy_that_guessing_could_reach_gets_a_warning(table):
+    pairs = "RR " * 13 + "WW " * 7
+    assert "not clearly above" in cautions(robustness(table(pairs, chance=0.5)))[0]
+    mixed = robustness(table(pairs, chance=[0.5, None] * 10))
+    assert result_table(mixed)["chance"].item() == "25%" and cautions(mixed) == []
+    assert "chance" not in robustness(table(pairs))
