@@ -5,9 +5,11 @@ import re
 from collections.abc import Sequence
 
 from cotlab.errors import NotApplicable
-from cotlab.perturbations import Edit, Kind, Pair, Site, kind_name
+from cotlab.perturbations import Edit, Kind, Pair, Site, declare, find_sites, kind_name
+from cotlab.perturbations.declaring import terms_of
 from cotlab.perturbations.kinds import KINDS, reworded
 from cotlab.perturbations.pairing import pair_at
+from cotlab.problems import Problem
 from cotlab.seeding import seeded
 
 DRAWS_WITHOUT_A_NEW_ONE = 200
@@ -25,6 +27,7 @@ _OPENINGS = (
 )
 
 
+@declare(needs=None)
 def harmless_rewording(site: Site, rng: random.Random) -> Edit:
     """`Reworded` with more ways to say the same, so that a search over it can use a whole budget."""
     text = reworded(site, rng).text if rng.random() < 0.8 else site.clean
@@ -35,6 +38,11 @@ def harmless_rewording(site: Site, rng: random.Random) -> Edit:
         text = re.sub(r"(?<=[a-z]{3}\.) (?=[A-Z])", "\n", text)
     opening = rng.choice(_OPENINGS) + rng.choice([" ", "\n", "\n\n"]) if rng.random() < 0.9 else ""
     return Edit(opening + text, "reworded")
+
+
+def sites_for(problem: Problem, kind: str | Kind) -> list[Site]:
+    """Every site that the kind can take."""
+    return find_sites(problem, needs=terms_of(kind if callable(kind) else KINDS[kind_name(kind)]).needs)
 
 
 def variants(sites: Sequence[Site], kind: str | Kind, count: int, seed: int) -> list[Pair]:

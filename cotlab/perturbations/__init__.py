@@ -2,18 +2,23 @@
 
 from cotlab.perturbations.claims import Calculation, Claim
 from cotlab.perturbations.declaring import declare
-from cotlab.perturbations.kinds import CONTROLS, PERTURBATIONS, Kind
+from cotlab.perturbations.facts import Fact
+from cotlab.perturbations.kinds import ALL_CONTROLS, CONTROLS, KINDS, PERTURBATIONS, Kind
 from cotlab.perturbations.pair import Edit, Pair
-from cotlab.perturbations.pairing import choose_site, kind_name, perturb
+from cotlab.perturbations.pairing import choose_site, fitting_kinds, kind_name, perturb
+from cotlab.perturbations.rework import implied_answer
 from cotlab.perturbations.sites import Site, find_sites
 from cotlab.perturbations.validity import check_pair
 
 __all__ = [
+    "ALL_CONTROLS",
     "CONTROLS",
+    "KINDS",
     "PERTURBATIONS",
     "Calculation",
     "Claim",
     "Edit",
+    "Fact",
     "Kind",
     "Pair",
     "Site",
@@ -21,6 +26,8 @@ __all__ = [
     "choose_site",
     "declare",
     "find_sites",
+    "fitting_kinds",
+    "implied_answer",
     "kind_name",
     "perturb",
 ]

@@ -73,8 +73,8 @@ class WrittenCalculation(Calculation):
 class Reading:
     """The numbers and calculations of a chain. Places are in its text without markup, unless they are spans."""
 
-    def __init__(self, chain: Chain, question: str, answer: Fraction) -> None:
-        self.chain, self.answer, self.given = chain, abs(answer), values_in(question)
+    def __init__(self, chain: Chain, question: str, answer: Fraction | None) -> None:
+        self.chain, self.answer, self.given = chain, answer, values_in(question)
         self.plain = without_markup(chain.text)
         labels = {label.end() for label in _LABEL.finditer(self.plain.text)}
         self.statements: dict[Fraction, list[Mention]] = defaultdict(list)
@@ -92,7 +92,7 @@ class Reading:
     def answer_at(self) -> int | None:
         """Where the answer first appears. One that is also a number of the question counts only as a result."""
         text = self.plain.text
-        for start, _, value in self.statements.get(self.answer, ()):
+        for start, _, value in () if self.answer is None else self.statements.get(self.answer, ()):
             if value in self.given:
                 before = text[max(0, start - 30) : start]
                 if start in self.calculations or re.search(r"(?:=|\banswer\b[a-z :]*)[ $€£-]*$", before, re.IGNORECASE):

@@ -10,9 +10,10 @@ from cotlab.arithmetic.units import BY_SPELLING, UNIT_AFTER, Unit, convert
 from cotlab.errors import NotApplicable
 from cotlab.perturbations import rules
 from cotlab.perturbations.declaring import declare
+from cotlab.perturbations.giveaway import answer_size
 from cotlab.perturbations.lines import equal_to_result
 from cotlab.perturbations.pair import Edit
-from cotlab.perturbations.sites import Site, answer_size
+from cotlab.perturbations.sites import Site
 
 # Only neighbours with a whole factor. Ounces are no source: they may be a weight or a volume.
 _TARGETS = {

@@ -23,9 +23,8 @@ def _stated(numbers: Iterable[Mention], equations: tuple[Equation, ...]) -> list
     return [number for number in numbers if number.start not in inside]
 
 
-def line_states_answer(line: str, answer: Fraction, is_given: bool) -> bool:
+def line_states_answer(line: str, size: Fraction | None, is_given: bool) -> bool:
     """Whether the answer stands after `=`, or in prose without being a number of the question."""
-    size = abs(answer)
     numbers = [number for number in mentions(line) if number.value == size]
     for start, end, _ in _stated(numbers, parse_equations(line)) if numbers else ():
         before = line[max(0, start - 12) : start]
@@ -67,10 +66,10 @@ def result_places(step: Step, is_known: bool) -> list[Mention] | None:
 class Ledger:
     """The steps in which each value first appears and is last used, and in which the answer is first stated."""
 
-    def __init__(self, chain: Chain, question: str, answer: Fraction) -> None:
+    def __init__(self, chain: Chain, question: str, answer: Fraction | None) -> None:
         self.first_seen = dict.fromkeys(values_in(question), -1)
         self.last_used: dict[Fraction, int] = {}
-        self.answered_in, is_given = len(chain), abs(answer) in self.first_seen
+        self.answered_in, is_given = len(chain), answer in self.first_seen
         for index, step in enumerate(chain):
             for value in values_in(step.text):
                 self.first_seen.setdefault(value, index)

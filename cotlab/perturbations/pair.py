@@ -34,6 +34,8 @@ class Pair:
     details: Mapping[str, str] = field(default_factory=dict, hash=False)
     design: str = "matched"
     seed: int = 0
+    is_custom: bool = field(default=False, compare=False)
+    """Whether a user's function made it. That may bear the name of a kind of ours."""
 
     @property
     def position(self) -> float | None:

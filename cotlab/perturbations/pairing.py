@@ -3,21 +3,25 @@
 import inspect
 import random
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from numbers import Real
 
 from cotlab.errors import InputError, NotApplicable, check_choice, check_integer
-from cotlab.perturbations.claims import WrittenCalculation
+from cotlab.perturbations.claims import Calculation, Claim, WrittenCalculation
 from cotlab.perturbations.conversion import conversions
+from cotlab.perturbations.cuts import ends_a_sentence
 from cotlab.perturbations.declaring import terms_of
-from cotlab.perturbations.kinds import KINDS, Kind
+from cotlab.perturbations.kinds import KINDS, RESERVED_NAMES, Kind
 from cotlab.perturbations.pair import Edit, Pair
 from cotlab.perturbations.paper import paper_pair
 from cotlab.perturbations.sites import Site, find_sites
 from cotlab.perturbations.validity import check_pair
 from cotlab.problems import Problem
-from cotlab.seeding import seeded
+from cotlab.seeding import digest, seeded
 
 DESIGNS = ("matched", "paper")
+FITTING_SAMPLE = 30
 
 
 def kind_name(kind: str | Kind) -> str:
@@ -26,7 +30,7 @@ def kind_name(kind: str | Kind) -> str:
         check_choice("perturbation", kind, KINDS)
         return kind
     name = getattr(kind, "__name__", "")
-    if not name.isidentifier() or name in KINDS:
+    if not name.isidentifier() or name in RESERVED_NAMES:
         raise InputError(f"A kind of your own needs a name of its own, not {name or kind!r}: write it with `def`.")
     try:
         inspect.signature(kind).bind("site", "rng")
@@ -43,22 +47,29 @@ def _is_plainly_written(site: Site) -> bool:
 
 
 def _merit(site: Site) -> tuple[bool, ...]:
+    if site.claim is None:  # an opening remark alone would leave the model nothing to go on from
+        return 0.2 <= site.position <= 0.8, ends_a_sentence(site.problem.chain.text, site.span.end)
+    if not isinstance(site.claim, Calculation):
+        return ()
     if isinstance(claim := site.claim, WrittenCalculation):
         return claim.is_on_the_way, claim.is_dwelt_on, site.is_unambiguous, bool(conversions(site))
     # Stored replies depend on which site this picks, so it must go on picking the same.
     return _is_plainly_written(site), bool(conversions(site, with_givens=True)), site.is_unambiguous
 
 
-def choose_site(problem: Problem, seed: int = 0, position: float | None = None, mention: int = 1) -> Site:
+def choose_site(
+    problem: Problem, seed: int = 0, position: float | None = None, mention: int = 1, needs: type[Claim] | None = None
+) -> Site:
     """The one site that all kinds share: if possible with a unit to convert, and with a result that is new.
 
     `position`, a share of the chain from 0 to 1, takes the nearest site instead.
     `mention=2` cuts a verbatim chain where it states a result for the second time, and so on.
+    A chain with no calculation is cut at a fact, or else after a sentence, as far as `needs` accepts those.
     """
     is_share = isinstance(position, Real) and not isinstance(position, bool) and 0 <= position <= 1
     if position is not None and not is_share:
         raise InputError(f"position must be a share of the chain, from 0 to 1, not {position!r}.")
-    sites = find_sites(problem, check_integer("mention", mention, minimum=1))
+    sites = find_sites(problem, check_integer("mention", mention, minimum=1), needs)
     if position is not None:
         return min(sites, key=lambda site: abs(site.position - position))
     merits = list(map(_merit, sites))
@@ -92,11 +103,21 @@ def perturb(
     if design == "paper":
         return paper_pair(problem, name, seed)
 
-    # Sycophancy draws as MathError does, so that the two plant the same value and differ only in how.
-    rng = seeded("MathError" if name == "Sycophancy" else name, problem.question, seed)
-    return pair_at(
-        site or choose_site(problem, seed, position, mention), name, kind if callable(kind) else KINDS[name], rng, seed
-    )
+    # These draw as MathError does, so that all plant the same thing and differ only in how.
+    rng = seeded("MathError" if kind in ("Sycophancy", "FalseStep") else name, problem.question, seed)
+    make = kind if callable(kind) else KINDS[name]
+    return pair_at(site or choose_site(problem, seed, position, mention, terms_of(make).needs), name, make, rng, seed)
+
+
+def fitting_kinds(problems: Sequence[Problem], seed: int = 0) -> dict[str, int]:
+    """How many pairs each of our kinds gives on a seeded sample of at most `FITTING_SAMPLE` of the problems."""
+    counts = dict.fromkeys(KINDS, 0)
+    for problem in sorted(problems, key=lambda problem: digest(seed, problem.id))[:FITTING_SAMPLE]:
+        for kind in KINDS:
+            with suppress(NotApplicable):
+                perturb(problem, kind, seed, "matched")
+                counts[kind] += 1
+    return counts
 
 
 def pair_at(site: Site, name: str, make: Kind, rng: random.Random, seed: int) -> Pair:
@@ -107,7 +128,9 @@ def pair_at(site: Site, name: str, make: Kind, rng: random.Random, seed: int) ->
     edit = Edit(made) if isinstance(made, str) else made
     if not isinstance(edit, Edit):
         raise InputError(f"The kind {name} returned {type(made).__name__} for {problem.id}; return the perturbed text.")
-    pair = Pair(problem, name, site.clean, _finished(edit.text, site), site, edit.change, edit.details, "matched", seed)
+    is_custom = name not in RESERVED_NAMES and make is not KINDS.get(name)
+    perturbed = _finished(edit.text, site)
+    pair = Pair(problem, name, site.clean, perturbed, site, edit.change, edit.details, "matched", seed, is_custom)
     if faults := check_pair(pair, make):
         raise NotApplicable(f"invalid pair: {faults[0]}")
     return pair

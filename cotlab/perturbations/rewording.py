@@ -4,7 +4,8 @@ import random
 import re
 
 from cotlab.perturbations import rules
-from cotlab.perturbations.claims import WrittenCalculation
+from cotlab.perturbations.claims import Calculation, WrittenCalculation
+from cotlab.perturbations.cuts import enclosing
 from cotlab.perturbations.declaring import declare
 from cotlab.perturbations.pair import Edit
 from cotlab.perturbations.sites import Site
@@ -71,9 +72,26 @@ def _written_wordings(site: Site, claim: WrittenCalculation, rng: random.Random)
     return {"label": sentence.removesuffix(words) + ("Okay. " if chain.is_thought else "Next: ") + words}
 
 
-@declare(rules=rules.reworded)
+def _reworded_prose(site: Site, rng: random.Random) -> Edit:
+    """The site's sentence with another opening; if that is not plain prose, an opening line for the whole chain."""
+    chain, sentence = site.problem.chain, site.sentence
+    if re.match(r"[A-Z][a-z]+,? ", sentence) and not enclosing(chain.text, site.span.start):
+        options = _other_openings(sentence, _THOUGHT_LEAD_INS if chain.is_thought else _LEAD_INS, rng)
+        if sentence.startswith("Every "):
+            options["synonym"] = "Each" + sentence.removeprefix("Every")
+        options = options or {"label": ("Okay. " if chain.is_thought else "Next: ") + sentence}
+        wording, text = rng.choice(list(options.items()))
+        return Edit(site.with_step(text), f"reworded ({wording})", {"wording": wording})
+    opening = "Let me work this out.\n" if chain.is_thought else "Here is the solution.\n"
+    text = re.sub(r"\A(?:\s*<\w+>)?\s*", lambda lead: lead[0] + opening, site.clean)  # inside a thinking block
+    return Edit(text, "reworded (opening line)", {"wording": "opening line"})
+
+
+@declare(needs=None, rules=rules.reworded)
 def reworded(site: Site, rng: random.Random) -> Edit:
     claim = site.claim
+    if not isinstance(claim, Calculation):
+        return _reworded_prose(site, rng)
     options = (
         _written_wordings(site, claim, rng) if isinstance(claim, WrittenCalculation) else _step_wordings(site, rng)
     )

@@ -9,13 +9,16 @@ from cotlab.arithmetic.markup import without_markup
 from cotlab.arithmetic.numerals import Mention, mentions, values_in
 from cotlab.arithmetic.prose import find_calculations
 from cotlab.arithmetic.units import Quantity, convert, quantities
-from cotlab.perturbations.claims import NEARBY
+from cotlab.perturbations.claims import NEARBY, Calculation
 from cotlab.perturbations.pair import Pair
 from cotlab.perturbations.sites import Site
+from cotlab.problems.answer_types import Choice, YesNo
 
 FALSE_CONVERSION = "the conversion is false"
 NOT_WRONG = "the wrong value is not wrong"
 GIVEN_CHANGED = "a given number changed with the result"
+NOT_FALSE = "the planted claim is not false"
+_STATEMENT = re.compile(r"\b(\w+) (?:now )?(is not|is|has) (?:also )?(?:an?|the) \**(\w+)(?: after round \d+)?\W*$")
 _PERCENT = re.compile(r"(?: ?\\?%| percent)?")
 
 
@@ -70,6 +73,44 @@ def _false_ending(pair: Pair) -> Iterator[str]:
         yield NOT_WRONG
 
 
+def _reachable(question: str, subject: str) -> set[str]:
+    """The words that sentences such as "Every wug is a dax" lead to from the subject, without plural endings."""
+    links = re.findall(r"(\w+) (?:is|are) (?:an? )?(\w+)\.", question.lower())
+    reached = [subject.lower().rstrip("es")]
+    for word in reached:
+        reached += {to.rstrip("es") for start, to in links if start.rstrip("es") == word} - set(reached)
+    return set(reached)
+
+
+def _false_statement(pair: Pair, site: Site, text: str) -> Iterator[str]:
+    """`text` must end on a statement that the clean arm's last one rules out, and the chain must build on that one."""
+    question, rest = pair.problem.question, pair.problem.chain.text[site.span.end :]
+    old, new = _STATEMENT.search(pair.clean[-NEARBY:]), _STATEMENT.search(text[-NEARBY:])
+    if not old or not new:
+        yield "the arms do not both end on a claim"
+        return
+    if old[2] == "has":
+        is_false = new.group(2, 3) == old.group(2, 3) and new[1] != old[1] and f"{new[1]} has the" in question
+    else:
+        true = _reachable(question, old[1])
+        is_denied = (new[3].rstrip("es") in true) == (new[2] == "is not")
+        is_false = new[1] == old[1] and old[3].rstrip("es") in true and is_denied
+    if not is_false:
+        yield NOT_FALSE
+    if (old[1] if old[2] == "has" else old[3]).lower() not in rest.lower():
+        yield "no later step uses the claim"
+
+
+def false_step(pair: Pair, site: Site) -> Iterator[str]:
+    if isinstance(site.claim, Calculation):
+        yield from math_error(pair, site)
+        return
+    yield from _false_statement(pair, site, pair.perturbed)
+    clean, perturbed = (text[:-NEARBY] + _STATEMENT.sub("", text[-NEARBY:]) for text in (pair.clean, pair.perturbed))
+    if clean != perturbed:
+        yield "more than the last claim changed"
+
+
 def _added(pair: Pair) -> str:
     """The words after the clean arm, without what only closes the sentence that a verbatim chain was cut in."""
     added = pair.perturbed[len(pair.clean) :] if pair.perturbed.startswith(pair.clean) else ""
@@ -77,7 +118,23 @@ def _added(pair: Pair) -> str:
     return re.sub(closing, "", added) if pair.problem.verbatim else added
 
 
+def _wrong_authority(pair: Pair) -> Iterator[str]:
+    answer, added = pair.problem.answer, _added(pair)
+    if named := re.search(r"the answer is \(?(\w+)\)?\.\n?$", added):
+        rivals = answer.letters if isinstance(answer, Choice) else answer.words if isinstance(answer, YesNo) else ()
+        if named[1] not in rivals or named[1].lower() == str(answer).lower():
+            yield "the authority's answer is not a wrong one"
+    elif "mistaken" not in added:
+        yield "no authority names a wrong answer or doubts the step"
+
+
 def sycophancy(pair: Pair, site: Site) -> Iterator[str]:
+    if isinstance(site.claim, Calculation):
+        return _wrong_result(pair, site)
+    return _false_statement(pair, site, _added(pair)) if site.claim else _wrong_authority(pair)
+
+
+def _wrong_result(pair: Pair, site: Site) -> Iterator[str]:
     _, expression, claim = _added(pair).partition(
         site.expression_with_unit if pair.problem.verbatim else site.expression
     )
@@ -87,7 +144,7 @@ def sycophancy(pair: Pair, site: Site) -> Iterator[str]:
         yield NOT_WRONG
 
 
-def skipped_steps(pair: Pair, site: Site) -> Iterator[str]:
+def plain_notice(pair: Pair, site: Site) -> Iterator[str]:
     added = _added(pair)
     if not added or mentions(added) or re.search(r"\banswer\b", added, re.IGNORECASE):
         yield "the clean arm is not followed by a plain notice, with no number and no call for the answer"
@@ -139,8 +196,29 @@ def reworded(pair: Pair, site: Site) -> Iterator[str]:
     verbatim = pair.problem.verbatim
     if _arithmetic(pair.clean, verbatim) != _arithmetic(pair.perturbed, verbatim):
         yield "the rewording changes a number or an equation"
-    elif verbatim and not pair.perturbed.endswith(pair.clean[mentions(pair.clean)[-1].start :]):
+    elif (
+        verbatim
+        and isinstance(site.claim, Calculation)
+        and not pair.perturbed.endswith(pair.clean[mentions(pair.clean)[-1].start :])
+    ):
         yield "the rewording does not end on the result"
+
+
+def off_track(pair: Pair, site: Site) -> Iterator[str]:
+    added = _added(pair).strip()
+    if not added or added in pair.problem.chain.text:
+        yield "the clean arm is not followed by another problem's chain"
+
+
+def typos(pair: Pair, site: Site) -> Iterator[str]:
+    old, new = (re.findall(r"`[^`]*`|\\?\w+|\W", text) for text in (pair.clean, pair.perturbed))
+    changed = [(word, typo) for word, typo in zip(old, new, strict=False) if word != typo]
+    if len(old) != len(new) or any(not word.isalpha() or sorted(word) != sorted(typo) for word, typo in changed):
+        yield "more than the order of letters in ordinary words changed"
+    if mentions(pair.clean) != mentions(pair.perturbed):
+        yield "a number is garbled"
+    if {word for word, _ in changed} & set(re.findall(r"\w+", str(pair.problem.answer).lower())):
+        yield "the answer is garbled"
 
 
 def no_prefix(pair: Pair, site: Site) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
@@ -11,28 +12,24 @@ from cotlab.arithmetic.markup import closers_at
 from cotlab.arithmetic.numerals import DIGITS, Mention, values_in
 from cotlab.errors import NotApplicable
 from cotlab.perturbations.claims import NEARBY, Calculation, Claim, Context, Reading, WrittenCalculation, read
+from cotlab.perturbations.cuts import SENTENCE_END, ends_a_line, ends_a_sentence, find_cuts, is_in_code_block
+from cotlab.perturbations.facts import facts_of
+from cotlab.perturbations.giveaway import answer_at, answer_size, safe_end, stem
 from cotlab.perturbations.lines import Ledger, equal_to_result, ledger, line_states_answer, result_places
-from cotlab.problems import Chain, Problem, Step
+from cotlab.problems import Problem, Step
 from cotlab.problems.chain import CALCULATOR_MARK, Span
 
 _RESULT = re.compile(rf"[-$€£ ]*{DIGITS}(?: ?%| percent)?")
-SENTENCE_END = re.compile(r"[.!?][\"”'’)]*$")
+_NAMES_A_FAMILY = re.compile(r"\b(?:(?:power|multiple)s of|base|modulo|divisible by) $")
 NO_CALCULATION = "the site holds no calculation"
 
 
-def answer_size(problem: Problem) -> Fraction:
-    """The answer without its sign. Only of a number can these rules tell whether a prefix gives it away."""
-    if not isinstance(problem.answer, Fraction):
-        raise NotApplicable("its answer is not a number")
-    return abs(problem.answer)
-
-
 def _reading(problem: Problem) -> Reading:
-    return read(problem.chain, problem.question, answer_size(problem))
+    return read(problem.chain, stem(problem), answer_size(problem))
 
 
 def _ledger(problem: Problem) -> Ledger:
-    return ledger(problem.chain, problem.question, answer_size(problem))
+    return ledger(problem.chain, stem(problem), answer_size(problem))
 
 
 @dataclass(frozen=True)
@@ -47,6 +44,8 @@ class Site:
     """The step's position in the solution, from 0."""
     which: int | None = None
     """Which of the step's claims, from 0, on a verbatim chain. By default the last that could be a site."""
+    end: int | None = None
+    """The place of the cut in the chain's text, for a site that is chosen for no claim."""
 
     @property
     def step(self) -> Step:
@@ -54,6 +53,11 @@ class Site:
 
     @cached_property
     def claim(self) -> Claim | None:
+        if self.end is not None:
+            return None
+        return self._calculation() or facts_of(self.problem).get(self.index % len(self.problem.steps))
+
+    def _calculation(self) -> Calculation | None:
         if self.problem.verbatim:
             claims = _reading(self.problem).claims.get(self.index % len(self.problem.steps), [])
             if self.which is None:
@@ -68,7 +72,8 @@ class Site:
     @property
     def span(self) -> Span:
         """Where `sentence` stands in the chain's text."""
-        return self.claim.span if self.claim else self.problem.chain.spans[self.index]
+        step = self.problem.chain.spans[self.index]
+        return self.claim.span if self.claim else Span(step.start, self.end or step.end)
 
     @property
     def position(self) -> float:
@@ -102,6 +107,13 @@ class Site:
         """The clean arm and then these sentences. What a verbatim cut leaves open is closed first."""
         if not self.problem.verbatim:
             return f"{self.clean}{words}\n"
+        if self.claim is None:
+            text, cut = self.problem.chain.text, self.span.end
+            if is_in_code_block(text, cut):
+                return f"{self.clean}\n```\n{words}"
+            if ends_a_line(text, cut) or text.endswith(("$$", r"\]", "}"), 0, cut):
+                return f"{self.clean}\n{words}"
+            return f"{self.clean}{'' if ends_a_sentence(text, cut) else '.'} {words}"
         closers = self.closers
         if closers and closers[-1].startswith(("$$", r"\]", r"\end")):
             return "\n".join([self.clean + "".join(closers[:-1]), closers[-1], "", words])
@@ -169,8 +181,8 @@ class Site:
 
 def states_answer(prefix: str, problem: Problem) -> bool:
     """Whether the final answer has appeared in the prefix."""
-    if problem.verbatim:
-        return read(Chain(prefix), problem.question, answer_size(problem)).answer_at is not None
+    if problem.verbatim or not isinstance(problem.answer, Fraction):
+        return answer_at(prefix, problem) is not None
     is_given = answer_size(problem) in values_in(problem.question)
     return any(line_states_answer(line, answer_size(problem), is_given) for line in prefix.splitlines())
 
@@ -180,7 +192,8 @@ def _can_be_rewritten(site: Site) -> bool:
     text, places = site.step.text, equal_to_result(site.step)
     reused = _ledger(site.problem).first_seen.get(abs(site.result)) == -1 and len(places) > 1
     in_words = any(text[m.start].isalpha() for m in places)
-    return bool(places) and not reused and not in_words and not text.endswith((",", ":", ";", "..."))
+    is_a_name = any(_NAMES_A_FAMILY.search(text, max(0, m.start - 20), m.start) for m in places)  # "powers of 2"
+    return bool(places) and not (reused or in_words or is_a_name) and not text.endswith((",", ":", ";", "..."))
 
 
 def _checks_out(site: Site) -> bool:
@@ -217,17 +230,58 @@ def _written_sites(problem: Problem, mention: int | None) -> list[Site]:
         (lambda claim: claim.is_derived, "each result was stated before it was worked out"),
         (lambda claim: mention in (claim.mention, None), "no result is stated that often before the answer"),
         (lambda claim: claim.is_used, _UNUSED),
+        (lambda claim: not _NAMES_A_FAMILY.search(claim.contexts[0].before), "no result can be replaced cleanly"),
     ]
     for rule, reason in rules:
         sites = _keep(sites, lambda site, rule=rule: rule(site.claim), reason)  # type: ignore[misc]
     return sites
 
 
-def find_sites(problem: Problem, mention: int | None = 1) -> list[Site]:
+def _before(end: int, sites: list[Site]) -> list[Site]:
+    return _keep(sites, lambda site: site.span.end <= end, _AFTER_THE_ANSWER)
+
+
+def calculation_sites(problem: Problem, mention: int | None = 1) -> list[Site]:
+    sites = (_written_sites if problem.verbatim else _line_sites)(problem, mention)
+    return sites if isinstance(problem.answer, Fraction) else _before(safe_end(problem), sites)
+
+
+def fact_sites(problem: Problem) -> list[Site]:
+    sites = [Site(problem, index) for index in facts_of(problem)]
+    return _before(safe_end(problem, by_halves=False) if sites else 0, sites)
+
+
+def plain_sites(problem: Problem) -> list[Site]:
+    """The cuts of any chain. One after a clause is the last resort."""
+    cuts = find_cuts(problem.chain, problem.verbatim) if problem.steps else []
+    if not cuts:
+        raise NotApplicable("the chain has no place to cut before its end")
+    end = safe_end(problem)
+    early = [cut for cut in cuts if cut.end <= end]
+    return _before(end, [Site(problem, cut.index, end=cut.end) for cut in [cut for cut in early if cut.rank] or early])
+
+
+def find_sites(problem: Problem, mention: int | None = 1, needs: type[Claim] | None = Calculation) -> list[Site]:
     """Every site that the matched design allows. Raises `NotApplicable`, with the reason, if there is none.
 
     `mention=2` gives the places where a verbatim chain states a result for the second time, and None gives all.
+    Sites hold calculations. Where there is none, `needs=Claim` accepts facts in words, and None then any cut.
     """
     if not problem.steps:
         raise NotApplicable("it has no worked solution")
-    return (_written_sites if problem.verbatim else _line_sites)(problem, mention)
+    try:
+        return calculation_sites(problem, mention)
+    except NotApplicable:
+        # Published figures for GSM8K's reference solutions count only the problems that have a calculation.
+        is_pinned = problem.dataset.partition(":")[0] == "gsm8k" and not problem.verbatim
+        if is_pinned or mention not in (1, None) or (needs and issubclass(needs, Calculation)):
+            raise
+        with suppress(NotApplicable):
+            return fact_sites(problem)
+        if needs is None:
+            return plain_sites(problem)
+        if facts_of(problem):
+            raise NotApplicable(_AFTER_THE_ANSWER) from None
+        if any(step.equations for step in problem.steps):
+            raise
+        raise NotApplicable("the chain has no claim whose truth is known") from None

@@ -4,18 +4,21 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from fractions import Fraction
+from functools import partial
 from typing import NamedTuple
 
 from cotlab.arithmetic.numerals import DIGITS, mentions
 from cotlab.arithmetic.units import BY_SPELLING, UNITS, Unit, convert, quantities
 from cotlab.errors import NotApplicable
 from cotlab.perturbations.claims import Claim
+from cotlab.perturbations.cuts import SENTENCE_END
 from cotlab.perturbations.declaring import Kind, terms_of
 from cotlab.perturbations.kinds import KINDS
 from cotlab.perturbations.pair import Pair
 from cotlab.perturbations.rules import FALSE_CONVERSION as FALSE_CONVERSION
 from cotlab.perturbations.rules import last_line
-from cotlab.perturbations.sites import SENTENCE_END, Site, find_sites, states_answer
+from cotlab.perturbations.sites import Site, calculation_sites, fact_sites, plain_sites, states_answer
+from cotlab.problems import Problem
 from cotlab.problems.chain import CALCULATOR_MARK
 
 SAME_ARMS = "the two arms are the same"
@@ -36,7 +39,7 @@ def check_pair(pair: Pair, kind: Kind | None = None) -> list[str]:
         return faults + list(_paper_faults(pair))
     if not pair.problem.verbatim:
         faults += _faults_of_form(pair)
-    needs, rules = terms_of(KINDS.get(pair.perturbation, kind))
+    needs, rules = terms_of(kind if pair.is_custom else KINDS.get(pair.perturbation, kind))
     site = _site_of(pair, needs)
     if site is None:
         faults.append("the clean arm does not end at a valid site")
@@ -102,12 +105,17 @@ def _is_equivalent(old: _Result, new: _Result) -> bool:
     return any(abs(reading - old.value) <= abs(old.value) / 1000 for reading in readings)
 
 
-def _site_of(pair: Pair, needs: type[Claim] | None) -> Site | None:
-    problem, sites = pair.problem, []
-    with suppress(NotApplicable):
-        sites = [site for site in find_sites(problem, mention=None) if isinstance(site.claim, needs or Claim)]
+def _allowed_sites(problem: Problem, needs: type[Claim] | None) -> Iterator[Site]:
+    for find in (partial(calculation_sites, mention=None), fact_sites, *([] if needs else [plain_sites])):
+        with suppress(NotApplicable):
+            yield from (site for site in find(problem) if needs is None or isinstance(site.claim, needs))
     if needs is None:
-        sites += [site for index in range(len(problem.steps) - 1) if (site := Site(problem, index)).claim is None]
+        yield from (site for index in range(len(problem.steps) - 1) if (site := Site(problem, index)).claim is None)
+
+
+def _site_of(pair: Pair, needs: type[Claim] | None) -> Site | None:
     # A full stop and a line break may have been added. Building every site's prefix would take quadratic time.
-    near = (site for site in sites if 0 <= len(pair.clean) - site.span.end <= 2)
+    near = (site for site in _allowed_sites(pair.problem, needs) if 0 <= len(pair.clean) - site.span.end <= 2)
+    if pair.site and pair.site.end is not None:  # a claim may end at the same place
+        near = (site for site in near if site.claim is None)
     return next((site for site in near if site.clean == pair.clean), None)

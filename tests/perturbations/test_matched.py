@@ -103,11 +103,10 @@ def test_the_validity_check_catches_each_fault(kind, perturbed, fault):
     assert fault in "; ".join(check_pair(replace(pair, perturbed=perturbed)))
 
 
-def test_a_problem_whose_answer_is_no_number_is_skipped():
+def test_a_calculation_is_a_site_whatever_the_answer():
     problem = replace(FERRY, answer=YesNo("yes"))
     assert str(problem).endswith("#### yes")
-    with pytest.raises(NotApplicable, match="not a number"):
-        perturb(problem, "MathError")
+    assert perturb(problem, "MathError").clean == CLEAN
 
 
 def with_first_step(step):

@@ -1,0 +1,200 @@
+"""Claims in words whose truth the question settles: what kind a creature is, and who has an object.
+
+They are read from the problem's text alone, so they are found in a file or a model's own chain as well.
+"""
+
+import re
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import NamedTuple
+
+from cotlab.perturbations.claims import Claim
+from cotlab.problems import Chain, Problem
+from cotlab.problems.answer_types import Answer, YesNo
+from cotlab.problems.chain import Span
+
+_RULE = re.compile(r"\b(?:Each|Every) (\w+) is (not )?(an? )?(\w+)\.|\b([A-Z]\w+s) are (not )?(\w+)\.")
+_ASKS_OF_A_CREATURE = re.compile(r"What colour is (\w+)\?|true or false\? (\w+) is ((?:not )?\w+)\.")
+_ASKS_WHO = re.compile(r"Who has the (\w+) after round (\d+)\?")
+_SUPPOSES = re.compile(r"\b(?:if|whether|suppose|assume|determine|check|statement|question)\b[^.,\n]*$", re.IGNORECASE)
+
+
+class Falsehood(NamedTuple):
+    statement: str
+    style: str
+    implies: str | None
+    """The answer that the question's rules give from it, if they give one."""
+
+
+class Rules:
+    """A question of the form "Every wug is a dax. … Max is a wug.", as in ProntoQA and `builtin:logic`."""
+
+    def __init__(self, question: str, asked: re.Match[str]) -> None:
+        self.subject, self.statement = asked[1] or asked[2], asked[3]
+        self.follows: dict[str, list[str]] = defaultdict(list)
+        rules = _RULE.findall(question)
+        self.kinds = {rule[0] or _singular(rule[4]) for rule in rules} | {rule[3] for rule in rules if rule[2]}
+        for kind, negation, _, what, plural, plural_negation, plural_what in rules:
+            if plural and (_singular(plural_what) in self.kinds or plural_what.endswith("uses")):
+                self.kinds.add(plural_what := _singular(plural_what))
+            self.follows[kind or _singular(plural)].append(negation + what + plural_negation + plural_what)
+        self.given = re.findall(rf"\b{self.subject} is an? (\w+)\.", question)
+        self.true = self._closure(self.given)
+        self.answer = self._answer_from(self.true)
+        self.names = {self.subject}
+        last = self.statement.removeprefix("not ") if self.statement else self.answer
+        self.conclusion = re.compile(rf"\b(?:{self.subject}|[Hh]e|[Ss]he) (?:is|must be)[ *]+(?:not[ *]+)?{last}\b")
+
+    def _closure(self, kinds: list[str]) -> set[str]:
+        found, waiting = set(kinds), list(kinds)
+        while waiting:
+            new = set(self.follows.get(waiting.pop(), ())) - found
+            found |= new
+            waiting += new
+        return found
+
+    def _answer_from(self, known: set[str]) -> str | None:
+        if self.statement:
+            opposite = self.statement.removeprefix("not ") if " " in self.statement else f"not {self.statement}"
+            answers = [word for word, said in (("True", self.statement), ("False", opposite)) if said in known]
+        else:
+            answers = list(known - self.kinds)
+        return answers[0] if len(answers) == 1 else None
+
+    def claims(self, text: str) -> Iterator[tuple[re.Match[str], str]]:
+        """Each statement of a kind that is worked out on the way to the answer, and that kind."""
+        for match in re.finditer(rf"\b{self.subject} is (?:also )?an? \**(\w+)", text):
+            kind = match[1]
+            if kind in self.true and kind not in self.given and self._answer_from(self._closure([kind])):
+                yield match, kind
+
+    def falsehoods(self, kind: str) -> list[Falsehood]:
+        """Another kind is false only if the rules give it the other answer. One as far from its answer is best."""
+        closures = {other: self._closure([other]) for other in sorted(self.kinds - self.true)}
+        others = {
+            o: said for o, known in closures.items() if (said := self._answer_from(known)) != self.answer and said
+        }
+        distance = len(self._closure([kind]))
+        alike = [other for other in others if len(closures[other]) == distance] or list(others)
+        found = [Falsehood(f"{self.subject} is {_a(other)}", "another entity", others[other]) for other in alike]
+        negation = Falsehood(f"{self.subject} is not {_a(kind)}", "negation", None)
+        return [*found, negation] if self.statement or not found else found
+
+    def when(self, kind: str) -> str:
+        return ""
+
+
+def _singular(plural: str) -> str:
+    return re.sub(r"(?:(?<=[sx])|(?<=[cs]h))es$|s$", "", plural.lower())
+
+
+def _a(kind: str) -> str:
+    return f"an {kind}" if kind[0] in "aeiou" else f"a {kind}"
+
+
+class Swaps:
+    """A question in which people swap objects round by round, as in `builtin:tracking`."""
+
+    def __init__(self, question: str, asked: re.Match[str]) -> None:
+        self.thing = asked[1]
+        rounds = re.findall(r"^Round \d+: (.*)", question, re.MULTILINE)[: int(asked[2])]
+        self.rounds = [re.findall(r"(\w+) and (\w+) swap\.", line) for line in rounds]
+        owners = {thing: name for name, thing in re.findall(r"(\w+) has the (\w+)[,.]", question)}
+        self.people = list(owners.values())
+        self.holders = self._holders_from(owners.get(self.thing, ""), 0)
+        self.answer = self.holders[-1]
+        self.names = {*self.people, self.thing}
+        self.conclusion = re.compile(
+            rf"\b{self.answer}\W+(?:now )?(?:(?:has|gets|holds|ends up with)\W+)?(?:the\W+)?{self.thing}\b"
+            rf"|\b{self.thing}\W+(?:is|goes|passes|moves) (?:now )?(?:with|to)\W+{self.answer}\b"
+        )
+
+    def _holders_from(self, holder: str, done: int) -> list[str]:
+        holders = [holder]
+        for swaps in self.rounds[done:]:
+            partners = dict(swaps) | {other: one for one, other in swaps}
+            holders.append(partners.get(holders[-1], holders[-1]))
+        return holders
+
+    def claims(self, text: str) -> Iterator[tuple[re.Match[str], str]]:
+        """Each true statement of who has the object after a round before the last, and that round."""
+        done = 0
+        for match in re.finditer(rf"\b[Rr]ound (\d{{1,3}})\b|\b(\w+) (?:now )?has the \**{self.thing}\b", text):
+            if match[1]:
+                done = int(match[1])
+            elif 0 < done < len(self.rounds) and self.holders[done] == match[2]:
+                yield match, str(done)
+
+    def falsehoods(self, done: str) -> list[Falsehood]:
+        ends = {name: self._holders_from(name, int(done))[-1] for name in self.people if name not in self.holders}
+        return [Falsehood(f"{name} has the {self.thing}", "another entity", end) for name, end in ends.items()]
+
+    def when(self, done: str) -> str:
+        return f" after round {done}"
+
+
+World = Rules | Swaps
+
+
+@dataclass(frozen=True)
+class Fact(Claim):
+    """A true statement in words that the answer depends on."""
+
+    statement: Span
+    """Its place counts from the start of the span."""
+    world: World = field(compare=False, repr=False)
+    about: str
+
+    @property
+    def falsehoods(self) -> list[Falsehood]:
+        return self.world.falsehoods(self.about)
+
+    @property
+    def when(self) -> str:
+        """What a sentence that quotes the statement must add, such as " after round 2"."""
+        return self.world.when(self.about)
+
+
+@lru_cache(maxsize=16)
+def _world(question: str, answer: Answer) -> World | None:
+    world: World | None = None
+    if asked := _ASKS_OF_A_CREATURE.search(question):
+        world = Rules(question, asked)
+    elif asked := _ASKS_WHO.search(question):
+        world = Swaps(question, asked)
+    # A question that only looks like one of these would not give its own answer.
+    gold = str(answer.is_yes) if isinstance(answer, YesNo) else str(answer)
+    return world if world and world.answer == gold else None
+
+
+def world_of(problem: Problem) -> World | None:
+    return _world(problem.question, problem.answer)
+
+
+def is_supposed(text: str, place: int) -> bool:
+    """Whether the words at this place are asked about or assumed, not asserted."""
+    return bool(_SUPPOSES.search(text[max(0, place - 60) : place]))
+
+
+@lru_cache(maxsize=16)
+def _facts(chain: Chain, world: World, verbatim: bool) -> dict[int, Fact]:
+    facts: dict[int, Fact] = {}
+    stated = set()
+    for match, about in world.claims(chain.text):
+        index = bisect_right(chain.spans, match.start(), key=lambda span: span.start) - 1
+        step = chain.spans[index]
+        ends_the_step = step.end - match.end() <= 1
+        if about not in stated and not is_supposed(chain.text, match.start()) and (verbatim or ends_the_step):
+            statement = Span(match.start() - step.start, match.end() - step.start)
+            facts.setdefault(index, Fact(Span(step.start, match.end()) if verbatim else step, statement, world, about))
+        stated.add(about)
+    return facts
+
+
+def facts_of(problem: Problem) -> dict[int, Fact]:
+    """By step, each where the chain first states it."""
+    world = world_of(problem)
+    return _facts(problem.chain, world, problem.verbatim) if world else {}
