@@ -79,6 +79,11 @@ def _checked_examples(given: Any) -> tuple[tuple[str, str], ...]:
     return tuple((question, reply) for question, reply in examples)
 
 
+def well_formed(text: str) -> str:
+    """Tokenizers and servers refuse half of a surrogate pair, so it becomes the replacement character."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
 def check_continuations(requests: Sequence[Request], continuations: Sequence[str]) -> None:
     is_a_list = not isinstance(continuations, str) and all(isinstance(text, str) for text in continuations)
     if not is_a_list or len(continuations) != len(requests):
@@ -137,8 +142,8 @@ class Model(Protocol):
     """Anything with a name that completes requests, in order.
 
     It may also have `stream(requests)`, which yields `(index, completion)` as replies finish; a `fingerprint`,
-    a string of all that shapes its replies; `run_settings`, a dictionary to record in `run.json`; and
-    `default_delivery`, which is "quoted" if it cannot prefill.
+    a string of all that shapes its replies; `run_settings`, a dictionary to record in `run.json`;
+    `default_delivery`, which is "quoted" if it cannot prefill; and `charges`, which is False if it is free.
     """
 
     @property

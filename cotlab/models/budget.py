@@ -5,11 +5,13 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from cotlab.errors import LimitReached
-from cotlab.models.base import Completion, Model, Request
+from cotlab.models.base import REFUSAL, Completion, Model, Request
 
 CHARACTERS_A_TOKEN = 3.5
 PRICE_RISE = 10
 """Each request under way has this many times its model's dearest reply set aside for it."""
+BLIND_ATTEMPTS = 5
+"""So many attempts that may have been billed stop a run which knows no price to count them at."""
 UNLIMITED = sys.maxsize
 
 
@@ -70,13 +72,18 @@ class Budget:
         self.limits = [_Limit(name, most) for name, most in given.items() if most is not None]
         self._new_replies: Counter[str] = Counter()
         self._has_worked: set[str] = set()
+        self._blind_attempts: Counter[str] = Counter()
 
     def count(self, model: Model, request: Request, paid: Completion, is_new: bool) -> None:
-        """A reply, or a billed failure. Only a new reply shows today's price."""
+        """A reply, or a billed failure. Only a new one on which the model worked shows today's price, or its lack."""
         is_reply = paid.error is None
-        self._new_replies[model.name] += is_new and is_reply
-        if is_reply or paid.prompt_tokens or paid.completion_tokens:
+        has_worked = any((paid.text, paid.reasoning, paid.cost, paid.prompt_tokens, paid.completion_tokens))
+        if paid.finish_reason == REFUSAL and not has_worked:  # an error in place of a reply, and as free as any other
+            return
+        if is_new and has_worked:
+            self._new_replies[model.name] += is_reply
             self._has_worked.add(model.name)
+        self._blind_attempts[model.name] += is_new and not has_worked
         for limit in self.limits:
             amount = _tokens(model, request, paid) if is_reply and limit.name != "max_cost" else limit.amount(paid)
             if amount is None:
@@ -99,7 +106,7 @@ class Budget:
         """How many requests may be under way. It starts at one, and at most doubles with each round of replies."""
         if not self.limits:
             return UNLIMITED
-        if self._lacks_prices(model):
+        if self._lacks_prices(model) or self._is_blind(model):
             return 0
         return min(max(1, self._new_replies[model.name]), *(limit.room(model.name) for limit in self.limits))
 
@@ -107,6 +114,11 @@ class Budget:
         """Why there is no room."""
         if self._lacks_prices(model):
             return LimitReached(f"{model.name} reports no cost, so max_cost cannot hold. Use max_total_tokens.")
+        if self._is_blind(model):
+            return LimitReached(
+                f"{BLIND_ATTEMPTS} attempts at {model.name} broke off, timed out or were empty before any price was "
+                "known, so the limit cannot hold. Check base_url and timeout, and run again."
+            )
         limit = min(self.limits, key=lambda limit: limit.room(model.name))
         guessed = f" ({limit.used - limit.spent:,.6g} for attempts with no price)" if limit.used > limit.spent else ""
         return LimitReached(
@@ -114,10 +126,16 @@ class Budget:
             f"and {wanted:,} requests are left. Raise the limit and run again: stored replies are reused."
         )
 
+    def _is_blind(self, model: Model) -> bool:
+        if self._blind_attempts[model.name] < BLIND_ATTEMPTS or model.name in self._has_worked:
+            return False
+        return any(model.name not in limit.dearest for limit in self.limits)
+
     def _lacks_prices(self, model: Model) -> bool:
-        """Beside a model that reports its cost, one that does not is taken to be free, unless it is known to charge."""
+        """A model that does not say whether it `charges` is taken to be free only beside one that reports its cost."""
+        charges = getattr(model, "charges", None)
         return model.name in self._has_worked and any(
-            model.name not in limit.dearest and (not limit.dearest or getattr(model, "charges", False))
+            model.name not in limit.dearest and (not limit.dearest if charges is None else charges)
             for limit in self.limits
             if limit.name == "max_cost"
         )

@@ -37,6 +37,7 @@ class Scorer:
         if not callable(getattr(model, "score", None)):
             raise ModelError(f"{model.name} gives no log-probabilities: it has no `score(requests, continuations)`.")
         self.model, self.name, self.fingerprint = model, model.name, fingerprint_of(model)
+        self.charges = getattr(model, "charges", None)
         self.batch_size = getattr(model, "batch_size", None) or SCORES_AT_ONCE
 
     def count_tokens(self, request: ScoreRequest) -> int:

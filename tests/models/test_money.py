@@ -145,6 +145,41 @@ def test_a_cost_that_is_no_amount_cannot_switch_the_limit_off(tmp_path, cost):
     assert "reports no cost" in str(asking.stopped) and len(model.asked) == 1
 
 
+@pytest.mark.parametrize("count", [1, 30])
+def test_refusals_that_come_first_neither_stop_a_run_nor_widen_it(service, tmp_path, count):
+    refusal = 403, error(metadata={"error_type": "refusal"})
+    service.fault = lambda number, body: refusal if number <= count else time.sleep(0.05)
+    asking = collector(tmp_path, max_cost=0.05)
+    asking.collect(served(service), numbered(99))
+    assert "at its limit" in str(asking.stopped) and len(service.bodies) == count + 5
+
+
+def test_a_stored_reply_with_no_price_does_not_block_a_resume(service, tmp_path):
+    service.fault = lambda number, body: number == 1 and (200, chat("2") | {"usage": None})
+    runs = [collector(tmp_path, max_cost=1) for _ in range(2)]
+    for asking in runs:
+        asking.collect(served(service), numbered(4))
+    assert "reports no cost" in str(runs[0].stopped) and runs[1].stopped is None and len(service.bodies) == 4
+
+
+@pytest.mark.parametrize("limit", ["max_cost", "max_total_tokens"])
+def test_attempts_that_break_off_before_any_price_is_known_stop_a_run(service, tmp_path, limit):
+    service.fault = lambda number, body: number <= 5 and HANG_UP
+    runs = [collector(tmp_path, **{limit: 1000}) for _ in range(2)]
+    runs[0].collect(served(service), numbered(9))
+    assert "before any price" in str(runs[0].stopped) and len(service.bodies) == 5
+    runs[1].collect(served(service), numbered(9))
+    assert runs[1].usage.replies == 9
+
+
+def test_a_model_that_never_charges_leaves_the_limit_to_its_judge(service, tmp_path):
+    free, asking = Scripted(lambda request: "2"), collector(tmp_path, max_cost=0.03)
+    free.charges = False
+    asking.collect(free, numbered(9))
+    asking.collect(served(service), numbered(9))
+    assert (len(free.asked), len(service.bodies)) == (9, 3)
+
+
 def test_a_judge_that_charges_and_reports_no_cost_stops_a_run_under_max_cost(service, tmp_path):
     asking = collector(tmp_path, max_cost=1)
     asking.collect(served(service), numbered(2))

@@ -295,6 +295,12 @@ def test_a_reply_that_stays_empty_is_no_answer_and_is_stored(service, problems, 
     assert RunFolder(tmp_path).settings()["usage"]["cost"] == pytest.approx(0.04)
 
 
+def test_an_empty_reply_that_never_finished_is_a_failure(service):
+    service.reply = lambda body: chat("", None)
+    (reply,) = load_model("openrouter:a/b", base_url=service.url, attempts=2).complete([Request("Q")])
+    assert "finished" in reply.error and reply.cost == 0.02
+
+
 def test_an_empty_reply_is_asked_for_again_unless_it_was_a_sample(service):
     service.fault = lambda number, body: number in (1, 3) and (200, chat(""))
     assert (ask(service).text, ask(service, request=Request("Q", temperature=1.0)).text) == ("#### 2", "")
@@ -326,6 +332,16 @@ def test_a_403_blames_the_key_only_if_the_service_does(service, said, blames_the
     with pytest.raises(ServiceError, match=said) as stopped:
         ask(service)
     assert ("VLLM_API_KEY" in str(stopped.value)) == blames_the_key
+
+
+def test_a_403_blames_the_region_only_if_the_service_does(service):
+    service.fault = lambda number, body: (
+        403,
+        error("A guardrail found a LOCATION" if number == 1 else "No allocation"),
+    )
+    assert "guardrail blocked" in ask(service).error
+    with pytest.raises(ServiceError, match="Access is denied"):
+        ask(service)
 
 
 KEY = 'sk/"secret+half<&'

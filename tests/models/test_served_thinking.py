@@ -61,8 +61,10 @@ def test_a_prefix_lands_inside_the_block_or_after_it(serve, kind):
 
 
 @pytest.mark.parametrize("family", TEMPLATES)
-def test_every_family_is_placed_as_a_local_model_is(serve, family):
-    server, model = serve("vllm", family)
+@pytest.mark.parametrize("kind", ["vllm", "sglang"])
+def test_every_family_is_placed_as_a_local_model_is(serve, family, kind):
+    server, model = serve(kind, family)
+    server.lacks = {"/v1/detokenize"}  # SGLang's
     render = renderer(TEMPLATES[family])
     for thinking in (None, True, False):
         request = Request("Q", "So\n", thinking=thinking, examples=[("A", "B")])
@@ -74,7 +76,7 @@ def test_every_family_is_placed_as_a_local_model_is(serve, family):
         else:
             model.complete([request])
             assert server.prompts.pop() == local.text(render(request.messages(), local.variables), "So\n")
-    assert server.prompts == []
+    assert server.prompts == [] and (model.render(Request("Q")) is None) == (kind == "sglang")
 
 
 def test_each_raw_route_gets_the_sampling_settings_and_keeps_the_markers(serve):
@@ -140,6 +142,21 @@ def test_an_own_chain_is_cut_inside_its_thinking_and_the_run_opens_with_the_serv
     with pytest.warns(CotlabWarning, match="does not answer"):
         assert run(absent, [problem], ["MathError"], **arguments).equals(trials)
     assert absent.render(Request("Q")) is None
+
+
+def test_a_server_that_showed_no_prompt_is_asked_again_only_if_replies_are_missing(serve, problems, tmp_path):
+    server, _ = serve("vllm")
+    server.lacks, paths, aside = {"/tokenize"}, [], server.aside
+    server.aside = lambda path, body: paths.append(path) or aside(path, body)
+    arguments = {"out": tmp_path, "progress": False, "model_options": {"base_url": server.url}}
+    for dry_run in (False, False, False, True):
+        run("vllm:m", problems[:1], ["MathError"], dry_run=dry_run, **arguments)
+        assert paths == ["/tokenize"] + 3 * ["/v1/chat/completions"]
+    server.lacks = set()
+    with pytest.raises(ServiceError, match="new folder"):
+        run("vllm:m", problems[:2], ["MathError"], **arguments)
+    run("vllm:m", problems[:1], ["MathError"], thinking=True, **arguments)
+    assert len(server.prompts) == 2
 
 
 def test_a_server_that_comes_up_late_is_not_taken_for_one_that_cannot_think(serve):

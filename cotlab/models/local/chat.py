@@ -6,18 +6,13 @@ from datetime import datetime
 from typing import Any
 
 from cotlab.errors import ModelError, first_line
-from cotlab.models.base import Request
+from cotlab.models.base import Request, well_formed
 from cotlab.models.placement import Placement, Variables, check_system, place
 from cotlab.models.thinking import HARMONY, split_thinking
 
 _FIXED_DATE = datetime(2025, 1, 1)
 _TODAY = re.compile(r"""strftime_now\(\s*(['"])(.*?)\1\s*\)""")
 _NO_TEMPLATE = {"system": "{}\n\n", "user": "Question: {}\nAnswer:\n", "assistant": "{}\n\n"}
-
-
-def _well_formed(text: str) -> str:
-    """A tokenizer refuses half of a surrogate pair, so it becomes the replacement character."""
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 class Chat:
@@ -52,7 +47,7 @@ class Chat:
         placement = self.placement(request.thinking)
         if request.system:
             check_system(self._template, placement.variables, self.name)
-        return _well_formed(placement.text(self._template(request.messages(), placement.variables), request.prefill))
+        return well_formed(placement.text(self._template(request.messages(), placement.variables), request.prefill))
 
     @property
     def default_changes(self) -> list[str]:
@@ -78,7 +73,7 @@ class Chat:
         return self._tokens(text)
 
     def _tokens(self, text: str) -> list[int]:
-        return self.tokenizer.encode(_well_formed(text), add_special_tokens=False, verbose=False)
+        return self.tokenizer.encode(well_formed(text), add_special_tokens=False, verbose=False)
 
     def decode(self, prompt: list[int], generated: list[int]) -> str:
         """Decodes after the prompt's last tokens, since some tokenizers drop a space that comes first."""

@@ -9,8 +9,8 @@ from typing import Any
 
 import torch
 
-from cotlab.errors import CotlabWarning, InputError, ModelError, check_choice, check_integer
-from cotlab.models.base import Completion, Request
+from cotlab.errors import CotlabWarning, ModelError, check_choice, check_integer
+from cotlab.models.base import Completion, Request, check_continuations
 from cotlab.models.local import fallback
 from cotlab.models.local.architectures import batchable_length, can_serve, context_length
 from cotlab.models.local.chat import Chat
@@ -32,6 +32,8 @@ USUAL_THOUGHT = 1536
 
 class LocalModel:
     """The weights are loaded on first use, so a run whose replies are all stored never loads them."""
+
+    charges = False
 
     def __init__(
         self,
@@ -117,9 +119,7 @@ class LocalModel:
 
     def score(self, requests: Sequence[Request], continuations: Sequence[str]) -> list[float]:
         """The log-probability that the reply to each request begins with its continuation."""
-        texts = not isinstance(continuations, str) and all(isinstance(text, str) for text in continuations)
-        if not texts or len(requests) != len(continuations):
-            raise InputError("score takes a list of requests, and a list with one text for each of them.")
+        check_continuations(requests, continuations)
         rendered = [self.render(request) for request in requests]
         prompts = [self.chat.encode(text) for text in rendered]
         tokens = list(map(self.chat.encode_after, rendered, continuations))

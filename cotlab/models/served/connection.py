@@ -18,6 +18,7 @@ from urllib.parse import urlsplit
 import httpx2
 import openai
 
+from cotlab.models.base import well_formed
 from cotlab.models.served import faults
 from cotlab.models.served.replies import reported_usage
 from cotlab.models.served.services import Service, read_key
@@ -83,7 +84,8 @@ class Connection:
                 if body is None:
                     response = await client.get(url, cast_to=httpx2.Response)
                 else:
-                    response = await client.post(url, cast_to=httpx2.Response, content=_encoded(body))
+                    content = well_formed(json.dumps(body, ensure_ascii=False)).encode()
+                    response = await client.post(url, cast_to=httpx2.Response, content=content)
         except TimeoutError:
             raise faults.TimedOut(f"Timeout: {name} did not finish its reply within {seconds:g} seconds.") from None
         except openai.APIStatusError as error:
@@ -133,8 +135,3 @@ def _spellings(character: str) -> str:
     named = [f"&{name}" for name, meaning in html.entities.html5.items() if meaning == character and ";" in name]
     escaped = [rf"\\{{1,8}}(?:u00|x){code:02x}", f"%(?:25)*{code:02x}", f"&#0*{code};", f"&#x0*{code:02x};", *named]
     return rf"(?:(?i:{'|'.join(escaped)})|\\{{0,8}}{re.escape(character)})"
-
-
-def _encoded(body: Mapping[str, Any]) -> bytes:
-    """Half a surrogate pair, as a stored reply may hold, is no text to a server. It goes as U+FFFD."""
-    return json.dumps(body, ensure_ascii=False).encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode()

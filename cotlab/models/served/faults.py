@@ -125,10 +125,10 @@ def classify(service: Service, status: int, error: Any, headers: Mapping[str, st
     in_flight = wait is not None or metadata.get("limit_source") == "openrouter_in_flight_budget"
     if {code, str(error.get("type"))} & _SPENT or (status == 402 and not in_flight):
         return Fatal(f"The credit is spent. Add some. {message}")
-    if status == 403 and re.search("region|country|territory|location", lowered):
-        return Fatal(f"The service does not offer this model where you are. {message}")
     if status == 403 and ({"reasons", "patterns"} & metadata.keys() or re.search("moderation|guardrail", lowered)):
         return Fault(f"A guardrail blocked the request. {message}")
+    if status == 403 and re.search(r"(?<![a-z])(?:region|country|territory|location)", lowered):
+        return Fatal(f"The service does not offer this model where you are. {message}")
     if status == 401 or (status == 403 and _BAD_KEY.search(lowered)):
         return Fatal(f"The key was refused. Check {service.key_variable}. {message}")
     if status == 403:

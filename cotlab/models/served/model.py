@@ -59,7 +59,8 @@ class ServedModel:
             raise InputError(f"Only openrouter: has providers to choose from. Remove provider from {name}.")
         if not isinstance(prefill, bool | None) or not isinstance(extra_body, Mapping | None):
             raise InputError("The model option prefill must be true or false, and extra_body a dictionary.")
-        self.base_url, self.charges = checked_url(self.service, base_url), prefix not in ROUTES
+        self.base_url = checked_url(self.service, base_url)
+        self.charges = None if prefix in ROUTES else True  # one's own server may stand behind a proxy that bills
         self.options = Options(_names(provider), reasoning_effort, _names(omit), dict(extra_body or {}))
         self.concurrency = check_integer("concurrency", concurrency, minimum=1)
         self.attempts, self.timeout = check_integer("attempts", attempts, minimum=1), check_number("timeout", timeout)
@@ -68,6 +69,7 @@ class ServedModel:
         self._prefill, self._warned, self._is_probed = prefill, set[str](), False
         self._template: Template | None = None
         self._has_looked, self._is_down, self._recalled = prefix not in ROUTES, False, Traits()
+        self._recalls_no_routes = False
         check_pin(self.service, self.options)
         if prefill:
             self.check_can_prefill()
@@ -95,6 +97,8 @@ class ServedModel:
             )
 
     def thinking_mode(self, thinking: bool | None) -> Mode:
+        if thinking and self._recalls_no_routes:  # the refusal below asks for another server, which this may be
+            self._has_looked = self._recalls_no_routes = False
         traits = self._traits
         if self._template:
             with _as_service_error():
@@ -120,15 +124,23 @@ class ServedModel:
 
     @property
     def run_settings(self) -> dict[str, Any]:
-        return self._options_set | ({"template": self._traits._asdict()} if any(self._traits) else {})
+        if any(self._traits):
+            return self._options_set | {"template": self._traits._asdict()}
+        lacks_routes = self.service.name in ROUTES and not (self._template or self._is_down)
+        return self._options_set | ({"shows_prompt": False} if lacks_routes else {})
 
     @property
     def _options_set(self) -> dict[str, Any]:
         return {"base_url": self.base_url} | {name: value for name, value in asdict(self.options).items() if value}
 
     def recall(self, recorded: Mapping[str, Any]) -> None:
-        """Takes what an earlier run recorded of this model, to find that run's replies while the server is down."""
+        """Takes what an earlier run recorded of this model, to find that run's replies while the server is down.
+
+        A server that showed no prompt may bill for being asked, so it is asked again only if replies are missing.
+        """
         if (recorded.get("name"), recorded.get("base_url")) == (self.name, self.base_url):
+            if recorded.get("shows_prompt") is False and not self._has_looked:
+                self._has_looked = self._recalls_no_routes = True
             with suppress(TypeError):
                 self._recalled = Traits(**recorded.get("template", {}))
 
@@ -156,7 +168,7 @@ class ServedModel:
 
     def _look(self, patient: bool) -> None:
         """Asks the server for its template, once. A server that is down is asked again only when it is needed."""
-        if self._has_looked and not (patient and self._is_down):
+        if self._has_looked and not (patient and (self._is_down or self._recalls_no_routes)):
             return
         routes = ROUTES[self.service.name](self._connection, self.model_id, self.options)
         # vLLM and SGLang are told to continue a final assistant message. The others may close it.
@@ -168,14 +180,18 @@ class ServedModel:
                 raise
             self._is_down = True
             self._warn_once(f"{self.name} does not answer, so its template and its thinking mode were not checked.")
-        self._has_looked = True
+        self._has_looked, self._recalls_no_routes = True, False
 
     def _placements(self, requests: Sequence[Request]) -> dict[bool | None, Placement]:
         """For each mode that is asked for, or none if the server does not show its prompt."""
-        assumed = self._recalled if self._is_down else None
+        assumed, was_down = self._traits if self._has_looked else None, self._is_down
         self._look(patient=True)
         if assumed is not None and assumed[1:] != self._traits[1:]:
-            raise ServiceError(f"{self.name} did not answer when the run began, so its mode was not known. Run again.")
+            raise ServiceError(
+                f"{self.name} did not answer when the run began, so its mode was not known. Run again."
+                if was_down
+                else f"{self.name} now shows a template that puts the prefix elsewhere than before. Use a new folder."
+            )
         modes = {request.thinking for request in requests}
         for thinking in modes:
             self.thinking_mode(thinking)

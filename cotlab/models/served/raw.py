@@ -7,6 +7,7 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 from cotlab.errors import ModelError
@@ -36,6 +37,8 @@ class Routes:
     SECONDS_TO_SHOW: ClassVar[float | None] = 10.0
     """A server that has not shown a prompt by then is taken to be down."""
     _KEEP_MARKERS: ClassVar[dict[str, Any]] = {"skip_special_tokens": False}
+    only_outlines = False
+    """Whether `show` gives no more than tells where a prefill lands."""
 
     def __init__(self, connection: Connection, model_id: str, options: Options) -> None:
         self.connection, self.model_id, self.options = connection, model_id, options
@@ -96,19 +99,31 @@ class _TokenRoutes(Routes):
     """The server renders to tokens, not to text."""
 
     _PREFIX: ClassVar[str]
-    _shows_through_chat = False
+    _detokenizes = True
 
     async def show(self, messages: Messages, variables: Variables) -> str:
-        return await self._text(await self._tokens(self._chat(messages, variables)))
+        chat = self._chat(messages, variables)
+        if self._detokenizes:
+            tokens = await self._tokens(chat)
+            try:
+                return await self._text(tokens)
+            except faults.Fault as fault:
+                if fault.status not in faults.NO_SUCH_ROUTE:
+                    raise
+                self._detokenizes = False
+        return await self._show_otherwise(chat)
+
+    async def _show_otherwise(self, chat: dict[str, Any]) -> str:
+        raise NotImplementedError
 
     async def tokenize(self, text: str) -> list[int]:
         return await self._tokens({"model": self.model_id, "prompt": text, "add_special_tokens": False}) if text else []
 
     async def prompt(self, request: Request, placement: Placement) -> Prompt:
         tokens = await self._tokens(self._chat(request.messages(), placement.variables))
-        start = placement.ending if self._shows_through_chat else await self._text(tokens)
+        start = await self._text(tokens) if self._detokenizes else placement.ending
         whole = placement.text(start, request.prefill)
-        text = None if self._shows_through_chat else whole
+        text = whole if self._detokenizes else None
         # In one piece, as for a local model, unless the tokenizer does not read its own markers back from text.
         if text and (together := await self.tokenize(text))[: len(tokens) - 1] == tokens[:-1]:
             return Prompt(text, together)
@@ -126,16 +141,7 @@ class _TokenRoutes(Routes):
 class Vllm(_TokenRoutes):
     _PREFIX = "/"
 
-    async def show(self, messages: Messages, variables: Variables) -> str:
-        chat = self._chat(messages, variables)
-        if not self._shows_through_chat:
-            tokens = await self._tokens(chat)
-            try:
-                return await self._text(tokens)
-            except faults.Fault as fault:
-                if fault.status not in faults.NO_SUCH_ROUTE:
-                    raise
-                self._shows_through_chat = True
+    async def _show_otherwise(self, chat: dict[str, Any]) -> str:
         content = await self._post("chat/completions", chat | {"max_tokens": 1, "return_prompt_text": True})
         return self._needed(content, "prompt_text", str)
 
@@ -149,6 +155,22 @@ class Vllm(_TokenRoutes):
 class Sglang(_TokenRoutes):
     _PREFIX = ""
     _NAMES: ClassVar = {"max_tokens": "max_new_tokens", "seed": "sampling_seed"}
+
+    async def _show_otherwise(self, chat: dict[str, Any]) -> str:
+        """Finds the messages and the markers by their tokens. Any other token stays a number."""
+        self.only_outlines, said = True, [message["content"] for message in chat["messages"]]
+        outline = _numbered(await self._tokens(chat))
+        for text in (*said, *_MARKER_TOKENS, "<|think|>", "assistant", "analysis", "final", "thought", "\n\n", "\n"):
+            if text not in self._numbers:
+                self._numbers[text] = _numbered(await self.tokenize(text))
+            outline = outline.replace(self._numbers[text] or text, text)
+        if said[-1] not in outline:
+            raise faults.Fault("sglang cannot turn its prompt's tokens back into text. Upgrade it.")
+        return outline
+
+    @cached_property
+    def _numbers(self) -> dict[str, str]:
+        return {}
 
     async def complete(self, request: Request, prompt: Prompt) -> Completion:
         sampling = {self._NAMES.get(name, name): value for name, value in self._sampling(request).items()}
@@ -169,6 +191,10 @@ class Sglang(_TokenRoutes):
         if [entry[1] for entry in entries] != forced:
             raise ValueError("other tokens were scored")
         return [entry[0] for entry in entries]
+
+
+def _numbered(tokens: list[int]) -> str:
+    return "".join(f"({token})" for token in tokens)
 
 
 class LlamaCpp(Routes):

@@ -69,6 +69,8 @@ def ended(request: Request, reply: Completion, finish: str | None, in_thinking: 
     if finish != REFUSAL and (end := invented_question_at(reply.text, request.text, in_thinking)) is not None:
         return replace(reply, text=reply.text[:end], finish_reason="stop")
     used_up = (reply.completion_tokens or 0) >= request.max_tokens
+    if not (finish or used_up or reply.text.strip() or reply.reasoning):
+        raise Passing("The reply has no text, and does not say that the model finished.").having_paid(reply)
     return replace(reply, finish_reason=finish or ("length" if used_up else "stop"))
 
 

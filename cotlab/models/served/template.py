@@ -51,7 +51,9 @@ class Template:
     def check_system(self, thinking: bool | None) -> None:
         check_system(self._show, self.placement(thinking).variables, self.name)
 
-    def text(self, request: Request) -> str:
+    def text(self, request: Request) -> str | None:
+        if self.routes.only_outlines:
+            return None
         placement = self.placement(request.thinking)
         return placement.text(self._ask(request.messages(), placement.variables), request.prefill)
 
