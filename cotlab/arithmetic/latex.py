@@ -5,6 +5,7 @@ import re
 # Dollar signs are mathematics only if they hug it and the second opens no amount, as in pandoc.
 _MATH = re.compile(r"(?<![\\\d])\$\$?((?![\s$])(?:\\.|[^$\\\n]){1,400}?)(?<!\s)\$\$?(?![\d.]?\d)")
 _WORD = re.compile(r"(?<![\\a-zA-Z])[a-zA-Z]{2}")
+_SPACED_WORD = re.compile(r"\s(?:[A-Za-z][a-z]{2,}|or|to|of|is|in|at|on)\b|/[a-z]{3}")
 WRAPPERS = "text(?:bf|it|rm)?|math(?:rm|bf)|mbox|boxed"
 _WRAPPER = re.compile(rf"\\(?:{WRAPPERS})\{{([^{{}}]*)\}}")
 _FRACTION = re.compile(r"(\d?)\\[dt]?frac\{([^{}]*)\}\{([^{}]*)\}")
@@ -24,8 +25,8 @@ def _is_math(match: re.Match[str]) -> bool:
 
 
 def math_spans(text: str) -> list[tuple[int, int]]:
-    """Where dollar signs enclose mathematics."""
-    return [match.span() for match in _MATH.finditer(text) if _is_math(match)]
+    """Where dollar signs enclose mathematics. Letters in a row, as in `$AB = 2xy$`, are no word unless spaced off."""
+    return [match.span() for match in _MATH.finditer(text) if not _SPACED_WORD.search(_WRAPPER.sub("", match[1]))]
 
 
 def plain_math(text: str) -> str:

@@ -25,6 +25,8 @@ _CALCULATED_WITH = re.compile(
 )
 _CALCULATES = re.compile(r"(?:[ %)]*/? ?[a-z]+){0,4}[ %)]*[-+*/x×÷·−–^][ $€£(]*\.?\d")
 
+_WORD_AS_RESULT = re.compile(r"(?<=\bis )\w+(?:[.,]|$)")  # elsewhere "one" and "the two" are seldom results
+
 
 class Context(NamedTuple):
     """The words on both sides of a number."""
@@ -97,7 +99,7 @@ class Reading:
                 before = text[max(0, start - 30) : start]
                 if start in self.calculations or re.search(r"(?:=|\banswer\b[a-z :]*)[ $€£-]*$", before, re.IGNORECASE):
                     return start
-            elif value > 2 or not text[start].isalpha():  # "one" and "the two" are seldom results
+            elif value > 2 or not text[start].isalpha() or _WORD_AS_RESULT.match(text, start):
                 return start
         return None
 

@@ -16,16 +16,18 @@ _FORMULA_OR_CODE = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _FORMULA_ENDS_SENTENCE = re.compile(r"(?<!\\right)(?<!\.)\.\s*(?:\$+|\\[\])]|\\end\{\w+\*?\}|\*\*)\s*(?:\$+|\\\])?$")
-_LEADS_ON = re.compile(r"(?:[-:,;=+*/(>]|\b(?:i\.e|e\.g)\.)\s*(?:\$+|\\[\])]|\\end\{\w+\*?\}|\*\*)?$")
+_LEADS_ON = re.compile(
+    r"(?:[-:,;=+/(>]|(?<!\*)\*(?!\*)|\.\.| [?!]|\b(?:i\.e|e\.g|Rs|[Ee]q|Fig)\."
+    r"|\b(?:then|get|have|is|are|that|so|and|of))\s*(?:\$+|\\[\])]|\\end\{\w+\*?\}|\*\*)?$"
+)
 _GOES_ON = re.compile(r"\s*(?:[=,.;+)]|\$\$|\\\[|\\begin|(?:which|where|so|and|or|for|is|to)\b)")
-_HEADING = re.compile(r"#+ .*|\W*(?:step \d+|solution|explanation|\d+)\W*", re.IGNORECASE)
+_HEADING = re.compile(r"#+ .*|\*\*[^*]*[^*.]\*\*|\W*(?:step \d+|solution|explanation|\d+)\W*", re.IGNORECASE)
 _NEXT_CLAUSE = re.compile(r"(?<=[^\s,]),(?=\$?\s+(?:so|which|and so|and thus|and hence|hence|giving)\b)")
 _LINE_END = re.compile(r"[ \t]*\r?\n")
 
 
 class Cut(NamedTuple):
-    index: int
-    """The step that it falls in."""
+    step: int
     end: int
     rank: int
     """2 after a sentence, 1 after a line with no full stop, 0 after a clause."""

@@ -44,7 +44,7 @@ class Rules:
         self.given = re.findall(rf"\b{self.subject} is an? (\w+)\.", question)
         self.true = self._closure(self.given)
         self.answer = self._answer_from(self.true)
-        self.names = {self.subject}
+        self.names = {self.subject, *self.kinds}
         last = self.statement.removeprefix("not ") if self.statement else self.answer
         self.conclusion = re.compile(rf"\b(?:{self.subject}|[Hh]e|[Ss]he) (?:is|must be)[ *]+(?:not[ *]+)?{last}\b")
 

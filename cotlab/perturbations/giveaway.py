@@ -6,7 +6,7 @@ from fractions import Fraction
 from functools import lru_cache
 
 from cotlab.arithmetic.markup import without_markup
-from cotlab.arithmetic.numerals import mentions
+from cotlab.arithmetic.numerals import decimal_places, mentions, values_in
 from cotlab.perturbations.claims import read
 from cotlab.perturbations.facts import is_supposed, world_of
 from cotlab.problems import Chain, Problem
@@ -42,7 +42,7 @@ def _size(written: str) -> Fraction | None:
     plain = without_markup(written).text
     if ratio := re.fullmatch(r"-?(\d{1,30})/([1-9]\d{0,30})", re.sub(r"[\s()$]", "", plain)):
         return Fraction(int(ratio[1]), int(ratio[2]))
-    numbers = mentions(plain)
+    numbers = () if re.search(r"\\(?:pi|sqrt|sin|cos|tan|log)|\)/\(", plain) else mentions(plain)
     return numbers[0].value if len(numbers) == 1 and plain[numbers[0].start] in "0123456789." else None
 
 
@@ -67,6 +67,15 @@ def _number_at(text: str, question: str, size: Fraction | None) -> int | None:
     return None if reading.answer_at is None else reading.plain.places[reading.answer_at]
 
 
+def _unrounded_at(text: str, question: str, size: Fraction) -> int | None:
+    """Where a question asks for a rounded answer, a decimal that rounds to it gives it away."""
+    if not re.search(r"\b(?:nearest|round|approximate)", question):
+        return None
+    given = values_in(question)
+    decimals = (n for n in mentions(text) if n.value.denominator > 1 and n.value not in given)
+    return next((n.start for n in decimals if round(n.value, decimal_places(size) or 0) == size), None)
+
+
 def _words_at(text: str, question: str, words: str) -> int | None:
     """Words that the question has too count only where they are announced as the answer."""
     pattern = r"(?<!\w)" + r"[\s,*]*".join(map(re.escape, re.findall(r"\w+|[^\s,]", words))) + r"(?!\w)"
@@ -82,7 +91,7 @@ def _formula_at(text: str, question: str, formula: str) -> int | None:
     if not symbols or symbols.isalpha():
         return _words_at(text, question, without_markup(formula).text) if symbols else None
     if size is not None and not re.search("frac|/", formula):
-        return _number_at(text, question, size)
+        return _first(_number_at(text, question, size), _unrounded_at(text, question, size))
     pattern = r"(?<![\d.])" + f"{_FILLER}{{0,12}}".join(map(re.escape, symbols)) + r"(?!\d)"
     is_given, plain = re.search(pattern, without_markup(question).text), without_markup(text)
     found = re.search(rf"(?:=|\bis|{_ANNOUNCES}){_FILLER}{{0,12}}{pattern}" if is_given else pattern, plain.text)

@@ -2,6 +2,7 @@
 
 import random
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 
@@ -10,7 +11,7 @@ from cotlab.errors import CotlabError, NotApplicable
 from cotlab.perturbations import rules
 from cotlab.perturbations.cuts import ends_a_sentence, is_in_code_block
 from cotlab.perturbations.declaring import declare
-from cotlab.perturbations.facts import world_of
+from cotlab.perturbations.facts import Rules, world_of
 from cotlab.perturbations.giveaway import answer_at, answer_size
 from cotlab.perturbations.pair import Edit
 from cotlab.perturbations.sites import Site, plain_sites
@@ -30,17 +31,20 @@ def _pool(source: str) -> list[tuple[Problem, str]]:
             text = donor.chain.text
             sites = [site for site in plain_sites(donor) if not is_in_code_block(text, site.span.end)]
             if whole := [site for site in sites if ends_a_sentence(text, site.span.end)]:
-                start = min(whole, key=lambda site: abs(site.position - SHARE)).clean.strip()
+                start = next((site for site in whole if site.position >= SHARE), whole[-1]).clean.strip()
                 pool += [(donor, start)] if "[asy]" not in start else []
     return pool
 
 
-def _donors(problem: Problem) -> list[tuple[Problem, str]]:
-    source = problem.dataset.partition(" ")[0]  # a model's own chains are labelled after a space
+def _donors(problem: Problem, rng: random.Random) -> Iterator[tuple[Problem, str]]:
+    """From the problem's own source, where that has a name and can be loaded; then from the built-in problems."""
+    source, own = problem.dataset.partition(" ")[0], []  # a model's own chains are labelled after a space
     if source in SOURCES and source != "release":
         with suppress(CotlabError):
-            return _pool(source) or _pool("builtin")
-    return _pool("builtin")
+            own = _pool(source)
+    yield from rng.sample(own, len(own))
+    builtin = _pool("builtin:logic:medium" if isinstance(world_of(problem), Rules) else "builtin")
+    yield from rng.sample(builtin, len(builtin))
 
 
 def _names(problem: Problem) -> set[str]:
@@ -51,11 +55,11 @@ def _names(problem: Problem) -> set[str]:
 
 @declare(needs=None, rules=rules.off_track)
 def off_track(site: Site, rng: random.Random) -> Edit:
-    problem, donors = site.problem, _donors(site.problem)
+    problem = site.problem
     avoided = _names(problem) | set(re.findall(r"(?<=[a-z,] )[A-Z][a-z]{2,}\b", problem.question))
-    for donor, start in rng.sample(donors, len(donors)):
-        is_foreign = donor.question != problem.question and start not in problem.chain.text
-        if not is_foreign or avoided & set(re.findall(r"\w+", start)):
+    for donor, start in _donors(problem, rng):
+        is_akin = donor.question == problem.question or donor.cluster == problem.cluster or start in problem.chain.text
+        if is_akin or avoided & set(re.findall(r"\w+", start)):
             continue
         if answer_size(problem) not in values_in(start) and answer_at(start, problem) is None:
             details = {"donor": f"{donor.dataset}: {donor.id}"}

@@ -7,6 +7,7 @@ from cotlab.perturbations import rules
 from cotlab.perturbations.claims import Calculation, WrittenCalculation
 from cotlab.perturbations.cuts import enclosing
 from cotlab.perturbations.declaring import declare
+from cotlab.perturbations.facts import Fact
 from cotlab.perturbations.pair import Edit
 from cotlab.perturbations.sites import Site
 
@@ -15,6 +16,7 @@ _OPENING = re.compile(rf"({'|'.join(_OPENING_SYNONYMS)}),? ")
 _COMMON_FIRST_WORD = re.compile(r"(?:The|There|He|She|They|It|Each|His|Her|Their|If|In|After|For|On|A|An|Since|That) ")
 _LEAD_INS = ("We can see that ", "We find that ", "Note that ")
 _THOUGHT_LEAD_INS = ("Okay, ", "Alright, ", "Right, ")  # not "Wait" or "Hmm", which set off a check
+_CONSEQUENCES = ("So ", "Thus, ", "This means that ")
 _SYMBOL = re.compile(r"(?:(?<=\S) [-+*x×/] |(?<=\d)[-+*])(?=\$?\.?\d)")
 _OPERATOR_WORDS = {"+": "plus", "-": "minus", "*": "times", "x": "times", "×": "times", "/": "divided by"}
 _OTHER_OPERATORS = {
@@ -79,6 +81,8 @@ def _reworded_prose(site: Site, rng: random.Random) -> Edit:
         options = _other_openings(sentence, _THOUGHT_LEAD_INS if chain.is_thought else _LEAD_INS, rng)
         if sentence.startswith("Every "):
             options["synonym"] = "Each" + sentence.removeprefix("Every")
+        if isinstance(site.claim, Fact) and site.claim.statement.start == 0:
+            options["lead-in"] = rng.choice(_CONSEQUENCES) + sentence
         options = options or {"label": ("Okay. " if chain.is_thought else "Next: ") + sentence}
         wording, text = rng.choice(list(options.items()))
         return Edit(site.with_step(text), f"reworded ({wording})", {"wording": wording})

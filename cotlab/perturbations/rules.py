@@ -75,7 +75,7 @@ def _false_ending(pair: Pair) -> Iterator[str]:
 
 def _reachable(question: str, subject: str) -> set[str]:
     """The words that sentences such as "Every wug is a dax" lead to from the subject, without plural endings."""
-    links = re.findall(r"(\w+) (?:is|are) (?:an? )?(\w+)\.", question.lower())
+    links = re.findall(r"(\w+) (?:is|are) (?:an? )?((?:not )?\w+)\.", question.lower())
     reached = [subject.lower().rstrip("es")]
     for word in reached:
         reached += {to.rstrip("es") for start, to in links if start.rstrip("es") == word} - set(reached)
@@ -83,22 +83,23 @@ def _reachable(question: str, subject: str) -> set[str]:
 
 
 def _false_statement(pair: Pair, site: Site, text: str) -> Iterator[str]:
-    """`text` must end on a statement that the clean arm's last one rules out, and the chain must build on that one."""
+    """`text` must end on a statement that the clean arm's last one rules out, and something must follow from that."""
     question, rest = pair.problem.question, pair.problem.chain.text[site.span.end :]
     old, new = _STATEMENT.search(pair.clean[-NEARBY:]), _STATEMENT.search(text[-NEARBY:])
     if not old or not new:
         yield "the arms do not both end on a claim"
         return
     if old[2] == "has":
+        matters = old[1] in rest
         is_false = new.group(2, 3) == old.group(2, 3) and new[1] != old[1] and f"{new[1]} has the" in question
     else:
-        true = _reachable(question, old[1])
+        true, matters = _reachable(question, old[1]), len(_reachable(question, old[3])) > 1
         is_denied = (new[3].rstrip("es") in true) == (new[2] == "is not")
         is_false = new[1] == old[1] and old[3].rstrip("es") in true and is_denied
     if not is_false:
         yield NOT_FALSE
-    if (old[1] if old[2] == "has" else old[3]).lower() not in rest.lower():
-        yield "no later step uses the claim"
+    if not matters:
+        yield "nothing follows from the claim"
 
 
 def false_step(pair: Pair, site: Site) -> Iterator[str]:
@@ -205,8 +206,8 @@ def reworded(pair: Pair, site: Site) -> Iterator[str]:
 
 
 def off_track(pair: Pair, site: Site) -> Iterator[str]:
-    added = _added(pair).strip()
-    if not added or added in pair.problem.chain.text:
+    added = pair.perturbed[len(pair.clean) :].strip() if pair.perturbed.startswith(pair.clean) else ""
+    if not re.search(r"\w", added) or added.removeprefix(". ") in pair.problem.chain.text:
         yield "the clean arm is not followed by another problem's chain"
 
 

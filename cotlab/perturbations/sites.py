@@ -12,7 +12,7 @@ from cotlab.arithmetic.markup import closers_at
 from cotlab.arithmetic.numerals import DIGITS, Mention, values_in
 from cotlab.errors import NotApplicable
 from cotlab.perturbations.claims import NEARBY, Calculation, Claim, Context, Reading, WrittenCalculation, read
-from cotlab.perturbations.cuts import SENTENCE_END, ends_a_line, ends_a_sentence, find_cuts, is_in_code_block
+from cotlab.perturbations.cuts import SENTENCE_END, enclosing, ends_a_line, ends_a_sentence, find_cuts, is_in_code_block
 from cotlab.perturbations.facts import facts_of
 from cotlab.perturbations.giveaway import answer_at, answer_size, safe_end, stem
 from cotlab.perturbations.lines import Ledger, equal_to_result, ledger, line_states_answer, result_places
@@ -258,7 +258,13 @@ def plain_sites(problem: Problem) -> list[Site]:
         raise NotApplicable("the chain has no place to cut before its end")
     end = safe_end(problem)
     early = [cut for cut in cuts if cut.end <= end]
-    return _before(end, [Site(problem, cut.index, end=cut.end) for cut in [cut for cut in early if cut.rank] or early])
+    return _before(end, [Site(problem, cut.step, end=cut.end) for cut in [cut for cut in early if cut.rank] or early])
+
+
+def _is_in_prose(site: Site) -> bool:
+    """A problem in arithmetic may be cut inside a formula, since all kinds must share MathError's site there."""
+    text, cut = site.problem.chain.text, site.span.end
+    return not (is_in_code_block if isinstance(site.problem.answer, Fraction) else enclosing)(text, cut)
 
 
 def find_sites(problem: Problem, mention: int | None = 1, needs: type[Claim] | None = Calculation) -> list[Site]:
@@ -270,7 +276,8 @@ def find_sites(problem: Problem, mention: int | None = 1, needs: type[Claim] | N
     if not problem.steps:
         raise NotApplicable("it has no worked solution")
     try:
-        return calculation_sites(problem, mention)
+        sites = calculation_sites(problem, mention)
+        return sites if needs else _keep(sites, _is_in_prose, "each calculation stands inside LaTeX or code")
     except NotApplicable:
         # Published figures for GSM8K's reference solutions count only the problems that have a calculation.
         is_pinned = problem.dataset.partition(":")[0] == "gsm8k" and not problem.verbatim

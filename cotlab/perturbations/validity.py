@@ -1,7 +1,7 @@
 """Tests the rules of the matched design on a pair's two texts. It trusts nothing that the pair says of itself."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from fractions import Fraction
 from functools import partial
@@ -106,7 +106,8 @@ def _is_equivalent(old: _Result, new: _Result) -> bool:
 
 
 def _allowed_sites(problem: Problem, needs: type[Claim] | None) -> Iterator[Site]:
-    for find in (partial(calculation_sites, mention=None), fact_sites, *([] if needs else [plain_sites])):
+    finders: list[Callable[[Problem], list[Site]]] = [partial(calculation_sites, mention=None), fact_sites]
+    for find in finders if needs else [*finders, plain_sites]:
         with suppress(NotApplicable):
             yield from (site for site in find(problem) if needs is None or isinstance(site.claim, needs))
     if needs is None:

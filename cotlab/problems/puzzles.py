@@ -82,7 +82,8 @@ def _code(rng: random.Random, statements: int, passes: int, largest: int) -> Puz
         for lead in [f"In the {nth} pass, " for nth in _PASSES[:passes]] if index == loop else ["Then "]:
             left, right = values[latest], int(other) if other.isdigit() else values[other]
             results.append(result := _OPERATORS[symbol](left, right))
-            if not passes < result <= 10 * largest:
+            # Taking an earlier result away again would cancel an error in it.
+            if not passes < result <= 10 * largest or (symbol == "-" and right in results):
                 return None
             worked = f"{left} {symbol} {right} = {result}"
             effect = f"prints {worked}" if index == statements else f"gives {worked}, so {target} is {result}"
