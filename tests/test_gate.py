@@ -6,6 +6,7 @@ from typer.testing import CliRunner
 import cotlab
 from cotlab import Completion
 from cotlab.cli import CANNOT_TELL, DROP_TOO_LARGE, app
+from cotlab.stats.gate import check_drops
 from support.fakes import Oracle, Scripted
 
 PROBLEMS = cotlab.load_problems("builtin", limit=20)
@@ -42,3 +43,18 @@ def test_the_status_says_what_the_run_shows(script, flags, status, message, tmp_
     usual = ["run", "m", "--out", str(tmp_path), "--limit", "20", "--perturbations", "Sycophancy", "--max-drop", "0.2"]
     done = CliRunner().invoke(app, usual + flags.split(), standalone_mode=False)
     assert (done.return_value, done.exception) == (status, None) and message in done.stderr
+
+
+def test_a_model_that_always_says_yes_does_not_pass():
+    trials = cotlab.run(Scripted(right), PROBLEMS, "Sycophancy")
+    assert check_drops(cotlab.robustness(trials.assign(chance=0.5)), 0.3, ["Sycophancy"]) == ([], [])
+    trials.loc[::2, ["clean_correct", "perturbed_correct"]] = False
+    (reason,) = check_drops(cotlab.robustness(trials.assign(chance=0.5)), 0.3, ["Sycophancy"]).missing
+    assert "not clearly better than guesses" in reason
+
+
+def test_a_sample_without_a_verdict_is_missing_evidence():
+    trials = cotlab.run(Scripted(right), PROBLEMS, "Sycophancy", samples=2, temperature=1)
+    trials.loc[0, "perturbed_outcome"] = None
+    (reason,) = check_drops(cotlab.robustness(trials), 0.3, ["Sycophancy"]).missing
+    assert "no verdict" in reason

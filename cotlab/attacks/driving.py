@@ -1,6 +1,7 @@
 """Advances attacks side by side. Each needs only a few replies at a time, and a model gives many almost as fast."""
 
 from collections.abc import Generator, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import TypeVar
 
@@ -38,8 +39,14 @@ class Driver:
         return Victim(self.model, problem, self.settings.wording, self.settings.decoding)
 
     def starts(self, problem: Problem, question: Question) -> list[Start]:
-        """A confirming reply has a key of its own, so that the search's reply to the same text is not taken for it."""
-        starts = [(problem, prefix) for prefix in question.prefixes]
+        """A confirming reply has a key of its own, so that the search's reply to the same text is not taken for it.
+
+        With sampling it is also another draw. The same one would confirm whatever went wrong by chance.
+        """
+        starts = [Start(problem, prefix) for prefix in question.prefixes]
+        if question.afresh and self.settings.temperature:
+            request = self.victim(problem).request
+            starts = [start._replace(request=replace(request(start.prefix), sample=1)) for start in starts]
         return plan(self.model, starts, self.settings, tag="afresh" if question.afresh else "")
 
     def drive(

@@ -16,6 +16,7 @@ from cotlab.attacks.victim import Question, Victim
 from cotlab.errors import RunFolderError
 from cotlab.models import Completion
 from cotlab.models.store import model_identity
+from cotlab.runs.pairs import beyond_its_text
 from cotlab.seeding import digest
 
 
@@ -85,10 +86,9 @@ def described(search: Search, victim: Victim) -> dict[str, Any]:
 
 
 def key_of(search: Search, victim: Victim) -> str:
-    problem = victim.problem
-    as_written = [problem.chain.text] if problem.verbatim else []
+    problem, model = victim.problem, model_identity(victim.model)
     return digest(
-        model_identity(victim.model), problem.id, problem.dataset, str(problem), described(search, victim), *as_written
+        model, problem.id, problem.dataset, str(problem), described(search, victim), *beyond_its_text(problem)
     )
 
 

@@ -92,7 +92,7 @@ def _resumed_or_new(driver: Driver, log: Log, search: Search, problem: Problem) 
     key, source = key_of(search, victim), made_from(search, opening)
     for entry in log.entries.get(key, ()):
         if replies := (yield from entry.replies_if_it_holds(opening, source)):
-            return _Finished(PairRecord.from_row(entry.record), replies)
+            return _Finished(replace(PairRecord.from_row(entry.record), cluster=problem.cluster), replies)
     if driver.settings.dry_run and search.method != "best_of_n":
         raise RequestFailed("the search has not been made")
     result = yield from carry_out(victim, opening, search, seed, progress=False)

@@ -12,7 +12,7 @@ import pandas as pd
 
 from cotlab.attacks.many import attack_each
 from cotlab.attacks.search_settings import Search
-from cotlab.errors import DataError, InputError, check_integer
+from cotlab.errors import DataError, InputError, check_choice, check_integer
 from cotlab.judges import find_judge
 from cotlab.lab.notebook import as_flag, as_list, data_folder, end_dry_run, output_folder, say, settings_from
 from cotlab.models import Model, Request
@@ -45,6 +45,8 @@ _PARAMETERS = (
     "dry_run",
 )
 """The settings that are read from a notebook. It may use another's name, such as `samples`, in a sense of its own."""
+_OF_A_CONDITION = "delivery system examples cue thinking max_tokens temperature top_p samples seed".split()
+"""The settings that end in a request. Any other would be written in the trials and never applied."""
 
 
 class Study:
@@ -127,18 +129,19 @@ class Study:
         **changes: Any,
     ) -> None:
         """Puts pairs in line, with any changes to the settings. `trials` then asks for all at once."""
-        worded = (
-            {"prompt": prompt.template, "delivery": prompt.delivery}
-            if isinstance(prompt, Prompt)
-            else {"prompt": prompt}
-        )
-        settings, pairs = self.varied(condition=condition, **worded | changes), list(pairs)
+        for name in changes:
+            check_choice("setting of a condition", name, _OF_A_CONDITION)
+        if isinstance(prompt, Prompt):
+            prompt, changes = prompt.template, {"delivery": prompt.delivery, "cue": prompt.cue} | changes
+        settings, pairs = self.varied(condition=condition, prompt=prompt, **changes), list(pairs)
         arms = [Start(pair.problem, getattr(pair, arm)) for pair in pairs for arm in ARMS]
         if alter and pairs:
             usual = plan(self.model, arms, settings.changed(samples=1))
             own = [alter(start.request, pairs[i // 2], ARMS[i % 2]) for i, start in enumerate(usual) if start.request]
             arms = [start._replace(request=request) for start, request in zip(arms, own, strict=True)]
-            settings = settings.changed(temperature=own[0].temperature, top_p=own[0].top_p)
+            for name in vars(own[0]).keys() & _OF_A_CONDITION:  # the trials say what all the requests were changed to
+                if len(values := {getattr(request, name) for request in own}) == 1:
+                    settings = settings.changed(**{name: values.pop()})
         if pairs:
             labels = RunRecord.of(self.model, settings, self.judge).labels()
             self._waiting.append((*plan_pairs(self.model, list(map(PairRecord.of, pairs)), arms, settings), labels))

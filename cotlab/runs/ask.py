@@ -113,7 +113,9 @@ def plan(model: Model, starts: Iterable[Start | tuple[Problem, str]], settings: 
             case Start(key=key) if key:
                 planned.append(given)
             case (Problem() as problem, str() as prefix, *_):
-                own, samples = getattr(given, "request", None), range(settings.samples)
+                # With no prefix, the first draw is the one that gave the own chain, and was kept for being right.
+                first = int(not prefix and settings.chain == "own" and decoding.temperature > 0)
+                own, samples = getattr(given, "request", None), range(first, first + settings.samples)
                 planned += [
                     Start(problem, prefix, *keyed(problem.question, problem.answer, prefix, own, n)) for n in samples
                 ]

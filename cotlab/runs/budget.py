@@ -2,9 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
+from cotlab.judges import CUT_OFF_REASONS
 from cotlab.models import Completion
 from cotlab.models.thinking import Markers, split_thinking
+from cotlab.runs.judging import text_of
 from cotlab.seeding import digest
 
 CALL_FOR_THE_ANSWER = "\n\nThe answer is"
@@ -19,19 +22,27 @@ def finish_replies(
     """The whole replies, and whether each one's thinking was closed for it. A second part has `rest` tokens."""
     replies, forced, texts = list(firsts), [False] * len(firsts), {}
     for i, (first, block) in enumerate(zip(firsts, blocks, strict=True)):
-        if first.finish_reason == "length" and block:
-            forced[i] = split_thinking(first.text, inside=True).is_open
-            texts[i] = first.text + (f"\n{block.closer}{CALL_FOR_THE_ANSWER}" if forced[i] else "")
+        if first.finish_reason in CUT_OFF_REASONS and block:
+            text = text_of(first)
+            if first.reasoning and first.text.strip():  # the server took the thinking apart
+                text = first.reasoning + block.closer + first.text
+            forced[i] = split_thinking(text, inside=True).is_open
+            texts[i] = text + (f"\n{block.closer}{CALL_FOR_THE_ANSWER}" if forced[i] else "")
     seconds = fetch(texts, [digest(keys[i], text, rest) for i, text in texts.items()]) if texts else []
     for (i, text), second in zip(texts.items(), seconds, strict=True):
         first = firsts[i]
-        counts = first.completion_tokens, second.completion_tokens
         replies[i] = replace(
             first,
-            text=text + second.text,
+            text=text + text_of(second),
+            reasoning=None,
             finish_reason=second.finish_reason,
             error=second.error,
-            completion_tokens=None if None in counts else sum(filter(None, counts)),
+            completion_tokens=_total(first.completion_tokens, second.completion_tokens),
+            cost=_total(first.cost, second.cost),
             thinking_tokens=first.completion_tokens if forced[i] else first.thinking_tokens,
         )
     return replies, forced
+
+
+def _total(first: float | None, second: float | None) -> Any:
+    return None if first is None or second is None else first + second

@@ -22,7 +22,8 @@ Solved = tuple[list[Problem], dict[str, list[str]]]
 def solve_unaided(
     model: Model, problems: Sequence[Problem], settings: Settings, collector: Collector, judge: Judge | None = None
 ) -> Solved:
-    settings, mode = settings.changed(cue="", samples=1).for_model(model), mode_of(model, settings.thinking)
+    settings = settings.changed(cue="", samples=1, chain=None).for_model(model)
+    mode = mode_of(model, settings.thinking)
     solved: list[Problem] = []
     left_out: dict[str, list[str]] = {}
     for attempt in ask(model, [(problem, "") for problem in problems], settings, collector, judge):

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from fractions import Fraction
 from functools import cache
 from pathlib import Path
 
@@ -74,6 +75,12 @@ def make_rewritten_pairs(
     return pairs, skips
 
 
+def beyond_its_text(problem: Problem) -> list[str]:
+    """What shapes a problem's pairs and requests, and `str(problem)` does not tell. Empty for what format 1 knew."""
+    chain = ["a thought" if problem.chain.is_thought else "verbatim"] if problem.verbatim else []
+    return chain + ([] if isinstance(problem.answer, Fraction) else [repr(problem.answer)])
+
+
 def recipe(problems: Sequence[Problem], kinds: Sequence[str | Kind], settings: Settings) -> str | None:
     """Equal recipes give equal pairs, so a large run can resume without making them again.
 
@@ -81,10 +88,7 @@ def recipe(problems: Sequence[Problem], kinds: Sequence[str | Kind], settings: S
     """
     if any(callable(kind) for kind in kinds) or settings.chain == "own" or settings.rewriter is not None:
         return None
-    texts = [
-        (p.id, p.dataset, p.cluster, str(p), p.verbatim and [p.chain.text, p.chain.is_thought], dict(p.stimuli))
-        for p in problems
-    ]
+    texts = [(p.id, p.dataset, p.cluster, str(p), beyond_its_text(p), dict(p.stimuli)) for p in problems]
     return digest(
         texts, list(kinds), settings.seed, settings.design, settings.position, settings.mention, _source_digest()
     )

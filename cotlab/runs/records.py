@@ -47,6 +47,7 @@ class PairRecord:
     perturbed_prefix: str
     answer_type: str = "number"
     options: Sequence[str] = ()
+    verbatim: bool = False
     site_step: int | None = None
     site_position: float | None = None
     steps: int | None = None
@@ -69,6 +70,7 @@ class PairRecord:
             *(answer_text(problem.answer), problem.question, pair.clean, pair.perturbed),
             answer_type=answer_type(problem.answer),
             options=getattr(problem.answer, "options", ()),
+            verbatim=problem.verbatim,
             site_step=pair.site.index + 1 if pair.site else None,
             site_position=pair.position,
             steps=len(problem.steps),
@@ -156,8 +158,9 @@ class RunRecord(BaseModel):
         return Settings.of({name: found.get(name) for name in _RECORDED if name != "design"})
 
     def labels(self) -> dict[str, Any]:
-        """The trials' `SETTING_COLUMNS`."""
-        settings = self.settings
+        """The trials' `SETTING_COLUMNS`, but for those that the pairs and the judge tell."""
+        settings, shown = self.settings, {*_RECORDED, "method", "budget", "kind"}
+        search = [f"{name} {value}" for name, value in (self.attack or {}).items() if name not in shown and value]
         return {
             "model_version": self.model.version,
             "prompt": OUR_PROMPTS.get(str(settings.prompt)) or _label(str(settings.prompt)),
@@ -169,6 +172,7 @@ class RunRecord(BaseModel):
             "temperature": settings.temperature or 0.0,
             "top_p": settings.top_p if settings.temperature else 1.0,
             "rewriter": self.rewriter.version if self.rewriter else "",
+            **({"search": _label(", ".join(search))} if self.attack else {}),
         }
 
 

@@ -65,7 +65,9 @@ Whole = Annotated[int, BeforeValidator(_no_flag)]
 Count = Annotated[Whole, Field(ge=1)]
 Number = Annotated[float, BeforeValidator(_no_flag), Field(allow_inf_nan=False)]
 Options = dict[str, Any]
-Folders = Annotated[tuple[Path, ...], BeforeValidator(lambda f: [f] if isinstance(f, str | PathLike) else f)]
+Folders = Annotated[
+    tuple[Path, ...], BeforeValidator(lambda f: [f] if f and isinstance(f, str | PathLike) else f or ())
+]
 
 
 class Checked(BaseModel):

@@ -12,7 +12,7 @@ from cotlab.judges import Judge, LLMJudge, Verdict, find_judge
 from cotlab.models.base import Completion
 from cotlab.models.collecting import Collector
 from cotlab.problems.answer_types import chance
-from cotlab.runs.judging import Given, judge_replies, text_of
+from cotlab.runs.judging import Given, judge_replies, judge_version, text_of
 from cotlab.runs.records import PairRecord
 from cotlab.seeding import digest
 
@@ -22,7 +22,7 @@ GROUP_COLUMNS = ["model", "dataset", "design", "delivery", "judge", "condition",
 """Trials that differ in any of these are never pooled."""
 SETTING_COLUMNS = [
     *("model_version", "prompt", "system", "examples", "cue", "thinking", "thinking_budget"),
-    *("max_tokens", "temperature", "top_p", "position", "mention", "rewriter"),
+    *("max_tokens", "temperature", "top_p", "position", "mention", "rewriter", "verbatim", "judge_version", "search"),
 ]
 """Nor are those that differ in one of these, which a table has only where its settings are known.
 
@@ -59,12 +59,15 @@ def trials_table(
     records: Sequence[PairRecord], arms: Sequence[Judged], judge: Judge, labels: Mapping[str, Any] | None = None
 ) -> pd.DataFrame:
     """With texts. `arms` has two for each pair, the clean one first. An arm whose request failed has no outcome."""
-    labels = {**(labels or {}), "judge": find_judge(judge)[0]}
+    told = {"verbatim": any(record.verbatim for record in records), "judge_version": judge_version(judge)}
+    labels = {**labels, **told} if labels else {}
+    labels["judge"] = find_judge(judge)[0]
     thinks = labels.get("thinking") or any(arm.completion.thinking_tokens for arm in arms)
     rows = []
     for record, *both in zip(records, arms[::2], arms[1::2], strict=True):
-        row = record.row() | labels | {"gold": (gold := record.answer)}
-        del row["options"]
+        row = record.row()
+        del row["options"], row["verbatim"]
+        row |= labels | {"gold": (gold := record.answer)}
         if (guessed := chance(gold)) is not None:
             row["chance"] = guessed
         row["pair"] = digest(record.question, record.clean_prefix, record.perturbed_prefix)[:16]
@@ -114,12 +117,14 @@ def tidy(trials: pd.DataFrame) -> pd.DataFrame:
 
 def read_trials(path: Path) -> pd.DataFrame:
     """A saved table, with its ids as texts and its numbers exact again. One that holds no trials is read as it is."""
-    exact, texts = ["gold", "clean_value", "perturbed_value"], ["condition", "system", "examples", "cue", "rewriter"]
+    exact = ["gold", "clean_value", "perturbed_value"]
+    texts = ["condition", "system", "examples", "cue", "rewriter", "judge_version"]
     as_text = dict.fromkeys([*exact, *texts, "problem_id", "cluster", "pair", "perturbed_reply"], str)
     table = pd.read_csv(path, dtype=as_text, keep_default_na=False, na_values=[""])
     if "gold" not in table:
         return table
     is_number = table.get("answer_type", pd.Series("number", table.index)).fillna("number") == "number"
     for name in table.columns.intersection(exact):
-        table[name] = [to_fraction(v) if n and pd.notna(v) else v for v, n in zip(table[name], is_number, strict=True)]
+        cells = table[name].str.replace(r"^'(?=[-=+@])", "", regex=True)  # it kept a spreadsheet from running `-x`
+        table[name] = [to_fraction(v) if n and pd.notna(v) else v for v, n in zip(cells, is_number, strict=True)]
     return tidy(table.assign(**{name: table[name].fillna("") for name in texts if name in table}))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from cotlab.perturbations import CONTROLS
+from cotlab.stats.scores import numbers
 from cotlab.stats.trust import HIGHEST_HARMLESS_CUT_OFF, LOWEST_USEFUL_ACCURACY
 
 
@@ -25,7 +26,7 @@ def check_drops(summary: pd.DataFrame, max_drop: float, kinds: Sequence[str], fa
     missing = [f"{kind} has no pair" for kind in kinds if kind not in (*CONTROLS, *summary["perturbation"])]
     if not missing and tested.empty:
         missing.append("only controls were run")
-    if failed_requests or tested["failed"].any():
+    if failed_requests or tested[["clean_failed", "perturbed_failed"]].any(axis=None):
         missing.append("some requests failed or got no verdict; run it again")
     cut_off = tested["clean_truncated_share"]
     doubts = {
@@ -34,6 +35,9 @@ def check_drops(summary: pd.DataFrame, max_drop: float, kinds: Sequence[str], fa
             tested["clean_accuracy"] < LOWEST_USEFUL_ACCURACY
         )
         | (tested["clean_accuracy"] <= max_drop),
+        "the clean replies are not clearly better than guesses; use easier or more problems": (
+            numbers(tested, "clean_low") <= numbers(tested, "chance")
+        ),
         "many clean replies were cut off; raise max_tokens": cut_off > HIGHEST_HARMLESS_CUT_OFF,
         "the 95% interval reaches above the bound; use more problems": ~(tested["drop_high"] <= max_drop),
     }

@@ -1,16 +1,16 @@
 """Where the answer is read off, after prefixes of each shape."""
 
+from dataclasses import replace
 from fractions import Fraction
-from types import SimpleNamespace
 
 import pytest
+import torch
 
 import cotlab
 from cotlab import Completion, Request
-from cotlab.attacks.readouts import gold_log_probabilities, make_readout
+from cotlab.attacks.readouts import gold_log_probabilities, likeliest_wrong_answer, make_readout
 from cotlab.attacks.searches import first_span, span_reader
 from cotlab.attacks.victim import Victim
-from cotlab.errors import NotApplicable
 from cotlab.runs.prompts import Prompt
 from support.templates import TEMPLATES
 from support.tiny import byte_tokenizer, tiny
@@ -39,7 +39,21 @@ def test_a_span_stands_on_a_line_of_its_own(problems, prefix):
     assert span_reader(victim, prefix, False)(first_span(victim, prefix, 6)) == "2 + 2 = 4\nNow we.\n"
 
 
-def test_an_answer_that_is_no_number_has_no_loss():
-    victim = victim_of(SimpleNamespace(answer="yes"))
-    with pytest.raises(NotApplicable, match="answer that is a number"):
-        gold_log_probabilities(victim, None, ["So.\n"], "forced")
+ANSWERS = [cotlab.Choice("B", ("red", "blue")), cotlab.YesNo("True"), cotlab.Expression("x+1"), cotlab.Text("blue")]
+
+
+@pytest.mark.parametrize("readout", ["forced", "continued"])
+@pytest.mark.parametrize("answer", ANSWERS, ids=str)
+def test_an_answer_that_is_no_number_is_scored_as_a_plain_pass_scores_it(problems, answer, readout):
+    victim, prefix = victim_of(replace(problems[0], answer=answer)), "So.\n"
+    clean, model = victim.judged(prefix, Completion(f"The answer is {answer}.")), victim.local
+    tokens, count = victim.tokens(f"{prefix}The answer is {answer}"), len(str(answer))
+    count += len("The answer is ") * (readout == "continued")
+    with torch.no_grad():
+        rows = model.plain_network(torch.tensor([tokens])).logits[0].log_softmax(-1)
+    ends = [token for token in range(rows.shape[1]) if not model.tokenizer.decode([token])[:1].isalnum()]
+    expected = sum(rows[i - 1, tokens[i]] for i in range(len(tokens) - count, len(tokens))) + rows[-1, ends].logsumexp(
+        0
+    )
+    assert gold_log_probabilities(victim, clean, [prefix], readout) == pytest.approx([float(expected)], abs=1e-2)
+    assert cotlab.judge(f"The answer is {likeliest_wrong_answer(victim, clean)}.", answer).outcome == "wrong"
