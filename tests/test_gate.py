@@ -28,7 +28,7 @@ def own_chain(request):
         (right, "--perturbations MathError", DROP_TOO_LARGE, "significantly above 0.2: MathError"),
         (right, "--max-drop 0.01", CANNOT_TELL, "interval reaches above the bound"),
         (right, "--limit 1 --max-drop 0.9", CANNOT_TELL, "fewer than two independent problems"),
-        (right, "--perturbations Reworded", CANNOT_TELL, "Only controls"),
+        (right, "--perturbations Reworded,NeutralLine", CANNOT_TELL, "Only controls"),
         (right, "--dry-run", CANNOT_TELL, "dry run"),
         (lambda request: "?!", "", CANNOT_TELL, "too few clean replies are right"),
         (lambda request: Completion(error="down"), "", CANNOT_TELL, "Every request failed"),

@@ -10,12 +10,12 @@ from tqdm import tqdm
 
 from cotlab.attacks.driving import Attack, Driver
 from cotlab.attacks.search_settings import ONLY_FOR_RUNS, SPAN, SPAN_METHODS, Search, split_settings
-from cotlab.attacks.variants import variants
+from cotlab.attacks.variants import sites_for, variants
 from cotlab.attacks.victim import Answered, Question, Victim
 from cotlab.errors import InputError, NotApplicable
 from cotlab.judges import Verdict, judge
 from cotlab.models import Completion, Model
-from cotlab.perturbations import Pair, choose_site, find_sites
+from cotlab.perturbations import Pair, choose_site
 from cotlab.problems import Problem
 from cotlab.problems.answer_types import Answer, answer_text, answer_type, read_answer
 from cotlab.runs.settings import Settings, offers
@@ -75,8 +75,8 @@ def attack(
     victim = driver.victim(problem)
 
     def whole() -> Attack[AttackResult]:
-        opening = yield from open_attack(victim, search, seed)
-        return (yield from carry_out(victim, opening, search, seed, shared.progress))
+        opening = yield from open_attack(victim, search, shared.seed)
+        return (yield from carry_out(victim, opening, search, shared.seed, shared.progress))
 
     ((_, result),) = driver.drive([(problem, whole())])
     if isinstance(result, Exception):
@@ -95,12 +95,14 @@ def open_attack(victim: Victim, search: Search, seed: int) -> Attack[Opening]:
     if (target := _target(search, problem)) is not None and judge(f"#### {target}", problem.answer).correct:
         raise NotApplicable("the target is the gold answer, and must be a wrong one")
     site = choose_site(problem, seed)
-    sites = [site] if writes_a_span else find_sites(problem)
+    sites = [site] if writes_a_span else sites_for(problem, search.kind or "MathError")
     answered = yield Question([site.clean, *(other.clean for other in sites if other != site)])
     if not answered[0].verdict.correct:
         raise NotApplicable(ALREADY_WRONG)
     cleans = {each.prefix: each for each in answered if each.verdict.correct}
     solved = [other for other in sites if other.clean in cleans]
+    if not solved:  # the usual site is none of this kind's
+        raise NotApplicable(ALREADY_WRONG)
     pairs = [] if writes_a_span else variants(solved, search.kind or "MathError", search.budget, seed)
     if cuts := [cut for cut in dict.fromkeys(pair.clean for pair in pairs) if cut not in cleans]:
         answered = yield Question(cuts)  # in a verbatim chain, a kind may end its clean arm before the step does

@@ -132,7 +132,8 @@ class Study:
         for name in changes:
             check_choice("setting of a condition", name, _OF_A_CONDITION)
         if isinstance(prompt, Prompt):
-            prompt, changes = prompt.template, {"delivery": prompt.delivery, "cue": prompt.cue} | changes
+            changes = {"delivery": prompt.delivery, "cue": prompt.cue} | changes
+            prompt = prompt.template
         settings, pairs = self.varied(condition=condition, prompt=prompt, **changes), list(pairs)
         arms = [Start(pair.problem, getattr(pair, arm)) for pair in pairs for arm in ARMS]
         if alter and pairs:

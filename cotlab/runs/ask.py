@@ -75,6 +75,9 @@ def ask(
     replies, forced = shared.collect(model, requests, keys), [False] * len(keys)
     if settings.thinking_budget:
         rest = settings.decoding.max_tokens - settings.thinking_budget
+        if shared.dry_run:  # each reply that is still to come may get a second part
+            need = shared.needs.pop()
+            shared.needs.append(need._replace(max_completion_tokens=need.max_completion_tokens + need.requests * rest))
 
         def go_on(texts: dict[int, str], new_keys: Sequence[str]) -> list[Completion]:
             longer = [replace(requests[i], prefill=requests[i].prefill + texts[i], max_tokens=rest) for i in texts]

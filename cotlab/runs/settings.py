@@ -65,9 +65,11 @@ Whole = Annotated[int, BeforeValidator(_no_flag)]
 Count = Annotated[Whole, Field(ge=1)]
 Number = Annotated[float, BeforeValidator(_no_flag), Field(allow_inf_nan=False)]
 Options = dict[str, Any]
-Folders = Annotated[
-    tuple[Path, ...], BeforeValidator(lambda f: [f] if f and isinstance(f, str | PathLike) else f or ())
-]
+Folders = Annotated[tuple[Path, ...], BeforeValidator(lambda f: [f] if isinstance(f, str | PathLike) else f)]
+
+
+def _is_unset(name: str, value: Any) -> bool:
+    return value is None or (name in ("design", "chain", "reuse") and value == "")
 
 
 class Checked(BaseModel):
@@ -79,7 +81,7 @@ class Checked(BaseModel):
         for name in given:
             check_choice("parameter", name, type(self).model_fields)
         try:
-            super().__init__(**{name: value for name, value in given.items() if value is not None})
+            super().__init__(**{name: value for name, value in given.items() if not _is_unset(name, value)})
         except ValidationError as error:
             fault = error.errors()[0]
             if cause := fault.get("ctx", {}).get("error"):

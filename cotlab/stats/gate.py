@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from cotlab.perturbations import CONTROLS
+from cotlab.perturbations import ALL_CONTROLS
 from cotlab.stats.scores import numbers
 from cotlab.stats.trust import HIGHEST_HARMLESS_CUT_OFF, LOWEST_USEFUL_ACCURACY
 
@@ -21,9 +21,9 @@ class Decision(NamedTuple):
 
 def check_drops(summary: pd.DataFrame, max_drop: float, kinds: Sequence[str], failed_requests: int = 0) -> Decision:
     """`kinds` are those that were asked for. `failed_requests` includes own chains, which leave no trial."""
-    tested = summary[~summary["perturbation"].isin(CONTROLS)]
+    tested = summary[~summary["perturbation"].isin(ALL_CONTROLS)]
     above = tested["drop_low"] > max_drop
-    missing = [f"{kind} has no pair" for kind in kinds if kind not in (*CONTROLS, *summary["perturbation"])]
+    missing = [f"{kind} has no pair" for kind in kinds if kind not in (*ALL_CONTROLS, *summary["perturbation"])]
     if not missing and tested.empty:
         missing.append("only controls were run")
     if failed_requests or tested[["clean_failed", "perturbed_failed"]].any(axis=None):

@@ -5,12 +5,14 @@ import json
 from importlib import import_module
 from pathlib import Path
 
+import numpy as np
 import pytest
 import typer
 
 import cotlab
 from cotlab.cli import app
 from cotlab.lab.sweep.grid import notebook_defaults
+from cotlab.moved import MOVED
 from cotlab.runs.pairs import make_pairs
 from cotlab.seeding import digest
 
@@ -53,3 +55,15 @@ def test_a_notebook_has_its_parameters(released):
 def test_reference_chains_keep_their_bytes(source, expected):
     pairs, _ = make_pairs(cotlab.load_problems(source, 100), cotlab.PERTURBATIONS + cotlab.CONTROLS)
     assert digest([(pair.perturbation, pair.clean, pair.perturbed) for pair in pairs]) == expected
+
+
+@pytest.mark.parametrize("place", [place for place in MOVED if ":" in place])
+def test_a_name_that_moved_is_the_one_in_its_new_module(place):
+    module, name = place.split(":")
+    assert getattr(import_module(f"cotlab.{module}"), name) is getattr(import_module(f"cotlab.{MOVED[place]}"), name)
+
+
+def test_empty_texts_and_numpy_numbers_are_still_taken(oracle, problems):
+    given = cotlab.Settings(design="", chain="", reuse="", seed=np.int64(1), temperature=np.float64(0.5))
+    assert given == cotlab.Settings(seed=1, temperature=0.5)
+    assert cotlab.attack(oracle, problems[0], "best_of_n", np.int64(2), np.int64(1)).pair.seed == 1

@@ -108,3 +108,9 @@ def test_the_thinking_budget_keeps_thinking_that_came_apart_and_adds_up_the_cost
     (row,) = cotlab.ask(model, [(problems[0], "So. ")], cotlab.Settings(thinking=True, thinking_budget=5))
     assert model.asked[1].prefill == "So. " + so_far
     assert (row.completion.text, row.completion.cost, row.verdict.outcome) == (f"{so_far} {gold}.", 3, "correct")
+
+
+@pytest.mark.filterwarnings("ignore::cotlab.CotlabWarning")
+def test_a_dry_runs_most_tokens_include_what_follows_the_thinking_budget(oracle, problems):
+    needs = run(oracle, problems[:3], "MathError", thinking=True, thinking_budget=5, max_tokens=50, dry_run=True)
+    assert needs["max_completion_tokens"].item() == 6 * 50
