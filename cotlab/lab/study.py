@@ -86,6 +86,10 @@ class Study:
     def decoding(self) -> Request:
         return self.varied().decoding
 
+    @decoding.setter
+    def decoding(self, request: Request) -> None:
+        self.settings = self.settings.changed(**{n: v for n, v in vars(request).items() if n in _OF_A_CONDITION})
+
     def prompt(self, template: str | None = None, delivery: str | None = None) -> Prompt:
         return self.varied(prompt=template, delivery=delivery).wording
 

@@ -89,6 +89,9 @@ def test_a_study_labels_what_was_asked_and_refuses_what_it_would_not_apply(oracl
         ["", 1024, 2],
         ["Check.", 7, 2],
     ]
+    study.decoding = replace(study.decoding, temperature=0.6)
+    study.add(pairs)
+    assert set(study.trials()["temperature"]) == {oracle.asked[-1].temperature} == {0.6}
     for ignored in ({"judge": "paper"}, {"thinking_budget": 5}, {"position": 0.5}):
         with pytest.raises(CotlabError, match="setting of a condition"):
             study.add(pairs, **ignored)
