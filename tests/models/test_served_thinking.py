@@ -144,7 +144,10 @@ def test_an_own_chain_is_cut_inside_its_thinking_and_the_run_opens_with_the_serv
     assert absent.render(Request("Q")) is None
 
 
-def test_a_server_that_showed_no_prompt_is_asked_again_only_if_replies_are_missing(serve, problems, tmp_path):
+def test_a_server_that_showed_no_prompt_is_asked_again_only_if_replies_are_missing(
+    serve, problems, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("cotlab.lab.experiments.write_outputs", lambda *_: None)  # drawing would take most of the time
     server, _ = serve("vllm")
     server.lacks, paths, aside = {"/tokenize"}, [], server.aside
     server.aside = lambda path, body: paths.append(path) or aside(path, body)
@@ -157,6 +160,13 @@ def test_a_server_that_showed_no_prompt_is_asked_again_only_if_replies_are_missi
         run("vllm:m", problems[:2], ["MathError"], **arguments)
     run("vllm:m", problems[:1], ["MathError"], thinking=True, **arguments)
     assert len(server.prompts) == 2
+
+
+def test_a_gateway_that_forbids_the_other_routes_is_asked_through_the_chat_route(service):
+    aside, service.reply = service.aside, lambda body: chat("2")
+    service.aside = lambda path, body: aside(path, body) if "chat" in path else (403, "<html>Forbidden</html>")
+    (reply,) = collect(load_model("vllm:m", base_url=service.url), Request("Q", "So"))
+    assert reply.text == "2" and len(service.probes) == 1
 
 
 def test_a_server_that_comes_up_late_is_not_taken_for_one_that_cannot_think(serve):

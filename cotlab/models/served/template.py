@@ -89,7 +89,7 @@ def is_outage(fault: faults.Fault) -> bool:
     """Whether the fault says nothing of the server's routes: it is down, busy, loading or wants a key."""
     if isinstance(fault, faults.Unreachable | faults.SlowDown | faults.TimedOut):
         return True
-    return fault.status in (401, 402, 403, 408, 502, 503, 504)
+    return fault.status in (401, 402, 408, 502, 503, 504)  # not 403: a gateway may forbid all routes but the chat's
 
 
 def patiently(look: Callable[[], Result], attempts: int, backoff: Callable[[int], float], must: bool) -> Result | None:
