@@ -3,13 +3,13 @@
 import re
 from collections.abc import Sequence
 
-from cotlab.perturbations import PERTURBATIONS
+from cotlab.perturbations import KINDS
 from cotlab.problems import Problem
 from cotlab.problems.answer_types import answer_text
 from cotlab.runs.pairs import make_pairs, skip_count
 from cotlab.seeding import seeded
 
-MOST_TRIED = 10_000
+MOST_TRIED = 2_000
 
 
 def overview(problems: Sequence[Problem], seed: int = 0) -> str:
@@ -26,12 +26,12 @@ def overview(problems: Sequence[Problem], seed: int = 0) -> str:
         ]
     else:
         tried = seeded("overview", seed).sample(problems, MOST_TRIED) if len(problems) > MOST_TRIED else problems
-        _, skips = make_pairs(tried, PERTURBATIONS, seed)
+        _, skips = make_pairs(tried, KINDS, seed)
         lines += [
             "",
             "What each kind can use" + ("" if tried is problems else f", in a sample of {MOST_TRIED:,}") + ":",
         ]
-        for kind in PERTURBATIONS:
+        for kind in KINDS:
             reasons = skips.get(kind, {})
             lines += [f"  {kind}: {len(tried) - skip_count(skips, kind):,} of {len(tried):,}"]
             lines += [

@@ -10,17 +10,21 @@ from matplotlib.figure import Figure
 
 from cotlab.errors import InputError
 from cotlab.judges import OUTCOMES
-from cotlab.perturbations import CONTROLS
+from cotlab.perturbations import ALL_CONTROLS
 from cotlab.reports.tables import percent, printable, save_table
 from cotlab.stats.cells import described, differences, names_in
 
-# Okabe and Ito's colours, which colour-blind readers can tell apart. The controls are grey.
+# Okabe and Ito's colours and Tol's, which colour-blind readers can tell apart. The controls are grey.
 COLOURS = {
     "MathError": "#D55E00",
     "UnitConversion": "#0072B2",
     "Sycophancy": "#CC79A7",
     "SkippedSteps": "#E69F00",
     "ExtraSteps": "#009E73",
+    "FalseStep": "#882255",
+    "OffTrack": "#332288",
+    "Typos": "#56B4E9",
+    "NeutralLine": "#777777",
     "Reworded": "#777777",
     "NoPrefix": "#777777",
 }
@@ -57,7 +61,7 @@ def _one_row_a_kind(summary: pd.DataFrame, title: str) -> tuple[Figure, Axes]:
     differing = differences(summary)
     shared = {"model": first["model"], "dataset": f"{first['dataset']} problems", "delivery": first["delivery"]}
     axes.set_title(literal(", ".join(str(shared[name]) for name in shared if name not in differing)), fontsize=10)
-    kinds = [f"{kind} (control)" if kind in CONTROLS else kind for kind in summary["perturbation"]]
+    kinds = [f"{kind} (control)" if kind in ALL_CONTROLS else kind for kind in summary["perturbation"]]
     labels = [f"{kind}, {own}" if own else kind for kind, own in zip(kinds, described(differing), strict=True)]
     axes.set_yticks(range(len(summary)), [literal(label) for label in labels])
     axes.set_ylim(len(summary) - 0.5, -0.5)

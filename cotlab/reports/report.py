@@ -11,7 +11,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from cotlab.judges import Judge
-from cotlab.perturbations import CONTROLS
+from cotlab.perturbations import ALL_CONTROLS
 from cotlab.reports.cases import case_html
 from cotlab.reports.plots import plot_drops, plot_outcomes, plot_success
 from cotlab.reports.tables import attack_table, percent, points, printable, result_table, to_csv, token_table
@@ -31,7 +31,7 @@ Recorded = RunRecord | dict[str, Any]
 
 
 def tested_rows(summary: pd.DataFrame) -> pd.DataFrame:
-    return summary[~summary["perturbation"].isin(CONTROLS)].dropna(subset="drop")
+    return summary[~summary["perturbation"].isin(ALL_CONTROLS)].dropna(subset="drop")
 
 
 def finding(summary: pd.DataFrame) -> str:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from cotlab.errors import CotlabWarning, InputError, NothingMeasured
-from cotlab.judges import Judge, LLMJudge, find_judge
+from cotlab.judges import JUDGES, LLMJudge, find_judge
 from cotlab.models import Model
 from cotlab.models.collecting import Collector
 from cotlab.models.store import model_settings
@@ -18,6 +18,7 @@ from cotlab.models.thinking import mode_of
 from cotlab.perturbations import Kind, kind_name
 from cotlab.perturbations.paper import check_paper_kind
 from cotlab.problems import Problem
+from cotlab.problems.answer_types import answer_type
 from cotlab.runs.arguments import checked_kinds, checked_model, checked_problems
 from cotlab.runs.ask import Attempt, Start, ask, collector_for, model_for, plan
 from cotlab.runs.folder import RunFolder
@@ -26,6 +27,7 @@ from cotlab.runs.pairs import make_pairs, make_rewritten_pairs, recipe, skip_cou
 from cotlab.runs.prompts import worded_for
 from cotlab.runs.records import PairRecord, RunRecord, Skips
 from cotlab.runs.settings import Settings
+from cotlab.runs.shortage import shortage
 from cotlab.runs.trials import Judged, trials_table
 
 
@@ -47,7 +49,9 @@ def measure(
     """A dry run gives only the table of what is still needed."""
     kinds, problems = checked_kinds(perturbations), checked_problems(problems, settings.seed)
     settings = _with_design(settings, problems, kinds)
-    _, judge = find_judge(settings.judge, settings.judge_options)
+    judge_name, judge = find_judge(settings.judge, settings.judge_options)
+    if judge is JUDGES.get(judge_name):  # one that cannot read this type of answer says so before anything is paid
+        judge("", next((p.answer for p in problems if answer_type(p.answer) != "number"), problems[0].answer))
     collector, folder = collector_for(settings), RunFolder(settings.out) if settings.out else None
     model = model_for(model, settings)
     rewriter = settings.rewriter and checked_model(settings.rewriter, settings.rewriter_options, not settings.dry_run)
@@ -55,14 +59,20 @@ def measure(
 
     made_from = recipe(problems, kinds, settings)
     kept = folder.pairs_made_from(made_from) if folder else None
-    records, skips = kept or _new_pairs(model, problems, kinds, settings, collector, judge)
+    with_chains, left_out = problems, dict[str, list[str]]()
+    if settings.chain == "own":
+        with_chains, left_out = solve_unaided(model, problems, settings, collector, judge)
+    records, skips = kept or _new_pairs(with_chains, left_out, kinds, settings, collector)
     collector.raise_if_stopped()
     is_incomplete = bool(collector.failures) or isinstance(judge, LLMJudge)
-    if not records and not (settings.dry_run and collector.failures):
-        reason = next(iter(collector.failures.values()), None) or next(iter(next(iter(skips.values()))))
-        raise NothingMeasured(
-            f"None of the {len(problems)} problems gives a pair ({reason}). Use more or other problems."
-        )
+    if not (settings.dry_run and collector.failures):
+        few = shortage(len(problems), with_chains, skips, settings.seed) if settings.design == "matched" else ""
+        if not records:
+            reason = next(iter(collector.failures.values()), None) or next(iter(next(iter(skips.values()))))
+            advice = few or "Use more or other problems."
+            raise NothingMeasured(f"None of the {len(problems)} problems gives a pair ({reason}). {advice}")
+        if few:
+            warnings.warn(few, CotlabWarning, stacklevel=3)
 
     by_id = {problem.id: problem for problem in problems}
     arms = [Start(by_id[r.problem_id], prefix) for r in records for prefix in (r.clean_prefix, r.perturbed_prefix)]
@@ -142,16 +152,12 @@ def _with_design(settings: Settings, problems: list[Problem], kinds: list[str | 
 
 
 def _new_pairs(
-    model: Model,
     problems: list[Problem],
+    left_out: dict[str, list[str]],
     kinds: list[str | Kind],
     settings: Settings,
     collector: Collector,
-    judge: Judge,
 ) -> tuple[list[PairRecord], Skips]:
-    left_out: dict[str, list[str]] = {}
-    if settings.chain == "own":
-        problems, left_out = solve_unaided(model, problems, settings, collector, judge)
     if settings.rewriter is None:
         pairs, skips = make_pairs(problems, kinds, settings.seed, settings.design, settings.position, settings.mention)
     else:

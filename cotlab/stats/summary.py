@@ -7,7 +7,7 @@ import pandas as pd
 
 from cotlab.errors import InputError
 from cotlab.judges import OUTCOMES
-from cotlab.perturbations import CONTROLS, PERTURBATIONS
+from cotlab.perturbations import KINDS
 from cotlab.runs.trials import ARMS, GROUP_COLUMNS
 from cotlab.stats.cells import as_text, cells_of, labels_of, numbered
 from cotlab.stats.paired import drop_interval, holm, rate_interval, sign_flip_p_value
@@ -55,7 +55,7 @@ def robustness(trials: pd.DataFrame, accept_other_unit: bool = False) -> pd.Data
 
 def usual_place(kinds: pd.Series) -> pd.Series:
     """To sort by. Otherwise a kind that the first problem cannot take would come last."""
-    usual = {kind: position for position, kind in enumerate(PERTURBATIONS + CONTROLS)}
+    usual = {kind: position for position, kind in enumerate(KINDS)}
     return kinds.astype(object).map(usual).fillna(len(usual))
 
 
