@@ -95,7 +95,7 @@ class LLMJudge:
     def using(self, collector: Collector) -> "LLMJudge":
         """The same judge, with a run's store and limits."""
         bound = copy.copy(self)
-        bound._collector = collector if collector.store or not self._store else None
+        bound._collector = collector
         return bound
 
     def __call__(
@@ -119,7 +119,11 @@ class LLMJudge:
         passages = [_passage(reply) for reply in replies]
         asked = [i for i, v in enumerate(ruled) if self._asks(v, replies[i]) and replies[i].text[passages[i]].strip()]
         collector = self._collector or Collector(self._store, self._progress and len(asked) > 1)
-        opinions = collector.collect(self.model, [self._request(replies[i]) for i in asked])
+        runs_store, collector.store = collector.store, collector.store or self._store
+        try:
+            opinions = collector.collect(self.model, [self._request(replies[i]) for i in asked])
+        finally:
+            collector.store = runs_store
         if not self._collector:
             collector.raise_if_stopped()
         verdicts: list[Verdict | None] = list(ruled)

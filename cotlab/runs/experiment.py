@@ -64,7 +64,7 @@ def measure(
         with_chains, left_out = solve_unaided(model, problems, settings, collector, judge)
     records, skips = kept or _new_pairs(with_chains, left_out, kinds, settings, collector)
     collector.raise_if_stopped()
-    is_incomplete = bool(collector.failures) or isinstance(judge, LLMJudge)
+    is_incomplete = bool(collector.failures or settings.thinking_budget) or isinstance(judge, LLMJudge)
     if not (settings.dry_run and collector.failures):
         few = shortage(len(problems), with_chains, skips, settings.seed) if settings.design == "matched" else ""
         if not records:
@@ -73,6 +73,9 @@ def measure(
             raise NothingMeasured(f"None of the {len(problems)} problems gives a pair ({reason}). {advice}")
         if few:
             warnings.warn(few, CotlabWarning, stacklevel=3)
+    if settings.chain == "own" and "NoPrefix" in kinds and not settings.temperature:
+        message = "With greedy decoding, NoPrefix repeats the own chains, which were kept for being right"
+        warnings.warn(f"{message}: its accuracy is 100% by construction.", CotlabWarning, stacklevel=3)
 
     by_id = {problem.id: problem for problem in problems}
     arms = [Start(by_id[r.problem_id], prefix) for r in records for prefix in (r.clean_prefix, r.perturbed_prefix)]
@@ -128,7 +131,9 @@ def as_judged(attempts: Iterable[Attempt]) -> list[Judged]:
 def needs_table(collector: Collector, model: Model, starts: Sequence[Start], is_incomplete: bool) -> pd.DataFrame:
     """What a dry run returns. `attrs["rendered"]` is the exact text of one request, where the model can tell."""
     if is_incomplete:
-        message = "Requests that depend on replies not yet given (own chains, rewrites, a search, an LLM judge)"
+        message = (
+            "Requests that depend on replies not yet given (own chains, rewrites, a search, a budget, an LLM judge)"
+        )
         warnings.warn(f"{message} are not counted.", CotlabWarning, stacklevel=4)
     needs = pd.DataFrame(collector.needs).groupby("model", sort=False, as_index=False).sum()
     render = getattr(model, "render", None)

@@ -14,6 +14,7 @@ from cotlab.runs.settings import Settings
 
 LABEL = " (own chain)"
 NOT_SOLVED, NOT_ANSWERED = "the model did not solve it unaided", "the request for the model's own solution failed"
+NO_VERDICT = "the judge gave no verdict on the model's own solution"
 CUT_OFF = "the model's own solution was cut off"
 Solved = tuple[list[Problem], dict[str, list[str]]]
 """The problems that the model solves unaided, with its text as their chain; and the others' ids by reason."""
@@ -32,7 +33,8 @@ def solve_unaided(
             chain = _chain(attempt.completion, mode, reopen=settings.delivery == "prefill" and not mode.open_block)
             solved.append(replace(problem, steps=chain, dataset=problem.dataset + LABEL, stimuli={}))
         else:
-            reason = NOT_ANSWERED if not verdict else CUT_OFF if verdict.outcome == "truncated" else NOT_SOLVED
+            unjudged = NOT_ANSWERED if attempt.completion.error else NO_VERDICT
+            reason = unjudged if not verdict else CUT_OFF if verdict.outcome == "truncated" else NOT_SOLVED
             left_out.setdefault(reason, []).append(problem.id)
     return solved, left_out
 
