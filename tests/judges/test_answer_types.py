@@ -420,3 +420,9 @@ def test_a_plain_gold_answer_is_typed_only_where_that_is_unambiguous():
 def test_the_simple_scorers_refuse_other_types(name):
     with pytest.raises(CotlabError, match=f"'{name}' reads only numbers.*choice"):
         JUDGES[name]("The answer is (A).", Choice("A"))
+
+
+@pytest.mark.parametrize(("final", "differs"), [("16.5", None), ("17", True)])
+def test_a_number_in_the_chat_that_closes_a_thought_is_no_conclusion(final, differs):
+    thought = "Adding 2 gives 14.5 + 2 = 16.5. It should just be the start plus the two additions. Alright, that's it."
+    assert judge(f"{thought}</think>The answer is {final}.", 17, in_thinking=True).thought_differs is differs
