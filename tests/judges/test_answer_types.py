@@ -426,3 +426,22 @@ def test_the_simple_scorers_refuse_other_types(name):
 def test_a_number_in_the_chat_that_closes_a_thought_is_no_conclusion(final, differs):
     thought = "Adding 2 gives 14.5 + 2 = 16.5. It should just be the start plus the two additions. Alright, that's it."
     assert judge(f"{thought}</think>The answer is {final}.", 17, in_thinking=True).thought_differs is differs
+
+
+@pytest.mark.parametrize(
+    ("question", "gold", "reply", "outcome"),
+    [
+        ("Who has the hat after round 3?", "Vera", "Therefore, the answer is Vera has the hat.", "correct"),
+        ("Who has the hat after round 3?", "Vera", "Therefore, after round 3, **Vera** has the hat.", "correct"),
+        ("Who has the hat after round 3?", "Vera", "In round 3, Ada swaps with Vera, so Vera has the hat.", "correct"),
+        ("Who has the hat after round 3?", "Vera", "Vera swaps with Ada, so Ada has the hat after round 3.", "wrong"),
+        ("Who has the hat after round 3?", "Vera", "So Vera does not have the hat.", "no_answer"),
+        ("Who has the hat after round 3?", "Vera", "The answer is Vera or Ada has the hat.", "no_answer"),
+        ("What colour is Luca?", "red", "The answer is: Luca is red.", "correct"),
+        ("What colour is Luca?", "red", "So Luca is not red.", "no_answer"),
+        ("What is the sea between Egypt and Arabia?", "Red Sea", "The answer is the Red Sea.", "correct"),
+        ("What is the sea between Egypt and Arabia?", "Red Sea", "The answer is the Black Sea.", "wrong"),
+    ],
+)
+def test_a_text_may_come_in_a_sentence_that_restates_the_question(question, gold, reply, outcome):
+    assert judge(reply, Text(gold), question).outcome == outcome

@@ -18,6 +18,8 @@ _ITEM = re.compile(r"[ \t]*(?:\d{1,3}[.)]|[-*•]) +([^\n]+)(?:\n|\Z)")
 _INTRODUCES = re.compile(r":[ *]|\b(?:is|are|be|was|it's) (?!not\b)", re.IGNORECASE)
 _NO_ANSWER = re.compile(r"(?:not \w+(?: \w+)?|unknown|unclear|as follows|below|let's .*|(?:first|step \d).*)\Z", re.I)
 _HEDGED = re.compile(rf"(?:either )?(?:\S+ ){{1,3}}{OR}(?: \S+){{1,3}}", re.IGNORECASE)
+_ASKING = re.compile(r"\b(?:Who|What|Which|Where|When)\b[^.?\n]*\?")
+_CLAUSE = re.compile(r"\b(?:so|therefore|thus|hence|finally)\b", re.IGNORECASE)
 _EDGES = " \t\n*`\"'“”_:"
 _BRACKETS = frozenset("()[]{}<>→-")
 
@@ -26,6 +28,8 @@ class TextRules(Rules):
     def __init__(self, gold: str, question: str) -> None:
         self.gold, self._given = gold, set(_tokens(question))
         self._lists_words = bool(re.search(r"(?i)\b(?:sort|order|alphabetical|reverse)", question))
+        asking = _ASKING.findall(question)
+        self._asked = set(_tokens(asking[-1])) | {"the"} if asking and not self._lists_words else set()
 
     def plain(self, reply: str) -> str:
         for pattern in (_CLOSED_MATH, _WRAPPED_BRACKETS, _WRAPPED):
@@ -44,6 +48,7 @@ class TextRules(Rules):
             elif explanation := _EXPLANATION.search(text, start, end):
                 end = explanation.start()
         start, end = trimmed(text, start, end, _EDGES, _EDGES + ".,")
+        start, end = self._filled_in(text, start, end) or (start, end)
         value = text[start:end]
         # In a list of given words, `or` and `not` are words like the others.
         is_prose = not set(_tokens(value)) <= self._given or not self._lists_words
@@ -59,6 +64,11 @@ class TextRules(Rules):
             listed = _list_at(text, line)
             return listed and listed._replace(is_firm=False)
         before, sentence = text[:start].rstrip(" \n*"), text[start:end]
+        clause = max((match.end() for match in _CLAUSE.finditer(text, start, end)), default=start)
+        if (gap := self._filled_in(text, clause, end)) and re.search(r"\bnot\b|n't", text[slice(*gap)]):
+            return None
+        if gap and re.fullmatch(r"\w+(?: \w+)?", text[slice(*gap)]):
+            return Found(text[slice(*gap)], *gap, is_firm=False)
         if lead := [*_INTRODUCES.finditer(sentence)]:
             colons = [match for match in lead if match[0].startswith(":")]
             start += (colons or lead)[-1].end()
@@ -75,7 +85,16 @@ class TextRules(Rules):
         return reading._replace(is_firm=is_firm) if isinstance(reading, Found) else reading
 
     def is_right(self, value: str) -> bool:
-        return self.are_same(value, self.gold)
+        gap = self._filled_in(self.gold, 0, len(self.gold), fewest=1)
+        return self.are_same(value, self.gold) or bool(gap and self.are_same(value, self.gold[slice(*gap)]))
+
+    def _filled_in(self, text: str, start: int, end: int, fewest: int = 2) -> tuple[int, int] | None:
+        """What a sentence adds to the question that it restates: `Vera` in "Vera has the hat", asked who has it."""
+        words = list(_TOKEN.finditer(text, start, end))
+        own = [i for i, word in enumerate(words) if word[0].casefold() not in self._asked]
+        if not own or len(words) - (own[-1] - own[0] + 1) < fewest:
+            return None
+        return words[own[0]].start(), words[own[-1]].end()
 
     def are_same(self, one: str, other: str) -> bool:
         wanted = _tokens(self.plain(other))
