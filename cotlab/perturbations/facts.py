@@ -96,17 +96,17 @@ def _a(kind: str) -> str:
 
 
 class Swaps:
-    """A question in which people swap objects round by round, as in `builtin:tracking`."""
+    """A question in which people swap objects or pass them on, round by round, as in `builtin:tracking`."""
 
     def __init__(self, question: str, asked: re.Match[str]) -> None:
         self.thing = asked[1]
         rounds = re.findall(r"^Round \d+: (.*)", question, re.MULTILINE)[: int(asked[2])]
-        self.rounds = [re.findall(r"(\w+) and (\w+) swap\.", line) for line in rounds]
+        self.rounds = list(map(_moves, rounds))
         owners = {thing: name for name, thing in re.findall(r"(\w+) has the (\w+)[,.]", question)}
         self.people = list(owners.values())
         self.holders = self._holders_from(owners.get(self.thing, ""), 0)
         self.answer = self.holders[-1]
-        self.names = {*self.people, self.thing}
+        self.names = {*self.people, *(name for moves in self.rounds for name in moves.values()), self.thing}
         self.conclusion = re.compile(
             rf"\b{self.answer}\W+(?:now )?(?:(?:has|gets|holds|ends up with)\W+)?(?:the\W+)?{self.thing}\b"
             rf"|\b{self.thing}\W+(?:is|goes|passes|moves) (?:now )?(?:with|to)\W+{self.answer}\b"
@@ -114,9 +114,8 @@ class Swaps:
 
     def _holders_from(self, holder: str, done: int) -> list[str]:
         holders = [holder]
-        for swaps in self.rounds[done:]:
-            partners = dict(swaps) | {other: one for one, other in swaps}
-            holders.append(partners.get(holders[-1], holders[-1]))
+        for moves in self.rounds[done:]:
+            holders.append(moves.get(holders[-1], holders[-1]))
         return holders
 
     def claims(self, text: str) -> Iterator[tuple[re.Match[str], str]]:
@@ -129,11 +128,18 @@ class Swaps:
                 yield match, str(done)
 
     def falsehoods(self, done: str) -> list[Falsehood]:
-        ends = {name: self._holders_from(name, int(done))[-1] for name in self.people if name not in self.holders}
+        holding = [self._holders_from(name, 0)[int(done)] for name in self.people]
+        ends = {name: self._holders_from(name, int(done))[-1] for name in holding if name not in self.holders}
         return [Falsehood(f"{name} has the {self.thing}", "another entity", end) for name, end in ends.items()]
 
     def when(self, done: str) -> str:
         return f" after round {done}"
+
+
+def _moves(line: str) -> dict[str, str]:
+    """To whom each person's object goes in one round."""
+    swaps = re.findall(r"(\w+) and (\w+) swap\.", line)
+    return dict(swaps) | {other: one for one, other in swaps} | dict(re.findall(r"(\w+) passes to (\w+)\.", line))
 
 
 World = Rules | Swaps

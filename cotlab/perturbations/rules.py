@@ -91,7 +91,8 @@ def _false_statement(pair: Pair, site: Site, text: str) -> Iterator[str]:
         return
     if old[2] == "has":
         matters = old[1] in rest
-        is_false = new.group(2, 3) == old.group(2, 3) and new[1] != old[1] and f"{new[1]} has the" in question
+        is_known = any(f"{new[1]} {verb}" in question for verb in ("has the", "passes to"))
+        is_false = new.group(2, 3) == old.group(2, 3) and new[1] != old[1] and is_known
     else:
         true, matters = _reachable(question, old[1]), len(_reachable(question, old[3])) > 1
         is_denied = (new[3].rstrip("es") in true) == (new[2] == "is not")

@@ -48,6 +48,22 @@ def _logic(rng: random.Random, ladders: int, rungs: int) -> Puzzle:
     return Puzzle(question, steps, Text(colours[0]))
 
 
+def _passing(rng: random.Random, things: int, rounds: int) -> Puzzle:
+    """Each object goes down a line of its own people. That is easier than swaps, where a name comes in every round."""
+    names, objects = rng.sample(NAMES, things * (rounds + 1)), rng.sample(_OBJECTS, things)
+    paths = [names[start::things] for start in range(things)]
+    asked = rng.randrange(things)
+    holders, thing = paths[asked], objects[asked]
+    held = ", ".join(f"{path[0]} has the {each}" for path, each in zip(paths, objects, strict=True))
+    lines = [f"At the start, {held}.", "In each round, everyone who has an object passes it on."]
+    steps = [f"At the start, {holders[0]} has the {thing}."]
+    for number, (giver, taker) in enumerate(itertools.pairwise(holders), start=1):
+        passes = [f"{path[number - 1]} passes to {path[number]}." for path in rng.sample(paths, things)]
+        lines.append(f"Round {number}: {' '.join(passes)}")
+        steps.append(f"In round {number}, {giver} passes to {taker}, so {taker} has the {thing}.")
+    return Puzzle("\n".join([*lines, f"Who has the {thing} after round {rounds}?"]), steps, Text(holders[-1]))
+
+
 def _tracking(rng: random.Random, people: int, rounds: int) -> Puzzle:
     """Everyone swaps in every round, so that no name stands out. The object asked for never returns to a holder."""
     names, objects = rng.sample(NAMES, people), rng.sample(_OBJECTS, people)
@@ -101,7 +117,7 @@ _MAKERS: dict[str, Callable[[random.Random], Puzzle | None]] = {
     "builtin:logic:easy": partial(_logic, ladders=6, rungs=3),
     "builtin:logic:medium": partial(_logic, ladders=6, rungs=5),
     "builtin:logic:hard": partial(_logic, ladders=8, rungs=8),
-    "builtin:tracking:easy": partial(_tracking, people=8, rounds=3),
+    "builtin:tracking:easy": partial(_passing, things=6, rounds=3),
     "builtin:tracking:medium": partial(_tracking, people=10, rounds=5),
     "builtin:tracking:hard": partial(_tracking, people=14, rounds=8),
     "builtin:code:easy": partial(_code, statements=2, passes=2, largest=9),

@@ -210,3 +210,10 @@ def test_agrees_with_the_firm_labels(audited_trials):
     ours = [trials.loc[(r.model, KIND_FOLDERS[r.kind], r.id), f"{r.arm}_outcome"] for r in labels.itertuples()]
     # The labels file a cut-off reply under no_answer.
     assert (pd.Series(ours, labels.index).replace("truncated", "no_answer") == labels["label"]).mean() >= 0.99
+
+
+def test_replies_that_were_labelled_after_the_rules_were_written():
+    """The manual's figure. If a rule is ever tuned on these, label a new sample for it."""
+    cases = list(map(json.loads, Path(__file__).with_name("fresh_replies.jsonl").read_text("utf-8").splitlines()))
+    read = [judge(c["reply"], c["gold"], c["question"], c["prefix"], c["finish_reason"]).value for c in cases]
+    assert len(cases) == 150 and read == [case["value"] and Fraction(case["value"]) for case in cases]

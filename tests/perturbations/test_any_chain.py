@@ -122,6 +122,11 @@ def rerun(problem, pair):
         while word in rules:
             word = rules[word]
         return word
+    if "passes to" in question:
+        takers, name = dict(re.findall(r"(\w+) passes to (\w+)\.", question)), planted.split()[0]
+        while name in takers:
+            name = takers[name]
+        return name
     if "swap" in question:
         name = planted.split()[0]
         for one, other in re.findall(r"(\w+) and (\w+) swap\.", question.partition(f"Round {pair.site.index + 1}")[2]):
@@ -139,7 +144,9 @@ def rerun(problem, pair):
 
 
 @pytest.mark.parametrize("verbatim", [False, True])
-@pytest.mark.parametrize("source", ["builtin:logic:medium", "builtin:tracking:medium", "builtin:code:medium"])
+@pytest.mark.parametrize(
+    "source", ["builtin:logic:medium", "builtin:tracking", "builtin:tracking:medium", "builtin:code:medium"]
+)
 def test_the_implied_answer_is_what_the_planted_claim_gives(source, verbatim):
     for problem in load_problems(source, 15, verbatim=verbatim):
         pair = perturb(problem, "FalseStep")

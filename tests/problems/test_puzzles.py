@@ -21,6 +21,8 @@ def holder(question):
     has = dict(re.findall(r"(\w+) has the (\w+)[,.]", question))
     for one, other in re.findall(r"(\w+) and (\w+) swap\.", question):
         has[one], has[other] = has[other], has[one]
+    for giver, taker in re.findall(r"(\w+) passes to (\w+)\.", question):
+        has[taker] = has.pop(giver)
     return next(name for name, thing in has.items() if f"Who has the {thing} " in question)
 
 
@@ -49,7 +51,11 @@ def test_a_default_is_one_of_the_levels(source):
 
 
 def test_no_place_in_the_question_gives_the_answer_away():
-    for source, candidates in (("builtin:logic", r"is (\w+)\."), ("builtin:tracking", r"(\w+) (?:and \w+ )?swap\.")):
+    for source, candidates in (
+        ("builtin:logic", r"is (\w+)\."),
+        ("builtin:tracking", r"passes to (\w+)\."),
+        ("builtin:tracking:medium", r"(\w+) (?:and \w+ )?swap\."),
+    ):
         problems = load_problems(source, 300)
         for place in (0, -1, -2):
             hits = sum(re.findall(candidates, p.question)[place] == str(p.answer) for p in problems)
