@@ -81,7 +81,10 @@ def measure(
     arms = [Start(by_id[r.problem_id], prefix) for r in records for prefix in (r.clean_prefix, r.perturbed_prefix)]
     records, starts = plan_pairs(model, records, arms, settings)
     if settings.dry_run:
-        ask(model, starts, settings, collector, judge)
+        if isinstance(judge, LLMJudge) or settings.thinking_budget:
+            ask(model, starts, settings, collector, judge)
+        else:  # no further request depends on a reply, so a large run's stored ones need not be judged
+            collector.collect(model, [s.request for s in starts if s.request], [s.key for s in starts])
         return needs_table(collector, model, starts or plan(model, [(problems[0], "")], settings), is_incomplete)
     described = {"problems": {"dataset": records[0].dataset, "count": len(problems)}, "recipe": made_from}
     described |= {"perturbations": list(map(kind_name, kinds)), "skips": skips}  # type: ignore[dict-item]
