@@ -32,7 +32,9 @@ def test_examples_run(name, tmp_path, monkeypatch):
     namespace = {}
     for example in re.findall(r"```python\n(.*?)```", PAGES[name].read_text(encoding="utf-8"), re.DOTALL):
         exec(example, namespace)
-    assert namespace["trials"]["perturbed_outcome"].notna().all()
+    shown = re.findall(r"(?m)^(cotlab\..*)  # '(.*)'$", PAGES[name].read_text(encoding="utf-8"))
+    assert [eval(call, namespace) for call, _ in shown] == [result for _, result in shown]
+    assert shown or namespace["trials"]["perturbed_outcome"].notna().all()
 
 
 def test_the_example_grid_loads(tmp_path):
