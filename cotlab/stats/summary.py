@@ -89,7 +89,7 @@ def _summarise(pairs: pd.DataFrame, trials: pd.DataFrame) -> dict[str, Any]:
         **means[["clean_accuracy", "perturbed_accuracy", "drop"]],
         "drop_low": low,
         "drop_high": high,
-        "robustness": means["perturbed_accuracy"] / (means["clean_accuracy"] or np.nan),
+        "robustness": pairs["perturbed_accuracy"].sum() / (pairs["clean_accuracy"].sum() or np.nan),
         "p_value": sign_flip_p_value(net) if n else np.nan,
         "p_adjusted": np.nan,
         **{name: count(pairs[name]) for name in _PATTERNS},
