@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+from functools import partial
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -134,7 +135,8 @@ def test_a_stopped_sweep_leaves_no_job_paying(service, tmp_path, name, flags):
 
     service.fault = hold
     command = sweep_command(tmp_path, service, ["vllm:m"], 20, *flags)
-    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as sweep:
+    hear_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job inherits "ignore"
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True, preexec_fn=hear_ctrl_c) as sweep:
         try:
             assert asked.wait(240)
             family = psutil.Process(sweep.pid).children(recursive=True)
