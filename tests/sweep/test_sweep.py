@@ -7,9 +7,9 @@ import subprocess
 import sys
 import threading
 import time
-from functools import partial
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 
 import nbformat
 import pandas as pd
