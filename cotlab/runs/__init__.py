@@ -1,0 +1,1 @@
+"""From problems and settings to judged trials, and the folder that keeps them."""
