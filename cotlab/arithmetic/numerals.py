@@ -24,7 +24,7 @@ WORD_VALUES = {word: value for value, word in enumerate(_SMALL.split())} | {
 }
 SCALE_VALUES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
 _VULGAR = "½¼¾⅐⅑⅒⅓⅔⅕⅖⅗⅘⅙⅚⅛⅜⅝⅞"
-_SHARES = {"half": 2, "third": 3, "quarter": 4, "fourth": 4, "fifth": 5, "sixth": 6, "eighth": 8, "tenth": 10}
+SHARES = {"half": 2, "third": 3, "quarter": 4, "fourth": 4, "fifth": 5, "sixth": 6, "eighth": 8, "tenth": 10}
 
 
 def _digits(mark: str) -> str:
@@ -52,7 +52,7 @@ _WORD = f"(?ai:{'|'.join(sorted([*WORD_VALUES, *SCALE_VALUES], key=len, reverse=
 _AND = r"(?:(?<=dred)|(?<=sand)|(?<=lion))[ ]and[ ]"
 _WORDS = rf"\b(?i:(?:a[ ](?=hundred|thousand|million))?{_WORD}(?:(?:[- ]|{_AND}){_WORD}){{0,12}})\b"
 # `three quarters` may be coins, and `two third graders` are children.
-_SHARE = rf"(?ai:(?<=one)[- ](?:{'|'.join(_SHARES)})|(?![ ]quarter)[- ](?:{'|'.join(_SHARES)})s)\b"
+_SHARE = rf"(?ai:(?<=one)[- ](?:{'|'.join(SHARES)})|(?![ ]quarter)[- ](?:{'|'.join(SHARES)})s)\b"
 _EXPONENT, _HALF = r"[eE][-+]?\d\d?\b", r"(?i:[ ]and[ ](?:a[ ]|one[- ])half)\b"
 NUMBER = rf"(?:(?:{FRACTION}|{DIGITS}(?:{_EXPONENT})?|{_WORDS}(?:{_SHARE})?)(?:{_HALF})?(?:[ ]{_SCALE}\b)?)"
 """Any unsigned number: those above, 1.5e3, `forty-two`, `2 and a half`, `1.2 million`."""
@@ -90,7 +90,7 @@ def read_number(written: str, mark: str = ".") -> Numeral | None:
         value = _value_of_digits(match["digits"], mark) * Fraction(f"1{match['exponent'] or ''}")
     else:
         share = (match["share"] or "").lower()[1:].removesuffix("s")
-        value = _value_of_words(match["words"]) / _SHARES.get(share, 1)
+        value = _value_of_words(match["words"]) / SHARES.get(share, 1)
     value = (value + Fraction(bool(match["half"]), 2)) * SCALE_VALUES.get((match["scale"] or "").lower(), 1)
     return Numeral(value, parts or (value,))
 

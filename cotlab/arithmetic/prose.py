@@ -12,7 +12,7 @@ from fractions import Fraction
 from itertools import pairwise
 
 from cotlab.arithmetic.equations import Equation, Side, Token, ending_side, opening_side, tokenize
-from cotlab.arithmetic.numerals import DIGITS, format_number, mentions, to_fraction
+from cotlab.arithmetic.numerals import DIGITS, SHARES, format_number, mentions, to_fraction
 
 MAX_GAP = 120
 """The most characters between an expression and its result."""
@@ -20,8 +20,7 @@ MAX_SIDE = 60
 """In tokens."""
 
 _FILLER = r"(?: (?:the|that|those|these|his|her|their|another|an?|additional|extra|original|initial|remaining|other))*"
-_PARTS = {"half": 2, "third": 3, "quarter": 4, "fourth": 4, "fifth": 5, "sixth": 6, "eighth": 8, "tenth": 10}
-_SHARE = re.compile(rf"\b(?:(\d) *[- ]|a )?({'|'.join(_PARTS)})s?(?: of)?{_FILLER}(?= +[$€£(]?\d)", re.IGNORECASE)
+_SHARE = re.compile(rf"\b(?:(\d) *[- ]|a )?({'|'.join(SHARES)})s?(?: of)?{_FILLER}(?= +[$€£(]?\d)", re.IGNORECASE)
 _SYMBOLS = [
     (re.compile(rf"\b(?:{words}){_FILLER}(?= +[$€£(]*-?\.?\d)", re.IGNORECASE), symbol)
     for words, symbol in {
@@ -77,7 +76,7 @@ def in_symbols(text: str) -> str:
     for start, end, value in mentions(text):
         if text[start].isalpha():
             characters[start:end] = str(value).ljust(end - start)
-    text = _SHARE.sub(lambda m: f"{m[1] or 1}/{_PARTS[m[2].casefold()]}*".ljust(len(m[0])), "".join(characters))
+    text = _SHARE.sub(lambda m: f"{m[1] or 1}/{SHARES[m[2].casefold()]}*".ljust(len(m[0])), "".join(characters))
     for pattern, symbol in _SYMBOLS:
         text = pattern.sub(lambda words, symbol=symbol: symbol.ljust(len(words[0])), text)  # type: ignore[misc]
     return text
