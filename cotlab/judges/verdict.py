@@ -53,3 +53,8 @@ class Verdict:
     @property
     def correct(self) -> bool:
         return self.outcome == "correct"
+
+
+def without_an_answer(source: str) -> Verdict:
+    """`source` is why the rules found none."""
+    return Verdict({"cut off": "truncated", "refusal": "refused"}.get(source, "no_answer"), source=source)

@@ -12,9 +12,8 @@ from cotlab.judges.numbers.context import Context
 from cotlab.judges.numbers.extraction import extract
 from cotlab.judges.passages import Passage, Reader
 from cotlab.judges.verdict import CUT_OFF_REASONS as CUT_OFF_REASONS
-from cotlab.judges.verdict import Reply, Verdict
+from cotlab.judges.verdict import Reply, Verdict, without_an_answer
 
-_WITHOUT_AN_ANSWER = {"cut off": "truncated", "refusal": "refused"}
 UNIT_SEARCH_CHARACTERS = 3_000
 _UNIT_RATIOS = sorted({float(a.size / b.size) for a in UNITS for b in UNITS if a.family == b.family})
 
@@ -26,7 +25,7 @@ def number_reader(gold: Fraction, reply: Reply) -> Reader:
 def _read(gold: Fraction, context: Context, passage: Passage) -> Verdict:
     found = extract(passage, context)
     if found.amount is None:
-        return Verdict(_WITHOUT_AN_ANSWER.get(found.source, "no_answer"), source=found.source)
+        return without_an_answer(found.source)
     amount = found.amount
     if amount.form == "expression":  # such as 6√2, which no gold number equals
         return Verdict("wrong", None, (amount.start, amount.end), found.source)

@@ -6,7 +6,7 @@ from functools import partial
 from cotlab.errors import CotlabWarning
 from cotlab.judges.numbers.context import Context
 from cotlab.judges.passages import Passage, judge_with
-from cotlab.judges.verdict import Reply, Verdict
+from cotlab.judges.verdict import Reply, Verdict, without_an_answer
 from cotlab.judges.written.choices import ChoiceRules, split_options
 from cotlab.judges.written.expressions import ExpressionRules
 from cotlab.judges.written.extraction import extract
@@ -17,7 +17,6 @@ from cotlab.problems.answer_types import Choice, Expression, Text, YesNo
 
 Written = Expression | Choice | YesNo | Text
 TIMED_OUT = "the comparison timed out"
-_WITHOUT_AN_ANSWER = {"cut off": "truncated", "refusal": "refused"}
 
 
 def rules_for(gold: Written, question: str) -> Rules:
@@ -48,7 +47,7 @@ def judge_written(gold: Written, reply: Reply) -> Verdict:
 def _read(rules: Rules, context: Context, passage: Passage) -> Verdict:
     found, source = extract(passage, rules, context)
     if found is None:
-        return Verdict(_WITHOUT_AN_ANSWER.get(source, "no_answer"), source=source)
+        return without_an_answer(source)
     if (is_right := rules.is_right(found.value)) is None:
         return Verdict("no_answer", found.value, (found.start, found.end), TIMED_OUT)
     return Verdict("correct" if is_right else "wrong", found.value, (found.start, found.end), source)
