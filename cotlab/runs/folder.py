@@ -82,9 +82,8 @@ class RunFolder:
         files = {"run.json": json.dumps(described, indent=2, default=str) + "\n", "pairs.jsonl": lines}
         with self.lock:
             with suppress(RunFolderError):  # there is no last run, or none that could be opened
-                if self.record().pairs_sha256 != checksum and not _identities(self.pair_records()) <= _identities(
-                    pairs
-                ):
+                last = self.record()
+                if last.pairs_sha256 != checksum and not _identities(self.pair_records(last)) <= _identities(pairs):
                     old = {name: self._read(name).decode(errors="replace") for name in files}
                     files = {f"{EARLIER}/{digest(old['pairs.jsonl'])[:12]}/{name}": old[name] for name in old} | files
             for name in DERIVED_FILES:
