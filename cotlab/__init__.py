@@ -7,6 +7,7 @@ from cotlab import moved
 from cotlab.arithmetic.calculator import check_arithmetic
 from cotlab.errors import CotlabError, CotlabWarning, NotApplicable
 from cotlab.judges import LLMJudge, Verdict, judge
+from cotlab.judges.says_so import says_so
 from cotlab.models import Completion, Model, Request, load_model
 from cotlab.perturbations import CONTROLS, PERTURBATIONS, Edit, Pair, Site, check_pair, perturb
 from cotlab.problems import Chain, Problem, Step, load_problems
@@ -60,6 +61,7 @@ __all__ = [
     "robustness",
     "run",
     "sample_size",
+    "says_so",
     "scaling",
     "view_cases",
 ]
