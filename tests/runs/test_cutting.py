@@ -1,0 +1,58 @@
+import pytest
+
+import cotlab
+from cotlab.models.collecting import Collector
+from cotlab.runs.cutting import ask_at_once, forced_request, prefixes_of
+from support.fakes import Scripted
+
+
+def problem_with(steps, answer=7):
+    return cotlab.Problem("p", "How many?", steps, answer)
+
+
+def test_a_prefix_keeps_its_line_breaks_and_never_ends_in_a_space():
+    assert prefixes_of(problem_with(["One. Two.", "Three"])) == ["", "One. Two.\n", "One. Two.\nThree\n"]
+    written = problem_with(cotlab.Chain("One. Two.\n\n  Three "))
+    assert prefixes_of(written) == ["", "One.", "One. Two.\n\n", "One. Two.\n\n  Three"]
+    assert prefixes_of(problem_with([])) == [""]
+
+
+@pytest.mark.parametrize(
+    ("prefix", "thinking", "prefill"),
+    [
+        ("", None, "The answer is"),
+        ("One.\n", None, "One.\n\nThe answer is"),
+        ("", True, "</think>\n\nThe answer is"),
+        ("One.\n\n", True, "One.\n</think>\n\nThe answer is"),
+        ("[THINK]One.", None, "[THINK]One.\n[/THINK]\n\nThe answer is"),
+        ("One.</think>Two.", True, "One.</think>Two.\n\nThe answer is"),
+    ],
+)
+def test_only_thinking_that_is_open_is_closed(prefix, thinking, prefill):
+    model = Scripted(str)
+    settings = cotlab.Settings(thinking=thinking).for_model(model)
+    assert forced_request(model, problem_with([]), prefix, settings).prefill == prefill
+
+
+def test_a_model_that_cannot_prefill_is_asked_in_the_users_turn():
+    model = Scripted(str)
+    request = forced_request(model, problem_with([]), "One.", cotlab.Settings(delivery="quoted").for_model(model))
+    assert not request.prefill and "One.\n\nWrite no further steps" in request.prompt
+
+
+@pytest.mark.parametrize(
+    ("answer", "reply", "reason", "outcome"),
+    [
+        (7, " 7.", "stop", "correct"),
+        (7, " 8.\n\nWait, the answer is 7", "length", "wrong"),
+        (7, ":\n\n**7**\n\nFirst we", "length", "correct"),
+        (7, " found by adding 3 and", "length", "truncated"),
+        (cotlab.Choice("B", ("x", "y")), " (B)", "stop", "correct"),
+        (cotlab.YesNo("no"), " no.", "stop", "correct"),
+    ],
+)
+def test_the_answer_given_at_once_is_the_one_judged(answer, reply, reason, outcome):
+    model = Scripted(lambda _: cotlab.Completion(reply, reason))
+    settings = cotlab.Settings(thinking=True).for_model(model)
+    [attempt] = ask_at_once(model, [(problem_with([], answer), "So.")], settings, Collector(None, False), cotlab.judge)
+    assert attempt.verdict.outcome == outcome
