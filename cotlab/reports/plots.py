@@ -141,5 +141,9 @@ def save_figure(figure: Figure, data: pd.DataFrame, name: str, folder: str | Pat
     """Writes `name.png` and `name.pdf` beside `name.csv`, the data that they were drawn from."""
     save_table(data, name, folder)
     figure.savefig(Path(folder) / f"{name}.png", dpi=130)
-    figure.savefig(Path(folder) / f"{name}.pdf", metadata={"CreationDate": None})  # so that reruns give the same bytes
+    save_pdf(figure, Path(folder) / f"{name}.pdf")
     return figure
+
+
+def save_pdf(figure: Figure, path: Path) -> None:
+    figure.savefig(path, metadata={"CreationDate": None})  # so that reruns give the same bytes

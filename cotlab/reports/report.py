@@ -6,13 +6,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import pandas as pd
 from matplotlib.figure import Figure
 
 from cotlab.judges import Judge
 from cotlab.perturbations import ALL_CONTROLS
 from cotlab.reports.cases import case_html
+from cotlab.reports.page import render
 from cotlab.reports.plots import plot_drops, plot_outcomes, plot_success
 from cotlab.reports.tables import attack_table, percent, points, printable, result_table, to_csv, token_table
 from cotlab.runs.folder import RunFolder
@@ -119,13 +119,6 @@ def embedded(figure: Figure) -> str:
     image = io.BytesIO()
     figure.savefig(image, format="png", dpi=130)
     return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
-
-
-def render(template: str, **values: Any) -> str:
-    pages = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__), autoescape=True, undefined=jinja2.StrictUndefined
-    )
-    return printable(pages.get_template(f"{template}.html.jinja").render(**values))
 
 
 def _flipped_cases(trials: pd.DataFrame) -> list[dict[str, Any]]:

@@ -1,0 +1,87 @@
+"""A one-file HTML page of tables and figures, each of which is also saved for a paper."""
+
+import base64
+import io
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import pandas as pd
+from matplotlib.figure import Figure
+
+from cotlab.errors import RunFolderError
+from cotlab.reports.plots import save_pdf
+from cotlab.reports.tables import printable, save_table
+from cotlab.runs.folder import RunFolder
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    caption: str
+    rows: pd.DataFrame
+    """As they are shown. The first column names the row."""
+    meanings: Mapping[str, str] = field(default_factory=dict)
+    """What each column is, in a few plain words that stand under its name."""
+    data: pd.DataFrame | None = None
+    """The unrounded numbers, which the CSV file has in place of the rows."""
+
+    def save(self, folder: Path) -> None:
+        save_table(self.rows if self.data is None else self.data, f"table_{self.name}", folder)
+        save_table(self.rows, f"table_{self.name}", folder, ("tex",))
+
+
+@dataclass(frozen=True)
+class Chart:
+    name: str
+    caption: str
+    figure: Figure
+    """Text of 10 points can be read on a phone if the figure is at most about 4.6 inches wide."""
+    data: pd.DataFrame
+
+    @cached_property
+    def png(self) -> bytes:
+        image = io.BytesIO()
+        self.figure.savefig(image, format="png", dpi=180)
+        return image.getvalue()
+
+    @property
+    def address(self) -> str:
+        return "data:image/png;base64," + base64.b64encode(self.png).decode()
+
+    def save(self, folder: Path) -> None:
+        save_table(self.data, f"figure_{self.name}", folder)
+        (folder / f"figure_{self.name}.png").write_bytes(self.png)
+        save_pdf(self.figure, folder / f"figure_{self.name}.pdf")
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    return jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__), autoescape=True, undefined=jinja2.StrictUndefined
+    )
+
+
+def render(template: str, **values: Any) -> str:
+    return printable(_templates().get_template(f"{template}.html.jinja").render(**values))
+
+
+def write_page(path: str | PathLike[str], template: str, **values: Any) -> None:
+    """Writes `NAME.html`, and into `NAME_files/` each table and chart among the values or in a list among them."""
+    page = Path(path).expanduser()
+    folder = page.with_name(f"{page.stem}_files")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        RunFolder(page.parent).write(page.name, render(template, **values, files=folder.name))
+        for earlier in (*folder.glob("table_*.*"), *folder.glob("figure_*.*")):  # it could be taken for this page's
+            earlier.unlink()
+        for value in values.values():
+            for part in value if isinstance(value, list) else [value]:
+                if isinstance(part, Chart) or (isinstance(part, Table) and not part.rows.empty):
+                    part.save(folder)
+    except OSError as error:
+        raise RunFolderError(f"Cannot write to {folder} ({error.strerror}). Choose another folder.") from error
