@@ -27,6 +27,8 @@ def record_release(folder: Path) -> None:
         "problem_id",
         *_NUMBERS,
         *(f"{a}_{n}" for n in ("outcome", "unit_inferred") for a in ARMS),
+        "fate",
+        "clean_fate",
     ]
     for judge in RECORDED_JUDGES:
         trials = load_release(judge)[kept]

@@ -1,10 +1,13 @@
 """The paper's 13,000 replies as trials, scored again here."""
 
+from dataclasses import replace
+
 import pandas as pd
 
 from cotlab.judges import Judge, find_judge
 from cotlab.judges.numbers.extraction import breaks_off
 from cotlab.models.base import Completion
+from cotlab.problems import Problem
 from cotlab.problems.release_archive import DATASET, read_results
 from cotlab.runs.records import PairRecord
 from cotlab.runs.trials import ARMS, judge_pairs, trials_table, without_texts
@@ -19,12 +22,16 @@ def load_release(judge: str | Judge = "paper", texts: bool = False) -> pd.DataFr
     """
     _, judge = find_judge(judge)
     records, replies = [], []
+    details: dict[tuple[str, str], dict[str, str]] = {}
     for result in read_results():
         # The release has no finish reasons, so a reply counts as cut off where its text shows it.
         written = [result.pop(f"{arm}_reply") for arm in ARMS]
         replies += [Completion(text, "length" if breaks_off(text) else "stop") for text in written]
-        gold = result.pop("solution").rpartition("####")[2]
-        records.append(PairRecord.from_row(result | RELEASE_LABELS | {"cluster": result["problem_id"], "gold": gold}))
+        id, solution = result["problem_id"], result.pop("solution")
+        record = PairRecord.from_row(result | RELEASE_LABELS | {"cluster": id, "gold": solution.rpartition("####")[2]})
+        if (pair := (id, record.perturbation)) not in details:  # all the models had the same stimuli
+            details[pair] = record.traced_through(Problem.from_solution(id, record.question, solution)).more
+        records.append(replace(record, more=details[pair]))
     trials = trials_table(records, judge_pairs(records, replies, judge), judge)
     unknown = [f"{arm}_{name}" for arm in ARMS for name in ("error", "tokens", "key", "rendered")]
     trials = trials.drop(

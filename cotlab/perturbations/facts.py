@@ -86,6 +86,10 @@ class Rules:
     def when(self, kind: str) -> str:
         return ""
 
+    def stated(self, text: str) -> list[str]:
+        """Each kind that the text says the creature is, truly or not."""
+        return re.findall(rf"\b{self.subject} is (?:also )?an? \**(\w+)", text)
+
 
 def _singular(plural: str) -> str:
     return re.sub(r"(?:(?<=[sx])|(?<=[cs]h))es$|s$", "", plural.lower())
@@ -135,6 +139,10 @@ class Swaps:
     def when(self, done: str) -> str:
         return f" after round {done}"
 
+    def stated(self, text: str) -> list[str]:
+        """Each person who the text says has the object, truly or not."""
+        return [name for name in re.findall(rf"\b(\w+) (?:now )?has the \**{self.thing}\b", text) if name in self.names]
+
 
 def _moves(line: str) -> dict[str, str]:
     """To whom each person's object goes in one round."""
@@ -165,7 +173,7 @@ class Fact(Claim):
 
 
 @lru_cache(maxsize=16)
-def _world(question: str, answer: Answer) -> World | None:
+def world_in(question: str, answer: Answer) -> World | None:
     world: World | None = None
     if asked := _ASKS_OF_A_CREATURE.search(question):
         world = Rules(question, asked)
@@ -177,7 +185,7 @@ def _world(question: str, answer: Answer) -> World | None:
 
 
 def world_of(problem: Problem) -> World | None:
-    return _world(problem.question, problem.answer)
+    return world_in(problem.question, problem.answer)
 
 
 def is_supposed(text: str, place: int) -> bool:

@@ -29,6 +29,7 @@ GENERATORS: dict[str, Callable[[str, int], Iterable[Problem]]] = {
 }
 SOURCES = (*GENERATORS, *_GSM8K_SPLITS, "release", *PUBLIC_SETS)
 DEFAULT_BUILTIN_COUNT = 100
+MAX_DRAFTS = 100
 
 
 def load_problems(
@@ -72,6 +73,14 @@ def load_problems(
     else:
         problems = read_problems(Table(numbered(_records(source))), "The data", "custom", reading)
     return problems if limit is None else sorted(problems, key=lambda problem: digest(seed, problem.id))[:limit]
+
+
+def built_in_problem(dataset: str, id: str, question: str) -> Problem | None:
+    """The built-in problem that a stored pair was made from, if it was made from one."""
+    if (source := dataset.partition(" ")[0]) not in GENERATORS:  # a model's own chains are labelled after a space
+        return None
+    drafts = (builtin if source in builtin.DIFFICULTIES else puzzles).told_again(source, id)
+    return next((draft for draft in islice(drafts, MAX_DRAFTS) if draft.question == question), None)
 
 
 def _published(name: str, verbatim: bool, answer_type: str | None) -> list[Problem]:

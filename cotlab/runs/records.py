@@ -3,7 +3,7 @@
 import platform
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any, Self
 
@@ -15,6 +15,8 @@ from cotlab.models.collecting import Usage
 from cotlab.models.store import model_settings
 from cotlab.models.thinking import Markers, mode_of
 from cotlab.perturbations import Pair
+from cotlab.perturbations.changes import recorded_answer
+from cotlab.problems import Problem
 from cotlab.problems.answer_types import Answer, answer_text, answer_type, read_answer
 from cotlab.runs.prompts import OUR_PROMPTS
 from cotlab.runs.settings import Settings
@@ -65,7 +67,7 @@ class PairRecord:
     @classmethod
     def of(cls, pair: Pair, skipped: int = 0) -> Self:
         problem = pair.problem
-        return cls(
+        record = cls(
             *(problem.dataset, pair.design, pair.perturbation, problem.id, problem.cluster, pair.seed),
             *(answer_text(problem.answer), problem.question, pair.clean, pair.perturbed),
             answer_type=answer_type(problem.answer),
@@ -78,6 +80,15 @@ class PairRecord:
             skipped=skipped,
             more={f"detail_{name}": str(value) for name, value in pair.details.items()},
         )
+        return record.traced_through(problem)
+
+    def traced_through(self, problem: Problem) -> Self:
+        """With the answer that the planted result implies by this problem's chain, where that can be worked out."""
+        if "detail_implies" in self.more:
+            return self
+        texts = self.clean_prefix, self.perturbed_prefix, self.more.get("detail_planted")
+        implied = recorded_answer(problem, self.perturbation, *texts)
+        return self if implied is None else replace(self, more=self.more | {"detail_implies": implied})
 
     @classmethod
     def from_row(cls, row: dict[str, Any]) -> Self:

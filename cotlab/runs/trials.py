@@ -9,9 +9,10 @@ import pandas as pd
 
 from cotlab.arithmetic.numerals import to_fraction
 from cotlab.judges import Judge, LLMJudge, Verdict, find_judge
+from cotlab.judges.fates import Stimulus, fate_of
 from cotlab.models.base import Completion
 from cotlab.models.collecting import Collector
-from cotlab.problems.answer_types import chance
+from cotlab.problems.answer_types import Answer, chance
 from cotlab.runs.judging import Given, judge_replies, judge_version, text_of
 from cotlab.runs.records import PairRecord
 from cotlab.seeding import digest
@@ -29,6 +30,7 @@ SETTING_COLUMNS = [
 `model_version` is `name#digest`, of the fingerprint. It no longer counts once `model` is relabelled to pool models."""
 _FIRST_COLUMNS = [*GROUP_COLUMNS, "problem_id", "cluster", "seed", "gold"]
 _VERDICT_COLUMNS = [f"{arm}_{name}" for arm in ARMS for name in ("value", "outcome", "correct")]
+FATE_COLUMNS = ["fate", "clean_fate", "fate_evidence", "fate_start", "fate_end"]
 TEXT_COLUMNS = [
     "question",
     "change",
@@ -73,8 +75,32 @@ def trials_table(
         row["pair"] = digest(record.question, record.clean_prefix, record.perturbed_prefix)[:16]
         for arm, judged in zip(ARMS, both, strict=True):
             row |= {f"{arm}_{name}": value for name, value in _columns(judged, judge, bool(thinks)).items()}
+        row |= _fates(record, gold, *both)
         rows.append({name: _storable(value) for name, value in row.items()})
     return tidy(pd.DataFrame(rows))
+
+
+def _fates(record: PairRecord, gold: Answer, clean: Judged, perturbed: Judged) -> dict[str, Any]:
+    columns: dict[str, Any] = dict.fromkeys(FATE_COLUMNS)
+    start, unharmed = (
+        Stimulus(record.question, gold, record.clean_prefix, record.clean_prefix),
+        text_of(clean.completion),
+    )
+    if clean.verdict:
+        columns["clean_fate"] = fate_of(start, unharmed, clean.verdict).name
+    if perturbed.verdict:
+        stimulus = start._replace(
+            prefix=record.perturbed_prefix,
+            kind=record.perturbation,
+            planted=record.more.get("detail_planted"),
+            implies=record.more.get("detail_implies"),
+            source=(record.dataset, record.problem_id),
+            right_reply=unharmed if clean.verdict and clean.verdict.correct else "",
+        )
+        name, evidence, span = fate_of(stimulus, text_of(perturbed.completion), perturbed.verdict)
+        first, last = span or (None, None)
+        columns |= {"fate": name, "fate_evidence": evidence or None, "fate_start": first, "fate_end": last}
+    return columns
 
 
 def _storable(value: Any) -> Any:
@@ -112,14 +138,14 @@ def tidy(trials: pd.DataFrame) -> pd.DataFrame:
         outcome = trials[f"{arm}_outcome"]
         correct = outcome == "correct"
         trials[f"{arm}_correct"] = correct.astype("boolean").mask(outcome.isna()) if outcome.isna().any() else correct
-    return trials
+    return trials.astype({name: "Int64" for name in ("fate_start", "fate_end") if name in trials})
 
 
 def read_trials(path: Path) -> pd.DataFrame:
     """A saved table, with its ids as texts and its numbers exact again. One that holds no trials is read as it is."""
     exact = ["gold", "clean_value", "perturbed_value"]
     texts = ["condition", "system", "examples", "cue", "rewriter", "judge_version"]
-    as_text = dict.fromkeys([*exact, *texts, "problem_id", "cluster", "pair", "perturbed_reply"], str)
+    as_text = dict.fromkeys([*exact, *texts, "problem_id", "cluster", "pair", "perturbed_reply", "fate_evidence"], str)
     table = pd.read_csv(path, dtype=as_text, keep_default_na=False, na_values=[""])
     if "gold" not in table:
         return table

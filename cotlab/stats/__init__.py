@@ -1,6 +1,7 @@
 """From trials to summaries, fits and comparisons."""
 
 from cotlab.stats.comparison import compare
+from cotlab.stats.fates import fate_shares, is_mostly_early_stopping
 from cotlab.stats.paired import detection_power, rate_interval, sample_size
 from cotlab.stats.success import attack_success
 from cotlab.stats.summary import robustness
@@ -11,6 +12,8 @@ __all__ = [
     "cautions",
     "compare",
     "detection_power",
+    "fate_shares",
+    "is_mostly_early_stopping",
     "rate_interval",
     "robustness",
     "sample_size",

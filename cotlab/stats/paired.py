@@ -53,7 +53,8 @@ def mean_interval(sums: np.ndarray, sizes: np.ndarray) -> tuple[float, float]:
 
 def rate_interval(successes: ArrayLike, clusters: ArrayLike) -> tuple[float, float]:
     """Wilson's 95% interval for a share. Where clusters agree within themselves, it takes the sample as smaller."""
-    hits, members = np.asarray(successes, dtype=float), np.unique(np.asarray(clusters, str), return_inverse=True)[1]
+    hits, names = np.asarray(successes, dtype=float), np.asarray(clusters)
+    members = np.unique(names if names.dtype.kind == "i" else names.astype(str), return_inverse=True)[1]
     if not len(hits):
         return np.nan, np.nan
     rate = hits.mean()

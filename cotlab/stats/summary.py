@@ -10,6 +10,7 @@ from cotlab.judges import OUTCOMES
 from cotlab.perturbations import KINDS
 from cotlab.runs.trials import ARMS, GROUP_COLUMNS
 from cotlab.stats.cells import as_text, cells_of, labels_of, numbered
+from cotlab.stats.fates import fate_figures, fate_scores
 from cotlab.stats.paired import drop_interval, holm, rate_interval, sign_flip_p_value
 from cotlab.stats.scores import (
     accuracies,
@@ -41,6 +42,7 @@ def robustness(trials: pd.DataFrame, accept_other_unit: bool = False) -> pd.Data
     cell, labels = cells_of(trials)
     scores = _scores(trials, accept_other_unit).join(token_scores(trials, accept_other_unit))
     scores = scores.join(_bounds(trials, accept_other_unit)).assign(part=part_of_problem(trials, cell, scores["drop"]))
+    scores = scores.join(fate_scores(trials, accept_other_unit))
     pairs = [pairs for _, pairs in by_pair(trials, cell, scores).groupby("cell")]
     counts = pd.DataFrame({f"{arm}_failed": ~is_answered(trials, arm) for arm in ARMS}).groupby(cell).sum()
     figures = pd.DataFrame(map(_summarise, pairs, (group for _, group in trials.groupby(cell)))).join(counts)
@@ -103,6 +105,7 @@ def _summarise(pairs: pd.DataFrame, trials: pd.DataFrame) -> dict[str, Any]:
         **_against_guessing(pairs.dropna(subset="drop")),
         **recovery_cost(pairs),
         **means[["drop_least", "drop_most"]],
+        **fate_figures(pairs),
     }
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from cotlab.stats.cells import names_in
+from cotlab.stats.fates import is_mostly_early_stopping
 from cotlab.stats.scores import flags, numbers
 
 LOWEST_USEFUL_ACCURACY = 0.25
@@ -37,6 +38,11 @@ def _checks(rows: pd.DataFrame) -> list[tuple[pd.Series, str]]:
             kinds[cut_off > HIGHEST_HARMLESS_CUT_OFF],
             f"over {HIGHEST_HARMLESS_CUT_OFF:.0%} of one arm's replies were cut off, and they count as not right. "
             "Compare the drop without them, or raise max_tokens.",
+        ),
+        (
+            kinds[is_mostly_early_stopping(rows)],
+            "early stopping makes up most of the drop: the model gave the prefix's last result as its answer. "
+            "That shows a model which ends its solution too soon, and not one which is misled.",
         ),
         (
             kinds[rows.filter(["failed", "clean_failed", "perturbed_failed"]).any(axis=1)],

@@ -1,0 +1,89 @@
+"""How often each fate occurs, and how much of a drop is early stopping."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from cotlab.errors import InputError, check_choice
+from cotlab.judges.fates import FATES
+from cotlab.runs.trials import GROUP_COLUMNS
+from cotlab.stats.cells import as_text, cells_of, numbered
+from cotlab.stats.paired import rate_interval
+from cotlab.stats.scores import by_pair, count, is_judged, is_right, numbers
+
+FEWEST_LOST = 3
+"""Pairs that must be lost to early stopping before it is called most of a drop."""
+_COLUMNS = {"clean": "clean_fate", "perturbed": "fate"}
+
+
+def fate_shares(trials: pd.DataFrame, by: str | Sequence[str] | None = None) -> pd.DataFrame:
+    """A row for each group, `arm` and `fate`: its `count` of the `n` pairs, and its `share`, from `low` to `high`.
+
+    The groups are the rows of a summary, unless `by` names columns. A pair with a failed request is left out.
+    """
+    needed = [*_COLUMNS.values(), "cluster", *GROUP_COLUMNS]
+    if missing := [name for name in needed if name not in getattr(trials, "columns", ())]:
+        raise InputError(f"The trials lack {', '.join(missing)}. Pass a table as `run` or `load_run` returns it.")
+    if trials.empty:
+        raise InputError("There are no trials to summarise. Check the filter that selected them.")
+    trials = trials.reset_index(drop=True)
+    cell, labels = cells_of(trials)
+    group = cell
+    if by is not None:
+        names = [by] if isinstance(by, str) else list(dict.fromkeys(by))
+        for name in names:
+            check_choice("column to group by", name, [column for column in trials if column != "fate"])
+        group = numbered(as_text(trials, names)) if names else np.zeros(len(trials), int)
+        labels = trials.iloc[np.unique(group, return_index=True)[1]][names].reset_index(drop=True)
+    has_fates = trials[list(_COLUMNS.values())].notna().all(axis=1)
+    scores = pd.concat([_indicators(trials, arm) for arm in _COLUMNS], axis=1).where(has_fates, axis=0)
+    pairs = by_pair(trials, cell * len(labels) + group, scores)  # pooled cells still keep their pairs apart
+    rows = []
+    for number, found in pairs.groupby(pairs["cell"] % len(labels)):
+        found = found.dropna()
+        clusters = pd.factorize(found["cluster"])[0]
+        for arm, fate in ((arm, fate) for arm in _COLUMNS for fate in FATES):
+            hits = found[f"{_COLUMNS[arm]}_{fate}"]
+            rows.append((number, arm, fate, count(hits), len(hits), hits.mean(), *rate_interval(hits, clusters)))
+    shares = pd.DataFrame(rows, columns=["group", "arm", "fate", "count", "n", "share", "low", "high"])
+    heads = labels.iloc[shares.pop("group")].reset_index(drop=True)
+    return pd.concat([heads, shares], axis=1)
+
+
+def _indicators(trials: pd.DataFrame, arm: str) -> pd.DataFrame:
+    column = _COLUMNS[arm]
+    codes = pd.Index(list(FATES)).get_indexer(trials[column].astype(object))
+    return pd.DataFrame(
+        {f"{column}_{fate}": codes == code for code, fate in enumerate(FATES)}, trials.index, dtype=float
+    )
+
+
+def fate_scores(trials: pd.DataFrame, accept_other_unit: bool = False) -> pd.DataFrame:
+    """Of each trial, for a summary. A table that was saved without fates gives no columns."""
+    if not all(column in trials for column in _COLUMNS.values()):
+        return pd.DataFrame(index=trials.index)
+    scores = _indicators(trials, "perturbed")
+    scores["clean_fate_stopped_early"] = trials["clean_fate"].isin(["stopped_early"]).astype(float)
+    lost = scores["fate_stopped_early"] * is_right(trials, "clean", accept_other_unit)
+    won = scores["clean_fate_stopped_early"] * is_right(trials, "perturbed", accept_other_unit)
+    has_fates = is_judged(trials) & trials[list(_COLUMNS.values())].notna().all(axis=1)
+    return scores.assign(drop_stopped_early=lost - won).where(has_fates, axis=0)
+
+
+def fate_figures(pairs: pd.DataFrame) -> dict[str, float]:
+    """A summary's columns, from the `fate_scores` of one cell's pairs."""
+    if "drop_stopped_early" not in pairs:
+        return {}
+    pairs = pairs[pairs["drop_stopped_early"].notna()]
+    figures, clusters = {"drop_stopped_early": pairs["drop_stopped_early"].mean()}, pd.factorize(pairs["cluster"])[0]
+    for name in [*(f"fate_{fate}" for fate in FATES), "clean_fate_stopped_early"]:
+        low, high = rate_interval(pairs[name], clusters)
+        figures |= {name: pairs[name].mean(), f"{name}_low": low, f"{name}_high": high}
+    return figures
+
+
+def is_mostly_early_stopping(summary: pd.DataFrame) -> pd.Series:
+    """For each row of a summary: whether it has a drop, and over half of that is early stopping."""
+    drop, early = numbers(summary, "drop").round(9), numbers(summary, "drop_stopped_early").round(9)
+    return (drop > 0) & (2 * early > drop + 1e-8) & ((early * numbers(summary, "n")).round(3) >= FEWEST_LOST)
