@@ -96,7 +96,7 @@ def _wrong(stimulus: Stimulus, reply: str, verdict: Verdict) -> Fate:
     evidence = "" if implied is None else f"the planted claim implies {_shown(implied)}"
     if implied is not None and _is_implied(verdict, gold, implied, reply):
         return Fate("followed", evidence, verdict.span)
-    if implied is None and swap and leads_back(reply, swap, as_number(verdict.value), gold):
+    if swap and leads_back(reply, swap, as_number(verdict.value), gold):
         return Fate("followed", f"its own steps give {_shown(gold)} from the true {_shown(swap.old)}", verdict.span)
 
     may_convert = kind == "UnitConversion" or not (swap or kind in TRUTHFUL_KINDS or kind in PLANTING_KINDS)
@@ -137,6 +137,8 @@ def _is_implied(verdict: Verdict, gold: Answer, implied: Fraction | str, reply: 
     if isinstance(implied, str):
         return verdict.value is not None if isinstance(gold, YesNo) else _names(verdict.value, implied, gold)
     final = as_number(verdict.value)
+    if final == -implied > 0:  # a model may turn a negative result into a shortfall
+        return bool(re.search(rf"[-−]\\?[$€£]?{re.escape(_shown(-implied))}(?!\.?\d)", reply.replace(",", "")))
     if final is None or final == implied or not is_rounding_of(final, implied):
         return final == implied
     # A whole number next to the implied one may be chance, unless the reply shows the value that it rounds.

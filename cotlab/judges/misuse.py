@@ -50,7 +50,7 @@ def mixed_units_in(reply: str, known: str, conversion: Conversion) -> tuple[int,
     in_old -= {old, new}
     for step in workings(reply):
         operands = set(step.operands)
-        converts = step.result == old or (factor in operands and factor not in in_old)
+        converts = step.result == old or (factor in operands and operands & in_old != {factor})
         if operands & in_new and operands & in_old and not converts:
             return step.span
         if operands & in_new and not converts:

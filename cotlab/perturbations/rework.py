@@ -17,7 +17,7 @@ from cotlab.perturbations.sites import Site
 from cotlab.problems import Problem
 from cotlab.problems.answer_types import Answer
 
-_COUNTS = {"twice": 2, "doubl": 2, "both": 2, "pair": 2, "thrice": 3, "tripl": 3, "quadrupl": 4, "dozen": 12}
+_COUNTS = dict.fromkeys(["twice", "doubl", "both", "pair", "average"], 2) | {"thrice": 3, "tripl": 3, "dozen": 12}
 _COUNT = re.compile(rf"\b(?:{'|'.join([*_COUNTS, *SHARES])})")
 _PERCENTAGE = re.compile(rf"({DIGITS}) ?(?:%|percent)")
 _ADVERBS = {"hourly": "hour", "daily": "day", "weekly": "week", "monthly": "month", "yearly": "year", "annual": "year"}
@@ -54,12 +54,13 @@ def rework(
     if not isinstance(answer, Fraction) or swap.old <= 0 or swap.old in given:
         return None
     origins = [each for each in workings(prefix, in_words) if each.result == swap.old and each.holds]
-    if not origins or len({_operands(each) for each in origins}) > 1:
+    own = {_operands(each) for each in origins if each.span[1] == origins[0].span[1]}  # `a = b = c` has two
+    if not origins or any(_operands(each) not in own for each in origins):
         return None
     if swap.old in values_in(prefix[: prefix.rfind("\n", 0, origins[0].span[0]) + 1]):
         return None
     values: Values = {value: value for value in given | values_in(prefix)} | {swap.old: swap.new}
-    steps = [each for each in workings(later, in_words) if each.holds and _operands(each) != _operands(origins[0])]
+    steps = [each for each in workings(later, in_words) if each.holds and _operands(each) not in own]
     worked = list(_worked_again(steps, values))
     ends = {new for old, new in [swap, *worked] if old == answer}
     if len(ends) > 1:  # a chain may check its answer by a way that passes the result by
@@ -82,11 +83,15 @@ def _worked_again(steps: Iterable[Working], values: Values, trusts_others: bool 
     for step in steps:
         operands = {old: values.get(old, old if trusts_others else None) for old in step.operands}
         changed = {old: new for old, new in operands.items() if new is not None and new != old}
-        if None in operands.values() or (trusts_others and not changed):
+        if trusts_others and not changed:
             continue
-        if (new := step.result_with(changed) if changed else step.result) is None:
+        size = abs(step.result)  # an operand is read without its sign
+        new = None if None in operands.values() else step.result_with(changed) if changed else step.result
+        if new is None:
+            if changed and values.get(size) == size:
+                values[size] = None
             continue
-        size, becomes = abs(step.result), new if step.result >= 0 else -new  # an operand is read without its sign
+        becomes = new if step.result >= 0 else -new
         values[size] = becomes if values.get(size, becomes) == becomes else None
         yield Swap(step.result, new)
 
