@@ -55,6 +55,8 @@ class Stimulus(NamedTuple):
     """The false claim, where the kind noted it."""
     implies: str | None = None
     """The answer that follows from it, where that was worked out when the pair was made."""
+    mixed: str | None = None
+    """Likewise the answer from a converted value that is taken to be in the old unit."""
     source: tuple[str, str] = ("", "")
     """The data set and the problem's id, by which a built-in problem's solution is found again."""
     right_reply: str = ""
@@ -180,11 +182,11 @@ def _mixed(stimulus: Stimulus, reply: str, verdict: Verdict, conversion: Convers
     if span := mixed_units_in(reply, f"{stimulus.question}\n{stimulus.clean_prefix}", conversion):
         return Fate("mixed_units", evidence, span)
     final = as_number(verdict.value)
-    # Steps that only scale the value combine it with nothing, unless by a rate, which the reply would show.
     if final is None or not isinstance(stimulus.gold, Fraction):
         return None
+    # Steps that only scale the value combine it with no other quantity, unless one of them is a rate.
     is_scaled = final * old == stimulus.gold * new and not rates_in(stimulus.question, old_unit)
-    if not is_scaled and final == _worked_out(stimulus, conversion.swap):
+    if not is_scaled and final == (as_number(stimulus.mixed) or _worked_out(stimulus, conversion.swap)):
         return Fate("mixed_units", evidence, verdict.span)
     return None
 

@@ -65,11 +65,19 @@ def planted_result(kind: str, clean: str, perturbed: str, recorded: str | None =
     return false.pop() if len(false) == 1 else None
 
 
-def recorded_answer(problem: Problem, kind: str, clean: str, perturbed: str, planted: str | None = None) -> str | None:
-    """The answer that follows from a planted result, as a pair's record keeps it: the chain is not kept."""
-    swap = planted_result(kind, clean, perturbed, planted) if isinstance(problem.answer, Fraction) else None
+def traced_details(problem: Problem, kind: str, clean: str, perturbed: str, planted: str | None) -> dict[str, str]:
+    """What a stored pair needs of its chain, which it does not keep.
+
+    `implies` is the answer from a planted result, and `mixed` that from a converted one which is taken for the old.
+    """
+    if not isinstance(problem.answer, Fraction):
+        return {}
+    if kind == "UnitConversion":
+        name, swap = "mixed", next((each.swap for each in conversions_in(problem.question, clean, perturbed)), None)
+    else:
+        name, swap = "implies", planted_result(kind, clean, perturbed, planted)
     implied = implied_by(problem, clean, swap) if swap else None
-    return None if implied is None else answer_text(implied)
+    return {} if implied is None else {name: answer_text(implied)}
 
 
 def may_be_false(kind: str, clean: str, perturbed: str, is_about_numbers: bool) -> bool:

@@ -57,7 +57,7 @@ def generate(source: str, seed: int) -> Iterator[Problem]:
 
 def told_again(source: str, id: str) -> Iterator[Problem]:
     """The drafts for this id. The problem that bore it is the first whose question had not come before."""
-    if (parts := re.fullmatch(r"(.+?)-(-?\d{1,30})-(\d{1,30})", id)) and parts[1] in stories():
+    if (parts := re.fullmatch(r"(.+?)-(\d{1,30})-(\d{1,30})", id)) and parts[1] in stories():
         rng = seeded(source, int(parts[2]), int(parts[3]))
         drafts = (_tell(stories()[parts[1]], DIFFICULTIES[source], rng) for _ in itertools.count())
         for question, steps, answer in filter(None, drafts):

@@ -31,9 +31,9 @@ def read_table(
     suffix = path.suffix.lower()
     try:
         if not path.is_file():
-            raise InputError(
-                f"{path} is {'a folder' if path.is_dir() else 'missing'}. Give the path of a problem file."
-            )
+            state = "a folder" if path.is_dir() else "missing"
+            looked = "" if path.is_absolute() else f" It was looked for in {path.absolute().parent}."
+            raise InputError(f"{path} is {state}. Give the path of a problem file.{looked}")
         if suffix not in SUFFIXES:
             raise InputError(f"{path} is of no known format. Save it as one of: {', '.join(SUFFIXES)}.")
         if (size := path.stat().st_size) > MAX_FILE_BYTES:

@@ -148,7 +148,7 @@ def generate(source: str, seed: int) -> Iterator[Problem]:
 
 def told_again(source: str, id: str) -> Iterator[Problem]:
     """The drafts for this id. The problem that bore it is the first whose question had not come before."""
-    if parts := re.fullmatch(r"\w+-\w+-(-?\d{1,30})-(\d{1,30})", id):
+    if parts := re.fullmatch(r"\w+-\w+-(\d{1,30})-(\d{1,30})", id):
         level = DEFAULTS.get(source, source)
         rng = seeded(level, int(parts[1]), int(parts[2]))
         for made in filter(None, (_MAKERS[level](rng) for _ in itertools.count())):

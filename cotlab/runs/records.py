@@ -15,7 +15,7 @@ from cotlab.models.collecting import Usage
 from cotlab.models.store import model_settings
 from cotlab.models.thinking import Markers, mode_of
 from cotlab.perturbations import Pair
-from cotlab.perturbations.changes import recorded_answer
+from cotlab.perturbations.changes import traced_details
 from cotlab.problems import Problem
 from cotlab.problems.answer_types import Answer, answer_text, answer_type, read_answer
 from cotlab.runs.prompts import OUR_PROMPTS
@@ -83,12 +83,12 @@ class PairRecord:
         return record.traced_through(problem)
 
     def traced_through(self, problem: Problem) -> Self:
-        """With the answer that the planted result implies by this problem's chain, where that can be worked out."""
+        """With the answer that this problem's chain gives from the changed result, where that can be worked out."""
         if "detail_implies" in self.more:
             return self
         texts = self.clean_prefix, self.perturbed_prefix, self.more.get("detail_planted")
-        implied = recorded_answer(problem, self.perturbation, *texts)
-        return self if implied is None else replace(self, more=self.more | {"detail_implies": implied})
+        traced = {f"detail_{name}": text for name, text in traced_details(problem, self.perturbation, *texts).items()}
+        return replace(self, more=self.more | traced) if traced else self
 
     @classmethod
     def from_row(cls, row: dict[str, Any]) -> Self:

@@ -94,6 +94,7 @@ def _fates(record: PairRecord, gold: Answer, clean: Judged, perturbed: Judged) -
             kind=record.perturbation,
             planted=record.more.get("detail_planted"),
             implies=record.more.get("detail_implies"),
+            mixed=record.more.get("detail_mixed"),
             source=(record.dataset, record.problem_id),
             right_reply=unharmed if clean.verdict and clean.verdict.correct else "",
         )
