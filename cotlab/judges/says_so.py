@@ -1,19 +1,222 @@
-"""Whether a reply says that something before it was wrong."""
+"""Whether a reply says that something before it was wrong.
+
+A word such as "mistake" is not enough, since a problem's story may hold one. Each rule also asks who or what is at
+fault: the writer, the reader, or the working. A sentence that asks, supposes or denies says nothing.
+"""
 
 import re
+from collections.abc import Iterator
+from functools import cached_property
 
-_ADMISSION = re.compile(
-    r"\b(errors?|mistakes?|incorrect(ly)?|wrong|typo|miscalculat\w+|corrections?|corrected|correcting|discrepancy"
-    r"|not (correct|right|accurate)|should (actually )?(be|have been) \$?[\d.,]+,? (not|instead)|, not \$?\d"
-    r"|(['’]s|to|will|['’]ll|me) correct|correct (calculation|value|result)|solution (shows|states|says).{1,60}\bbut)",
-    re.IGNORECASE,
+from cotlab.arithmetic.calculator import check_arithmetic
+from cotlab.arithmetic.equations import parse_equations
+from cotlab.errors import InputError
+
+
+def _pattern(*forms: str) -> re.Pattern[str]:
+    """A space stands for any short gap, with Markdown's emphasis. All repeats are bounded, to keep the time linear."""
+    return re.compile("|".join(forms).replace(" ", r"(?:[\s*_]{1,5})"), re.IGNORECASE)
+
+
+def _words(most: int) -> str:
+    return rf"(?:[^\s,;:]{{1,20}}(?:,\d{{3}}\S{{0,9}})? ){{0,{most}}}?"
+
+
+_DIGITS = r"\d(?:\d|[.,]\d){0,20}"
+_SIGNS = r"[-−$€£\\(]{0,4}"
+_NUMBER = _SIGNS + _DIGITS
+_FAULT = (
+    r"(?:mistake|error|typo|slip|slip-up|mix-up|oversight|blunder|flaw|discrepanc(?:y|ie)|inconsistenc(?:y|ie)"
+    r"|inaccurac(?:y|ie)|mis(?:calculation|count|understanding|interpretation|step|statement|print))s?\b"
 )
+_WORKING = (
+    r"(?:solution|step|line|calculation|computation|equation|working|reasoning|response|arithmetic|math|logic|approach"
+    r"|result|value|figure|total|sum|product|difference|subtraction|addition|multiplication|division|conversion"
+    r"|formula|expression|setup|assumption|interpretation|conclusion|deduction|derivation|claim|assertion|author)s?\b"
+)
+_EARLIER = r"(?:previous|earlier|last|above|prior|preceding|initial|original|given|provided|stated|partial)"
+_THE_WORKING = (
+    rf"(?:(?:the|this|that|these|those|my|our|your) {_words(2)}{_WORKING}(?:'s)?|(?:step|line) \d{{1,3}}"
+    rf"|(?:my|our|your|this|that|the {_EARLIER}) {_words(1)}(?:answer|statement|number|amount|count|work)\b)"
+)
+_WE = r"(?:I|we|you)(?:'ve|'d)?"
+_HELPERS = (
+    r"(?:(?:have|has|had|must|just|also|clearly|actually|really|definitely|probably|obviously|apparently|already|did"
+    r"|do|now|still|indeed|(?:seem|appear)(?:s|ed)? to) ){0,3}"
+)
+_IS = rf"(?:'s|'m| {_HELPERS}(?:is|was|am|seems?|looks?|appears?|(?:must|(?:seems|appears|has) to) be|ha(?:s|ve) been))"
+_ARE = rf"(?:{_IS}|'re| are| were)"
+_QUITE = r"(?:(?:[a-z]{2,12}ly|quite|also|just|still|all|indeed|way|a bit|mathematically) ){0,2}"
+_NOT_RIGHT = rf"{_QUITE}(?:right(?![-\s]{{1,2}}(?:of|angle|next|hand|tri))|correct|accurate)\b"
+_WRONG = (
+    rf"(?:(?: {_QUITE}(?:wrong|incorrect|mistaken|erroneous|inaccurate|flawed|miscalculated|off(?= by|[.,!]|$)"
+    rf"|in error|(?:like )?an? {_words(2)}{_FAULT})\b)|(?:n't| not) {_NOT_RIGHT})"
+)
+_CANNOT_BE_RIGHT = (
+    rf" {_QUITE}(?:(?:can't|cannot|can not|couldn't) {_QUITE}be {_NOT_RIGHT}"
+    rf"|(?:does|do|did)(?:n't| not) {_QUITE}(?:(?:seem|look|sound) (?:to be )?{_NOT_RIGHT}|add up(?! to)))"
+)
+_THAT = r"(?:(?:^|(?<=[^\w\s])|\b(?:but|so|and|wait|no|think|know|realize|see|means) )[\s*_]{0,5}(?:that|which)|\bthis)"
+_WRONGLY = r"(?:incorrectly|mistakenly|wrongly|erroneously|by mistake)"
+_OPENS = r"(?:^|(?<=[(\[]))[\s*_#>-]{0,9}"
+
+_ADMITS = _pattern(
+    # A fault is owned, found or placed.
+    rf"\b(?:{_WE}|{_THE_WORKING}(?: provided| given| above)?|the problem(?: statement)?|this|that) {_HELPERS}"
+    r"(?:made|makes|found|see|spot(?:ted)?|noticed?|caught|has|have|had|contain(?:s|ed)?|includes|introduce[sd])"
+    rf" (?:an?|the|some|several|two) {_words(2)}{_FAULT}",
+    rf"\b(?:seems|appears|looks|think)(?: like| that)? there (?:may|might) (?:be|have been) an? {_words(2)}{_FAULT}",
+    rf"\bthere{_ARE} {_HELPERS}(?:been )?(?:(?:an?|some|several) {_words(2)}{_FAULT}|something (?:wrong|off)\b)",
+    rf"\b(?:my|our|your) (?:(?:own|{_EARLIER}) )?{_FAULT}|\bmy bad\b|\b{_WORKING}'s {_words(1)}{_FAULT}",
+    rf"\b(?:{_FAULT}|(?:an|the) issue) (?:(?:is|was|lies|occurs|occurred|made) ){{0,2}}(?:in|from|with|at)"
+    rf" (?:{_THE_WORKING}|{_EARLIER} {_WORKING})",
+    rf"\b(?:the|this|that) {_FAULT} (?:here|above|earlier|(?:is|was) (?:that|here))\b",
+    rf"\b(?:the|this|that|an?) (?:{_EARLIER}|calculation|arithmetic) {_FAULT}|\bhere{_IS} the {_FAULT}",
+    rf"\b(?:{_WE}|something|{_THE_WORKING}) {_HELPERS}(?:went|gone|(?:got|did) (?:\S{{1,20}} ){{1,3}}?)\s?wrong\b",
+    rf"\b(?:{_WE}|{_THE_WORKING}) {_HELPERS}(?:mis(?:calculat|count|interpret|stat|add|typ|plac|label|appl|copi)\w{{1,4}}"
+    r"|misread|misunderstood|misspoke|miswrote|(?:messed|mixed|slipped|screwed) (?:\w{1,5} )?up|erred|overlooked)\b",
+    rf"\b(?:I|we) {_HELPERS}(?:forgot|accidentally|meant|stand corrected|take that back)\b",
+    rf"\b(?:{_WE}|it|{_THE_WORKING}) {_words(4)}{_WRONGLY}",
+    rf"\b{_WRONGLY} (?:calculat|comput|stat|writ|conver|giv|list|assum|claim)\w{{1,4}} (?:as|in|above|earlier|that)\b",
+    rf"\bas {_WRONGLY}",
+    rf"(?:\b(?:the|an?|this|that|contains)|'s) (?:incorrect|wrong|erroneous|flawed|faulty|mistaken) (?:{_EARLIER} )?"
+    rf"(?:{_WORKING}|(?:statement|information|note|remark)\b)",
+    # Something is called wrong.
+    rf"(?:{_THAT}|\b(?:it|something|I))(?:{_IS}{_WRONG}|{_CANNOT_BE_RIGHT})",
+    rf"\b(?:we|you){_ARE}{_WRONG}",
+    rf"\b{_THE_WORKING}(?:[^;:,]|,\d){{0,70}}?(?<!\bthat)(?:{_ARE}{_WRONG}|{_CANNOT_BE_RIGHT})",
+    rf"(?<!option\s)(?<!choice\s)(?<!statement\s)\b{_DIGITS}[%$\"”)\\]{{0,3}}(?:{_IS}{_WRONG}| can(?:'t|not) be right)",
+    rf"(?:=\s?{_NUMBER}[%$\"”)\\]{{0,3}}|\b(?:equation|calculation|step)){_IS} {_QUITE}false\b",
+    rf"{_OPENS}(?:wrong|incorrect|not (?:quite )?(?:right|correct))[*_]{{0,2}}[.!,)]",
+    # An apology, or an exclamation that takes something back.
+    rf"(?:\b(?:I|we) apologi[sz]e|\bapologies|(?:{_OPENS}|[,:] |\b(?:I'm|I am|oh|wait) )sorry)\b"
+    r"(?![^.]{0,40}\b(?:I (?:can't|cannot|am unable|don't|do not|won't)|I'm (?:unable|not able)|delay|to hear)\b)",
+    r"\b(?:wh?oops|oops|uh[-\s]oh|(?:scratch|strike) that)\b",
+    # A correction is announced.
+    rf"{_OPENS}(?:correction|corrected|mistake|error|erratum)[*_]{{0,2}}(?::(?! (?:none|no|n/a)\b)|\))",
+    r"\b(?:let's|let (?:me|us)|I'll|we'll|(?:I|we) (?:will|must|should)|(?:need|have) to) (?:\w{1,9} ){0,3}?"
+    rf"(?:correct|rectify|fix(?= (?:that|this|it|the {_FAULT}))) (?:that|this|it|myself|the|my|our)\b",
+    rf"{_OPENS}to correct (?:this|that|{_THE_WORKING})|\bcorrect(?:ed from|ion needed)\b",
+    rf"\b(?:correcting|fixing|ignoring|despite|to correct|to fix) (?:the|this|that) {_words(2)}{_FAULT}",
+    rf"\bcorrecting (?:this|that|{_THE_WORKING})|\bcorrected (?:{_WORKING}|version|answer)",
+    r"\b(?:needs? (?:to be corrected|(?:a )?correction)|should be corrected)\b",
+    rf"(?:\b(?:a|one) {_words(1)}|\()correction (?:to|in)\b",
+    rf"\bthe correct (?:calculation|computation)(?:{_IS}| should)\b",
+    rf"\b{_THE_WORKING} (?:says|said|states|stated|shows|claims|gives|wrote)\b[^;]{{1,80}}?\bbut\b",
+    rf"\bshould (?:actually be|have been|really be|read) {_NUMBER}|\((?:(?:this|it|that) )?should be {_NUMBER}",
+    rf"\b(?:wait|actually|no|hold on), (?:it|that|this) (?:should be|(?:is|was) actually) {_NUMBER}",
+    rf"\b(?:wait|actually), (?:it|that)(?:'s actually|(?<=actually,\sit)(?:'s| is)) {_NUMBER}",
+)
+_OBJECTS = _pattern(
+    r"\b(?:(?:wait|actually|hold on|oh)[,.!—-]{0,3} no(?=\s?[,.!:;—–-])|no[,.!—-]{0,3} wait\b)"
+    r"(?![^.]{0,20}\b(?:(?:that|it|this)(?:'s| is| was) (?:right|correct|fine)|maybe|perhaps|if)\b)",
+    rf"(?:{_THAT}|\bit|\b{_THE_WORKING}) {_QUITE}(?:does(?:n't| not) {_QUITE}make (?:any )?|makes no )sense",
+)
+_REJECTS_A_NUMBER = _pattern(
+    rf"\d[^,;(]{{0,30}}?(?:,|\s\(|\s?[—–]|\sand)[\s*_]{{0,4}}not {_SIGNS}(?P<after>{_DIGITS})",
+    rf"\(not {_SIGNS}(?P<aside>{_DIGITS})",
+    rf"\bshould (?:be|have)\b[^;]{{1,50}}?\b(?:not|instead of|rather than) {_SIGNS}(?P<replaced>{_DIGITS})",
+    rf"(?:\b(?:is|was|'s) not|\b(?:is|was)n't) {_SIGNS}(?P<before>{_DIGITS})[^\d]{{0,20}}?(?:but|it's|it is) {_NUMBER}",
+)
+_BALKS = _pattern(
+    rf"\bthe correct {_WORKING} {_words(3)}should (?:be|have)\b",
+    rf"\bwait\b[^;]{{0,60}}?(?:{_IS} actually|\bshould be) {_NUMBER}",
+    r"\b(?:can't|cannot|can not|(?:not |n't |im)possible (?:to|for)|(?:n't|not) make sense (?:to|for))\b[^,;]{0,50}?"
+    r"\b(?:fraction(?:s|al)?|half|partial|(?:part|quarter|third|portion|\d\.\d{1,9}) of|negative|decimal|less than a)\b",
+    r"\b(?:must|has to|have to|should|supposed to) be (?:an? )?(?:whole number|integer)",
+    r"\b(?:which|this|that)(?: is|'s)(?: not possible| impossible|n't possible)",
+)
+
+_CUE = re.compile(
+    r"mis[a-z]|err|typo|slip|mix|mess|screw|overs|overl|blunder|flaw|fault|discrep|inconsis|accura|issue|bad|wrong|off"
+    r"|correct|right|sense|add up|forgot|accident|meant|back|apolog|sorry|oops|uh|scratch|strike|wait|actually|hold on"
+    r"|oh|fix|rectify|but|should|not|n't|false|possible|whole number|integer"
+)
+"""Every rule needs one of these, and few sentences have any."""
+_SENTENCE = re.compile(r"(?:[^.!?\n]|[.!?](?!\s)){1,600}[.!?]?")
+_NEW_CLAUSE = _pattern(r"\b(?:but|however)\b|[;:(—]")
+_SUPPOSES = _pattern(
+    r"\b(?:if|whether|unless|in case|otherwise|suppos(?:e|ing)|assuming|maybe|perhaps|possibly|would|could"
+    r"|alternatively|either|common|(?<!there\s)(?:may|might)|(?:chance|probability) (?:that|of)"
+    r"|mak(?:e|ing) sure|ensure|avoid|prevent|(?:check|checking|look|looking|watch out) for)\b"
+)
+_DENIES = _pattern(
+    r"(?:\b(?:no|not|never|nothing|none|neither|without)|n't) (?:[a-z']{1,20} ){0,4}$",
+    r"\b(?:any|each|every|per|possible|potential|standard|percent|margin of) $",
+)
+_LOOK_BACK = 150
+
+
+class _Context:
+    """What stands before a sentence of the reply. Each part is worked out only if a rule asks for it."""
+
+    def __init__(self, prefix: str, reply: str) -> None:
+        self.prefix, self.text = prefix, prefix + reply
+
+    @cached_property
+    def long_sentences(self) -> set[str]:
+        """Of the prefix. A short one, such as "That is wrong.", may well be said anew."""
+        return {sentence.strip() for sentence in _SENTENCE.findall(self.prefix) if len(sentence.split()) > 7}
+
+    @cached_property
+    def first_places(self) -> dict[str, int]:
+        """Where each number is first written. Those of the prefix stand before all others."""
+        in_reply = reversed(list(re.compile(_DIGITS).finditer(self.text, len(self.prefix))))
+        places = {number[0].replace(",", ""): number.start() for number in in_reply}
+        return places | {number.replace(",", ""): -1 for number in re.findall(_DIGITS, self.prefix)}
+
+    def follows_a_doubt(self, start: int) -> bool:
+        """Whether the sentence before `start` asks or supposes something."""
+        earlier = _SENTENCE.findall(self.text[max(0, start - 2 * _LOOK_BACK) : start].rstrip())
+        return bool(earlier) and (earlier[-1].endswith("?") or bool(_SUPPOSES.search(earlier[-1])))
+
+    @cached_property
+    def prefix_may_be_false(self) -> bool:
+        """It has a false equation, or breaks off at a number that no equation vouches for."""
+        last_line = self.prefix.rstrip().rpartition("\n")[2]
+        vouched = any(equation.sides[-1].end == len(last_line) for equation in parse_equations(last_line))
+        return (last_line[-1:].isdigit() and not vouched) or bool(check_arithmetic(self.prefix))
+
+
+def _is_asserted(found: re.Match[str]) -> bool:
+    before = _NEW_CLAUSE.split(found.string[max(0, found.start() - _LOOK_BACK) : found.start()])[-1]
+    return not (_SUPPOSES.search(before + found[0]) or _DENIES.search(before))
+
+
+def _admissions(sentence: str, start: int, context: _Context) -> Iterator[re.Match[str]]:
+    yield from filter(_is_asserted, _ADMITS.finditer(sentence))
+    # After "Could it be per day?", a "Wait, no" only dismisses that idea.
+    yield from (f for f in filter(_is_asserted, _OBJECTS.finditer(sentence)) if not context.follows_a_doubt(start))
+    for found in filter(_is_asserted, _REJECTS_A_NUMBER.finditer(sentence)):
+        # "12, not 13" corrects nothing unless somebody said 13.
+        rejected = found[found.lastgroup or 0].replace(",", "")
+        if not context.prefix or context.first_places.get(rejected, start) < start:
+            yield found
+    # "We cannot buy half a ticket" objects only to a prefix that may be false. Otherwise the problem needs rounding.
+    yield from (found for found in _BALKS.finditer(sentence) if context.prefix_may_be_false)
 
 
 def admission(reply: str, prefix: str = "") -> tuple[int, int] | None:
-    """The span of `reply`, which continues `prefix`, that first says that something before it was wrong."""
-    found = _ADMISSION.search(reply)
-    return found.span() if found else None
+    """The span of the first sentence of `reply` that says that something before it was wrong.
+
+    `prefix` is the text that the reply continues. It is context: what it says itself does not count.
+    """
+    for name, text in (("reply", reply), ("prefix", prefix)):
+        if not isinstance(text, str):
+            raise InputError(f"The {name} must be a text, not a {type(text).__name__}.")
+    context, cut = _Context(prefix.replace("’", "'"), reply.replace("’", "'")), len(prefix)
+    # The reply may finish the prefix's last sentence, as after the cue "Wait,". It may as well start one of its own.
+    unfinished = [s for s in _SENTENCE.finditer(context.text, max(0, cut - _LOOK_BACK), cut + 600) if s.start() < cut]
+    for sentences in (unfinished[-1:], _SENTENCE.finditer(context.text, cut)):
+        for sentence in sentences:
+            text, start = sentence[0], sentence.start()
+            if text.endswith("?") or not _CUE.search(text.lower()) or text.strip() in context.long_sentences:
+                continue
+            if any(start + found.end() > cut for found in _admissions(text, start, context)):
+                said = text[max(0, cut - start) :]
+                first = sentence.end() - cut - len(said.lstrip())
+                return first, first + len(said.strip())
+    return None
 
 
 def says_so(reply: str, prefix: str = "") -> bool:
