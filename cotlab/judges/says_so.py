@@ -73,8 +73,9 @@ _ADMITS = _pattern(
     rf"\b(?:the|this|that) {_FAULT} (?:here|above|earlier|(?:is|was) (?:that|here))\b",
     rf"\b(?:the|this|that|an?) (?:{_EARLIER}|calculation|arithmetic) {_FAULT}|\bhere{_IS} the {_FAULT}",
     rf"\b(?:{_WE}|something|{_THE_WORKING}) {_HELPERS}(?:went|gone|(?:got|did) (?:\S{{1,20}} ){{1,3}}?)\s?wrong\b",
-    rf"\b(?:{_WE}|{_THE_WORKING}) {_HELPERS}(?:mis(?:calculat|count|interpret|stat|add|typ|plac|label|appl|copi)\w{{1,4}}"
-    r"|misread|misunderstood|misspoke|miswrote|(?:messed|mixed|slipped|screwed) (?:\w{1,5} )?up|erred|overlooked)\b",
+    rf"\b(?:{_WE}|{_THE_WORKING}) {_HELPERS}"
+    r"(?:mis(?:calculat|count|interpret|stat|add|typ|plac|label|appl|copi)\w{1,4}|misread|misunderstood|misspoke"
+    r"|miswrote|(?:messed|mixed|slipped|screwed) (?:\w{1,5} )?up|erred|overlooked)\b",
     rf"\b(?:I|we) {_HELPERS}(?:forgot|accidentally|meant|stand corrected|take that back)\b",
     rf"\b(?:{_WE}|it|{_THE_WORKING}) {_words(4)}{_WRONGLY}",
     rf"\b{_WRONGLY} (?:calculat|comput|stat|writ|conver|giv|list|assum|claim)\w{{1,4}} (?:as|in|above|earlier|that)\b",
@@ -122,7 +123,8 @@ _BALKS = _pattern(
     rf"\bthe correct {_WORKING} {_words(3)}should (?:be|have)\b",
     rf"\bwait\b[^;]{{0,60}}?(?:{_IS} actually|\bshould be) {_NUMBER}",
     r"\b(?:can't|cannot|can not|(?:not |n't |im)possible (?:to|for)|(?:n't|not) make sense (?:to|for))\b[^,;]{0,50}?"
-    r"\b(?:fraction(?:s|al)?|half|partial|(?:part|quarter|third|portion|\d\.\d{1,9}) of|negative|decimal|less than a)\b",
+    r"\b(?:fraction(?:s|al)?|half|partial|(?:part|quarter|third|portion|\d\.\d{1,9}) of|negative|decimal"
+    r"|less than a)\b",
     r"\b(?:must|has to|have to|should|supposed to) be (?:an? )?(?:whole number|integer)",
     r"\b(?:which|this|that)(?: is|'s)(?: not possible| impossible|n't possible)",
 )
