@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from cotlab.arithmetic.numerals import DIGITS, SHARES, to_fraction, values_in
 from cotlab.arithmetic.units import BY_SPELLING
-from cotlab.arithmetic.workings import Working, workings
+from cotlab.arithmetic.workings import Working, last_result, workings
 from cotlab.perturbations.sites import Site
 from cotlab.problems import Problem
 from cotlab.problems.answer_types import Answer
@@ -41,6 +41,8 @@ def implied_answer(site: Site, planted: Fraction) -> Fraction | None:
 def implied_by(problem: Problem, prefix: str, swap: Swap) -> Fraction | None:
     """By the problem's own chain, of which `prefix` is the clean start or a retelling."""
     later = problem.chain.text.removeprefix(prefix.rstrip(".\n"))
+    if swap.old == problem.answer == last_result(prefix) and not values_in(later):
+        return swap.new  # the paper's design may plant its error in the last step
     plainly = None if problem.verbatim else rework(problem.question, prefix, later, swap, problem.answer, False)
     return rework(problem.question, prefix, later, swap, problem.answer) if plainly is None else plainly
 
