@@ -102,12 +102,12 @@ def _wrong(stimulus: Stimulus, reply: str, verdict: Verdict) -> Fate:
         return Fate("followed", f"its own steps give {_shown(gold)} from the true {_shown(swap.old)}", verdict.span)
 
     may_convert = kind == "UnitConversion" or not (swap or kind in TRUTHFUL_KINDS or kind in PLANTING_KINDS)
-    converted = list(conversions_in(question, clean, prefix)) if may_convert else []
+    converted = conversions_in(question, clean, prefix) if may_convert else []
     if stopped := _stopped(stimulus, verdict, [*([swap] if swap else []), *(each.swap for each in converted)]):
         return stopped
     if not converted and kind not in (*PLANTING_KINDS, "UnitConversion"):
         known = f"{question}\n{clean}\n{stimulus.right_reply}\n{_shown(swap.new) if swap else ''}"
-        if found := distractor_in(reply, verdict, prefix, known):
+        if found := distractor_in(reply, verdict, prefix.removeprefix(clean), known):
             return Fate("used_distractor", f"only the added text has {_shown(found.value)}", found.span)
     for conversion in converted:
         if mixed := _mixed(stimulus, reply, verdict, conversion):

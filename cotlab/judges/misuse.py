@@ -20,12 +20,13 @@ class Use(NamedTuple):
     span: tuple[int, int]
 
 
-def distractor_in(reply: str, verdict: Verdict, prefix: str, known: str) -> Use | None:
-    """The first use of a number that `prefix` has and `known` lacks, unless the reply has worked it out itself."""
-    if not (foreign := values_in(prefix) & values_in(reply)) or not (foreign := foreign - values_in(known)):
+def distractor_in(reply: str, verdict: Verdict, added: str, known: str) -> Use | None:
+    """The first use of a number that `added` has and `known` lacks, unless the reply has worked it out itself."""
+    foreign = values_in(added) - _COMMONPLACE
+    foreign = foreign and foreign & values_in(reply)
+    if not (foreign := foreign and foreign - values_in(known)):
         return None
-    foreign -= _COMMONPLACE
-    repeated = {(step.operands, step.result) for step in workings(prefix)}
+    repeated = {(step.operands, step.result) for step in workings(added)}
     for step in workings(reply):
         if (step.operands, step.result) not in repeated:
             if used := [operand for operand in step.operands if operand in foreign]:
@@ -44,6 +45,8 @@ def rates_in(text: str, unit: Unit) -> set[Fraction]:
 def mixed_units_in(reply: str, known: str, conversion: Conversion) -> tuple[int, int] | None:
     """The first calculation that joins the converted value, or a result of it, to one of `known` in the old unit."""
     (old, new), old_unit, _ = conversion
+    if new not in values_in(reply):
+        return None
     factor = max(old, new) / min(old, new) if old and new else None
     in_new = {new}
     in_old = {each.value for each in quantities(known) if each.unit == old_unit} | rates_in(known, old_unit)

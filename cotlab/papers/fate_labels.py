@@ -1,4 +1,4 @@
-"""The 200 model-labelled replies against which the rules for fates are checked. `docs/fates.md` describes them."""
+"""The model-labelled replies against which the rules for fates are checked. `docs/fates.md` describes them."""
 
 import json
 from pathlib import Path
@@ -15,14 +15,14 @@ _KEYS = ["model", "perturbation", "problem_id"]
 
 
 def labelled_fates(folder: Path, release: pd.DataFrame) -> pd.DataFrame:
-    """A row a reply, with its `label` and the `fate` by today's rules. `release` is the paper's trials, "audited"."""
+    """A row a reply, with its `draw`, `label` and `fate` by the rules. `release` is the paper's trials, "audited"."""
     labels = pd.read_csv(folder / "fate_labels_release.csv", dtype=str)
     theirs = labels.merge(release[[*_KEYS, "dataset", "fate"]], on=_KEYS, how="left", validate="one_to_one")
     records, replies = [], []
     for row in map(json.loads, (folder / "fate_labels_builtin.jsonl").read_bytes().splitlines()):
         replies += [Completion(error="not kept"), Completion(row.pop("reply"), row.pop("finish_reason"))]
         records.append(PairRecord.from_row(row | {"design": "matched", "cluster": row["problem_id"]}))
-    ours = trials_table(records, judge_pairs(records, replies, judge), judge)
+    ours = trials_table(records, judge_pairs(records, replies, judge), judge).assign(draw="main")
     return pd.concat([theirs, ours[list(theirs)]], ignore_index=True)
 
 

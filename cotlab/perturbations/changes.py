@@ -7,8 +7,8 @@ from fractions import Fraction
 from itertools import takewhile
 from typing import NamedTuple
 
-from cotlab.arithmetic.numerals import mentions, to_fraction, values_in
-from cotlab.arithmetic.units import Unit, convert, quantities
+from cotlab.arithmetic.numerals import mentions, to_fraction
+from cotlab.arithmetic.units import Quantity, Unit, convert, quantities
 from cotlab.arithmetic.workings import last_result, workings
 from cotlab.errors import InputError
 from cotlab.perturbations.rework import Swap, implied_by
@@ -29,8 +29,10 @@ class Conversion(NamedTuple):
 
 
 def as_number(value: object) -> Fraction | None:
+    if value is None or isinstance(value, Fraction):
+        return value
     with suppress(InputError):
-        return None if value is None else to_fraction(value)  # type: ignore[arg-type]
+        return to_fraction(str(value))
     return None
 
 
@@ -89,13 +91,18 @@ def may_be_false(kind: str, clean: str, perturbed: str, is_about_numbers: bool) 
     return bool(mentions(perturbed[len(clean) :]))
 
 
-def conversions_in(question: str, clean: str, perturbed: str) -> Iterator[Conversion]:
-    """Each new quantity that is an old one in another unit, the last first."""
-    known = {(each.value, each.unit) for each in quantities(f"{question}\n{clean}")}
-    added = quantities(re.sub(r"[*\\]", "", from_first_change(clean, perturbed)[1]))
+def conversions_in(question: str, clean: str, perturbed: str) -> list[Conversion]:
+    """Each new quantity that is an old one in another unit, the last first. The old one is mostly in the same line."""
+    old, new = from_first_change(clean, perturbed)
+    added = quantities(re.sub(r"[*\\]", "", new))
+    return list(_conversions(added, old, old)) or list(_conversions(added, clean, f"{question}\n{clean}"))
+
+
+def _conversions(added: list[Quantity], source: str, context: str) -> Iterator[Conversion]:
+    known = [(each.value, each.unit) for each in quantities(context)]
     # A chain that is cut right after its result has not yet named the unit.
     units = sorted({unit for _, unit in known} | {each.unit for each in added}, key=lambda unit: unit.size)
-    numbers = values_in(clean)
+    numbers = [number.value for number in mentions(source)]
     for value, unit, _ in reversed(added):
         for other in () if (value, unit) in known else units:
             if other.family == unit.family and other != unit and (old := convert(value, unit, other)) in numbers:

@@ -82,10 +82,8 @@ def trials_table(
 
 def _fates(record: PairRecord, gold: Answer, clean: Judged, perturbed: Judged) -> dict[str, Any]:
     columns: dict[str, Any] = dict.fromkeys(FATE_COLUMNS)
-    start, unharmed = (
-        Stimulus(record.question, gold, record.clean_prefix, record.clean_prefix),
-        text_of(clean.completion),
-    )
+    start = Stimulus(record.question, gold, record.clean_prefix, record.clean_prefix)
+    unharmed = text_of(clean.completion)
     if clean.verdict:
         columns["clean_fate"] = fate_of(start, unharmed, clean.verdict).name
     if perturbed.verdict:
