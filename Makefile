@@ -35,7 +35,8 @@ figures: $(READY)
 	$(BIN)/cotlab reproduce --record --out runs/record
 
 lab: $(READY)
-	$(BIN)/jupyter lab notebooks/00_start_here.ipynb --ServerApp.root_dir=.
+	$(BIN)/jupyter lab notebooks/00_start_here.ipynb --ServerApp.root_dir=. \
+	  --FileContentsManager.pre_save_hook=cotlab.lab.saving.keep_metadata
 
 $(READY): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "cotlab needs Python 3.11 or later: make PYTHON=python3.11")'

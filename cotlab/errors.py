@@ -9,6 +9,10 @@ from typing import Any
 class CotlabError(Exception):
     """The base of every failure that cotlab expects."""
 
+    def _render_traceback_(self) -> list[str]:
+        """What IPython shows in place of a traceback. `%debug` still reaches the frames."""
+        return [f"{type(self).__name__}: {self}"]
+
 
 class InputError(CotlabError, ValueError):
     """An argument or parameter that cannot be used."""

@@ -1,6 +1,10 @@
 """nbval runs the notebooks as they are. These tests give them parameters, through a real kernel."""
 
+import ast
 import json
+import re
+import shutil
+import symtable
 from pathlib import Path
 
 import nbformat
@@ -8,12 +12,13 @@ import pandas as pd
 import pytest
 
 import cotlab
+from cotlab.lab.cells import assigned_names, is_setup, needs_setup
+from cotlab.lab.parameters import RUN, STUDY
 from cotlab.lab.reproduce import execute
+from cotlab.lab.saving import save
 from cotlab.problems.release_archive import archive_path
 from support.fakes import SMALL_MODEL, Oracle
-
-ROOT = Path(__file__).parents[1]
-NOTEBOOKS = {path.stem[:2]: path for path in sorted((ROOT / "notebooks").glob("*.ipynb"))}
+from support.notebooks import NOTEBOOKS, ROOT, code_cells
 
 
 def run_notebook(number, folder, **parameters):
@@ -28,6 +33,51 @@ def test_is_committed_as_one_run_with_its_parameters_first(path):
     assert [i for i, cell in enumerate(code) if "parameters" in cell.metadata.get("tags", [])] == [0]
     assert [cell.execution_count for cell in code] == list(range(1, len(code) + 1))
     assert "widgets" not in notebook.metadata  # saved state would hold the texts of the viewer's cases
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS.values(), ids=NOTEBOOKS)
+def test_links_back_and_on_and_is_listed_at_the_start(path):
+    paths = list(NOTEBOOKS.values())
+    targets = re.findall(r"\]\((\S+)\)", nbformat.read(path, as_version=4).cells[-1].source)
+    neighbours = [paths[0], *paths[paths.index(path) + 1 :][:1]]
+    assert targets == [other.name for other in neighbours if other != path]
+    assert path == paths[0] or path.stem in "".join(cell.source for cell in nbformat.read(paths[0], as_version=4).cells)
+
+
+def test_is_saved_as_make_figures_saves_it_and_names_no_folder_of_its_author(tmp_path):
+    """`python -m cotlab.lab.saving notebooks/*.ipynb` mends the first."""
+    copies = shutil.copytree(ROOT / "notebooks", tmp_path / "notebooks", ignore=shutil.ignore_patterns("data"))
+    for path in NOTEBOOKS.values():
+        save(nbformat.read(path, as_version=4), copies / path.name)
+        ours, again = (nbformat.read(each, as_version=4) for each in (path, copies / path.name))
+        again.metadata.language_info.version = ours.metadata.language_info.get("version")
+        assert ours == again, path.name
+        assert not re.findall(r"(?<![\w/.…])/(?:home|Users|root|tmp|work|var|opt|mnt)/", path.read_text("utf-8")), path
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS.values(), ids=NOTEBOOKS)
+def test_only_the_parameters_cell_and_the_setup_set_a_parameter(path):
+    """Otherwise a cell would work on another value when it is run again."""
+    parameters, setup, *others = code_cells(path)
+    assert all(isinstance(line, ast.Assign) for line in ast.parse(parameters).body)
+    assert is_setup(setup) and needs_setup("globals()", setup)
+    read = STUDY if "Study(" in setup else RUN if "notebook.RUN" in setup else []
+    for cell in others:
+        set_here = {s.get_name() for s in symtable.symtable(cell, "cell", "exec").get_symbols() if s.is_assigned()}
+        assert not set_here & {*assigned_names(parameters), *read}
+
+
+@pytest.mark.slow
+def test_a_saved_run_keeps_its_results_and_loses_its_folders(tmp_path):
+    folder = tmp_path / "notebooks"
+    folder.mkdir()
+    path = Path(shutil.copy(NOTEBOOKS["21"], folder))
+    executed = execute(path, tmp_path / "kept.ipynb", {"out": "compared"}, cwd=folder)
+    assert 'href=\\"notebooks/compared/comparison.html' in (tmp_path / "kept.ipynb").read_text("utf-8")
+    save(executed, path)
+    text = path.read_text("utf-8")
+    assert "Results are written to …/notebooks/compared." in text and "image/png" in text
+    assert str(tmp_path) not in text and "href" not in text and "papermill" not in text
 
 
 def test_each_figure_is_written_by_the_notebook_of_its_number():

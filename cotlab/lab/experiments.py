@@ -1,5 +1,6 @@
 """The calls that a user starts with: each goes the whole way, to a report or to the viewer."""
 
+import os
 import warnings
 from collections.abc import Iterable
 from os import PathLike
@@ -11,6 +12,7 @@ from cotlab.attacks.many import attack_each
 from cotlab.attacks.search_settings import ONLY_FOR_RUNS, Search, split_settings
 from cotlab.errors import CotlabWarning, InputError
 from cotlab.judges import Judge
+from cotlab.lab.places import show_report
 from cotlab.models import Model
 from cotlab.papers.release import load_release
 from cotlab.perturbations import Kind
@@ -39,11 +41,12 @@ def run(
     are not asked for again. A dry run asks and writes nothing, and returns the requests and tokens still needed.
     """
     chosen = Settings(**settings)
+    replaces = _has_report(chosen)
     measured = measure(model, problems, perturbations, chosen)
     if not isinstance(measured, Measured):
         return measured
     collector = measured.collector
-    trials = without_texts(_reported(measured, chosen, collector.failures))
+    trials = without_texts(_reported(measured, chosen, collector.failures, replaces))
     if collector.stopped:
         collector.stopped.trials = trials  # type: ignore[attr-defined]
         raise collector.stopped
@@ -72,21 +75,27 @@ def attack_problems(
     The control is the same search, at the same budget, over harmless rewordings. With `out`, finished attacks are kept.
     """
     search, chosen = split_settings(settings | {"method": method, "budget": budget, "seed": seed})
+    replaces = _has_report(chosen)
     measured = attack_each(model, problems, search, chosen, control)
     if not isinstance(measured, Measured):
         return measured
-    trials = _reported(measured, chosen, measured.record.failures)
+    trials = _reported(measured, chosen, measured.record.failures, replaces)
     measured.collector.raise_if_stopped()
     return trials if texts else without_texts(trials)
 
 
-def _reported(measured: Measured, settings: Settings, failures: dict[str, str]) -> pd.DataFrame:
+def _has_report(settings: Settings) -> bool:
+    return bool(settings.out and os.path.exists(settings.out.expanduser() / "report.html"))
+
+
+def _reported(measured: Measured, settings: Settings, failures: dict[str, str], replaces: bool) -> pd.DataFrame:
     if settings.out:
         folder = RunFolder(settings.out)
         record = measured.record.model_copy(update={"usage": measured.collector.usage, "failures": failures})
         with folder.lock:  # another process may have described a run of its own here meanwhile
             folder.begin(record, measured.pairs)
             write_outputs(folder, measured.trials)
+        show_report(folder.path / "report.html", replaces)
     return measured.trials
 
 

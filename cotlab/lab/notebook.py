@@ -1,10 +1,9 @@
 """What every notebook needs: checked parameters, its folders, and ways to show text and tables."""
 
-import ast
 import os
 import re
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any, NoReturn
@@ -14,75 +13,81 @@ import pandas as pd
 from IPython import get_ipython
 from IPython.display import Markdown, display
 
-from cotlab.errors import InputError, check_choice
-from cotlab.lab.yaml_values import read_yaml
+from cotlab.errors import DataError, InputError
+from cotlab.lab.cells import assigned_names
+from cotlab.lab.kernel import follow
+from cotlab.lab.parameters import (  # noqa: F401  notebooks take these from here
+    NEEDED_BY_A_RUN,
+    RUN,
+    STUDY,
+    as_flag,
+    as_list,
+    as_mapping,
+    check_names,
+    require,
+    settings_from,
+)
+from cotlab.lab.places import show_report, tell_inputs, tell_output  # noqa: F401
 from cotlab.models.thinking import mode_of
 from cotlab.perturbations import CONTROLS
 from cotlab.problems import load_problems
+from cotlab.problems.sources import is_path
 from cotlab.reports.plots import STYLE
 from cotlab.runs.ask import model_for
-from cotlab.runs.settings import QUICK_MAX_TOKENS, Settings
+from cotlab.runs.settings import QUICK_MAX_TOKENS
 
 
-def _assigned_names(cell: str) -> list[str]:
-    stores = (node for node in ast.walk(ast.parse(cell)) if isinstance(node, ast.Name))
-    return [node.id for node in stores if isinstance(node.ctx, ast.Store)]
+def start(namespace: dict[str, Any], ci: Mapping[str, Any] | None = None, known: Collection[str] | None = None) -> None:
+    """Call with `globals()` in the setup cell, which follows the parameters.
 
-
-def _injected_parameters() -> list[str]:
-    """papermill only warns of a name that the notebook lacks, and a misspelt limit would then go unnoticed."""
-    shell = get_ipython()
-    cells = shell.history_manager.input_hist_raw if shell else []
-    if len(cells) < 3 or not cells[2].startswith("# Parameters\n"):
-        return []
-    known, injected = _assigned_names(cells[1]), _assigned_names(cells[2])
-    for name in injected:
-        check_choice("parameter", name, known)
-    return injected
-
-
-def start(namespace: dict[str, Any], ci: Mapping[str, Any] | None = None) -> None:
-    """Call with `globals()` in the cell after the parameters. `ci` has the tiny defaults for `COTLAB_PROFILE=ci`."""
-    injected = _injected_parameters()
-    if os.environ.get("COTLAB_PROFILE") == "ci":
-        namespace.update({name: value for name, value in (ci or {}).items() if name not in injected})
+    `known` has the parameters' names, so that a misspelt one is refused. `ci` has the tiny defaults for
+    `COTLAB_PROFILE=ci`.
+    """
+    tiny = dict(ci or {})
     if shell := get_ipython():
+        watch = follow(shell, known)
+        check_names(watch, known)
+        first = {name: watch.first_values.setdefault(name, namespace.get(name)) for name in tiny}
+        chosen = assigned_names(watch.injected) + [name for name in tiny if namespace.get(name) != first[name]]
+        tiny = {name: value for name, value in tiny.items() if name not in chosen}
         shell.run_line_magic("matplotlib", "inline")
+    if os.environ.get("COTLAB_PROFILE") == "ci":
+        namespace.update(tiny)
+    tell_inputs(_input_paths(namespace))
     matplotlib.rcParams.update(STYLE)  # type: ignore[arg-type]
     # A warning's usual form begins with a path of this machine, which has no place in a saved notebook.
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
 
 
-def as_list(value: Any) -> list[Any]:
-    """A list, also from `A,B` or `["A", "B"]` given as text, which is how `papermill -p` passes one."""
-    if isinstance(value, int | float | PathLike):
-        return [value]
-    if not isinstance(value, str):
-        return list(value or [])
-    return [name for item in value.strip().strip("[]()").split(",") if (name := item.strip(" '\""))]
+def _input_paths(parameters: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    names_a_path: dict[str, Callable[[str], bool]] = {
+        "model": lambda text: text.startswith((".", "~")) or os.path.isdir(text),
+        "problems": is_path,
+        "examples": lambda text: not text.lstrip().startswith("["),
+    } | dict.fromkeys(["runs", "reuse", "data_dir"], bool)
+    for name, is_one in names_a_path.items():
+        given = parameters.get(name)
+        is_many = name in ("runs", "reuse") and isinstance(given, str | list | tuple)
+        for value in as_list(given) if is_many else [given]:
+            if isinstance(value, PathLike) or (isinstance(value, str) and is_one(value)):
+                yield name, str(value)
 
 
-def as_mapping(value: Any, name: str = "model_options") -> dict[str, Any]:
-    """A dictionary, also from `{concurrency: 8}` given as text."""
-    value = read_yaml(value) if isinstance(value, str) else value
-    if not isinstance(value, Mapping | None):
-        raise InputError(f"{name} must be a dictionary, such as {{concurrency: 8}}.")
-    return dict(value or {})
-
-
-def as_flag(name: str, value: bool | int | str) -> bool:
-    """`papermill -p` passes `false` as text, which Python would take for true."""
-    text = str(value).lower()
-    if text not in ("true", "false", "yes", "no", "1", "0"):
-        raise InputError(f"The parameter {name} must be True or False, not {value!r}.")
-    return text in ("true", "yes", "1")
+def folder_for(given: str | PathLike[str] | None, name: str) -> Path:
+    """The folder given, or else `runs/name`: beside `notebooks/` if that is where we are."""
+    if given not in (None, ""):
+        return Path(str(given)).expanduser()
+    return Path("../runs" if Path.cwd().name == "notebooks" else "runs") / name
 
 
 def output_folder(given: str | PathLike[str] | None, name: str) -> Path:
-    """The folder given, or else `runs/name`: beside `notebooks/` if that is where we are."""
-    if given not in (None, ""):
-        return Path(str(given))
-    return Path("../runs" if Path.cwd().name == "notebooks" else "runs") / name
+    """As `folder_for`, and tells the reader where that is."""
+    folder = folder_for(given, name)
+    what = "Figures" if name == "figures" else "Results"
+    if blocking := [path for path in (folder, *folder.parents) if os.path.isfile(path)]:
+        raise InputError(f"{what} cannot be written to {folder}: {blocking[0].resolve()} is a file. Give a folder.")
+    tell_output(what, folder)
+    return folder
 
 
 def notebooks_folder() -> Path:
@@ -101,15 +106,9 @@ def find_notebook(name: str, beside: Path) -> Path:
     raise InputError(f"There is no notebook {name!r}. Give a path, or one of: {ours}.")
 
 
-def settings_from(parameters: Mapping[str, Any], names: Iterable[str] = Settings.model_fields) -> Settings:
-    """Those of a notebook's parameters that are settings. papermill passes `42` as a number, even for a text."""
-    given = {name: parameters[name] for name in names if parameters.get(name) is not None}
-    given |= {name: as_mapping(value, name) for name, value in given.items() if name.endswith("_options")}
-    return Settings.of(given | {name: str(given[name]) for name in given.keys() & {"system", "cue", "out"}})
-
-
 def run_arguments(parameters: Mapping[str, Any]) -> dict[str, Any]:
     """The parameters of `03_run_a_model` as the arguments of `cotlab.run`. A sweep's dry run reads them alike."""
+    require(parameters, NEEDED_BY_A_RUN, RUN)
     settings = settings_from(parameters)
     verbatim = as_flag("verbatim", parameters.get("verbatim", False))
     source, typed = parameters["problems"], parameters.get("answer_type")
@@ -141,8 +140,16 @@ def end_dry_run(needs: pd.DataFrame) -> NoReturn:
 def data_folder(given: str | PathLike[str] | None = None) -> Path:
     """The folder given, or else that of the recorded tables: beside the notebook, if it was copied out with them."""
     if given:
-        return Path(str(given))
+        return Path(str(given)).expanduser()
     return Path("data") if Path("data/recorded_run").is_dir() else notebooks_folder() / "data"
+
+
+def recorded_file(folder: Path, name: str) -> Path:
+    if not (folder / name).is_file():
+        raise DataError(
+            f"{folder.resolve() / name} is missing. Check data_dir, or run this notebook with rebuild=True."
+        )
+    return folder / name
 
 
 def say(markdown: str) -> None:

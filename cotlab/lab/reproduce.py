@@ -2,6 +2,7 @@
 
 import filecmp
 import logging
+import os
 import re
 import shutil
 import sys
@@ -9,11 +10,12 @@ import time
 from pathlib import Path
 from typing import Any
 
-import nbformat
 import papermill
 
 from cotlab.errors import CotlabError, InputError, RunFolderError
 from cotlab.lab.notebook import notebooks_folder
+from cotlab.lab.places import NOTEBOOK_VARIABLE
+from cotlab.lab.saving import numbered_notebooks, save
 
 MAP_NOTEBOOK, LIVE_NOTEBOOK = "00_start_here", "03_run_a_model"
 RECORDED_RUN = "data/recorded_run"
@@ -31,6 +33,8 @@ class KernelDied(CotlabError):
 def execute(notebook: Path, target: Path, parameters: dict[str, Any], cwd: Path) -> Any:
     """Runs one notebook and keeps it at `target`. Its progress bar and its warnings reach the terminal."""
     logging.getLogger("papermill").setLevel(logging.ERROR)
+    outer = os.environ.get(NOTEBOOK_VARIABLE, "")
+    os.environ[NOTEBOOK_VARIABLE] = str(target.absolute())  # so that its links lead on from where it is kept
     try:
         executed = papermill.execute_notebook(
             _literal(notebook),
@@ -53,6 +57,8 @@ def execute(notebook: Path, target: Path, parameters: dict[str, Any], cwd: Path)
         raise KernelDied(
             f"The kernel of {notebook.stem} died, most likely for lack of memory. Free some and run this again."
         ) from None
+    finally:
+        os.environ[NOTEBOOK_VARIABLE] = outer
     ended_itself = any(
         output.get("ename") == "SystemExit" for cell in executed.cells for output in cell.get("outputs", [])
     )
@@ -102,7 +108,7 @@ def reproduce(out: Path, record: bool = False, full: bool = False) -> Path:
         raise RunFolderError(f"Cannot write to the output folder {out} ({error.strerror}). Choose another.") from error
     # Relative paths, so that no output names a folder of this machine.
     cwd, run, figures = (source, RECORDED_RUN, "../figures") if record else (out, "run", "figures")
-    notebooks = sorted(source.glob("[0-9][0-9]_*.ipynb"))
+    notebooks = numbered_notebooks(source)
     if full:
         print(FULL_NOTICE, file=sys.stderr, flush=True)
     if full and not record:
@@ -126,22 +132,6 @@ def reproduce(out: Path, record: bool = False, full: bool = False) -> Path:
         parameters = ({"figures_dir": figures} if "figures_dir" in known else {}) | ({"out": run} if is_live else {})
         executed = execute(notebook, target, parameters, cwd)
         if record:
-            _save_outputs(executed, notebook)
+            save(executed, notebook)
         print(f"      done in {time.monotonic() - began:.0f} s", file=sys.stderr, flush=True)
     return cwd / run
-
-
-def _save_outputs(executed: Any, path: Path) -> None:
-    """Keeps what a reader needs, and drops what differs from run to run: timings, progress bars and widget state."""
-    executed.cells = [cell for cell in executed.cells if "injected-parameters" not in cell.metadata.get("tags", [])]
-    for cell in executed.cells:
-        cell.metadata = {"tags": cell.metadata.tags} if cell.metadata.get("tags") else {}
-    for count, cell in enumerate((cell for cell in executed.cells if cell.cell_type == "code"), start=1):
-        cell.execution_count = count
-        cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
-        for output in cell.outputs:
-            output.get("data", {}).pop("application/vnd.jupyter.widget-view+json", None)
-            if "execution_count" in output:
-                output.execution_count = count
-    executed.metadata = {"kernelspec": executed.metadata.kernelspec, "language_info": {"name": "python"}}
-    nbformat.write(nbformat.from_dict(executed), path)

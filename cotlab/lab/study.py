@@ -12,9 +12,19 @@ import pandas as pd
 
 from cotlab.attacks.many import attack_each
 from cotlab.attacks.search_settings import Search
-from cotlab.errors import DataError, InputError, check_choice, check_integer
+from cotlab.errors import InputError, check_choice, check_integer
 from cotlab.judges import find_judge
-from cotlab.lab.notebook import as_flag, as_list, data_folder, end_dry_run, output_folder, say, settings_from
+from cotlab.lab.notebook import data_folder, end_dry_run, folder_for, output_folder, recorded_file, say
+from cotlab.lab.parameters import (
+    NEEDED_BY_A_STUDY,
+    SETTINGS_OF_A_STUDY,
+    STUDY,
+    as_flag,
+    as_list,
+    require,
+    settings_from,
+)
+from cotlab.lab.places import tell_output
 from cotlab.models import Model, Request
 from cotlab.models.collecting import Collector
 from cotlab.models.store import CompletionStore, model_settings
@@ -34,17 +44,6 @@ from cotlab.stats import compare, sample_size
 
 Alter = Callable[[Request, Pair, str], Request]
 """Changes the request of one pair's arm."""
-_PARAMETERS = (
-    "max_tokens",
-    "thinking",
-    "judge",
-    "judge_options",
-    "model_options",
-    "max_cost",
-    "max_total_tokens",
-    "dry_run",
-)
-"""The settings that are read from a notebook. It may use another's name, such as `samples`, in a sense of its own."""
 _OF_A_CONDITION = "delivery system examples cue thinking max_tokens temperature top_p samples seed".split()
 """The settings that end in a request. Any other would be written in the trials and never applied."""
 
@@ -53,12 +52,18 @@ class Study:
     """Made from a notebook's `globals()`, whose parameters it reads. All its requests share one store and one limit."""
 
     def __init__(self, parameters: Mapping[str, Any]) -> None:
+        require(parameters, NEEDED_BY_A_STUDY, STUDY)
+        self._parameters = parameters
         self.rebuild = as_flag("rebuild", parameters["rebuild"])
-        self.out, self.data = output_folder(parameters["out"], "studies"), data_folder(parameters["data_dir"])
-        self.settings = given = settings_from(parameters, _PARAMETERS).changed(out=self.out)
+        self.out, self.data = folder_for(parameters["out"], "studies"), data_folder(parameters["data_dir"])
+        self.settings = given = settings_from(parameters, SETTINGS_OF_A_STUDY).changed(out=self.out)
         self.live = as_flag("live", parameters["live"]) or self.rebuild or given.dry_run
         self.limit = check_integer("limit", parameters["limit"], minimum=1)
         self.figures = output_folder(parameters["figures_dir"], "figures")
+        if self.live:
+            output_folder(self.out, "studies")
+        if self.rebuild:
+            tell_output("The new recorded tables", self.data)
         store = CompletionStore(self.out / "completions")
         self.collector = Collector(store, True, given.max_cost, given.max_total_tokens, given.dry_run)
         self.judge_name, self.judge = find_judge(given.judge, given.judge_options)
@@ -165,9 +170,10 @@ class Study:
         return pd.concat(tables, ignore_index=True).assign(perturbed_prompt_tokens=read)
 
     def say_size(self, drop: float, noise: float) -> None:
+        own = f"A condition has up to {self.limit}, and those" if self.live else "Those"  # a recording has its own
         say(
             f"To find a difference of {100 * drop:.0f} points, when a further {noise:.0%} of the pairs flip either "
-            f"way, takes {sample_size(drop, noise)} independent pairs. A condition has up to {self.limit}, and those "
+            f"way, takes {sample_size(drop, noise)} independent pairs. {own} "
             "of one story are not independent, so smaller differences may well go unseen."
         )
 
@@ -177,8 +183,14 @@ class Study:
             save_table(make(), name, self.data)
         return read_trials(self._recorded(f"{name}.csv"))
 
-    def table(self, name: str, make: Callable[[], pd.DataFrame]) -> pd.DataFrame:
-        """The recorded table of this name; or, live, what `make` gives. Either way it is read from a file."""
+    def table(
+        self, name: str, make: Callable[[], pd.DataFrame], recorded_with: Mapping[str, Any] | None = None
+    ) -> pd.DataFrame:
+        """The recorded table of this name; or, live, what `make` gives. Either way it is read from a file.
+
+        `recorded_with` has the notebook's own parameters that shape the table, with their values in the recording.
+        """
+        own = dict(recorded_with or {})
         if self.live:
             table, path = _publishable(make()), (self.data if self.rebuild else self.out) / f"{name}.json"
             if self.settings.dry_run:
@@ -186,25 +198,42 @@ class Study:
             save_table(table, name, path.parent)
             used = {"models": list(self._used.values()), "limit": self.limit, "seed": 0, "judge": self.judge_name}
             used |= {"max_tokens": self.decoding.max_tokens, "prompt": Prompt().template, "versions": versions()}
-            path.write_text(json.dumps(used, indent=2) + "\n", encoding="utf-8")
+            used |= {"parameters": {each: self._parameters[each] for each in own}} if own else {}
+            path.write_text(json.dumps(used, indent=2, default=str) + "\n", encoding="utf-8")
         else:
             path = self._recorded(f"{name}.json")
         settings = json.loads(path.read_bytes())
         models = {model["name"]: model.get("dtype", "served") for model in settings["models"]}
-        if not self.live and not set(as_list(self._name)) <= set(models):
-            raise InputError(f"The recorded table is not of {self._name}. Set live=True to ask that model.")
+        if not self.live and (others := [str(each) for each in as_list(self._name) if each not in models]):
+            raise InputError(
+                f"The recorded table is of {', '.join(models)}, not of {others[0]}. Set live=True to ask that model."
+            )
         if not self.live and (self.judge_name != settings.get("judge", "audited") or self.settings.thinking):
             raise InputError("The recorded table was made with another judge, or with no thinking. Set live=True.")
         listed = ", ".join(f"{as_markdown(model)} ({dtype})" for model, dtype in models.items())
-        say(f"{'Live' if self.live else 'Recorded'}: {listed}; at most {settings['max_tokens']} new tokens.")
+        if self.live:
+            say(f"**Live:** {listed}; at most {settings['max_tokens']} new tokens.")
+        else:
+            sizes = {each: settings[each] for each in ("limit", "max_tokens")}
+            self._say_recorded(listed, sizes | own | settings.get("parameters", {}))
         return read_trials(path.with_suffix(".csv"))
+
+    def _say_recorded(self, models: str, made_with: dict[str, Any]) -> None:
+        def listed(values: Mapping[str, Any]) -> str:
+            return ", ".join(f"`{name} = {value!r}`" for name, value in values.items())
+
+        say(
+            f"**Recorded:** {models}, with {listed(made_with)}. This is a recording, and no model was asked for it "
+            "now. To run it live, set `live = True` in the parameters cell, and run that cell and those after it."
+        )
+        given = {name: self._parameters.get(name, value) for name, value in made_with.items()}
+        if changed := {name: value for name, value in given.items() if str(value) != str(made_with[name])}:
+            say(f"**Warning.** Your {listed(changed)} has no effect on a recording. Set `live = True` to use it.")
 
     def _recorded(self, file: str) -> Path:
         """A folder of the user's may hold only some of the tables."""
-        for path in (self.data / file, data_folder() / file):
-            if path.is_file():
-                return path
-        raise DataError(f"{self.data / file} is missing. Run this notebook with rebuild=True.")
+        is_ours = not (self.data / file).is_file() and (data_folder() / file).is_file()
+        return recorded_file(data_folder() if is_ours else self.data, file)
 
 
 def contrast(first: pd.DataFrame, second: pd.DataFrame, measure: str = "drop", on: str = "problem_id") -> pd.Series:

@@ -1,0 +1,47 @@
+"""The notebooks' cells, and a real kernel to run them in."""
+
+import re
+from pathlib import Path
+
+import nbformat
+
+from cotlab.lab.saving import numbered_notebooks
+
+ROOT = Path(__file__).parents[2]
+NOTEBOOKS = {path.stem[:2]: path for path in numbered_notebooks(ROOT / "notebooks")}
+RELEASED = {path.stem[:2]: path for path in numbered_notebooks(ROOT / "tests/fixtures/release/notebooks")}
+
+
+def code_cells(path):
+    return [cell.source for cell in nbformat.read(path, as_version=4).cells if cell.cell_type == "code"]
+
+
+def with_values(parameters, **values):
+    """The parameters cell, edited as its user would edit it."""
+    for name, value in values.items():
+        parameters, count = re.subn(rf"(?m)^{name} = .*", f"{name} = {value!r}", parameters)
+        assert count == 1, name
+    return parameters
+
+
+class Kernel:
+    def __init__(self, client):
+        self.client = client
+
+    def _outputs(self, cell):
+        messages = []
+        self.client.execute_interactive(cell, output_hook=messages.append, timeout=300)
+        return [message["content"] for message in messages]
+
+    def run(self, *cells):
+        """All the text that they show. None may fail."""
+        outputs = [output for cell in cells for output in self._outputs(cell)]
+        assert [output["traceback"] for output in outputs if "traceback" in output] == []
+        forms = (output.get("data", {"text/plain": output.get("text", "")}) for output in outputs)
+        return "\n".join(text for form in forms for kind, text in form.items() if kind.startswith("text/"))
+
+    def error(self, *cells):
+        """The first error, which must be one line."""
+        tracebacks = (output["traceback"] for cell in cells for output in self._outputs(cell) if "traceback" in output)
+        (line,) = "\n".join(next(tracebacks)).splitlines()
+        return line
