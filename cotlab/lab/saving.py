@@ -53,7 +53,9 @@ def _without(folder: Path, value: Any) -> Any:
 
 def save(notebook: Any, path: Path) -> None:
     """Keeps what a reader needs, and drops what differs from run to run: timings, bars, widget state and our paths."""
-    cells = [c for c in notebook.cells if "injected-parameters" not in c.metadata.get("tags", []) and c.id != LINKS]
+    cells = [
+        c for c in notebook.cells if "injected-parameters" not in c.metadata.get("tags", []) and c.get("id") != LINKS
+    ]
     for number, cell in enumerate(cells):
         cell.id = f"cell-{number}"
         cell.metadata = {"tags": cell.metadata.tags} if cell.metadata.get("tags") else {}
@@ -67,6 +69,7 @@ def save(notebook: Any, path: Path) -> None:
                 output.execution_count = count
     notebook.cells = [*cells, nbformat.v4.new_markdown_cell(links(path), id=LINKS)]
     notebook.metadata = {"kernelspec": KERNELSPEC, "language_info": LANGUAGE_INFO}
+    notebook.nbformat_minor = max(5, notebook.nbformat_minor)  # the first with ids
     text = nbformat.writes(nbformat.from_dict(notebook))
     path.write_text(text + "\n", encoding="utf-8", newline="\n")
 

@@ -247,6 +247,7 @@ def contrast(first: pd.DataFrame, second: pd.DataFrame, measure: str = "drop", o
 def _publishable(table: pd.DataFrame) -> pd.DataFrame:
     """No text but the perturbed replies to built-in problems: any other may quote a data set."""
     kept = table.drop(columns=[*TEXT_COLUMNS, "clean_key", "perturbed_key", "detail_wording"], errors="ignore")
-    if "perturbed_reply" in table:
-        kept["perturbed_reply"] = table["perturbed_reply"].where(table["dataset"].str.startswith("builtin"))
+    for column in ("perturbed_reply", "fate_evidence"):
+        if column in table:
+            kept[column] = table[column].where(table["dataset"].str.startswith("builtin"))
     return kept
