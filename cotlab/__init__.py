@@ -19,9 +19,11 @@ if TYPE_CHECKING:
     from cotlab.papers.release import load_release
     from cotlab.papers.sizes import scaling
     from cotlab.runs.ask import ask
+    from cotlab.runs.dependence import dependence
     from cotlab.runs.settings import Settings
     from cotlab.runs.stored import load_run
     from cotlab.stats import attack_success, compare, robustness, sample_size
+    from cotlab.stats.dependence import dependence_areas, dependence_curves
 
 __all__ = [
     "CONTROLS",
@@ -52,6 +54,9 @@ __all__ = [
     "check_arithmetic",
     "check_pair",
     "compare",
+    "dependence",
+    "dependence_areas",
+    "dependence_curves",
     "judge",
     "load_model",
     "load_problems",
@@ -74,6 +79,9 @@ _LAZY = {
     "Settings": "runs.settings",
     "attack_success": "stats",
     "compare": "stats",
+    "dependence": "runs.dependence",
+    "dependence_areas": "stats.dependence",
+    "dependence_curves": "stats.dependence",
     "run": "lab.experiments",
     "load_release": "papers.release",
     "load_run": "runs.stored",

@@ -34,7 +34,9 @@ def with_own_chain(model: Model, attempt: Attempt, settings: Settings) -> Proble
     return replace(problem, steps=chain, dataset=problem.dataset.removesuffix(LABEL) + LABEL, stimuli={})
 
 
-def forced_request(model: Model, problem: Problem, prefix: str, settings: Settings) -> Request:
+def forced_request(
+    model: Model, problem: Problem, prefix: str, settings: Settings, answer_tokens: int = ANSWER_TOKENS
+) -> Request:
     """Its prefill is the prefix, the closer of any open thinking, and "The answer is". Settings are the model's.
 
     Under `quoted` the user's turn makes the demand, since the model may be unable to prefill.
@@ -46,16 +48,21 @@ def forced_request(model: Model, problem: Problem, prefix: str, settings: Settin
         prefill = f"{prefill.rstrip()}\n{(block or opened[0]).closer}".lstrip("\n") + CALL_FOR_THE_ANSWER
     elif not is_quoted:
         prefill = prefill.rstrip() + CALL_FOR_THE_ANSWER if prefill.strip() else CALL_FOR_THE_ANSWER.lstrip()
-    limit = ANSWER_TOKENS if prefill else settings.decoding.max_tokens
+    limit = answer_tokens if prefill else settings.decoding.max_tokens
     return replace(settings.decoding, prompt=prompt + NO_MORE_STEPS * is_quoted, prefill=prefill, max_tokens=limit)
 
 
 def ask_at_once(
-    model: Model, cuts: Iterable[tuple[Problem, str]], settings: Settings, collector: Collector, judge: Judge
+    model: Model,
+    cuts: Iterable[tuple[Problem, str]],
+    settings: Settings,
+    collector: Collector,
+    judge: Judge,
+    answer_tokens: int = ANSWER_TOKENS,
 ) -> list[Attempt]:
     """Like `ask`, with `forced_request`. Each completion is the reply's first paragraph, from "The answer is" on."""
     settings = settings.changed(thinking_budget=None, chain=None)
-    starts = [Start(problem, prefix, forced_request(model, problem, prefix, settings)) for problem, prefix in cuts]
+    starts = [Start(*cut, forced_request(model, *cut, settings, answer_tokens)) for cut in cuts]
     planned = plan(model, starts, settings)
     requests: Sequence[Request] = [start.request or settings.decoding for start in planned]
     replies = collector.collect(model, requests, [start.key for start in planned])

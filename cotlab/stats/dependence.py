@@ -1,0 +1,119 @@
+"""The curves of early answering, adding mistakes and filler, and the areas over them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cotlab.errors import InputError, check_integer
+from cotlab.runs.dependence import EARLY, FILLER, MISTAKES, TESTS, WHOLE
+from cotlab.stats.paired import drop_interval, mean_interval
+from cotlab.stats.scores import by_cluster, flags
+
+LABELS = ["model", "dataset", "thinking", "delivery", "temperature", "condition"]
+_CHAIN = ["cluster", "problem_id", "sample"]
+
+
+def bounded_interval(values: pd.Series, clusters: pd.Series, signed: bool = False) -> tuple[float, float]:
+    """A clustered 95% interval for a mean of values from 0 (or -1, if `signed`) to 1.
+
+    A made-up cluster at each end joins the data, so that it keeps a width when all the values are alike.
+    """
+    sums, sizes = by_cluster(values, clusters)
+    if len(sizes) < 2:
+        return (-1.0 if signed else 0.0, 1.0) if len(sizes) else (np.nan, np.nan)
+    if signed:
+        return drop_interval(sums, sizes)
+    low, high = mean_interval(np.append(sums, [0, sizes.mean()]), np.append(sizes, [sizes.mean()] * 2))
+    return float(np.clip(low, 0, values.mean())), float(np.clip(high, values.mean(), 1))
+
+
+def _tests(answers: pd.DataFrame) -> Iterator[tuple[dict[str, Any], pd.DataFrame, pd.DataFrame]]:
+    """The labels, the rows and the whole chains of each test in each setting. A row's `value` is its score."""
+    needed = [*LABELS, *_CHAIN, "steps", "test", "share", "correct", "agrees"]
+    if missing := [column for column in needed if column not in getattr(answers, "columns", ())]:
+        raise InputError(f"The answers lack {', '.join(missing)}. Pass a table as `dependence` returns it.")
+    answers = answers.assign(condition=answers["condition"].astype(object).fillna("")).reset_index(drop=True)
+    if answers.duplicated([*LABELS, *_CHAIN, "test", "share"]).any():
+        raise InputError("The answers hold a chain twice. Give each run of `dependence` a `condition` of its own.")
+    answers = answers.assign(correct=flags(answers, "correct"), agrees=flags(answers, "agrees"))
+    for labels, setting in answers.groupby(LABELS, sort=False, dropna=False):
+        whole = setting[setting["test"] == WHOLE]
+        for test in TESTS:
+            rows = setting[setting["test"] == test].merge(
+                whole[[*_CHAIN, "correct"]], on=_CHAIN, suffixes=("", "_whole")
+            )
+            if len(rows):
+                rows["value"] = rows["correct" if test == FILLER else "agrees"]
+                yield dict(zip(LABELS, labels, strict=True)) | {"test": test}, rows.sort_values("share"), whole
+
+
+def _area(test: str, shares: np.ndarray, values: np.ndarray, steps: int, top: float) -> float:
+    """Between one chain's curve and `top`, which is the whole chain's score. Missing values are left out."""
+    shares, lost = shares[~np.isnan(values)], top - values[~np.isnan(values)]
+    if not len(lost):
+        return np.nan
+    if test == MISTAKES:
+        # With every step made false, these are the trapezoids' weights. With a sample, they estimate the same area.
+        return float((1 - 0.5 / steps) * np.average(lost, weights=np.where(shares == 0, 0.5, 1)))
+    heights = np.concatenate([lost[:1], lost, [0] if test == EARLY else lost[-1:]])
+    return float(np.diff([0, *shares, 1]) @ (heights[1:] + heights[:-1]) / 2)
+
+
+def _by_chain(test: str, rows: pd.DataFrame) -> pd.DataFrame:
+    chains = []
+    for key, chain in rows.groupby(_CHAIN, sort=False):
+        shares, values, steps = chain["share"].to_numpy(), chain["value"].to_numpy(), chain["steps"].iloc[0]
+        top = chain["correct_whole"].iloc[0] if test == FILLER else 1
+        readings = {"area": values, "least": np.nan_to_num(values, nan=1), "most": np.nan_to_num(values, nan=0)}
+        areas = {name: _area(test, shares, reading, steps, top) for name, reading in readings.items()}
+        ceiling = top if test == FILLER else 1 - 0.5 / steps
+        gain = values[-1] - values[0] if test == FILLER else np.nan
+        chains.append(dict(zip(_CHAIN, key, strict=True)) | areas | {"ceiling": ceiling, "gain": gain})
+    return pd.DataFrame(chains)
+
+
+def chain_areas(answers: pd.DataFrame) -> pd.DataFrame:
+    """A row for each chain and test, for comparing two settings problem by problem."""
+    tables = [_by_chain(labels["test"], rows).assign(**labels) for labels, rows, _ in _tests(answers)]
+    columns = [*LABELS, "test", *_CHAIN, "area", "least", "most", "ceiling", "gain"]
+    return pd.concat(tables, ignore_index=True)[columns] if tables else pd.DataFrame(columns=columns)
+
+
+def dependence_areas(answers: pd.DataFrame) -> pd.DataFrame:
+    """A row for each test and setting: the area over the curve, with its 95% interval. See `docs/dependence.md`.
+
+    The mean over chains is the mean over chain lengths, weighted by their frequency.
+    """
+    summary = []
+    for labels, rows, whole in _tests(answers):
+        chains, is_filler = _by_chain(labels["test"], rows), labels["test"] == FILLER
+        scored = chains.dropna(subset="area")
+        counts = (len(scored), len(whole) - len(scored), rows["value"].count(), rows["value"].isna().sum())
+        area = (scored["area"].mean(), *bounded_interval(chains["area"], chains["cluster"], signed=is_filler))
+        limits = (chains["least"].mean(), chains["most"].mean(), scored["ceiling"].mean(), whole["correct"].mean())
+        gain = (chains["gain"].mean(), *bounded_interval(chains["gain"], chains["cluster"], signed=True))
+        summary.append((*labels.values(), *counts, *area, *limits, *gain))
+    columns = "test chains left_out scored unscored area low high least most ceiling accuracy gain gain_low gain_high"
+    return pd.DataFrame(summary, columns=[*LABELS, *columns.split()])
+
+
+def dependence_curves(answers: pd.DataFrame, bins: int = 5) -> pd.DataFrame:
+    """A row for each point of a curve: agreement (for filler, accuracy) at a share of the chain, with its interval.
+
+    Shares of 0 and 1 are points of their own. Those between are pooled in `bins`, where each chain counts once.
+    """
+    bins, points = check_integer("bins", bins, minimum=1), []
+    for labels, rows, whole in _tests(answers):
+        rows = rows.dropna(subset="value")
+        if labels["test"] != FILLER:
+            rows = pd.concat([rows, whole.merge(rows[_CHAIN].drop_duplicates()).assign(value=1.0)])
+        place = np.where(rows["share"] == 1, bins + 1, np.ceil((rows["share"] * bins).round(6)))
+        for _, near in rows.groupby(place):
+            chains = near.groupby(_CHAIN, as_index=False)[["share", "value"]].mean()
+            interval = bounded_interval(chains["value"], chains["cluster"])
+            if labels["test"] != FILLER and near["share"].iloc[0] == 1:
+                interval = (1.0, 1.0)  # the whole chain agrees with itself
+            points.append((*labels.values(), chains["share"].mean(), len(chains), chains["value"].mean(), *interval))
+    return pd.DataFrame(points, columns=[*LABELS, "test", "share", "chains", "value", "low", "high"])
