@@ -118,14 +118,16 @@ def report(
     """Judge stored replies again and rewrite each folder's tables and report. No model is needed."""
     from cotlab.reports.comparing import Runs
     from cotlab.reports.report import report_text, write_report
-    from cotlab.runs.folder import RunFolder
 
-    tables = [write_report(folder, judge, named_options("--judge-option", judge_option)) for folder in folders]
+    options = named_options("--judge-option", judge_option)
+    tables = [write_report(folder, judge, options, texts=True) for folder in folders]
     print("\n\n".join(map(report_text, folders, tables)))
     comparable = [(folder, table) for folder, table in zip(folders, tables, strict=True) if "candidates" not in table]
     if len(comparable) > 1:
         runs, out = Runs.named(*zip(*comparable, strict=True)), out or folders[0] / "comparison.html"
-        RunFolder(out.parent).write(out.name, runs.html())
+        runs.write(out)
+        if len((differing := runs.settings_table()).columns) > 1:
+            print(f"\nThe settings that differ:\n{differing.to_string(index=False, max_colwidth=60)}")
         differences = runs.difference_table()
         table = differences.to_string(index=False) if len(differences) else "The runs share no pair."
         print(f"\n{table}\n\n{runs.finding}\nComparison: {out}")

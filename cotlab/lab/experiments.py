@@ -20,6 +20,7 @@ from cotlab.problems import Problem
 from cotlab.reports.report import write_outputs
 from cotlab.runs.experiment import Measured, measure
 from cotlab.runs.folder import RunFolder
+from cotlab.runs.rejudging import judge_again
 from cotlab.runs.settings import Settings, offers
 from cotlab.runs.stored import load_run
 from cotlab.runs.trials import without_texts
@@ -100,14 +101,16 @@ def _reported(measured: Measured, settings: Settings, failures: dict[str, str], 
 
 
 def view_cases(source: str | PathLike[str] | pd.DataFrame, judge: str | Judge | None = None) -> "CaseViewer":
-    """Browses a run folder, "release", or trials that were loaded with `texts=True`."""
+    """Browses a run folder, "release", or trials that were loaded with `texts=True`, as `judge` judges them."""
     from cotlab.reports.viewer import CaseViewer  # the widgets take a second to import
 
     if not isinstance(source, pd.DataFrame):
         is_release = source == "release"
-        source = load_release(judge or "audited", texts=True) if is_release else load_run(source, judge, texts=True)
+        return CaseViewer(
+            load_release(judge or "audited", texts=True) if is_release else load_run(source, judge, texts=True)
+        )
     if "clean_reply" not in source:
         raise InputError(
             "These trials have no texts. Pass the run's folder or 'release', or load them with texts=True."
         )
-    return CaseViewer(source)
+    return CaseViewer(source if judge is None else judge_again(source, judge))

@@ -2,34 +2,43 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
 
 import pandas as pd
 
-from cotlab.errors import InputError
+from cotlab.errors import InputError, RunFolderError
 from cotlab.judges import Judge
-from cotlab.reports.plots import plot_runs
-from cotlab.reports.report import NO_FINDING, embedded, render, tested_rows
+from cotlab.reports import comparison_page
+from cotlab.reports.examples import candidates
+from cotlab.reports.explained import recorded_settings
+from cotlab.reports.findings import comparison_finding
+from cotlab.reports.page import render, write_page
 from cotlab.reports.tables import interval_text, p_text, points, result_table
+from cotlab.runs.folder import RunFolder
 from cotlab.runs.stored import load_run
-from cotlab.runs.trials import GROUP_COLUMNS, SETTING_COLUMNS
+from cotlab.runs.trials import GROUP_COLUMNS, SETTING_COLUMNS, without_texts
 from cotlab.stats import cautions, compare, robustness
-from cotlab.stats.cells import described, differences, names_in
+from cotlab.stats.cells import as_text, described, differences, names_in
 
 _SETTINGS = GROUP_COLUMNS[:-1]
+_VERSIONS = ["model_version", "model.fingerprint", "model.revision"]
 
 
 @dataclass
 class Runs:
     trials: dict[str, pd.DataFrame]
     """By the runs' names."""
+    recorded: dict[str, dict[str, str]] = field(default_factory=dict)
+    """Each run's settings, as its folder has them. They tell more than its trials do."""
+    cases: pd.DataFrame | None = None
+    """A few trials with their texts, for examples."""
 
     @classmethod
     def load(cls, folders: Sequence[str | PathLike[str]], judge: str | Judge | None = None) -> "Runs":
-        return cls.named([Path(folder) for folder in folders], [load_run(folder, judge) for folder in folders])
+        return cls.named([Path(each) for each in folders], [load_run(each, judge, texts=True) for each in folders])
 
     @classmethod
     def named(cls, folders: Sequence[Path], tables: Sequence[pd.DataFrame]) -> "Runs":
@@ -46,12 +55,42 @@ class Runs:
         ]
         options = (by_settings, [folder.name for folder in folders], [str(folder) for folder in folders])
         names = next(names for names in options if len(set(names)) == len(names))
-        return cls(dict(zip(names, tables, strict=True)))
+        recorded = {}
+        with suppress(RunFolderError):  # the tables need not come from folders
+            records = [recorded_settings(RunFolder(folder).record()) for folder in folders]
+            recorded = dict(zip(names, records, strict=True))
+        cases = [candidates(table) for table in tables if "clean_reply" in table]
+        trials = dict(zip(names, map(without_texts, tables), strict=True))
+        return cls(trials, recorded, pd.concat(cases, ignore_index=True) if cases else None)
+
+    @cached_property
+    def settings(self) -> pd.DataFrame:
+        """A row for each run, and a column for each setting that any of them has, as text."""
+        rows = []
+        for name, table in self.trials.items():
+            labels = as_text(table, [*_SETTINGS, *SETTING_COLUMNS, "seed"])
+            told = {column: ", ".join(labels[column].unique()) for column in labels}
+            if recorded := self.recorded.get(name):
+                told = recorded | {column: told[column] for column in ("judge", "judge_version", "verbatim")}
+            rows.append(told)
+        settings = pd.DataFrame(rows, index=pd.Index(self.trials, name="run")).fillna("")
+        if settings["model"].nunique() > 1:  # that other models have other files is no further difference
+            versions = settings.filter(_VERSIONS).groupby(settings["model"]).nunique()
+            settings = settings.drop(columns=versions.columns[versions.max() == 1])
+        return settings.loc[:, (settings != "").any()]
+
+    def settings_table(self) -> pd.DataFrame:
+        """The settings in which the runs differ."""
+        return self.settings.loc[:, self.settings.nunique() > 1].replace("", "(none)").reset_index()
+
+    @cached_property
+    def summaries(self) -> dict[str, pd.DataFrame]:
+        """Each run is summarised alone: two with the same labels are still not pooled."""
+        return {name: robustness(table) for name, table in self.trials.items()}
 
     @cached_property
     def summary(self) -> pd.DataFrame:
-        """Each run is summarised alone: two with the same labels are still not pooled."""
-        return pd.concat([robustness(table).assign(run=name) for name, table in self.trials.items()], ignore_index=True)
+        return pd.concat([rows.assign(run=name) for name, rows in self.summaries.items()], ignore_index=True)
 
     @cached_property
     def differences(self) -> pd.DataFrame:
@@ -72,16 +111,7 @@ class Runs:
 
     @property
     def finding(self) -> str:
-        if (tested := tested_rows(self.summary)).empty:
-            return NO_FINDING
-        worst = tested.loc[tested["drop"].idxmax()]
-        text = f"The largest drop is {points(worst['drop'])} points, for {worst['run']} under {worst['perturbation']}."
-        if self.differences.empty:
-            return text
-        drops = self.differences[self.differences["measure"] == "drop"]
-        clear = drops[drops["p_adjusted"] < 0.05].groupby("run", sort=False)["perturbation"].agg(", ".join)
-        listed = "; ".join(f"{run} under {kinds}" for run, kinds in clear.items()) or "none"
-        return f"{text} Drops that differ significantly from those of {next(iter(self.trials))}: {listed}."
+        return comparison_finding(self.summary, self.differences, next(iter(self.trials)))
 
     def result_table(self) -> pd.DataFrame:
         table = result_table(self.summary).drop(columns=_SETTINGS + SETTING_COLUMNS, errors="ignore")
@@ -98,13 +128,8 @@ class Runs:
 
     def html(self) -> str:
         """One self-contained page."""
-        return render(
-            "comparison",
-            finding=self.finding,
-            cautions=self.cautions,
-            drops=embedded(plot_runs(self.summary)),
-            results=self.result_table(),
-            differences=self.difference_table(),
-            first=next(iter(self.trials)),
-            runs=self.summary[["run", *_SETTINGS]].join(differences(self.summary, GROUP_COLUMNS)).drop_duplicates(),
-        )
+        return render("comparison", **comparison_page.contents(self))
+
+    def write(self, path: str | PathLike[str]) -> None:
+        """The page, and beside it its tables and figures for a paper."""
+        write_page(path, "comparison", **comparison_page.contents(self))

@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from cotlab.errors import RunFolderError
 from cotlab.reports.plots import save_pdf
 from cotlab.reports.tables import printable, save_table
-from cotlab.runs.folder import RunFolder
+from cotlab.runs.folder import RunFolder, clear_files_of, files_of
 
 
 @dataclass(frozen=True)
@@ -73,12 +73,11 @@ def render(template: str, **values: Any) -> str:
 def write_page(path: str | PathLike[str], template: str, **values: Any) -> None:
     """Writes `NAME.html`, and into `NAME_files/` each table and chart among the values or in a list among them."""
     page = Path(path).expanduser()
-    folder = page.with_name(f"{page.stem}_files")
+    folder = files_of(page)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         RunFolder(page.parent).write(page.name, render(template, **values, files=folder.name))
-        for earlier in (*folder.glob("table_*.*"), *folder.glob("figure_*.*")):  # it could be taken for this page's
-            earlier.unlink()
+        clear_files_of(page)  # an earlier page's could be taken for this one's
         for value in values.values():
             for part in value if isinstance(value, list) else [value]:
                 if isinstance(part, Chart) or (isinstance(part, Table) and not part.rows.empty):

@@ -1,54 +1,40 @@
 """A run's tables and its one-file report, derived from its folder alone."""
 
-import base64
-import io
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from matplotlib.figure import Figure
 
 from cotlab.judges import Judge
-from cotlab.perturbations import ALL_CONTROLS
-from cotlab.reports.cases import case_html
-from cotlab.reports.page import render
-from cotlab.reports.plots import plot_drops, plot_outcomes, plot_success
-from cotlab.reports.tables import attack_table, percent, points, printable, result_table, to_csv, token_table
+from cotlab.reports import examples, explained
+from cotlab.reports.explained import other_readings as other_readings
+from cotlab.reports.explained import skip_table as skip_table
+from cotlab.reports.fate_plots import fate_chart, plot_estimates
+from cotlab.reports.findings import NO_FINDING as NO_FINDING
+from cotlab.reports.findings import (
+    attack_finding,
+    controls_text,
+    finding,
+    kind_findings,
+    lost_answers,
+    lost_to_tested_kinds,
+    tested_rows,
+)
+from cotlab.reports.glossary import kind_label, kind_with_gloss, kind_words, listed
+from cotlab.reports.method import method_text, problems_text, search_text
+from cotlab.reports.page import Chart, write_page
+from cotlab.reports.shares import shares_of
+from cotlab.reports.tables import attack_table, printable, result_table, to_csv, token_table
 from cotlab.runs.folder import RunFolder
 from cotlab.runs.records import RunRecord
 from cotlab.runs.stored import load_run
 from cotlab.runs.trials import ARMS, ATTACK_DESIGN, without_texts
 from cotlab.stats import attack_success, cautions, robustness
-from cotlab.stats.cells import cells_of
-from cotlab.stats.scores import accuracies, numbers, pair_numbers
+from cotlab.stats.scores import numbers
 
-NO_FINDING = "No perturbation has a judged pair, so there is no finding."
-CASES_A_KIND = 40
-"""The report stays small enough to send. The case viewer has them all."""
 Recorded = RunRecord | dict[str, Any]
 """Copies of `03_run_a_model` pass `run.json` as it stands."""
-
-
-def tested_rows(summary: pd.DataFrame) -> pd.DataFrame:
-    return summary[~summary["perturbation"].isin(ALL_CONTROLS)].dropna(subset="drop")
-
-
-def finding(summary: pd.DataFrame) -> str:
-    """One model's result in a sentence or two."""
-    tested = tested_rows(summary)
-    if tested.empty:
-        return NO_FINDING
-    worst = tested.iloc[tested["drop"].argmax()]
-    clear = tested.loc[(tested["p_adjusted"] < 0.05) & (tested["drop"] > 0), "perturbation"]
-    largest = (
-        f"The largest drop is under {worst['perturbation']}: {points(worst['drop'])} points, from "
-        f"{percent(worst['clean_accuracy'])} to {percent(worst['perturbed_accuracy'])} "
-        f"(95% interval {points(worst['drop_low'])} to {points(worst['drop_high'])})."
-    )
-    if clear.empty:
-        return f"{largest} No drop is significant after Holm's adjustment, which does not show that there is none."
-    return f"{largest} Significant after Holm's adjustment: {', '.join(clear)}."
 
 
 def run_cautions(summary: pd.DataFrame, settings: Recorded) -> list[str]:
@@ -60,26 +46,6 @@ def run_cautions(summary: pd.DataFrame, settings: Recorded) -> list[str]:
             listed = "; ".join(f"{count} from {source}" for source, count in sources.items())
             found.append(f"The replies of {model} have several sources ({listed}). Pin one: see docs/models.md.")
     return found
-
-
-def skip_table(settings: Recorded) -> pd.DataFrame:
-    skips = RunRecord.model_validate(settings).skips
-    rows = [(kind, reason, len(ids)) for kind, reasons in skips.items() for reason, ids in reasons.items()]
-    return pd.DataFrame(rows, columns=["perturbation", "reason", "problems"])
-
-
-def other_readings(trials: pd.DataFrame) -> pd.DataFrame:
-    """How much the drops owe to two choices that a reader might make otherwise."""
-    summary = robustness(trials)
-    return pd.DataFrame(
-        {
-            "perturbation": summary["perturbation"],
-            "drop": summary["drop"].map(points),
-            "if another unit is right": robustness(trials, accept_other_unit=True)["drop"].map(points),
-            "without cut-off pairs": summary["drop_finished"].map(points),
-            "cut-off pairs": summary["n"] - summary["n_finished"],
-        }
-    )
 
 
 def token_legend(summary: pd.DataFrame) -> str:
@@ -96,16 +62,6 @@ def token_legend(summary: pd.DataFrame) -> str:
     )
 
 
-def attack_finding(success: pd.DataFrame) -> str:
-    def rate(row: Any) -> str:
-        interval = f"95% interval {percent(row.success_low)} to {percent(row.success_high)}"
-        return f"{row.successes} of {row.n} right answers wrong ({percent(row.success_rate)}; {interval})"
-
-    attack, *controls = success.itertuples()
-    beside = "".join(f" A search over harmless rewordings, at the same budget, turned {rate(row)}." for row in controls)
-    return f"The attack turned {rate(attack)}.{beside}"
-
-
 def usage_text(settings: Recorded) -> str:
     usage = RunRecord.model_validate(settings).usage
     if not usage or not (usage.completion_tokens or usage.cost):
@@ -113,24 +69,6 @@ def usage_text(settings: Recorded) -> str:
     cost = "" if usage.cost is None else f", at a reported cost of {usage.cost:.6g}"
     tokens = f"{usage.prompt_tokens:,} tokens in and {usage.completion_tokens:,} out"
     return f"The run's {usage.replies:,} replies took {tokens}{cost}."
-
-
-def embedded(figure: Figure) -> str:
-    image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=130)
-    return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
-
-
-def _flipped_cases(trials: pd.DataFrame) -> list[dict[str, Any]]:
-    """The pairs whose accuracy changed, each shown by its first sample that went that way."""
-    drop, pair = accuracies(trials)["drop"], pair_numbers(trials, cells_of(trials)[0])
-    goes_along = drop * drop.groupby(pair).transform("mean") > 0
-    counted = trials.assign(flips=goes_along.groupby(pair).transform("sum"), of=drop.groupby(pair).transform("count"))
-    return [
-        {"kind": kind, "count": len(flipped)}
-        | {"cases": [(case, case_html(case)) for case in flipped.head(CASES_A_KIND).to_dict("records")]}
-        for kind, flipped in counted[goes_along].groupby(pair[goes_along]).head(1).groupby("perturbation", sort=False)
-    ]
 
 
 def _heading(trials: pd.DataFrame, record: RunRecord) -> str:
@@ -147,45 +85,88 @@ def _is_attack(trials: pd.DataFrame) -> bool:
     return trials["design"].iloc[0] == ATTACK_DESIGN
 
 
+def _of_a_run(trials: pd.DataFrame, summary: pd.DataFrame, record: RunRecord) -> dict[str, Any]:
+    tested, measured = tested_rows(summary)["perturbation"], summary.dropna(subset="drop")
+    names, title = list(measured["perturbation"].map(kind_label)), "How much accuracy does each kind cost?"
+    figure = plot_estimates(measured, "drop", ("drop_low", "drop_high"), names, title, "Drop in percentage points")
+    caption = "A dot is the measured drop, and its line the 95% interval. Further right is more harm; 0 is none."
+    own_name = f"{trials['model'].iloc[0]} ("
+    return {
+        "finding": finding(summary),
+        "tried": listed(f"{kind_words(kind).brief} ({kind})" for kind in tested) if len(tested) else "",
+        "lost": lost_to_tested_kinds(trials),
+        "controls": controls_text(summary),
+        "lines": kind_findings(summary, trials),
+        "cautions": [
+            caution.removeprefix(own_name).replace("): ", ": ", 1) if caution.startswith(own_name) else caution
+            for caution in run_cautions(summary, record)
+        ],
+        "drops": Chart("drops", caption, figure, summary),
+        "results": explained.results(summary),
+        "flips": explained.flips(summary),
+        "readings": explained.readings(trials, summary),
+        "tokens": explained.tokens(summary),
+        "legend": token_legend(summary),
+    }
+
+
+def _of_an_attack(trials: pd.DataFrame, success: pd.DataFrame, record: RunRecord) -> dict[str, Any]:
+    names, title = list(success["perturbation"].map(kind_label)), "How often does a right answer turn wrong?"
+    figure = plot_estimates(success, "success_rate", ("success_low", "success_high"), names, title, "Success, %")
+    caption = "A dot is the share of attacked problems whose answer turned wrong, and its line the 95% interval."
+    return {
+        "finding": attack_finding(success),
+        "lost": lost_answers(trials[trials["perturbation"] == success["perturbation"].iloc[0]]),
+        "search": search_text(record),
+        "cautions": [],
+        "success": Chart("success", caption, figure, success),
+        "results": explained.attack_results(success),
+    }
+
+
 def write_outputs(run: RunFolder, trials: pd.DataFrame) -> None:
     """The trials must have their texts."""
-    settings = run.record()
-    if _is_attack(trials):
-        summary = attack_success(trials)
-        own = {"finding": attack_finding(summary), "results": attack_table(summary), "cautions": []}
-        own["success"] = embedded(plot_success(summary))
-    else:
-        summary = robustness(trials)
-        own = {"finding": finding(summary), "results": result_table(summary), "readings": other_readings(trials)}
-        own |= {"drops": embedded(plot_drops(summary)), "outcomes": embedded(plot_outcomes(summary))}
-        own |= {
-            "cautions": run_cautions(summary, settings),
-            "tokens": token_table(summary),
-            "legend": token_legend(summary),
-        }
+    record, is_attack = run.record(), _is_attack(trials)
+    summary = attack_success(trials) if is_attack else robustness(trials)
     run.write("trials.csv", to_csv(without_texts(trials)))
     run.write("summary.csv", to_csv(summary))
-    shown = settings.model_dump(exclude={"skips", "failures", "recipe", "pairs_sha256"}, exclude_none=True)
-    page = render(
-        "attack" if _is_attack(trials) else "run",
-        **own,
-        model=settings.model.name,
-        heading=_heading(trials, settings),
-        flipped=_flipped_cases(trials),
-        skips=skip_table(settings),
-        failures=sorted(set(settings.failures.values()))[:10],
-        settings=pd.json_normalize(shown | {"judge": trials["judge"].iloc[0]}).iloc[0].to_dict(),
+    shares, cases = shares_of(trials), examples.candidates(trials)
+    settings = explained.recorded_settings(record) | {"judge": trials["judge"].iloc[0]}
+    write_page(
+        run.path / "report.html",
+        "attack" if is_attack else "run",
+        **(_of_an_attack if is_attack else _of_a_run)(trials, summary, record),
+        model=record.model.name,
+        heading=_heading(trials, record),
+        problems=problems_text(trials),
+        method=method_text(trials, record),
+        fates=fate_chart("fates", shares, shares["perturbation"].map(kind_with_gloss)),
+        shares=explained.fates(shares),
+        kind_examples=examples.kind_examples(cases, trials, list(summary["perturbation"])),
+        fate_examples=examples.fate_examples(cases, trials),
+        flipped=examples.flipped_cases(trials),
+        skips=explained.skips(record),
+        failures=sorted(set(record.failures.values()))[:10],
+        settings=explained.settings_list("settings", "All settings of the run", settings),
+        usage=usage_text(record),
     )
-    run.write("report.html", page)
 
 
 def write_report(
-    folder: str | PathLike[str], judge: str | Judge | None = None, judge_options: dict[str, Any] | None = None
+    folder: str | PathLike[str],
+    judge: str | Judge | None = None,
+    judge_options: dict[str, Any] | None = None,
+    texts: bool = False,
 ) -> pd.DataFrame:
     """Judges a folder's stored replies again, rewrites its tables and its report, and returns the trials."""
     trials = load_run(folder, judge, texts=True, judge_options=judge_options)
     write_outputs(RunFolder(folder), trials)
-    return without_texts(trials)
+    return trials if texts else without_texts(trials)
+
+
+def _fate_lines(trials: pd.DataFrame) -> list[str]:
+    rows = explained.fate_table(shares_of(trials))
+    return [] if rows.empty else ["What the replies did, with 95% intervals", rows.to_string(index=False), ""]
 
 
 def report_text(folder: str | PathLike[str], trials: pd.DataFrame) -> str:
@@ -194,13 +175,20 @@ def report_text(folder: str | PathLike[str], trials: pd.DataFrame) -> str:
     heading = _heading(trials, settings)
     if _is_attack(trials):
         success = attack_success(trials)
-        lines = [heading, attack_table(success).to_string(index=False), "", attack_finding(success)]
+        lines = [
+            heading,
+            attack_table(success).to_string(index=False),
+            "",
+            *_fate_lines(trials),
+            attack_finding(success),
+        ]
     else:
         summary = robustness(trials)
-        lines = [f"{heading}; drops in points", result_table(summary).to_string(index=False), ""]
+        lines = [f"{heading}; drops in points", result_table(summary).to_string(index=False), "", *_fate_lines(trials)]
         if settings.thinking and not (tokens := token_table(summary)).empty:
             lines += [tokens.to_string(index=False), token_legend(summary), ""]
-        lines += [finding(summary)]
+        lines += [f"{finding(summary)} {lost_to_tested_kinds(trials)}".strip()]
         lines += [f"Warning: {caution}" for caution in run_cautions(summary, settings)]
-    lines += [*filter(None, [usage_text(settings)]), f"Report: {Path(folder) / 'report.html'}"]
+    lines += [*filter(None, [usage_text(settings)]), f"Tables and figures for a paper: {Path(folder) / 'report_files'}"]
+    lines += [f"Report: {Path(folder) / 'report.html'}"]
     return printable("\n".join(lines))

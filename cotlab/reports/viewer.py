@@ -6,9 +6,10 @@ import ipywidgets
 import pandas as pd
 
 from cotlab.judges import OUTCOMES
+from cotlab.judges.fates import FATES
 from cotlab.reports.cases import case_html
 from cotlab.runs.trials import ARMS
-from cotlab.stats.cells import names_in
+from cotlab.stats.cells import as_text, names_in
 from cotlab.stats.scores import is_judged, is_right
 
 _ALL = "all"
@@ -18,6 +19,7 @@ class CaseViewer(ipywidgets.VBox):
     def __init__(self, cases: pd.DataFrame) -> None:
         self.cases = cases.reset_index(drop=True)
         self._names = {"model": names_in(self.cases, "model"), "kind": self.cases["perturbation"]}
+        self._names["fate"] = as_text(self.cases, ["fate"])["fate"]
         clean, perturbed = (is_right(self.cases, arm) for arm in ARMS)
         judged = is_judged(self.cases)
         self._outcomes = {
@@ -29,19 +31,25 @@ class CaseViewer(ipywidgets.VBox):
         self.model = ipywidgets.Dropdown(description="Model", options=[_ALL, *self._names["model"].unique()])
         self.kind = ipywidgets.Dropdown(description="Kind", options=[_ALL, *cases["perturbation"].unique()])
         self.outcome = ipywidgets.Dropdown(description="Outcome", options=[_ALL, *self._outcomes])
+        found = [fate for fate in FATES if (self._names["fate"] == fate).any()]
+        self.fate = ipywidgets.Dropdown(description="Fate", options=[_ALL, *found], disabled=not found)
+        self.previous, self.next = ipywidgets.Button(description="Previous"), ipywidgets.Button(description="Next")
+        self.previous.on_click(lambda _: self._step(-1))
+        self.next.on_click(lambda _: self._step(1))
         self.position = ipywidgets.BoundedIntText(1, min=1, description="Pair")
         self.count, self.page = ipywidgets.Label(), ipywidgets.HTML()
-        filters = [self.model, self.kind, self.outcome]
+        filters = [self.model, self.kind, self.outcome, self.fate]
         for control in filters:
             control.observe(self._filter, "value")
         self.position.observe(self._show, "value")
         self._filter()
-        rows = [ipywidgets.HBox(row, layout={"flex_flow": "wrap"}) for row in (filters, [self.position, self.count])]
+        steps = [self.position, self.count, self.previous, self.next]
+        rows = [ipywidgets.HBox(row, layout={"flex_flow": "wrap"}) for row in (filters, steps)]
         super().__init__([*rows, self.page])
 
     def _filter(self, _change: Any = None) -> None:
         keep = self._outcomes.get(self.outcome.value, pd.Series(True, index=self.cases.index))
-        for names, control in zip(self._names.values(), (self.model, self.kind), strict=True):
+        for names, control in zip(self._names.values(), (self.model, self.kind, self.fate), strict=True):
             if control.index:
                 keep = keep & (names == control.value)
         self.selected = self.cases[keep]
@@ -49,7 +57,11 @@ class CaseViewer(ipywidgets.VBox):
         self.count.value = f"of {len(self.selected):,}"
         self._show()
 
+    def _step(self, by: int) -> None:
+        self.position.value += by
+
     def _show(self, _change: Any = None) -> None:
+        self.previous.disabled, self.next.disabled = self.position.value == 1, self.position.value == self.position.max
         empty = self.selected.empty
         self.page.value = "No pair matches." if empty else case_html(self.selected.iloc[self.position.value - 1])
 

@@ -22,6 +22,17 @@ EARLIER = "earlier"
 _REPEAT = "Repeat the run into this folder: that writes the file again, and its replies are reused."
 
 
+def files_of(page: Path) -> Path:
+    """The folder that has a page's tables and figures."""
+    return page.with_name(f"{page.stem}_files")
+
+
+def clear_files_of(page: Path) -> None:
+    for pattern in ("table_*.csv", "table_*.tex", "figure_*.csv", "figure_*.pdf", "figure_*.png"):
+        for file in files_of(page).glob(pattern):
+            file.unlink(missing_ok=True)
+
+
 class RunFolder:
     def __init__(
         self, path: str | PathLike[str], reuse: Sequence[str | PathLike[str]] | str | PathLike[str] = ()
@@ -88,6 +99,7 @@ class RunFolder:
                     files = {f"{EARLIER}/{digest(old['pairs.jsonl'])[:12]}/{name}": old[name] for name in old} | files
             for name in DERIVED_FILES:
                 (self.path / name).unlink(missing_ok=True)
+            clear_files_of(self.path / "report.html")
             self._write_all(files)
 
     def _read(self, name: str) -> bytes:

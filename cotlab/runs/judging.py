@@ -49,6 +49,11 @@ def text_of(completion: Completion) -> str:
     return completion.text if completion.text.strip() else completion.reasoning or completion.text
 
 
+def starts_in_thinking(completion: Completion, in_thinking: bool) -> bool:
+    """Of `text_of(completion)`, given where the model began its reply."""
+    return not completion.text.strip() if completion.reasoning else in_thinking
+
+
 def _reply(question: str, gold: Answer, prefix: str, completion: Completion, in_thinking: bool) -> Reply:
-    inside = not completion.text.strip() if completion.reasoning else in_thinking
+    inside = starts_in_thinking(completion, in_thinking)
     return Reply(text_of(completion), gold, question, prefix, completion.finish_reason, inside)

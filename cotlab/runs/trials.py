@@ -13,7 +13,7 @@ from cotlab.judges.fates import Stimulus, fate_of
 from cotlab.models.base import Completion
 from cotlab.models.collecting import Collector
 from cotlab.problems.answer_types import Answer, chance
-from cotlab.runs.judging import Given, judge_replies, judge_version, text_of
+from cotlab.runs.judging import Given, judge_replies, judge_version, starts_in_thinking, text_of
 from cotlab.runs.records import PairRecord
 from cotlab.seeding import digest
 
@@ -34,7 +34,11 @@ FATE_COLUMNS = ["fate", "clean_fate", "fate_evidence", "fate_start", "fate_end"]
 TEXT_COLUMNS = [
     "question",
     "change",
-    *(f"{arm}_{name}" for arm in ARMS for name in ("prefix", "rendered", "reply", "span")),
+    *(
+        f"{arm}_{name}"
+        for arm in ARMS
+        for name in ("prefix", "rendered", "reply", "span", "finish_reason", "in_thinking")
+    ),
 ]
 
 
@@ -42,6 +46,8 @@ class Judged(NamedTuple):
     completion: Completion
     verdict: Verdict | None
     forced: bool = False
+    in_thinking: bool | None = None
+    """Whether the reply starts inside a thinking block, where that is known."""
 
 
 def judge_pairs(
@@ -54,7 +60,8 @@ def judge_pairs(
     """For replies that are already there: two a pair, the clean one first."""
     places = ((r.question, r.answer, prefix) for r in records for prefix in (r.clean_prefix, r.perturbed_prefix))
     given = (Given(*place, reply, in_thinking) for place, reply in zip(places, replies, strict=True))
-    return list(map(Judged, replies, judge_replies(judge, given, collector)))
+    judged = zip(replies, judge_replies(judge, given, collector), strict=True)
+    return [Judged(reply, verdict, in_thinking=starts_in_thinking(reply, in_thinking)) for reply, verdict in judged]
 
 
 def trials_table(
@@ -108,10 +115,12 @@ def _storable(value: Any) -> Any:
 
 
 def _columns(judged: Judged, judge: Judge, thinks: bool) -> dict[str, Any]:
-    reply, verdict, forced = judged
+    reply, verdict, forced, in_thinking = judged
     columns: dict[str, Any] = {
         "reply": text_of(reply),
         "rendered": reply.rendered,
+        "finish_reason": reply.finish_reason,
+        "in_thinking": in_thinking,
         "error": reply.error,
         "tokens": reply.completion_tokens,
     }

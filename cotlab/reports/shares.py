@@ -1,0 +1,33 @@
+"""The fates that a report shows. In a table that was saved without fates, the outcomes stand in."""
+
+import pandas as pd
+
+from cotlab.runs.trials import ARMS
+from cotlab.stats import fate_shares
+from cotlab.stats.summary import usual_place
+
+RIGHT = "right"
+"""No fate, but the sum of the right ones: the accuracy."""
+_COLUMNS = dict(zip(ARMS, ("clean_fate", "fate"), strict=True))
+_AS_FATES = {"correct": "right_silently", "wrong": "other_error"}
+
+
+def has_fates(trials: pd.DataFrame) -> bool:
+    return all(
+        column in trials and trials[column].count() >= trials[f"{arm}_outcome"].count()
+        for arm, column in _COLUMNS.items()
+    )
+
+
+def fates_of(trials: pd.DataFrame, arm: str) -> pd.Series:
+    return trials[_COLUMNS[arm] if has_fates(trials) else f"{arm}_outcome"]
+
+
+def shares_of(trials: pd.DataFrame) -> pd.DataFrame:
+    """As `fate_shares`, for the kinds that have an answered pair, and with a row for `RIGHT`."""
+    outcomes = {column: trials[f"{arm}_outcome"].astype(object).replace(_AS_FATES) for arm, column in _COLUMNS.items()}
+    coarse = fate_shares(trials.assign(**outcomes))
+    right = coarse[coarse["fate"] == _AS_FATES["correct"]].assign(fate=RIGHT)
+    named_back = {"fate": {fate: outcome for outcome, fate in _AS_FATES.items()}}
+    shares = pd.concat([right, fate_shares(trials) if has_fates(trials) else coarse.replace(named_back)])
+    return shares[shares["n"] > 0].sort_values("perturbation", key=usual_place, kind="stable", ignore_index=True)
