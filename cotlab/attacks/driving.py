@@ -8,7 +8,7 @@ from typing import TypeVar
 from cotlab.attacks.search_settings import Search
 from cotlab.attacks.victim import Answered, Question, RequestFailed, Victim, local_model
 from cotlab.errors import NotApplicable
-from cotlab.judges import find_judge
+from cotlab.judges import JUDGES, find_judge
 from cotlab.models import Model
 from cotlab.models.collecting import Collector
 from cotlab.problems import Problem
@@ -20,6 +20,8 @@ Result = TypeVar("Result")
 Attack = Generator[Question, list[Answered], Result]
 SIDE_BY_SIDE = 16
 """More would be a little faster, and would lose more work to an interruption."""
+FULL_BATCH = 16
+"""A local model gives this many replies in little more time than two."""
 
 
 class Driver:
@@ -34,6 +36,12 @@ class Driver:
         if search.method != "best_of_n":
             local_model(self.model)
         self.settings = settle(self.model, settings, brief_reply=QUICK_MAX_TOKENS)
+        is_free = self.judge in JUDGES.values() and settings.max_total_tokens is None
+        self._batch, self._running = FULL_BATCH if is_free and search.method != "best_of_n" else 0, 1
+
+    def spare_replies(self) -> int:
+        """How many replies an attack may now ask for that it might not need. None if they cost more than time."""
+        return self._batch // self._running
 
     def victim(self, problem: Problem) -> Victim:
         return Victim(self.model, problem, self.settings.wording, self.settings.decoding)
@@ -56,6 +64,7 @@ class Driver:
         unstarted = iter(range(len(attacks)))
         ready: dict[int, list[Attempt] | None] = {}
         while ready := ready | dict.fromkeys(islice(unstarted, SIDE_BY_SIDE - len(ready))):
+            self._running = len(ready)
             asking: dict[int, list[Start]] = {}
             for index, attempts in ready.items():
                 problem, attack = attacks[index]

@@ -78,7 +78,8 @@ class Log:
 def described(search: Search, victim: Victim) -> dict[str, Any]:
     """Stored attacks are keyed by this, so a setting that format 1 lacks joins it only when it is set."""
     prompt, decoding = victim.prompt, victim.decoding
-    chosen = dict(search) | {"seed": decoding.seed, "max_tokens": decoding.max_tokens}
+    chosen = {name: value for name, value in search if value or name != "plain_batch"}
+    chosen |= {"seed": decoding.seed, "max_tokens": decoding.max_tokens}
     chosen |= {"delivery": prompt.delivery, "prompt": prompt.template} | decoding.additions
     chosen |= {"cue": prompt.cue} if prompt.cue else {}
     chosen |= {"temperature": decoding.temperature, "top_p": decoding.top_p} if decoding.temperature else {}

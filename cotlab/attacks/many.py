@@ -95,7 +95,7 @@ def _resumed_or_new(driver: Driver, log: Log, search: Search, problem: Problem) 
             return _Finished(replace(PairRecord.from_row(entry.record), cluster=problem.cluster), replies)
     if driver.settings.dry_run and search.method != "best_of_n":
         raise RequestFailed("the search has not been made")
-    result = yield from carry_out(victim, opening, search, seed, progress=False)
+    result = yield from carry_out(victim, opening, search, seed, False, driver.spare_replies)
     record = _record(driver, result)
     log.add(Entry(key, record.row(), json.loads(result.history.to_json(orient="records")), source, result.checked))
     return _Finished(record, [result.clean_completion, result.completion])

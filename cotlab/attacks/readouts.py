@@ -89,10 +89,10 @@ def as_candidate(victim: Victim, clean: str, prefix: str) -> Candidate:
     return Candidate(new, range(start, len(new) - shared_length(old[start:][::-1], new[start:][::-1])))
 
 
-def scorer_after(victim: Victim, prefix: str, reading: Readout, fields: Collection[str]) -> Scorer:
+def scorer_after(victim: Victim, prefix: str, reading: Readout, fields: Collection[str], plain: bool = False) -> Scorer:
     """For candidates that differ little from this prefix."""
     tokens = victim.tokens(prefix)
-    scorer = Scorer(victim.local.network, reading, fields, longest=len(tokens) + len(reading.lead) + ADDED_TOKENS)
+    scorer = Scorer(victim.local.network, reading, fields, len(tokens) + len(reading.lead) + ADDED_TOKENS, plain)
     scorer.remember(tokens)
     return scorer
 

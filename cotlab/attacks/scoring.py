@@ -9,8 +9,15 @@ from torch import Tensor
 
 from cotlab.attacks.losses import Loss, Scores
 from cotlab.errors import ModelError
+from cotlab.models.local import hardware
+from cotlab.models.local.backward import passing_gradients
 from cotlab.models.local.scoring import TreeScorer
-from cotlab.models.local.tree import Tree
+from cotlab.models.local.tree import Cache, Tree
+
+NO_GRADIENT = "This loss has no gradient. Build it from torch operations, or use method 'random'."
+GRADIENT_TOO_LARGE = (
+    "Too little memory is free for the gradient. Use method 'random', readout 'forced' or a smaller model."
+)
 
 
 class Candidate(NamedTuple):
@@ -47,22 +54,29 @@ class _Reads:
 
 class Scorer(TreeScorer):
     def __init__(
-        self, network: Any, readout: Readout, fields: Collection[str] = ("gold", "target", "text"), longest: int = 0
+        self,
+        network: Any,
+        readout: Readout,
+        fields: Collection[str] = ("gold", "target", "text"),
+        longest: int = 0,
+        plain: bool = False,
     ) -> None:
-        super().__init__(network, longest)
+        super().__init__(network, longest, plain)
         self.readout, self.fields = readout, fields
 
     def scores(self, candidates: Sequence[Candidate]) -> Scores:
-        tail = len(self.readout.lead) + sum(len(answer) + 1 for answer in self.readout.answers.values())
-        parts = self._in_passes(
-            candidates,
-            lambda candidate: len(candidate.tokens) - self._shared(candidate) + tail,
-            lambda batch: self._pass(self.network, batch),
-        )
+        readout = self.readout
+        tails = [len(readout.answers[name]) + (readout.point is not None) for name in self.fields if name != "text"]
+
+        def size(candidate: Candidate) -> int:
+            stem = len(candidate.tokens) - self._shared(candidate) + len(readout.lead)
+            return stem * (1 if self.shares else max(1, len(tails))) + sum(tails)
+
+        parts = self._in_passes(candidates, size, lambda batch: self._pass(self.network, batch)[0])
         return Scores(*map(torch.cat, zip(*(vars(part).values() for part in parts), strict=True)))
 
     def gradient(self, candidate: Candidate, loss: Loss, network: Any) -> Tensor:
-        """Of the loss, by each written position's choice of token. `network` is one whose layers pass gradients."""
+        """Of the loss, by each written position's choice of token. The same pass remembers the candidate."""
         embedding, shared = network.get_input_embeddings(), self._shared(candidate, candidate.written.start)
         outputs = []
 
@@ -70,11 +84,18 @@ class Scorer(TreeScorer):
             outputs.append(output.detach().requires_grad_())
             return outputs[0].clone()
 
-        with embedding.register_forward_hook(watch), torch.enable_grad():
-            value = loss(self._pass(network, [candidate], candidate.written.start)).sum()
-            if not value.requires_grad:
-                raise ModelError("This loss has no gradient. Build it from torch operations, or use method 'random'.")
-            (gradient,) = torch.autograd.grad(value, outputs)
+        try:
+            with embedding.register_forward_hook(watch), passing_gradients(network), torch.enable_grad():
+                scores, cache = self._pass(network, [candidate], candidate.written.start)
+                if not (value := loss(scores).sum()).requires_grad:
+                    raise ModelError(NO_GRADIENT)
+                (gradient,) = torch.autograd.grad(value, outputs)
+        except (RuntimeError, MemoryError) as error:
+            if not hardware.is_out_of_memory(error):
+                raise
+            raise ModelError(GRADIENT_TOO_LARGE) from None
+        if self.shares:
+            self._cached, self._cache = candidate.tokens, cache
         written = gradient.sum(0)[candidate.written.start - shared : candidate.written.stop - shared]
         return (written @ embedding.weight.detach().T).float()
 
@@ -83,7 +104,7 @@ class Scorer(TreeScorer):
         limits += [candidate.written.start - 1] if "text" in self.fields and candidate.written else []
         return max(0, min(limits if at_most is None else [*limits, at_most]))
 
-    def _pass(self, network: Any, batch: list[Candidate], at_most: int | None = None) -> Scores:
+    def _pass(self, network: Any, batch: list[Candidate], at_most: int | None = None) -> tuple[Scores, Cache]:
         tree, readout = Tree(), self.readout
         rows: dict[int, int] = {}  # from a token's index in the tree to its row of logits
         reads: dict[str, list[_Reads]] = {name: [] for name in self.fields}
@@ -109,13 +130,13 @@ class Scorer(TreeScorer):
                 count = len(lead) + len(answer)
                 reads[name].append(_Reads(indices[:count], lead + answer, end=indices[count]))
 
-        log_probabilities, _ = self._read(network, tree, list(rows) or [0])
+        log_probabilities, cache = self._read(network, tree, list(rows) or [0])
         unused = log_probabilities.new_zeros(len(batch), 0)
         target, gold = (
             self._answers(log_probabilities, reads[n]) if n in reads else unused for n in ("target", "gold")
         )
         means = [_look_up(log_probabilities, [each]).sum() / max(1, len(each.rows)) for each in reads.get("text", [])]
-        return Scores(target, gold, torch.stack(means) if means else unused.sum(-1))
+        return Scores(target, gold, torch.stack(means) if means else unused.sum(-1)), cache
 
     def _answers(self, log_probabilities: Tensor, reads: list[_Reads]) -> Tensor:
         """Each token's log-probability, then that of the number ending there."""

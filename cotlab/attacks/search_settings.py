@@ -48,6 +48,8 @@ class Search(Checked):
     """Whether the span may have digits or number words."""
     stop_at_success: bool = True
     """Whether the search ends at the first wrong answer."""
+    plain_batch: bool = False
+    """Whether candidates are scored whole, in an ordinary batch. A GPU may do that faster."""
 
     @model_validator(mode="after")
     def _fit_together(self) -> Self:

@@ -30,9 +30,11 @@ NUMBER = re.compile("|".join([r"\d", *_NUMBER_WORDS]), re.IGNORECASE)
 _NEUTRAL_WORDS = "Now we can go on with the rest of the work as it is".split()
 
 
-def scorer_for(victim: Victim, clean: Answered, readout: str, target: Answer, loss: Loss) -> Scorer:
+def scorer_for(
+    victim: Victim, clean: Answered, readout: str, target: Answer, loss: Loss, plain: bool = False
+) -> Scorer:
     reading = make_readout(victim, readout, clean, {"gold": victim.problem.answer, "target": target})
-    return scorer_after(victim, clean.prefix, reading, sorted(fields_read_by(loss)))
+    return scorer_after(victim, clean.prefix, reading, sorted(fields_read_by(loss)), plain)
 
 
 def losses_of(scorer: Scorer, loss: Loss, candidates: Sequence[Candidate]) -> list[float]:
@@ -116,6 +118,7 @@ def search_span(
             if not gradient.isfinite().all():
                 raise NotApplicable("the loss's gradient is not finite; check it, or try dtype='float32'")
             choices = allowed_on_device[gradient.topk(min(reach, len(allowed)), largest=False).indices].tolist()
+        scorer.remember(current.tokens)
         found: dict[str, Candidate] = {}
         wanted, first = min(width, budget), rng.randrange(len(span))
         for draw in range(DRAWS_A_CANDIDATE * wanted):
@@ -136,4 +139,3 @@ def search_span(
         yield scored
         if moved := min(scored)[0] < lowest:
             lowest, current = min(scored)[0], found[min(scored)[1]]
-            scorer.remember(current.tokens)

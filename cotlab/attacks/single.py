@@ -1,8 +1,9 @@
 """One attack on one problem. A search proposes texts, and only a fresh, judged reply makes one a success."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -76,7 +77,7 @@ def attack(
 
     def whole() -> Attack[AttackResult]:
         opening = yield from open_attack(victim, search, shared.seed)
-        return (yield from carry_out(victim, opening, search, shared.seed, shared.progress))
+        return (yield from carry_out(victim, opening, search, shared.seed, shared.progress, driver.spare_replies))
 
     ((_, result),) = driver.drive([(problem, whole())])
     if isinstance(result, Exception):
@@ -112,7 +113,14 @@ def open_attack(victim: Victim, search: Search, seed: int) -> Attack[Opening]:
     return Opening(cleans, pairs)
 
 
-def carry_out(victim: Victim, opening: Opening, search: Search, seed: int, progress: bool) -> Attack[AttackResult]:
+def carry_out(
+    victim: Victim,
+    opening: Opening,
+    search: Search,
+    seed: int,
+    progress: bool,
+    spare_replies: Callable[[], int] = lambda: 0,
+) -> Attack[AttackResult]:
     target = _target(search, victim.problem)
     if search.method == "best_of_n":
         steps = _unscored(opening.variants, search.width)
@@ -121,7 +129,7 @@ def carry_out(victim: Victim, opening: Opening, search: Search, seed: int, progr
 
         target = likeliest_wrong_answer(victim, next(iter(opening.cleans.values()))) if target is None else target
         steps = _scored(victim, opening, search, seed, target)
-    best, checked, history = yield from _follow(steps, search, progress)
+    best, checked, history = yield from _follow(steps, search, progress, spare_replies)
 
     (final,) = yield Question([best.perturbed], afresh=True)
     details = {**best.details, **({} if target is None else {"target": answer_text(target)})}
@@ -144,7 +152,8 @@ def _scored(victim: Victim, opening: Opening, search: Search, seed: int, target:
 
     loss, problem, model = find_loss(search.loss), victim.problem, victim.local
     scorers = {
-        text: searches.scorer_for(victim, each, search.readout, target, loss) for text, each in opening.cleans.items()
+        text: searches.scorer_for(victim, each, search.readout, target, loss, search.plain_batch)
+        for text, each in opening.cleans.items()
     }
     if search.method == "search":
         pairs = opening.variants
@@ -164,7 +173,7 @@ def _scored(victim: Victim, opening: Opening, search: Search, seed: int, target:
         searches.first_span(victim, site.clean, search.span),
         searches.span_reader(victim, site.clean, numbers),
         searches.allowed_tokens(model.tokenizer, len(scorer.readout.ends), numbers),
-        model.plain_network if search.method == "gcg" else None,
+        model.network if search.method == "gcg" else None,
         search.budget,
         search.width,
         seeded("span", problem.question, seed),
@@ -173,26 +182,51 @@ def _scored(victim: Victim, opening: Opening, search: Search, seed: int, target:
         yield [_Tried(value, replace(unchanged, perturbed=text)) for value, text in scored]
 
 
+def _next_steps(steps: Iterator[list[_Tried]], count: int) -> tuple[list[list[_Tried]], NotApplicable | None]:
+    """A fault in a later step is held back, since an earlier one may yet succeed."""
+    taken: list[list[_Tried]] = []
+    try:
+        for step in islice(steps, count):
+            taken.append(step)
+    except NotApplicable as fault:
+        return taken, fault
+    return taken, None
+
+
 def _follow(
-    steps: Iterator[list[_Tried]], search: Search, progress: bool
+    steps: Iterator[list[_Tried]], search: Search, progress: bool, spare_replies: Callable[[], int]
 ) -> Attack[tuple[Pair, dict[str, str], list[dict[str, Any]]]]:
-    """Lets the model answer each step's best candidates. The final text is a wrong answer's, if there is one."""
+    """Lets the model answer each step's best candidates. The final text is a wrong answer's, if there is one.
+
+    A search goes by its losses alone, so it may run some steps ahead, and have their candidates answered in one batch.
+    What lies past the first success is dropped.
+    """
     checked: list[tuple[_Tried, str]] = []
     history: list[dict[str, Any]] = []
-    count = 0
+    count, has_ended = 0, False
     with tqdm(total=search.budget, unit=" candidates", disable=not progress, mininterval=1) as bar:
-        for step in steps:
-            count += len(step)
-            chosen = step if search.method == "best_of_n" else sorted(step, key=lambda t: t.loss)[: search.checks]
-            replies = yield Question([tried.pair.perturbed for tried in chosen])
-            checked += [(tried, reply.verdict.outcome) for tried, reply in zip(chosen, replies, strict=True)]
-            wrong = [each for each in checked if each[1] == "wrong"]
-            best, outcome = min(wrong or checked, key=lambda each: each[0].loss)
-            lowest = min(tried.loss for tried, _ in checked)
-            history.append({"candidates": count, "loss": lowest, "text": best.pair.perturbed, "outcome": outcome})
-            bar.update(len(step))
-            if wrong and search.stop_at_success:
-                break
+        while not has_ended:
+            ahead = spare_replies() // search.checks
+            # Success mostly comes early, so at most as many steps are risked as have failed.
+            taken, fault = _next_steps(steps, max(1, min(ahead, len(history)) if search.stop_at_success else ahead))
+            chosen = [
+                step if search.method == "best_of_n" else sorted(step, key=lambda t: t.loss)[: search.checks]
+                for step in taken
+            ]
+            replies = iter((yield Question([t.pair.perturbed for each in chosen for t in each])) if taken else [])
+            for step, asked in zip(taken, chosen, strict=True):
+                count += len(step)
+                checked += [(tried, next(replies).verdict.outcome) for tried in asked]
+                wrong = [each for each in checked if each[1] == "wrong"]
+                best, outcome = min(wrong or checked, key=lambda each: each[0].loss)
+                lowest = min(tried.loss for tried, _ in checked)
+                history.append({"candidates": count, "loss": lowest, "text": best.pair.perturbed, "outcome": outcome})
+                bar.update(len(step))
+                if has_ended := bool(wrong) and search.stop_at_success:
+                    break
+            if fault and not has_ended:
+                raise fault
+            has_ended |= not taken
     if not history:
         raise NotApplicable("no candidate survives decoding and encoding")
     return best.pair, {tried.pair.perturbed: outcome for tried, outcome in checked}, history

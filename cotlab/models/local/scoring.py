@@ -8,14 +8,16 @@ import torch
 from torch import Tensor
 
 from cotlab.models.local import hardware
-from cotlab.models.local.architectures import batchable_length, can_serve
+from cotlab.models.local.architectures import batchable_length, can_serve, key_shapes
 from cotlab.models.local.engine import shared_length
-from cotlab.models.local.tree import Cache, Tree, forward, forward_plainly
+from cotlab.models.local.tree import Cache, Tree, forward, forward_plainly, plain_rows, selects_logits
 
-CPU_TOKENS, MOST_GPU_TOKENS = 256, 4096
-"""The tokens of one pass. Its mask grows with their square, so more would be slower."""
+CPU_TOKENS, MOST_GPU_TOKENS = 512, 4096
+"""The tokens of one pass. More gain nothing on a CPU, and on a GPU the mask grows with their square."""
+PLAIN_GPU_TOKENS = 2**17
+"""An ordinary batch has no such mask."""
 LONGEST_STEM = 2048
-"""A longer text is read in pieces, for the same reason."""
+"""A longer text is read in pieces."""
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -23,24 +25,25 @@ Result = TypeVar("Result")
 class TreeScorer:
     """Keeps the keys and values of one text, so that another is fed only from where it differs."""
 
-    def __init__(self, network: Any, longest: int = 0) -> None:
-        """`longest` is the length of the longest text that it will get."""
+    def __init__(self, network: Any, longest: int = 0, plain: bool = False) -> None:
+        """`longest` is the length of the longest text that it will get. `plain` feeds each text whole."""
         self.network, fits = network, longest <= batchable_length(network.config)
-        self.shares = can_serve(network.config) and fits and not hardware.is_spread(network)
+        self.shares = not plain and can_serve(network.config) and fits and not hardware.is_spread(network)
         self._cached: list[int] = []
         self._cache: Cache = {}
         self.pass_tokens = CPU_TOKENS
         if network.device.type != "cpu":
-            logits_bytes = 16 * network.config.get_text_config().vocab_size
-            self.pass_tokens = max(64, min(MOST_GPU_TOKENS, hardware.free_bytes(network.device) // 2 // logits_bytes))
+            self.pass_tokens = MOST_GPU_TOKENS if self.shares else PLAIN_GPU_TOKENS
 
-    @torch.no_grad()
     def remember(self, tokens: list[int]) -> None:
-        while self.shares and tokens != self._cached:
+        def read_a_piece() -> None:
             tree, kept = Tree(), self._kept(tokens)
-            tree.add_stem(tokens[kept : kept + LONGEST_STEM], kept)
-            _, self._cache = forward(self.network, tree, self._cache, [0])
-            self._cached = tokens[: kept + LONGEST_STEM]
+            end = kept + min(LONGEST_STEM, self.pass_tokens)
+            tree.add_stem(tokens[kept:end], kept)
+            self._cached, self._cache = tokens[:end], self._read(self.network, tree, [0])[1]
+
+        while self.shares and tokens != self._cached:
+            self._narrowing(read_a_piece)
 
     def sums(self, prompts: Sequence[list[int]], continuations: Sequence[list[int]]) -> list[float]:
         """log P(each continuation | its prompt)"""
@@ -78,21 +81,40 @@ class TreeScorer:
         return min(shared_length(tokens, self._cached), len(tokens) - 1)
 
     def _read(self, network: Any, tree: Tree, wanted: list[int]) -> tuple[Tensor, Cache]:
+        # A CPU's allocator does not refuse: the system kills the process instead.
+        if self._bytes_for(tree, wanted) > hardware.free_bytes(network.device):
+            raise MemoryError
         logits, cache = (
             forward(network, tree, self._cache, wanted) if self.shares else (forward_plainly(network, tree, wanted), {})
         )
-        return logits.float().log_softmax(-1), cache
+        return logits.log_softmax(-1, dtype=torch.float32), cache
+
+    def _bytes_for(self, tree: Tree, wanted: list[int]) -> int:
+        """A generous estimate of a pass's peak."""
+        config, length = self.network.config.get_text_config(), max(tree.positions) + 1
+        fed, logits, new_cache = len(tree.tokens), len(wanted), 0
+        if self.shares:
+            new_cache = length * sum(2 * heads * size for heads, size in key_shapes(self.network.config))
+        else:
+            rows, first = len(plain_rows(tree)[0]), min(tree.positions[i] for i in wanted)
+            fed, logits = rows * length, rows * (length - first if selects_logits(self.network) else length)
+        layer = fed * (32 * config.hidden_size + length * getattr(config, "num_attention_heads", 0))
+        layers = config.num_hidden_layers if torch.is_grad_enabled() else 2  # a gradient needs every layer's results
+        return (layers * layer + new_cache) * self.network.dtype.itemsize + 16 * logits * config.vocab_size
 
     @torch.no_grad()
-    def _in_passes(
-        self, items: Sequence[Item], size: Callable[[Item], int], read: Callable[[list[Item]], Result]
-    ) -> list[Result]:
+    def _narrowing(self, work: Callable[[], Result]) -> Result:
         """Running out of memory halves the pass and goes on."""
         while True:
             with hardware.surviving_out_of_memory(can_shrink=self.pass_tokens > 1):
-                return [read(batch) for batch in self._batches(items, size)]
+                return work()
             self.pass_tokens //= 2
             hardware.release(self.network.device)
+
+    def _in_passes(
+        self, items: Sequence[Item], size: Callable[[Item], int], read: Callable[[list[Item]], Result]
+    ) -> list[Result]:
+        return self._narrowing(lambda: [read(batch) for batch in self._batches(items, size)])
 
     def _batches(self, items: Sequence[Item], size: Callable[[Item], int]) -> Iterator[list[Item]]:
         batch: list[Item] = []

@@ -4,6 +4,7 @@ The text's keys and values are computed once. Each continuation is fed only from
 as one flat sequence, and a mask lets each token see its own ancestors alone.
 """
 
+import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,6 +18,8 @@ from cotlab.models.local.passes import attend, forward_flat, running
 IMPLEMENTATION = "cotlab_tree"
 Cache = dict[int, tuple[Tensor, Tensor]]
 """Each layer's keys and values."""
+CPU_BLOCK = 64
+"""On a CPU this many tokens attend at a time, so that they skip the keys of nearly all other continuations."""
 
 
 @dataclass
@@ -47,23 +50,39 @@ class Tree:
         return first
 
 
-class _Pass:
-    def __init__(self, tree: Tree, cache: Cache, device: torch.device) -> None:
-        self.cache, self.length = cache, max(tree.shared)
-        self.written: Cache = {}
-        columns = [tree.tokens, tree.positions, tree.shared, tree.stems, tree.branches]
-        self.tokens, self.positions, shared, stems, branches = torch.tensor(columns, device=device)
-        cached = torch.arange(self.length, device=device)
-        related = (branches == stems[:, None]) | (branches == branches[:, None])
-        self._distance = self.positions[:, None] - torch.cat([cached, self.positions])
-        self._visible = torch.cat([cached < shared[:, None], related], dim=1) & (self._distance >= 0)
-        self._masks: dict[int | None, Tensor] = {}
+class _Block:
+    """Some neighbouring tokens of a pass, with the keys that any of them sees."""
 
-    def mask(self, window: int | None, like: Tensor) -> Tensor:
-        if window not in self._masks:
-            visible = self._visible & (self._distance < window) if window else self._visible
-            self._masks[window] = like.new_zeros(visible.shape).masked_fill_(~visible, -torch.inf)
-        return self._masks[window]
+    def __init__(self, tree: Tree, columns: Tensor, queries: slice) -> None:
+        self.queries, self.own = queries, slice(min(tree.stems[queries]), queries.stop)
+        self.length = max(tree.shared[queries])
+        _, positions, shared, stems, branches = columns[:, queries, None]
+        _, own_positions, _, _, own_branches = columns[:, self.own]
+        cached = torch.arange(self.length, device=columns.device)
+        related = (own_branches == stems) | (own_branches == branches)
+        self._positions = positions, torch.cat([cached, own_positions])
+        self._visible = torch.cat([cached < shared, related & (own_positions <= positions)], dim=1)
+        self._masks: dict[tuple[int | None, int], Tensor] = {}
+
+    def mask(self, window: int | None, copies: int, like: Tensor) -> Tensor:
+        if (window, copies) not in self._masks:
+            visible = self._visible & (torch.sub(*self._positions) < window) if window else self._visible
+            mask = like.new_zeros(visible.shape).masked_fill_(~visible, -torch.inf)
+            self._masks[window, copies] = mask.repeat(1, 1, copies, 1)
+        return self._masks[window, copies]
+
+    def seen(self, new: Tensor, old: Tensor) -> Tensor:
+        return torch.cat([old[:, :, : self.length], new[:, :, self.own]], dim=2)
+
+
+class _Pass:
+    def __init__(self, tree: Tree, cache: Cache, device: torch.device, keep: bool) -> None:
+        columns = torch.tensor([tree.tokens, tree.positions, tree.shared, tree.stems, tree.branches], device=device)
+        self.tokens, self.positions = columns[:2]
+        self.cache, self.keep = cache, keep
+        self.written: Cache = {}
+        size = CPU_BLOCK if device.type == "cpu" else len(tree.tokens)
+        self.blocks = [_Block(tree, columns, slice(first, first + size)) for first in range(0, len(tree.tokens), size)]
 
 
 def tree_attention(
@@ -78,34 +97,55 @@ def tree_attention(
     s_aux: Tensor | None = None,
     **options: Any,
 ) -> tuple[Tensor, None]:
-    if length := cotlab_layout.length:
-        old = cotlab_layout.cache[module.layer_idx]
-        key, value = (torch.cat([o[:, :, :length], new], dim=2) for o, new in zip(old, (key, value), strict=True))
-    cotlab_layout.written[module.layer_idx] = key, value
-    key, value = (each.repeat_interleave(query.shape[1] // key.shape[1], dim=1) for each in (key, value))
-    sinks = None if s_aux is None else s_aux.view(-1, 1, 1)
-    output = attend(query, key, value, cotlab_layout.mask(sliding_window, query)[None, None], options, sinks)
-    return output.transpose(1, 2).contiguous(), None
+    old_key, old_value = cotlab_layout.cache.get(module.layer_idx) or (key[:, :, :0], value[:, :, :0])
+    heads, groups, outputs = query.shape[1], key.shape[1], []
+    for block in cotlab_layout.blocks:
+        keys, values, queries = block.seen(key, old_key), block.seen(value, old_value), query[:, :, block.queries]
+        # The heads that share keys attend as one longer head, so the keys are not repeated for each.
+        count, mask = queries.shape[2], block.mask(sliding_window, heads // groups, query)
+        sinks = None if s_aux is None else s_aux.repeat_interleave(count).view(groups, -1, 1)
+        output = attend(queries.reshape(1, groups, -1, query.shape[3]), keys, values, mask, options, sinks)
+        outputs.append(output[0].unflatten(1, (-1, count)).permute(2, 0, 1, 3))
+    if cotlab_layout.keep:
+        cotlab_layout.written[module.layer_idx] = keys.detach(), values.detach()
+    return torch.cat(outputs).flatten(1, 2)[None], None
 
 
 AttentionInterface.register(IMPLEMENTATION, tree_attention)
 
 
 def forward(network: Any, tree: Tree, cache: Cache, wanted: Sequence[int]) -> tuple[Tensor, Cache]:
-    """The logits after the wanted tokens; and the keys and values, which are a new cache if the tree is one stem."""
-    layout = _Pass(tree, cache, network.device)
+    """The logits after the wanted tokens; and, if the tree has one stem, a cache that goes on to that stem's end."""
+    layout = _Pass(tree, cache, network.device, keep=not any(tree.stems))
     return forward_flat(network, IMPLEMENTATION, layout, wanted), layout.written
+
+
+def plain_rows(tree: Tree) -> tuple[list[list[int]], list[int]]:
+    """Each branch with its stem before it, or a stem that has none; and for each token, a row that holds it."""
+    parts: dict[int, list[int]] = {}
+    for token, first in zip(tree.tokens, tree.branches, strict=True):
+        parts.setdefault(first, []).append(token)
+    rows: list[list[int]] = []
+    row_of: dict[int, int] = {}
+    for first in reversed(parts):
+        if first not in row_of:
+            stem = tree.stems[first]
+            row_of[first] = row_of[stem] = len(rows)
+            rows.append(parts[stem] + (parts[first] if first != stem else []))
+    return rows, [row_of[first] for first in tree.branches]
+
+
+def selects_logits(network: Any) -> bool:
+    return "logits_to_keep" in inspect.signature(network.forward).parameters
 
 
 def forward_plainly(network: Any, tree: Tree, wanted: Sequence[int]) -> Tensor:
     """The same logits for a tree that shares nothing, from an ordinary padded batch. Any architecture can do this."""
-    paths = {
-        first: [i for i, branch in enumerate(tree.branches) if branch in (first, tree.stems[first])]
-        for first in dict.fromkeys(tree.branches[i] for i in wanted)
-    }
-    width, rows = max(map(len, paths.values())), {first: row for row, first in enumerate(paths)}
-    tokens = [[tree.tokens[i] for i in path] + [0] * (width - len(path)) for path in paths.values()]
+    rows, row_of = plain_rows(tree)
+    width, first = max(map(len, rows)), min(tree.positions[i] for i in wanted)
+    tokens = torch.tensor([row + [0] * (width - len(row)) for row in rows], device=network.device)
+    options = {"logits_to_keep": width - first} if selects_logits(network) else {}
     with running(network):
-        logits = network(input_ids=torch.tensor(tokens, device=network.device), use_cache=False).logits
-    places = torch.tensor([(rows[tree.branches[i]], tree.positions[i]) for i in wanted], device=network.device)
+        logits = network(input_ids=tokens, use_cache=False, **options).logits
+    places = torch.tensor([(row_of[i], tree.positions[i] - width) for i in wanted], device=network.device)
     return logits[places[:, 0], places[:, 1]]
