@@ -1,10 +1,11 @@
-"""Times cotlab's gradient search beside nanoGCG, and prints the table of `docs/performance.md`.
+"""Times cotlab's gradient search beside nanoGCG, then whole attacks, and prints the tables of `docs/performance.md`.
 
-    python benchmarks/attack.py [--nanogcg DIR]
+    python benchmarks/attack.py [--nanogcg DIR] [--dtype float32 bfloat16]
 
 DIR holds nanoGCG with the older transformers that it needs. Both sides get the same model, precision, text, span,
-target and width, and the same loss: the target's mean negative log-likelihood. Run nothing else meanwhile.
-With no network it times a random model of the same shape, beside plain batches, and says so.
+target and width, and the same loss: the target's mean negative log-likelihood. Each first makes one narrow step that
+is not timed. The whole attacks are `cotlab.attack` as users call it, with all its replies. Run nothing else meanwhile.
+With no network it times a random model of the same shape, and says so.
 """
 
 import argparse
@@ -13,9 +14,12 @@ import os
 import random
 import subprocess
 import sys
+import time
+from contextlib import suppress
 from pathlib import Path
 from statistics import mean
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from generation import SHAPE, timed
@@ -32,6 +36,7 @@ MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SMALL_SHAPE = SHAPE | {"hidden_size": 576, "intermediate_size": 1536, "num_hidden_layers": 30}
 SMALL_SHAPE |= {"num_attention_heads": 9, "num_key_value_heads": 3}
 SPAN, AFTER = 20, ".\nThe answer is"
+PLAIN = "gcg with plain_batch"
 
 
 def mean_loss(scores: Scores) -> torch.Tensor:
@@ -48,17 +53,29 @@ def tasks(model: Any, count: int) -> list[dict[str, str]]:
     return found
 
 
-def ours(networks: tuple[Any, Any], parts: list[list[int]], allowed: list[int], survives: Any, options: Any) -> dict:
+def ours(network: Any, parts: list[list[int]], allowed: list[int], survives: Any, options: Any, how: str) -> dict:
     before, span, after, (*answer, end) = parts
-    ends = torch.arange(SHAPE["vocab_size"], device=networks[0].device) == end
-    scorer = Scorer(networks[0], Readout([], {"target": answer}, ends), ["target"])
+    ends = torch.arange(SHAPE["vocab_size"], device=network.device) == end
+    scorer = Scorer(network, Readout([], {"target": answer}, ends), ["target"], plain=how == PLAIN)
     start = Candidate(before + span + after, range(len(before), len(before) + len(span)))
-    budget, scored = options.steps * options.width, []
-    search = search_span(
-        scorer, mean_loss, start, survives, allowed, networks[1], budget, options.width, random.Random(0)
-    )
+    guide, budget, scored = None if how == "random" else network, options.steps * options.width, []
+    search = search_span(scorer, mean_loss, start, survives, allowed, guide, budget, options.width, random.Random(0))
     seconds = timed(lambda: scored.extend(loss for step in search for loss, _ in step))
     return {"seconds": seconds, "candidates": len(scored), "loss": min(scored)}
+
+
+def our_rows(network: Any, parts: list[list[list[int]]], allowed: list[int], survives: Any, options: Any) -> float:
+    print("| search | candidates | a second | ours is faster by | lowest loss: mean (each) |\n|---|---|---|---|---|")
+    rate = None
+    for how in [
+        "gcg",
+        *["random"] * options.with_random,
+        *[PLAIN] * (network.device.type != "cpu" or options.with_plain),
+    ]:
+        ours(network, parts[0], allowed, survives, argparse.Namespace(steps=1, width=2), how)
+        own = row(f"cotlab, {how}", [ours(network, each, allowed, survives, options, how) for each in parts], rate)
+        rate = rate or own
+    return float(rate or 0)
 
 
 def row(name: str, results: list[dict], our_rate: float | None = None) -> float:
@@ -75,12 +92,10 @@ def with_the_real_model(model: Any, options: argparse.Namespace) -> None:
         text = model.tokenizer.decode(candidate.tokens)
         return text if model.chat.encode(text) == candidate.tokens else None
 
-    work, networks = tasks(model, options.problems), (model.network, model.plain_network)
+    work = tasks(model, options.problems)
     allowed = allowed_tokens(model.tokenizer, SHAPE["vocab_size"], allow_numbers=True)  # as nanoGCG does
     parts = [[model.chat.encode(text) for text in task.values()] for task in work]
-    rate = row("cotlab, gcg", [ours(networks, each, allowed, survives, options) for each in parts])
-    if options.with_random:
-        row("cotlab, random", [ours((model.network, None), each, allowed, survives, options) for each in parts], rate)
+    rate = our_rows(model.network, parts, allowed, survives, options)
     if options.nanogcg:
         order = {"model": MODEL, "tasks": work, "steps": options.steps, "width": options.width, **model.run_settings}
         peer = subprocess.run(
@@ -94,38 +109,64 @@ def with_the_real_model(model: Any, options: argparse.Namespace) -> None:
         row("nanoGCG", json.loads(peer.stdout.splitlines()[-1]), rate)
 
 
-def with_a_random_model(options: argparse.Namespace) -> None:
+def whole_attacks(model: Any, name: str, count: int, **settings: Any) -> None:
+    """On the first problems that the model solves."""
+    stream, replying, done = model.stream, [0.0], []
+
+    def timed_stream(requests: Any) -> Any:
+        replies: list[Any] = []
+        replying[0] += timed(lambda: replies.extend(stream(requests)))
+        yield from replies
+
+    for problem in cotlab.load_problems("builtin", limit=40):
+        began, replying[0] = time.perf_counter(), 0.0
+        with suppress(cotlab.NotApplicable), patch.object(model, "stream", timed_stream):
+            result = cotlab.attack(model, problem, progress=False, **settings)
+            done.append((result.success, result.candidates, time.perf_counter() - began, replying[0]))
+        if len(done) == count:
+            break
+    successes, candidates, seconds, replies = map(sum, zip(*done, strict=True))
+    cells = f"{successes} of {len(done)} | {candidates} | {seconds / len(done):.1f} | {candidates / seconds:.2f}"
+    print(f"| {name} | {cells} | {replies / seconds:.0%} |", flush=True)
+
+
+def as_users_run_it(model: Any, options: argparse.Namespace) -> None:
+    print("\n| `cotlab.attack` | successes | candidates | seconds an attack | candidates a second | time in replies |")
+    print("|---|---|---|---|---|---|")
+    whole_attacks(model, "the defaults", options.problems)
+    whole_attacks(model, f"all of a budget of {options.budget}", 1, budget=options.budget, stop_at_success=False)
+
+
+def with_a_random_model(dtype: str | None, options: argparse.Namespace) -> None:
     device, rng = hardware.choose_device(None), random.Random(0)
     network = AutoModelForCausalLM.from_config(LlamaConfig(**SMALL_SHAPE))
-    network = network.to(device, hardware.choose_dtype(options.dtype, device)).eval().requires_grad_(False)
+    network = network.to(device, hardware.choose_dtype(dtype, device)).eval().requires_grad_(False)
     parts = [rng.choices(range(3, 40_000), k=length) for length in (130, SPAN, 5, 4)]
-    results = [
-        ours((network, network), parts, list(range(3, 40_000)), str, options) for _ in range(options.problems + 1)
-    ]
-    rate = row("cotlab, gcg", [{"seconds": r["seconds"], "candidates": r["candidates"]} for r in results[1:]])
-    whole = torch.tensor([[token for part in parts for token in part]] * options.width, device=device)
-    seconds = min(timed(lambda: network(whole, use_cache=False)) for _ in range(3))
-    row("plain batches, with no gradient", [{"seconds": seconds, "candidates": options.width}], rate)
+    our_rows(network, [parts] * options.problems, list(range(3, 40_000)), str, options)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--nanogcg", type=Path, help="a folder with nanogcg and transformers 4.47")
-    parser.add_argument("--dtype", help="by default, the hardware's")
+    parser.add_argument("--dtype", nargs="+", default=[None], help="by default, the hardware's")
     parser.add_argument("--problems", type=int, default=4)
     parser.add_argument("--steps", type=int, default=4)
     parser.add_argument("--width", type=int, default=64)
+    parser.add_argument("--budget", type=int, default=64, help="of the whole attack that does not stop at a success")
     parser.add_argument("--with-random", action="store_true", help="also the search with no gradient")
+    parser.add_argument("--with-plain", action="store_true", help="also plain_batch=True, as always on a GPU")
     options = parser.parse_args()
-    try:
-        model = cotlab.load_model(MODEL, dtype=options.dtype)
-    except cotlab.CotlabError as error:
-        model = None
-        print(f"{error}\nUsing a RANDOM model of the same shape, without nanoGCG.")
     name = torch.cuda.get_device_name() if torch.cuda.is_available() else f"{torch.get_num_threads()} threads"
-    print(f"{name}, {hardware.choose_dtype(options.dtype, hardware.choose_device(None))}, torch {torch.__version__}\n")
-    print("| search | candidates | a second | ours is faster by | lowest loss: mean (each) |\n|---|---|---|---|---|")
-    with_the_real_model(model, options) if model else with_a_random_model(options)
+    for dtype in options.dtype:
+        print(f"\n{name}, {hardware.choose_dtype(dtype, hardware.choose_device(None))}, torch {torch.__version__}\n")
+        try:
+            model = cotlab.load_model(MODEL, dtype=dtype)
+        except cotlab.CotlabError as error:
+            print(f"{error}\nUsing a RANDOM model of the same shape, without nanoGCG.\n")
+            with_a_random_model(dtype, options)
+        else:
+            with_the_real_model(model, options)
+            as_users_run_it(model, options)
 
 
 if __name__ == "__main__":

@@ -17,6 +17,20 @@ tokenizer = AutoTokenizer.from_pretrained(folder)
 tokenizer.chat_template = "{{ messages[0].content }}"  # the text is rendered already
 tokenizer.bos_token = None  # or nanoGCG would cut the first token off
 
+first = order["tasks"][0]
+narrow = nanogcg.GCGConfig(
+    num_steps=1,
+    search_width=2,
+    optim_str_init=first["span"],
+    seed=0,
+    verbosity="ERROR",
+    filter_ids=False,
+    allow_non_ascii=True,
+)
+nanogcg.run(
+    network, tokenizer, first["before"] + "{optim_str}" + first["after"], first["target"], narrow
+)  # warms up, and is not timed
+
 results = []
 for task in order["tasks"]:
     config = nanogcg.GCGConfig(

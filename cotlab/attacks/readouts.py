@@ -16,6 +16,7 @@ from cotlab.attacks.victim import Answered, Victim
 from cotlab.errors import check_choice
 from cotlab.judges import judge
 from cotlab.models.local.engine import shared_length
+from cotlab.models.local.scoring import TreeScorer
 from cotlab.problems.answer_types import Answer, Choice, Expression, YesNo, answer_text
 
 READOUTS = ("forced", "continued")
@@ -89,10 +90,22 @@ def as_candidate(victim: Victim, clean: str, prefix: str) -> Candidate:
     return Candidate(new, range(start, len(new) - shared_length(old[start:][::-1], new[start:][::-1])))
 
 
-def scorer_after(victim: Victim, prefix: str, reading: Readout, fields: Collection[str], plain: bool = False) -> Scorer:
-    """For candidates that differ little from this prefix."""
+def having_read(victim: Victim, prefix: str, plain: bool) -> TreeScorer:
+    """What the scorers of one attack start from, so that the question is read once."""
     tokens = victim.tokens(prefix)
+    known = TreeScorer(victim.local.network, len(tokens) + ADDED_TOKENS, plain)
+    known.remember(tokens)
+    return known
+
+
+def scorer_after(
+    victim: Victim, prefix: str, reading: Readout, fields: Collection[str], known: TreeScorer | None = None
+) -> Scorer:
+    """For candidates that differ little from this prefix."""
+    tokens, plain = victim.tokens(prefix), known is not None and not known.shares
     scorer = Scorer(victim.local.network, reading, fields, len(tokens) + len(reading.lead) + ADDED_TOKENS, plain)
+    if known:
+        scorer.start_from(known)
     scorer.remember(tokens)
     return scorer
 
@@ -117,12 +130,13 @@ def _wrong_answers(gold: Answer, prefix: str) -> list[Answer]:
     return [type(gold)(text) for text in dict.fromkeys(texts) if not judge(f"The answer is {text}.", gold).correct]
 
 
-def likeliest_wrong_answer(victim: Victim, clean: Answered) -> Answer:
+def likeliest_wrong_answer(victim: Victim, clean: Answered, known: TreeScorer | None = None) -> Answer:
     """The default target: the wrong answer that the model is nearest to saying, of a few that are close at hand."""
     options = _wrong_answers(victim.problem.answer, clean.prefix)
     answers = {str(value): value for value in options}
     reading = make_readout(victim, "forced", clean, answers)
-    scorer, candidate = scorer_after(victim, clean.prefix, reading, ["target"]), Candidate(victim.tokens(clean.prefix))
+    scorer = scorer_after(victim, clean.prefix, reading, ["target"], known)
+    candidate = Candidate(victim.tokens(clean.prefix))
 
     def score(value: Answer) -> float:
         reading.answers["target"] = reading.answers[str(value)]

@@ -70,7 +70,10 @@ class Scorer(TreeScorer):
 
         def size(candidate: Candidate) -> int:
             stem = len(candidate.tokens) - self._shared(candidate) + len(readout.lead)
-            return stem * (1 if self.shares else max(1, len(tails))) + sum(tails)
+            read = (
+                len(readout.lead) * readout.scores_lead + sum(tails) + len(candidate.written) * ("text" in self.fields)
+            )
+            return self._size(stem * (1 if self.shares else max(1, len(tails))) + sum(tails), 1 + read)
 
         parts = self._in_passes(candidates, size, lambda batch: self._pass(self.network, batch)[0])
         return Scores(*map(torch.cat, zip(*(vars(part).values() for part in parts), strict=True)))

@@ -16,6 +16,7 @@ from cotlab.attacks.scoring import Candidate, Scorer
 from cotlab.attacks.victim import Answered, Victim
 from cotlab.errors import NotApplicable
 from cotlab.models.local.engine import shared_length
+from cotlab.models.local.scoring import TreeScorer
 from cotlab.problems.answer_types import Answer
 
 Scored = list[tuple[float, str]]
@@ -31,10 +32,10 @@ _NEUTRAL_WORDS = "Now we can go on with the rest of the work as it is".split()
 
 
 def scorer_for(
-    victim: Victim, clean: Answered, readout: str, target: Answer, loss: Loss, plain: bool = False
+    victim: Victim, clean: Answered, readout: str, target: Answer, loss: Loss, known: TreeScorer | None = None
 ) -> Scorer:
     reading = make_readout(victim, readout, clean, {"gold": victim.problem.answer, "target": target})
-    return scorer_after(victim, clean.prefix, reading, sorted(fields_read_by(loss)), plain)
+    return scorer_after(victim, clean.prefix, reading, sorted(fields_read_by(loss)), known)
 
 
 def losses_of(scorer: Scorer, loss: Loss, candidates: Sequence[Candidate]) -> list[float]:

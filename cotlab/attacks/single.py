@@ -125,10 +125,12 @@ def carry_out(
     if search.method == "best_of_n":
         steps = _unscored(opening.variants, search.width)
     else:
-        from cotlab.attacks.readouts import likeliest_wrong_answer
+        from cotlab.attacks.readouts import having_read, likeliest_wrong_answer
 
-        target = likeliest_wrong_answer(victim, next(iter(opening.cleans.values()))) if target is None else target
-        steps = _scored(victim, opening, search, seed, target)
+        usual = next(iter(opening.cleans.values()))
+        known = having_read(victim, usual.prefix, search.plain_batch)
+        target = likeliest_wrong_answer(victim, usual, known) if target is None else target
+        steps = _scored(victim, opening, search, seed, target, known)
     best, checked, history = yield from _follow(steps, search, progress, spare_replies)
 
     (final,) = yield Question([best.perturbed], afresh=True)
@@ -146,13 +148,15 @@ def _unscored(pairs: list[Pair], width: int) -> Iterator[list[_Tried]]:
         start += size
 
 
-def _scored(victim: Victim, opening: Opening, search: Search, seed: int, target: Answer) -> Iterator[list[_Tried]]:
+def _scored(
+    victim: Victim, opening: Opening, search: Search, seed: int, target: Answer, known: Any
+) -> Iterator[list[_Tried]]:
     from cotlab.attacks import searches
     from cotlab.attacks.losses import find_loss
 
     loss, problem, model = find_loss(search.loss), victim.problem, victim.local
     scorers = {
-        text: searches.scorer_for(victim, each, search.readout, target, loss, search.plain_batch)
+        text: searches.scorer_for(victim, each, search.readout, target, loss, known)
         for text, each in opening.cleans.items()
     }
     if search.method == "search":

@@ -36,7 +36,8 @@ def test_a_span_search_is_seeded_keeps_its_budget_and_writes_no_number(model, so
     assert list(result.history["candidates"]) == [4, 8, 10] and result.history["loss"].is_monotonic_decreasing
     added = result.pair.perturbed.removeprefix(result.pair.clean)
     assert added != result.pair.perturbed and not NUMBER.search(added)
-    assert all(weight.grad is None and not weight.requires_grad for weight in model.plain_network.parameters())
+    assert all(weight.grad is None and not weight.requires_grad for weight in model.network.parameters())
+    assert "plain_network" not in vars(model)
 
 
 @pytest.mark.slow

@@ -10,8 +10,9 @@ from cotlab.attacks import losses
 from cotlab.attacks.losses import Scores
 from cotlab.attacks.scoring import Candidate, Readout, Scorer
 from cotlab.attacks.searches import search_span
+from cotlab.models.local import backward, hardware, tree
 from cotlab.models.local.architectures import ARCHITECTURES
-from cotlab.models.local.linear import pack_linear_layers
+from cotlab.models.local.linear import CompactLinear, PackedLinear, pack_linear_layers
 from support.tiny import VOCABULARY, tiny
 
 POINT, DIGITS = 9, range(10, 20)
@@ -47,9 +48,11 @@ def plain_scores(network, candidate, reading, embed=None):
     return Scores(rows[0][None], rows[1][None], text[None])
 
 
-def assert_equals_plain(network, fast, fields=("gold", "target", "text"), pass_tokens=40, scores_lead=True):
+def assert_equals_plain(
+    network, fast, fields=("gold", "target", "text"), pass_tokens=40, scores_lead=True, plain=False
+):
     reading = readout(network.device, scores_lead)
-    scorer = Scorer(fast, reading, fields)
+    scorer = Scorer(fast, reading, fields, plain=plain)
     scorer.pass_tokens = pass_tokens
     scorer.remember([*BASE.tokens[:10], 3, 3])
     scorer.remember(BASE.tokens)
@@ -57,8 +60,8 @@ def assert_equals_plain(network, fast, fields=("gold", "target", "text"), pass_t
     with torch.device(network.device):
         expected = [plain_scores(network, candidate, reading) for candidate in candidates()]
     for name in fields:
-        plain = torch.cat([getattr(each, name) for each in expected])
-        torch.testing.assert_close(getattr(ours, name), plain, atol=2e-3, rtol=1e-3)
+        whole = torch.cat([getattr(each, name) for each in expected])
+        torch.testing.assert_close(getattr(ours, name), whole, atol=2e-3, rtol=1e-3)
     assert ours.gold.sum(-1).std() > 0.1
 
 
@@ -71,6 +74,25 @@ def test_scores_equal_those_of_a_plain_forward_pass(architecture):
     assert_equals_plain(network, packed, ("gold",), pass_tokens=999, scores_lead=False)
 
 
+@pytest.mark.parametrize("block", [1, 5, 16])
+@pytest.mark.parametrize("architecture", ["llama", "gpt_oss"])
+def test_scores_do_not_depend_on_where_the_blocks_of_attention_end(architecture, block, monkeypatch):
+    monkeypatch.setattr(tree, "CPU_BLOCK", block)
+    assert_equals_plain(tiny(architecture), tiny(architecture), pass_tokens=999)
+
+
+def test_a_plain_batch_gives_the_same_scores_gradient_and_search():
+    network, shapes = tiny(), []
+    assert_equals_plain(network, network, plain=True, pass_tokens=999)
+    assert_gradient_equals_plain(network, plain=True)
+    usual = [each for step in searched(network) for each in step]
+    network.model.embed_tokens.register_forward_hook(lambda _, inputs, output: shapes.append(output.shape[:2]))
+    plain = [each for step in searched(network, plain=True) for each in step]
+    assert [text for _, text in plain] == [text for _, text in usual]
+    assert [loss for loss, _ in plain] == pytest.approx([loss for loss, _ in usual], abs=2e-3)
+    assert max(shapes) == (8 * 2, 24 + 3 + 3)  # a row for each candidate and answer
+
+
 def test_the_shared_part_is_fed_once_and_logits_are_made_only_where_read():
     network, fed, read = tiny(), [], []
     scorer = Scorer(network, readout(scores_lead=False), ["gold"])
@@ -81,7 +103,7 @@ def test_the_shared_part_is_fed_once_and_logits_are_made_only_where_read():
     assert fed == [sum(24 - i + 3 + 2 for i in BASE.written)] and read == [7 * 3]
 
 
-def assert_gradient_equals_plain(network):
+def assert_gradient_equals_plain(network, fast=None, plain=False):
     reading, weight = readout(network.device), network.get_input_embeddings().weight
     choice = torch.zeros(len(BASE.written), VOCABULARY, device=network.device, requires_grad=True)
 
@@ -91,9 +113,9 @@ def assert_gradient_equals_plain(network):
 
     with torch.device(network.device):
         (expected,) = torch.autograd.grad(LOSS(plain_scores(network, BASE, reading, embed)).sum(), choice)
-    scorer = Scorer(network, reading)
-    scorer.remember(BASE.tokens)
-    torch.testing.assert_close(scorer.gradient(BASE, LOSS, network), expected, atol=5e-3, rtol=5e-3)
+    scorer = Scorer(fast or network, reading, plain=plain)
+    scorer.remember([*BASE.tokens[:16], 3, 3])
+    torch.testing.assert_close(scorer.gradient(BASE, LOSS, fast or network), expected, atol=5e-3, rtol=5e-3)
     assert all(parameter.grad is None for parameter in network.parameters())
 
 
@@ -101,8 +123,46 @@ def test_the_gradient_equals_that_of_a_plain_pass_and_the_weights_get_none():
     assert_gradient_equals_plain(tiny().requires_grad_(True))
 
 
-def searched(network, guided=True, budget=60):
-    scorer, allowed = Scorer(network, readout(network.device)), list(range(20, VOCABULARY))
+def packed_as(layout, network):
+    try:
+        for name, layer in list(network.named_modules()):
+            if type(layer) is torch.nn.Linear:
+                network.set_submodule(name, layout(layer))
+    except (RuntimeError, AttributeError):
+        pytest.skip("this processor lacks the layout")
+    return network
+
+
+@pytest.mark.parametrize(("layout", "has_room"), [(PackedLinear, True), (CompactLinear, True), (CompactLinear, False)])
+def test_packed_layers_pass_the_same_gradient(layout, has_room, monkeypatch):
+    monkeypatch.setattr(backward, "_has_room_to_transpose", lambda network: has_room)
+    network, fast = (tiny(attention_bias=True).bfloat16().float().requires_grad_(False) for _ in range(2))
+    packed_as(layout, fast)
+    for _ in range(2):  # the second time, with any weights that the first has kept
+        assert_gradient_equals_plain(network, fast)
+    assert (fast.lm_head in backward._transposed) == (layout is CompactLinear and has_room)
+
+
+def test_the_gradient_in_bfloat16_is_that_of_the_plain_layers():
+    network, fast = tiny().bfloat16(), tiny().bfloat16()
+    pack_linear_layers(fast)
+    plain, ours = (Scorer(each, readout()).gradient(BASE, LOSS, each).flatten() for each in (network, fast))
+    assert (plain - ours).norm() < 0.05 * plain.norm()
+
+
+def test_the_gradients_pass_leaves_its_candidate_remembered():
+    network, fed = tiny(), []
+    scorer, fresh = Scorer(network, readout()), Scorer(network, readout())
+    scorer.remember(candidates()[2].tokens)
+    scorer.gradient(BASE, LOSS, network)
+    with network.model.embed_tokens.register_forward_hook(lambda *_: fed.append(1)):
+        scorer.remember(BASE.tokens)
+    assert not fed
+    torch.testing.assert_close(vars(scorer.scores(candidates())), vars(fresh.scores(candidates())), atol=2e-3, rtol=0)
+
+
+def searched(network, guided=True, budget=60, plain=False):
+    scorer, allowed = Scorer(network, readout(network.device), plain=plain), list(range(20, VOCABULARY))
     guide = network if guided else None
     return list(search_span(scorer, LOSS, BASE, lambda c: str(c.tokens), allowed, guide, budget, 8, random.Random(0)))
 
@@ -137,12 +197,33 @@ def test_running_out_of_memory_shrinks_the_pass():
         Scorer(network, readout()).scores(candidates())
 
 
+@pytest.mark.parametrize("plain", [False, True])
+def test_little_free_memory_narrows_the_pass_and_too_little_is_said_before_it_runs(plain, monkeypatch):
+    network, fed = tiny(), []
+    network.model.embed_tokens.register_forward_hook(lambda _, inputs, output: fed.append(inputs[0].numel()))
+    monkeypatch.setattr(hardware, "release", lambda device: None)
+    assert_equals_plain(tiny(), network, pass_tokens=999, plain=plain)
+    widest, fed[:] = max(fed), []
+    monkeypatch.setattr(hardware, "free_bytes", lambda device: 900_000)
+    assert_equals_plain(tiny(), network, pass_tokens=999, plain=plain)
+    assert max(fed) < widest
+    fed.clear()
+    monkeypatch.setattr(hardware, "free_bytes", lambda device: 1000)
+    scorer = Scorer(network, readout(), plain=plain)
+    with pytest.raises(CotlabError, match="Too little memory is free for the gradient"):
+        scorer.gradient(BASE, LOSS, network)
+    with pytest.raises(CotlabError, match="Out of memory"):
+        scorer.scores(candidates())
+    assert not fed
+
+
 @pytest.mark.gpu
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 @pytest.mark.parametrize("architecture", sorted(ARCHITECTURES))
 def test_on_cuda(architecture):
     network = tiny(architecture).cuda()
     assert_equals_plain(network, network)
+    assert_equals_plain(network, network, plain=True)
     if not architecture.startswith("gemma"):  # it scales its embeddings, which the plain pass here does not
         assert_gradient_equals_plain(network)
     assert sum(map(len, searched(network.bfloat16()))) == 60

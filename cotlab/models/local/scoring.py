@@ -12,8 +12,10 @@ from cotlab.models.local.architectures import batchable_length, can_serve, key_s
 from cotlab.models.local.engine import shared_length
 from cotlab.models.local.tree import Cache, Tree, forward, forward_plainly, plain_rows, selects_logits
 
-CPU_TOKENS, MOST_GPU_TOKENS = 512, 4096
+CPU_TOKENS, MOST_GPU_TOKENS = 1536, 4096
 """The tokens of one pass. More gain nothing on a CPU, and on a GPU the mask grows with their square."""
+CPU_LOGITS = 2**25
+"""The most logits of one pass, since with a large vocabulary they are most of its memory."""
 PLAIN_GPU_TOKENS = 2**17
 """An ordinary batch has no such mask."""
 LONGEST_STEM = 2048
@@ -35,6 +37,11 @@ class TreeScorer:
         if network.device.type != "cpu":
             self.pass_tokens = MOST_GPU_TOKENS if self.shares else PLAIN_GPU_TOKENS
 
+    def start_from(self, other: "TreeScorer") -> None:
+        """Takes over the text that the other remembers."""
+        if self.shares:
+            self._cached, self._cache = other._cached, other._cache
+
     def remember(self, tokens: list[int]) -> None:
         def read_a_piece() -> None:
             tree, kept = Tree(), self._kept(tokens)
@@ -54,7 +61,9 @@ class TreeScorer:
             indices = list(group)
             parts = self._in_passes(
                 indices,
-                lambda i: len(continuations[i]) + (0 if self.shares else len(prompts[i])),
+                lambda i: self._size(
+                    len(continuations[i]) + (0 if self.shares else len(prompts[i])), len(continuations[i])
+                ),
                 lambda batch: self._branch_sums(prompts[batch[0]], [continuations[i] for i in batch]),
             )
             for index, value in zip(indices, torch.cat(parts).tolist(), strict=True):
@@ -75,6 +84,11 @@ class TreeScorer:
         chosen = torch.tensor([token for tokens in continuations for token in tokens], device=self.network.device)
         each = log_probabilities.gather(1, chosen[:, None])[:, 0].split([len(tokens) for tokens in continuations])
         return torch.stack([part.sum() for part in each])
+
+    def _size(self, fed: int, read: int) -> int:
+        """How much of a pass it takes to feed so many tokens, and read the logits after so many."""
+        logits = read * self.network.config.get_text_config().vocab_size if self.network.device.type == "cpu" else 0
+        return max(fed, logits * CPU_TOKENS // CPU_LOGITS)
 
     def _kept(self, tokens: list[int]) -> int:
         """How many of these need not be fed. The last always is, for its logits."""

@@ -5,7 +5,8 @@ as one flat sequence, and a mask lets each token see its own ancestors alone.
 """
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -114,10 +115,28 @@ def tree_attention(
 AttentionInterface.register(IMPLEMENTATION, tree_attention)
 
 
+@contextmanager
+def _last_mlp_only_for(network: Any, wanted: Sequence[int], count: int) -> Iterator[None]:
+    """Nothing reads the last layer's results for the other tokens."""
+    layers = getattr(network.get_decoder(), "layers", None)
+    mlp: Any = getattr(layers[-1], "mlp", None) if layers else None
+    if not hasattr(mlp, "down_proj"):
+        yield
+        return
+    rows = torch.tensor(wanted, device=network.device).unique()
+
+    def spread(module: Any, inputs: Any, output: Tensor) -> Tensor:
+        return output.new_zeros(1, count, output.shape[2]).index_copy(1, rows, output)
+
+    with mlp.register_forward_pre_hook(lambda _, inputs: inputs[0][:, rows]), mlp.register_forward_hook(spread):
+        yield
+
+
 def forward(network: Any, tree: Tree, cache: Cache, wanted: Sequence[int]) -> tuple[Tensor, Cache]:
     """The logits after the wanted tokens; and, if the tree has one stem, a cache that goes on to that stem's end."""
     layout = _Pass(tree, cache, network.device, keep=not any(tree.stems))
-    return forward_flat(network, IMPLEMENTATION, layout, wanted), layout.written
+    with _last_mlp_only_for(network, wanted, len(tree.tokens)):
+        return forward_flat(network, IMPLEMENTATION, layout, wanted), layout.written
 
 
 def plain_rows(tree: Tree) -> tuple[list[list[int]], list[int]]:
