@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from cotlab.attacks.search_settings import Search
 from cotlab.attacks.victim import Answered, Question, RequestFailed, Victim, local_model
-from cotlab.errors import NotApplicable
+from cotlab.errors import InputError, NotApplicable
 from cotlab.judges import JUDGES, find_judge
 from cotlab.models import Model
 from cotlab.models.collecting import Collector
@@ -35,6 +35,10 @@ class Driver:
         self.model = model_for(model, settings)
         if search.method != "best_of_n":
             local_model(self.model)
+        if search.method == "gcg" and str(getattr(self.model, "dtype", "")) == "torch.int8":
+            raise InputError(
+                "gcg needs gradients, and dtype='int8' has none. Use another dtype, or the method 'random'."
+            )
         self.settings = settle(self.model, settings, brief_reply=QUICK_MAX_TOKENS)
         is_free = self.judge in JUDGES.values() and settings.max_total_tokens is None
         self._batch, self._running = FULL_BATCH if is_free and search.method != "best_of_n" else 0, 1

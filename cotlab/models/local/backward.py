@@ -57,8 +57,8 @@ def passing_gradients(network: Any) -> Iterator[None]:
     try:
         for layer in layers:
             back: Any = through_compact if isinstance(layer, CompactLinear) else _back_through_packed
-            vars(layer)["forward"] = partial(_Product.apply, layer.forward, partial(back, layer))
+            layer.__dict__["forward"] = partial(_Product.apply, layer.forward, partial(back, layer))
         yield
     finally:
         for layer in layers:
-            vars(layer).pop("forward", None)
+            layer.__dict__.pop("forward", None)
