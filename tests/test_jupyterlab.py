@@ -22,7 +22,10 @@ PATIENCE = 180_000
 class Lab:
     def __init__(self, page, root):
         self.page, self.root = page, root
-        self.shown = page.locator(".jp-NotebookPanel:visible")
+
+    @property
+    def shown(self):
+        return self.page.locator(f"[id='{self.page.evaluate('jupyterapp.shell.currentWidget.id')}']")
 
     def wait_for(self, name):
         self.page.wait_for_function(
