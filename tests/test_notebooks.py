@@ -12,7 +12,8 @@ import pandas as pd
 import pytest
 
 import cotlab
-from cotlab.lab.cells import assigned_names, is_setup, needs_setup
+from cotlab.lab.cells import assigned_names, calls_any, is_setup
+from cotlab.lab.kernel import ASKING
 from cotlab.lab.parameters import RUN, STUDY
 from cotlab.lab.reproduce import execute
 from cotlab.lab.saving import save
@@ -60,7 +61,7 @@ def test_only_the_parameters_cell_and_the_setup_set_a_parameter(path):
     """Otherwise a cell would work on another value when it is run again."""
     parameters, setup, *others = code_cells(path)
     assert all(isinstance(line, ast.Assign) for line in ast.parse(parameters).body)
-    assert is_setup(setup) and needs_setup("globals()", setup)
+    assert is_setup(setup) and not calls_any(setup, ASKING)
     read = STUDY if "Study(" in setup else RUN if "notebook.RUN" in setup else []
     for cell in others:
         set_here = {s.get_name() for s in symtable.symtable(cell, "cell", "exec").get_symbols() if s.is_assigned()}

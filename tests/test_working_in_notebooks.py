@@ -3,6 +3,7 @@
 import json
 import os
 
+import pandas as pd
 import pytest
 from jupyter_client.manager import start_new_kernel
 
@@ -121,17 +122,18 @@ def test_a_missing_file_is_told_with_where_it_was_looked_for(kernel, service, tm
 
 
 @BOTH
-def test_a_study_says_what_a_recording_ignores_and_then_runs_live(kernel, service, oracle, notebooks):
+def test_a_study_says_what_a_recording_ignores_and_then_runs_live(kernel, service, oracle, tmp_path, notebooks):
     parameters, setup, kinds, run, *_ = code_cells(notebooks["14"])
     told = kernel.run(with_values(parameters, limit=2), setup, kinds, run)
     assert "`limit = 100`" in told and "set `live = True`" in told and "Your `limit = 2` has no effect" in told
     assert "up to 2" not in told
-    assert "no effect" not in kernel.run(parameters, run)
+    assert "no effect" not in kernel.run(parameters, setup, kinds, run)
 
     oracle.problems += cotlab.load_problems("builtin:medium", limit=40)
     live = with_values(parameters, limit=2, live=True, model="openai:m", model_options={"base_url": service.url})
-    told = kernel.run(live, kinds, run)
+    told = kernel.run(live, run)  # the skipped cell chose 100 problems
     assert "**Live:** openai:m" in told and "Recorded" not in told
+    assert pd.read_csv(tmp_path / "runs/studies/more_kinds.csv")["problem_id"].nunique() == 2
 
 
 def test_a_second_comparison_says_that_it_replaces_the_first(kernel):

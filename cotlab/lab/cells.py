@@ -4,8 +4,6 @@ import ast
 import difflib
 from collections.abc import Collection
 
-_COSTLY_CALLS = {"run", "attack", "attack_problems", "importance", "ask", "complete", "table", "trials", "own_chains"}
-
 
 def _nodes(cell: str) -> list[ast.AST]:
     try:
@@ -30,13 +28,13 @@ def bound_names(cell: str) -> set[str]:
     return {node.id for node in _nodes(cell) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
 
 
-def _read_names(cell: str) -> set[str]:
+def read_names(cell: str) -> set[str]:
     return {node.id for node in _nodes(cell) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
 
 
 def unread_names(cell: str) -> list[str]:
     """Those that the cell sets for other cells, and not for its own use."""
-    read = _read_names(cell)
+    read = read_names(cell)
     return [name for name in assigned_names(cell) if name not in read and not name.startswith("_")]
 
 
@@ -59,8 +57,9 @@ def is_setup(cell: str) -> bool:
     return any(_called(argument) == "globals" for call in calls for argument in call.args)
 
 
-def needs_setup(cell: str, setup: str) -> bool:
-    """Whether the cell may read what the setup derives. A setup that may ask a model is only ever run by its user."""
-    if not setup or any(_called(node) in _COSTLY_CALLS for node in _nodes(setup)):
-        return False
-    return bool(_read_names(cell) & {"globals", *assigned_names(setup)})
+def calls_any(cell: str, names: Collection[str]) -> bool:
+    return any(_called(node) in names for node in _nodes(cell))
+
+
+def defined_functions(cell: str) -> set[str]:
+    return {node.name for node in _nodes(cell) if isinstance(node, ast.FunctionDef)}

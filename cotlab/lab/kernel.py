@@ -1,12 +1,14 @@
-"""Follows the cells that a kernel runs, so that no cell works with a setup that was made from earlier parameters."""
+"""Follows the cells that a kernel runs, so that no cell works with what was derived from earlier parameters."""
 
 import ast
 import sys
 from collections.abc import Collection
 from typing import Any
 
-from cotlab.lab.cells import assigned_names, bound_names, is_injected, is_setup, nearest, needs_setup
+from cotlab.lab import cells
 
+ASKING = frozenset("run attack attack_problems importance ask complete table trials own_chains".split())
+"""A cell that calls one of these may ask a model, and so is only ever run by its user."""
 _CATCH_UP = f"__import__('sys').modules[{__name__!r}].watch.catch_up()"
 
 
@@ -18,11 +20,15 @@ class Watch(ast.NodeTransformer):
         self.parameters = self.injected = self.setup = ""
         """The cell of each sort that was run last."""
         self.names: Collection[str] = ()
+        self.is_declared = False
         self.first_values: dict[str, Any] = {}
         self.bound: set[str] = set()
         """What the notebook's own cells have set."""
-        self.is_declared = False
-        self._is_stale = self._is_due = self._in_setup = False
+        self._asking = set(ASKING)
+        self._made_by: dict[str, str] = {}
+        """For a name, the cell after the setup that set it last."""
+        self._running, self._is_stale = "", False
+        self._due: list[str] = []
         shell.events.register("pre_run_cell", self._before)
         shell.events.register("post_run_cell", self._after)
         shell.ast_transformers.append(self)
@@ -32,49 +38,70 @@ class Watch(ast.NodeTransformer):
         history = [self.shell.transform_cell(cell) for cell in self.shell.history_manager.input_hist_raw]
         counts = [_count(cell, known) for cell in history]
         if likely := [cell for cell, count in zip(history, counts, strict=True) if 2 * count > max(counts)]:
-            self.names = assigned_names(likely[-1])
+            self.names = cells.assigned_names(likely[-1])
         self.is_declared = known is not None
         for cell in history:
             self._note(cell)
-        self._is_due = False
 
-    def _note(self, cell: str) -> None:
-        self._in_setup, self._is_due = is_setup(cell), False
-        self.bound |= set() if self._in_setup or is_injected(cell) else bound_names(cell)
-        if self._in_setup:
-            self.setup, self._is_stale = cell, True  # until it has ended well
-        elif 2 * _count(cell, self.names) > len(self.names):
-            self.parameters, self.injected, self._is_stale = cell, "", True
-        elif is_injected(cell):
-            self.injected, self._is_stale = cell, True
+    def _note(self, cell: str) -> bool:
+        """Whether it is one of the cells that follow the setup."""
+        self._running = cell
+        if cells.calls_any(cell, self._asking):
+            self._asking |= cells.defined_functions(cell)
+        if cells.is_setup(cell):
+            self.setup = cell
+        elif cells.is_injected(cell):
+            self.injected = cell
         else:
-            self._is_due = self._is_stale and needs_setup(cell, self.setup)
+            self.bound |= cells.bound_names(cell)
+            if 2 * _count(cell, self.names) <= len(self.names):
+                return True
+            self.parameters, self.injected = cell, ""
+        self._is_stale = True  # until the setup has ended well
+        return False
 
     def _before(self, info: Any) -> None:
-        self._note(self.shell.transform_cell(info.raw_cell))
+        cell = self.shell.transform_cell(info.raw_cell)
+        self._due = self._skipped_before(cell) if self._note(cell) and self._is_stale else []
+
+    def _skipped_before(self, cell: str) -> list[str]:
+        """The setup, and any cell that made from the parameters what this one reads, such as a study's problems."""
+        derived, read = {"globals", *cells.assigned_names(self.setup)}, cells.read_names(cell)
+        if not read & derived or cells.calls_any(self.setup, self._asking):
+            return []
+        needed = read - cells.bound_names(cell)
+        makers = dict.fromkeys(maker for name, maker in self._made_by.items() if name in needed)
+        outdated = (maker for maker in makers if cells.read_names(maker) & {*derived, *self.names})
+        return [self.setup, *(maker for maker in outdated if not cells.calls_any(maker, self._asking))]
 
     def _after(self, result: Any) -> None:
-        if self._in_setup and result and result.success:
+        cell, self._running, self._due = self._running, "", []
+        if result and result.success and cell == self.setup:
             self._is_stale = False
-        self._in_setup = self._is_due = False
+        elif result and result.success and cell not in (self.parameters, self.injected):
+            for name in cells.assigned_names(cell):
+                self._made_by.pop(name, None)  # to keep them in the order of running
+                self._made_by[name] = cell
 
     def visit_Module(self, node: ast.Module) -> ast.Module:
-        """A hook's error would not stop the cell, so the setup is run as the cell's own first statement."""
-        if self._is_due:
-            self._is_due = False
+        """A hook's error would not stop the cell, so the skipped cells are run as its own first statement."""
+        if self._due:
             node.body[:0] = ast.parse(_CATCH_UP).body
         return node
 
     def catch_up(self) -> None:
-        print("The setup cell has not run with these parameters, so it is run first.", file=sys.stderr)
-        self.shell.ex(self.setup)
+        due, self._due = self._due, []
+        others = ", with the cells that prepare this one" if due[1:] else ""
+        print(f"The setup cell has not run with these parameters, so it is run first{others}.", file=sys.stderr)
+        for cell in due:
+            self.shell.ex(cell)
         self._is_stale = False
 
 
 def _count(cell: str, names: Collection[str] | None) -> int:
     """How many of these parameters the cell sets, even if misspelt."""
-    assigned = [] if is_setup(cell) or is_injected(cell) else assigned_names(cell)
-    return len(assigned) if names is None else len({nearest(name, names) for name in assigned} - {None})
+    assigned = [] if cells.is_setup(cell) or cells.is_injected(cell) else cells.assigned_names(cell)
+    return len(assigned) if names is None else len({cells.nearest(name, names) for name in assigned} - {None})
 
 
 watch: Watch | None = None

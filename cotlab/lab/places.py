@@ -54,5 +54,5 @@ def tell_output(what: str, folder: str | PathLike[str]) -> None:
 
 
 def show_report(report: str | PathLike[str], replaces: bool = False) -> None:
-    earlier = " It replaces the report of an earlier run. To keep both, give each run its own `out`."
+    earlier = " It replaces the report of an earlier run. To keep both, give each run its own out folder."
     _tell(f"The report is {_whole(report)}.{earlier if replaces else ''}", link=_whole(report))
