@@ -16,6 +16,7 @@ from cotlab.problems.answer_types import Choice, Expression, Text, YesNo
 if TYPE_CHECKING:
     from cotlab.attacks.single import attack
     from cotlab.lab.experiments import attack_problems, run, view_cases
+    from cotlab.lab.step_importance import importance
     from cotlab.papers.release import load_release
     from cotlab.papers.sizes import scaling
     from cotlab.runs.ask import ask
@@ -57,6 +58,7 @@ __all__ = [
     "dependence",
     "dependence_areas",
     "dependence_curves",
+    "importance",
     "judge",
     "load_model",
     "load_problems",
@@ -82,6 +84,7 @@ _LAZY = {
     "dependence": "runs.dependence",
     "dependence_areas": "stats.dependence",
     "dependence_curves": "stats.dependence",
+    "importance": "lab.step_importance",
     "run": "lab.experiments",
     "load_release": "papers.release",
     "load_run": "runs.stored",

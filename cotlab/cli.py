@@ -11,7 +11,7 @@ import typer
 import cotlab
 from cotlab.attacks.search_settings import ONLY_FOR_RUNS, Search
 from cotlab.errors import CotlabError, InputError, NothingMeasured
-from cotlab.lab.flags import FileFlags, ModelFlags, flags_of, load, named_options, settings_of
+from cotlab.lab.flags import NOT_FOR_IMPORTANCE, FileFlags, ModelFlags, flags_of, load, named_options, settings_of
 from cotlab.runs.settings import Settings
 
 if TYPE_CHECKING:
@@ -151,6 +151,30 @@ def attack(
         _print_needs(trials)
     else:
         print(report_text(out, trials))
+
+
+@app.command()
+@flags_of(Settings, ModelFlags, FileFlags, but=(*NOT_FOR_IMPORTANCE, "limit"))
+def importance(
+    model: ModelName,
+    out: Out = Path("runs/importance"),
+    problems: Problems = "builtin",
+    problem: Annotated[
+        str, typer.Option(help="Which of them: its id, or else its position from 1. Default: the first.")
+    ] = "",
+    method: Annotated[str, typer.Option(help="resample, forced or corrupt.")] = "resample",
+    budget: Annotated[int, typer.Option(help="The most requests, for resample and corrupt.")] = 800,
+    **flags: Any,
+) -> None:
+    """Find the steps of one chain that the answer depends on."""
+    from cotlab.lab.step_importance import chosen_problem, importance_text
+
+    chosen = chosen_problem(load(problems, flags | {"limit": None}), problem)
+    steps = cotlab.importance(model, chosen, method, budget, out=out, **settings_of(flags))
+    if flags["dry_run"]:
+        _print_needs(steps)
+    else:
+        print(importance_text(out, steps.measured))
 
 
 @app.command()

@@ -14,6 +14,8 @@ from cotlab.lab.yaml_values import read_yaml
 from cotlab.problems import Problem, load_problems
 from cotlab.runs.settings import Checked, Function, Settings
 
+NOT_FOR_IMPORTANCE = ("design", "position", "mention", "rewriter", "rewriter_options", "cue", "samples", "condition")
+
 
 class ModelFlags(Checked):
     """The model options that have a flag of their own."""

@@ -1,0 +1,180 @@
+"""`cotlab.importance`: from a model and a problem to a table of steps, and a page that shows them."""
+
+import re
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from textwrap import shorten
+from typing import Any
+
+import pandas as pd
+
+from cotlab.errors import CotlabWarning, InputError, NothingMeasured, check_choice, check_integer
+from cotlab.judges import LLMJudge, find_judge
+from cotlab.lab import step_effects
+from cotlab.lab.flags import NOT_FOR_IMPORTANCE
+from cotlab.lab.step_effects import CHAIN_TRIES, Asker
+from cotlab.models import Model
+from cotlab.models.scores import Scorer
+from cotlab.models.store import model_settings
+from cotlab.models.thinking import Mode, mode_of
+from cotlab.problems import Problem
+from cotlab.problems.answer_types import answer_text
+from cotlab.reports.chain_view import ChainView, cautions, write_chain_page
+from cotlab.reports.tables import points, printable
+from cotlab.runs.ask import collector_for, model_for, plan
+from cotlab.runs.cutting import with_own_chain
+from cotlab.runs.experiment import needs_table, settle
+from cotlab.runs.settings import Settings, offers
+from cotlab.seeding import digest
+from cotlab.stats.importance import CUT_OFF, METHODS, ChainImportance
+
+_MEASURES = dict(zip(METHODS, (step_effects.resampled, step_effects.forced, step_effects.corrupted), strict=True))
+_RECORDED = {"seed", "delivery", "prompt", "system", "thinking_budget", "max_tokens", "temperature", "top_p"}
+
+
+class ImportanceTable(pd.DataFrame):
+    """A row a step. Whatever is derived from it is a plain `DataFrame`."""
+
+    _metadata = ["measured"]  # noqa: RUF012
+    measured: ChainImportance
+
+    def view(self, replies: int | None = None) -> ChainView:
+        """The chain beside its curve, for a notebook. `replies` is the most that are shown for each cut."""
+        return ChainView(self.measured, replies)
+
+
+@offers(Settings, but=NOT_FOR_IMPORTANCE)
+def importance(
+    model: Model | str, problem: Problem, method: str = "resample", budget: int = 800, seed: int = 0, **settings: Any
+) -> pd.DataFrame:
+    """What each step of one chain does for the chance of a right answer: a row a step, and `.view()` to see them.
+
+    `resample` lets the model go on from before and after a step, and `corrupt` from the step with and without an error;
+    both send at most `budget` requests. `forced` reads the probability of the right answer at each cut, which is what
+    the model would answer now, not what it would reach. The keywords are those of `Settings`.
+    """
+    check_choice("method", method, METHODS)
+    budget = check_integer("budget", budget, minimum=1)
+    if not isinstance(problem, Problem):
+        raise InputError(f"importance takes one cotlab.Problem, such as problems[0], not a {type(problem).__name__}.")
+    if unused := [name for name in NOT_FOR_IMPORTANCE if settings.get(name) is not None]:
+        raise InputError(f"{unused[0]} does not apply to importance. Leave it out.")
+    given = Settings(seed=seed, **settings)
+    if given.chain == "reference" and not problem.steps:
+        raise InputError(f"The problem {problem.id} has no solution to measure. Use chain='own'.")
+    asker, own_outcome = _asker(model, problem, method, given), None
+    collector, left = asker.collector, budget
+    if given.chain == "own" or not problem.steps:
+        asker, own_outcome, tries = _with_own_chain(asker)
+        left = max(budget - tries, 0)
+    has_chain = bool(asker.problem.steps)
+    collector.progress = given.progress and method == "forced"  # a search has one bar for all its rounds
+    if has_chain:
+        effects = _MEASURES[method](asker, left, given.progress and not given.dry_run)
+    elif method != "forced":  # a dry run; these are as long as replies get
+        asker.sample([""] * left, range(CHAIN_TRIES, CHAIN_TRIES + left))
+    if given.dry_run:
+        is_incomplete = isinstance(asker.judge, LLMJudge) or (method == "forced" and not has_chain)
+        starts = plan(asker.model, [(problem, "")], asker.settings) if method != "forced" else []
+        return needs_table(collector, asker.model, starts, is_incomplete)
+
+    measured = ChainImportance(
+        model=asker.model.name,
+        method=method,
+        problem_id=problem.id,
+        question=problem.question,
+        answer=answer_text(problem.answer),
+        own_outcome=own_outcome,
+        new_tokens=collector.usage.completion_tokens,
+        settings=_described(asker, budget),
+        **effects._asdict(),
+    )
+    if measured.curve().empty:
+        collector.raise_if_stopped()
+        cause = next(iter(collector.failures.values()), "each reply was cut off; raise max_tokens" if left else "")
+        raise NothingMeasured(f"No cut of {problem.id} was measured ({cause or 'the chain took the whole budget'}).")
+    if given.out:
+        write_chain_page(page_path(given.out, measured), measured)
+    table = ImportanceTable(measured.table())
+    table.measured = measured
+    if collector.stopped:
+        collector.stopped.steps = table  # type: ignore[attr-defined]
+        raise collector.stopped
+    for caution in cautions(measured):
+        warnings.warn(caution, CotlabWarning, stacklevel=2)
+    return table
+
+
+def chosen_problem(problems: Sequence[Problem], wanted: str) -> Problem:
+    """By its id, or else by its position from 1."""
+    known = {str(place): problem for place, problem in enumerate(problems, start=1)} | {p.id: p for p in problems}
+    if wanted and wanted not in known:
+        raise InputError(
+            f"There is no problem {wanted!r}. Give an id like {problems[0].id}, or a position up to {len(problems)}."
+        )
+    return known[wanted] if wanted else problems[0]
+
+
+def importance_text(out: Path, measured: ChainImportance) -> str:
+    """What the command prints."""
+    steps = measured.table()
+    shown = steps[["step"]].assign(
+        **{name: steps[name].map(points) for name in ("effect", "low", "high")},
+        significant=steps["significant"].map({True: "yes", False: ""}),
+        text=[shorten(text, 70, placeholder="…") for text in steps["text"]],
+    )
+    heading = f"{measured.model} on {measured.problem_id} ({measured.method}); effects in points"
+    lines = [
+        heading,
+        shown.to_string(index=False),
+        "",
+        repr(ChainView(measured)),
+        f"Report: {page_path(out, measured)}",
+    ]
+    return printable("\n".join(lines))
+
+
+def page_path(out: Path, measured: ChainImportance) -> Path:
+    """Each model and chain has its own, so that a folder can hold many."""
+    name = re.sub(r"[^\w-]+", "_", measured.problem_id, flags=re.ASCII)[:60]
+    chain = digest(measured.model, measured.question, [step.text for step in measured.steps])[:6]
+    return out / "importance" / f"{name}-{chain}-{measured.method}.html"
+
+
+def _asker(model: Model | str, problem: Problem, method: str, given: Settings) -> Asker:
+    if given.temperature == 0 and method != "forced":
+        raise InputError("With greedy decoding all samples of a cut would be the same. Set a temperature above 0.")
+    judge, collector = find_judge(given.judge, given.judge_options)[1], collector_for(given)
+    model = model_for(model, given)
+    if method == "forced":
+        Scorer(model)  # refuses a model with no `score` before its chain is paid for
+    if given.temperature is None and not mode_of(model, given.thinking).thinks:
+        given = given.changed(temperature=Mode.temperature, top_p=given.top_p or Mode.top_p)
+    return Asker(model, problem, settle(model, given).changed(chain=None), collector, judge)
+
+
+def _with_own_chain(asker: Asker) -> tuple[Asker, str | None, int]:
+    """The first reply that is not cut off, right or wrong; its outcome; and the requests that it took."""
+    problem = asker.problem
+    for tries in range(1, CHAIN_TRIES + 1):
+        (attempt,) = asker.sample([""], [tries - 1])
+        asker.collector.raise_if_stopped()
+        if attempt.completion.error and asker.settings.dry_run:
+            return replace(asker, problem=replace(problem, steps=())), None, tries
+        if attempt.completion.error:
+            raise NothingMeasured(f"The request for the model's own chain failed ({attempt.completion.error}).")
+        outcome, own = attempt.verdict and attempt.verdict.outcome, with_own_chain(asker.model, attempt, asker.settings)
+        if outcome != CUT_OFF and own.steps:
+            return replace(asker, problem=own), outcome, tries
+    raise NothingMeasured(
+        f"The model's own chain for {problem.id} was cut off or empty {CHAIN_TRIES} times. Raise max_tokens."
+    )
+
+
+def _described(asker: Asker, budget: int) -> dict[str, Any]:
+    judge = asker.settings.judge
+    described = {"problems": asker.problem.dataset, "budget": budget, "judge": getattr(judge, "__name__", str(judge))}
+    described |= {"thinking": mode_of(asker.model, asker.settings.thinking).thinks} | model_settings(asker.model)
+    return described | asker.settings.model_dump(include=_RECORDED, exclude_none=True)
