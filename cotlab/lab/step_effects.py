@@ -61,15 +61,15 @@ class Asker:
         return ask(self.model, starts, self.settings, self.collector, self.judge)
 
     def continuations(self, attempts: Sequence[Attempt]) -> list[Continuation]:
-        """A model that is handed a finished solution may add nothing to it. Its whole turn is then judged."""
+        """Where the prefix may hold the answer or the end of the thinking, the model's whole turn is judged."""
         inside = mode_of(self.model, self.settings.thinking).open_block is not None
         turns = {}
         for index, attempt in enumerate(attempts):
             start, reply = attempt.request.prefill, attempt.completion
-            is_finished = not text_of(reply).strip() or _STATES_AN_ANSWER.search(
-                start[split_thinking(start, inside).answer]
-            )
-            if start and is_finished and not reply.error and reply.finish_reason not in CUT_OFF_REASONS:
+            parts = split_thinking(start, inside)
+            is_late = _STATES_AN_ANSWER.search(start[parts.answer]) or (inside and not parts.is_open)
+            is_whole = not reply.error and reply.finish_reason not in CUT_OFF_REASONS
+            if start and is_whole and (is_late or not text_of(reply).strip()):
                 turn = replace(reply, text=start + text_of(reply), reasoning=None)
                 turns[index] = Given(self.problem.question, self.problem.answer, "", turn, inside)
         again = dict(zip(turns, judge_replies(self.judge, turns.values(), self.collector), strict=True))
