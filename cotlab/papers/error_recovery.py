@@ -37,9 +37,13 @@ _LABELS = {
 }
 
 
-def _read(place: str, change: str) -> pd.DataFrame:
+def _file(place: str, change: str) -> PublicSet:
     name = f"test_adjusted_position-{place}_perturbation-{change}_annotated.csv"
-    path = PublicSet(f"error-recovery/{name}", f"{FOLDER}/{name}", *_CHECKS[place, change]).path()
+    return PublicSet(f"error-recovery/{name}", f"{FOLDER}/{name}", *_CHECKS[place, change])
+
+
+def _read(place: str, change: str) -> pd.DataFrame:
+    path = _file(place, change).path()
     return pd.read_csv(path, dtype=str, keep_default_na=False, na_values=[""]).assign(place=place, change=change)
 
 
