@@ -25,7 +25,7 @@ class ModelFlags(Checked):
     device_map: str | None = None
     """auto spreads a large model over several devices."""
     dtype: str | None = None
-    """float32, bfloat16 or float16. Default: by hardware."""
+    """float32, bfloat16, float16, or int8 on a CPU. Default: by hardware."""
     revision: str | None = None
     """A branch, tag or commit of a hub model."""
     base_url: str | None = None

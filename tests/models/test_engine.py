@@ -5,12 +5,11 @@ import pytest
 import torch
 
 from cotlab import CotlabError
+from cotlab.models.local import attention, cache, fallback, hardware, reads
 from cotlab.models.local import engine as engine_module
-from cotlab.models.local import fallback, hardware
 from cotlab.models.local.architectures import ARCHITECTURES, WRAPPERS, can_serve
-from cotlab.models.local.attention import Feed, Step
-from cotlab.models.local.engine import Engine, _Row
-from cotlab.models.local.job import Job
+from cotlab.models.local.engine import Engine
+from cotlab.models.local.job import Job, choose
 from cotlab.models.local.linear import CompactLinear, pack_linear_layers
 from support.tiny import END, VOCABULARY, tiny
 
@@ -62,22 +61,78 @@ def test_greedy_tokens_equal_those_of_generate(architecture):
         assert engine.counts.shared >= 3 * (3 + 14 + 30)
 
 
-def test_rows_that_outgrow_their_slots_are_read_again_only_if_memory_is_short(expected, monkeypatch):
-    def tokens_read():
-        engine = Engine(tiny(), max_rows=4)
-        assert replies_of(engine.run(workload())) == expected
-        return engine.counts.tokens - engine.counts.rejected_drafts + engine.counts.shared
+def small_pages(monkeypatch, size=4):
+    for module in (attention, cache, reads):
+        monkeypatch.setattr(module, "PAGE", size)
 
-    once = tokens_read()
+
+def memory_for(monkeypatch, network, pages):
+    free = (pages + 0.5) * cache.Cache(network).page_bytes / engine_module.CACHE_SHARE
+    monkeypatch.setattr(hardware, "free_bytes", lambda device: int(free))
+
+
+def distinct_tokens(jobs):
+    """Each prefix of a prompt once, then each row's new tokens but its last."""
+    prefixes = {tuple(job.prompt[:end]) for job in jobs for end in range(1, len(job.prompt) + 1)}
+    return len(prefixes) + sum(len(job.generated) - 1 for job in jobs)
+
+
+def test_no_token_goes_through_twice_however_long_the_replies_grow(expected, monkeypatch):
+    small_pages(monkeypatch)
     monkeypatch.setattr(engine_module, "FIRST_ROOM", 2)
-    assert tokens_read() == once
-    monkeypatch.setattr(hardware, "cache_budget", lambda network: 50_000)
-    assert tokens_read() > once
+    engine, jobs = Engine(tiny()), workload()
+    assert replies_of(engine.run(jobs)) == expected
+    assert engine.counts.tokens - engine.counts.rejected_drafts == distinct_tokens(jobs)
 
 
-def test_a_high_token_limit_does_not_narrow_the_batch():
-    shapes = [Engine(tiny())._cache_shape([Job(0, [2], limit, usual_tokens=1500)] * 99) for limit in (1500, 8192)]
-    assert shapes[0] == shapes[1] and shapes[0].length == 1501
+def test_a_later_call_reads_no_cut_of_an_earlier_prompt_again():
+    network, chain = tiny(), random.Random(1).choices(range(2, VOCABULARY), k=200)
+    engine = Engine(network)
+    list(engine.run([Job(0, chain, 1)]))
+    replies = replies_of(engine.run([Job(end, chain[:end], 5) for end in (30, 64, 65, 199)]))
+    assert engine.counts.tokens - engine.counts.rejected_drafts == 4 * 5
+    assert replies == [next(Engine(network).run([Job(0, chain[:end], 5)])).generated for end in (30, 64, 65, 199)]
+
+
+def test_a_call_that_is_abandoned_leaves_no_unwritten_prompt_behind(expected):
+    engine = Engine(tiny(), max_rows=3)
+    engine.step_tokens = 5
+    next(engine.run(workload()))
+    assert replies_of(engine.run(workload())) == expected
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_memory_pages_and_widths_give_the_same_tokens(expected, monkeypatch, seed):
+    rng, network, sizes = random.Random(seed), tiny(), []
+    small_pages(monkeypatch, size := rng.choice([2, 4, 8]))
+    memory_for(monkeypatch, network, pages := 80 // size + rng.choice([3, 8, 30]))
+    monkeypatch.setattr(engine_module, "FIRST_ROOM", rng.choice([1, 10]))
+    monkeypatch.setattr(engine_module, "REMEMBERED_BYTES", rng.choice([0, 10**9]))
+    monkeypatch.setattr(reads, "MOST_QUERIES", rng.choice([3, 128]))
+    monkeypatch.setattr(reads, "CPU_CALL_COST", rng.choice([0, 10**9]))
+    monkeypatch.setattr(attention, "IN_PARTS_ON", rng.choice([(), ("cpu",), ("cpu",)]))
+    resize = cache.Cache.resize
+    monkeypatch.setattr(cache.Cache, "resize", lambda self, pages: (sizes.append(pages), resize(self, pages)))
+    engine = Engine(network, max_rows=rng.choice([2, 5, 64]))
+    engine.step_tokens = rng.choice([4, 17, 512])
+    assert replies_of(engine.run(workload())) == expected
+    assert max(sizes) <= pages
+    assert replies_of(engine.run(workload())) == expected
+
+
+def test_a_request_that_cannot_fit_is_refused_before_any_work(monkeypatch):
+    engine = Engine(tiny())
+    memory_for(monkeypatch, engine.network, 3)
+    with pytest.raises(CotlabError, match=r"A request of 230 tokens needs .* GB beside the weights"):
+        next(engine.run([Job(0, [2], 1), Job(1, [3] * 200, 30)]))
+    assert engine.counts.steps == 0
+
+
+def test_a_high_token_limit_does_not_narrow_the_batch(monkeypatch):
+    engine = Engine(tiny())
+    memory_for(monkeypatch, engine.network, 400)
+    list(engine.run([Job(i, [2], 10**6, should_stop=lambda new: len(new) == 2) for i in range(64)]))
+    assert engine.counts.steps == 2
 
 
 @pytest.mark.parametrize("architecture", ["llama", "qwen3_5_text"])
@@ -111,12 +166,6 @@ def test_a_finished_row_is_handed_over_and_replaced_at_once():
     assert [(job.index, engine.counts.steps) for job in engine.run(jobs)][:5] == [(i, 2 * i) for i in range(1, 6)]
 
 
-def test_the_cache_is_bounded_by_free_memory_not_by_the_requests(monkeypatch):
-    monkeypatch.setattr(hardware, "free_bytes", lambda device: 200_000)
-    shapes = [Engine(tiny())._cache_shape(workload() * times) for times in (1, 100)]
-    assert shapes[0] == shapes[1] and 50_000 < 4 * torch.Size(shapes[0]).numel() <= 100_000
-
-
 @pytest.mark.parametrize("path", ["engine", "fallback"])
 def test_running_out_of_memory_shrinks_the_batch(expected, path):
     network, calls = tiny(), []
@@ -147,9 +196,11 @@ def test_no_tensor_is_made_on_the_default_device(expected):
         assert replies_of(Engine(network).run(workload(temperature=1.0, top_p=0.9))) == sampled
 
 
-def test_a_gpus_wide_groups_give_the_same_tokens(expected, monkeypatch):
-    monkeypatch.setattr("cotlab.models.local.attention.CPU_CALL_COST", 10**9)
-    assert replies_of(Engine(tiny(), max_rows=6).run(workload())) == expected
+@pytest.mark.parametrize("architecture", ["llama", "gemma2", "gpt_oss", "gemma4_text"])
+def test_a_gpus_way_of_reading_gives_the_same_tokens(architecture, monkeypatch):
+    monkeypatch.setattr(attention, "IN_PARTS_ON", ())
+    network = tiny(architecture)
+    assert replies_of(Engine(network, max_rows=6).run(workload())) == one_at_a_time(network)
 
 
 def test_a_sample_does_not_depend_on_its_neighbours_or_on_the_path(expected):
@@ -159,22 +210,30 @@ def test_a_sample_does_not_depend_on_its_neighbours_or_on_the_path(expected):
     assert together == replies_of(fallback.generate(network, workload(**settings), 4, 0))
 
 
+def draws(logits, count, **settings):
+    return choose(logits.expand(count, -1), [(Job(0, [], 1, seed=str(i), **settings), 0) for i in range(count)])
+
+
 def test_samples_follow_temperature_and_top_p():
     logits = 2 * torch.tensor([0.15, 0.5, 0.05, 0.3]).log()
-    draws = [Job(0, [], 1, temperature=2, top_p=0.9, seed=str(i)).sample(logits) for i in range(4000)]
-    shares = torch.bincount(torch.tensor(draws)) / len(draws)
+    shares = torch.bincount(torch.tensor(draws(logits, 4000, temperature=2, top_p=0.9))) / 4000
     assert shares.tolist() == pytest.approx([0.15 / 0.95, 0.5 / 0.95, 0, 0.3 / 0.95], abs=0.025)
     assert shares[2] == 0
 
 
-def test_a_draw_equals_that_from_the_sorted_vocabulary():
-    logits = (3 * torch.randn(2000, generator=torch.Generator().manual_seed(0))).bfloat16().float()  # with ties
-    ordered, order = logits.softmax(-1).sort(descending=True)
-    for top_p in (0.05, 0.6, 0.95):
-        cut = logits.index_fill(0, order[ordered.cumsum(-1) - ordered >= top_p], -torch.inf)
-        for seed in map(str, range(200)):
-            whole, limited = (Job(0, [], 1, temperature=1, top_p=p, seed=seed) for p in (1, top_p))
-            assert limited.sample(logits) == whole.sample(cut)
+@pytest.mark.parametrize("top_p", [1e-9, 0.05, 0.6, 0.95, 1])
+def test_draws_have_the_distribution_of_the_sorted_vocabulary(top_p):
+    logits = (2 * torch.randn(700, generator=torch.Generator().manual_seed(0))).round()  # with ties
+    ordered, order = logits.softmax(-1).sort(descending=True, stable=True)
+    wanted = ordered[ordered.cumsum(-1) - ordered < top_p]
+    counts = torch.bincount(torch.tensor(draws(logits, 1000, temperature=1, top_p=top_p)), minlength=700)[order]
+    assert counts[len(wanted) :].sum() == 0
+    # Kolmogorov's bound at 1 in 1,000.
+    assert (counts[: len(wanted)] / 1000 - wanted / wanted.sum()).cumsum(0).abs().max() < 1.95 / 1000**0.5
+
+
+def test_a_temperature_near_zero_is_greedy():
+    assert draws(torch.tensor([30.0, 31.0, -5.0]), 5, temperature=1e-50) == [1] * 5
 
 
 def test_logits_that_are_not_finite_give_no_text():
@@ -227,20 +286,29 @@ def test_on_cuda(architecture):
     assert all(job.finish_reason for job in Engine(network.bfloat16()).run(workload()))
 
 
-def test_drafts_never_crowd_out_a_prefix_that_the_next_row_copies():
-    engine = Engine(tiny())
+def test_drafts_never_crowd_out_a_prefix_that_the_next_row_reads():
+    network = tiny(initializer_range=0.02)  # it loops, so that the first row drafts much
+
+    def jobs():
+        later = [Job(i, [6 + i // 2] * 20 + [2 + i % 2, 3], 40 + i) for i in range(1, 9)]
+        return [Job(0, [5, 6, 7], 200), *later]
+
+    engine = Engine(network, max_rows=3)
     engine.step_tokens = 24
-    looping = _Row(Job(0, [2], 99, generated=[3] * 20), cached=20, draft_limit=engine_module.LONGEST_DRAFT)
-    source, sharer = _Row(Job(1, [4] * 20, 9), cached=0), _Row(Job(2, [4] * 21, 9), cached=20, prefix_from=1)
-    feeds = engine._feeds({0: looping, 1: source, 2: sharer}, length=128, draft_room=2)
-    assert len(feeds[0].tokens) > 4
-    assert feeds[1].end == feeds[2].start
+    assert replies_of(engine.run(jobs())) == replies_of(fallback.generate(network, jobs(), 9, 0))
 
 
-def test_in_bfloat16_a_lone_query_gives_the_logits_of_a_plain_pass():
-    network, tokens = tiny(num_key_value_heads=4).bfloat16(), [5, 9, 3, 7]
-    engine, cache = Engine(network), torch.zeros(2, 2, 1, 4, 8, 8, dtype=torch.bfloat16)
-    engine._forward(Step([Feed(0, 0, tokens[:3])], cache), [0])
-    ours = engine._forward(Step([Feed(0, 3, tokens[3:])], cache), [0])[0]
-    plain = network(torch.tensor([tokens])).logits[0, -1]
-    assert (ours - plain).std() < 0.1 * plain.std()
+@pytest.mark.parametrize("key_bias", [0, 60])
+def test_in_bfloat16_scores_are_as_exact_as_the_stock_kernels(key_bias):
+    """Qwen2's keys have biases so large that a score rounded to 16 bits would say nothing."""
+    network, tokens = (
+        tiny("qwen2", initializer_range=0.2, use_sliding_window=False, layer_types=None),
+        list(range(2, 40)),
+    )
+    network.model.rotary_emb.inv_freq.zero_()
+    for layer in network.model.layers:
+        layer.self_attn.k_proj.bias.fill_(key_bias)
+    network.bfloat16().set_attn_implementation("sdpa")
+    (job,) = Engine(network).run([Job(0, tokens[:8], 30, forced=tokens[8:])])
+    plain = network(torch.tensor([tokens])).logits[0, 7:-1].float().log_softmax(-1)[range(30), tokens[8:]]
+    assert (torch.tensor(list(job.log_probabilities.values())) - plain).abs().mean() < 0.03

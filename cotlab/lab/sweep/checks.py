@@ -59,7 +59,7 @@ def _check_run(given: dict[str, Any]) -> None:
     if settings.dry_run:
         raise InputError("A grid cannot set dry_run. Remove it, and run the sweep with --dry-run.")
     if given.get("dtype") is not None:
-        check_choice("dtype", given["dtype"], ("float32", "bfloat16", "float16"))
+        check_choice("dtype", given["dtype"], ("float32", "bfloat16", "float16", "int8"))
     checked_kinds(as_list(given["perturbations"]))
     if given.get("limit") is not None:
         check_integer("limit", given["limit"], minimum=1)

@@ -1,148 +1,173 @@
-"""Attention over fixed slots, for stock transformers modules.
+"""Attention over the engine's cache, for stock transformers modules.
 
-The tokens of all rows go through the model as one flat sequence, so no layer works on padding. Only attention
-knows the rows: it writes each token's key and value into its row's slot, and reads neighbouring slots together.
+The tokens of all rows go through the model as one flat sequence, so no layer works on padding. Only attention knows
+the rows. On a CPU a query attends to its prompt together with all rows that share it, and to each of its own pages
+apart; the parts are then weighed by their shares of the softmax, after Hydragen (arXiv 2402.05099). A GPU waits for
+calls rather than for memory, so there a query's cells are all copied out and read in one.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
+from torch import Tensor
+from torch.nn.functional import embedding_bag
 from transformers import AttentionInterface
 
+from cotlab.models.local import reads
+from cotlab.models.local.cache import PAGE, Cache
 from cotlab.models.local.passes import attend
+from cotlab.models.local.reads import Feed
 
-IMPLEMENTATION = "cotlab_slots"
-# One more call costs as much as this much padding (see `_Group.cost`).
-CPU_CALL_COST, GPU_CALL_COST = 800, 400_000
-
-
-@dataclass
-class Feed:
-    """The tokens that one row puts through the model in one step."""
-
-    slot: int
-    start: int
-    tokens: list[int]
-    prefix_from: int | None = None
-    """The slot that holds this row's first `start` tokens, when the row is new and shares them."""
-
-    @property
-    def end(self) -> int:
-        return self.start + len(self.tokens)
+IMPLEMENTATION = "cotlab_pages"
+IN_PARTS_ON = ("cpu",)
+LARGEST_SHORT_SCORE = 32
+"""A CPU's matrix product rounds a score to the model's precision. In 16 bits that is too coarse for larger ones."""
 
 
-@dataclass
-class _Group:
-    """Neighbouring slots that are read in one call, padded to the widest and the longest of them."""
+class _Indices(NamedTuple):
+    """A step's reads for layers with so many heads. Queries count by token and head; keys by page, head and cell."""
 
-    feeds: list[Feed]
-    width: int
-    length: int
-
-    @property
-    def slots(self) -> slice:
-        return slice(self.feeds[0].slot, self.feeds[-1].slot + 1)
-
-    @property
-    def rows(self) -> int:
-        return self.feeds[-1].slot + 1 - self.feeds[0].slot
-
-    @property
-    def cost(self) -> int:
-        return self.rows * self.length * (3 + self.width)  # reading a slot costs about as much as three queries
-
-
-def _grouped(feeds: list[Feed], call_cost: int) -> list[_Group]:
-    groups: list[_Group] = []
-    for feed in feeds:
-        group = _Group([feed], len(feed.tokens), feed.end)
-        if groups:
-            last = groups[-1]
-            joined = _Group([*last.feeds, feed], max(last.width, group.width), max(last.length, group.length))
-            if joined.cost <= last.cost + group.cost + call_cost:
-                groups[-1] = joined
-                continue
-        groups.append(group)
-    return groups
+    writes: Tensor
+    queries: Tensor
+    sizes: list[int]
+    cells: list[Tensor | slice]
+    parts: Tensor
+    """The reads' outputs without their padding, sorted by query."""
+    owners: Tensor
+    offsets: Tensor
+    """For each part its query, and for each query its first part."""
 
 
 class Step:
     """The layout of one forward pass, worked out once for all layers."""
 
-    def __init__(self, feeds: list[Feed], cache: Sequence[torch.Tensor]) -> None:
-        """`feeds` are in the order of their slots. A layer's cache is (key or value, slot, head, position, size)."""
-        self.cache, self.device = cache, cache[0].device
-        self.tokens = self.indices([token for feed in feeds for token in feed.tokens])
-        self.positions = self.indices([position for feed in feeds for position in range(feed.start, feed.end)])
-        self.slots = self.indices([feed.slot for feed in feeds for _ in feed.tokens])
-        self.copies: list[Feed] = []
-        self.groups = _grouped(feeds, CPU_CALL_COST if self.device.type == "cpu" else GPU_CALL_COST)
-        gather: list[int] = []
-        scatter: list[int] = []
-        for group in self.groups:
-            offset = len(gather)
-            gather += [len(scatter)] * (group.rows * group.width)  # padding repeats a real query and is dropped
-            for feed in group.feeds:
-                first = offset + (feed.slot - group.slots.start) * group.width
-                gather[first : first + len(feed.tokens)] = range(len(scatter), len(scatter) + len(feed.tokens))
-                scatter += range(first, first + len(feed.tokens))
-        self.gather, self.scatter = self.indices(gather), self.indices(scatter)
-        self.sizes = [group.rows * group.width for group in self.groups]
-        self._masks: dict[int | None, list[torch.Tensor]] = {}
+    def __init__(self, feeds: Sequence[Feed], pool: Cache) -> None:
+        self.pool, self.in_parts = pool, pool.device.type in IN_PARTS_ON
+        self._positions = np.concatenate([np.arange(feed.start, feed.end) for feed in feeds])
+        self._written = np.concatenate([feed.seat.cells(feed.start, feed.end) for feed in feeds])
+        self.tokens = self._tensor(np.array([token for feed in feeds for token in feed.tokens]))
+        self.positions = self._tensor(self._positions)
+        if self.in_parts:
+            self._reads = [*reads.copied_reads(feeds, reads.CPU_CALL_COST, True), *reads.page_reads(feeds)]
+        else:
+            self._reads = list(reads.copied_reads(feeds, reads.GPU_CALL_COST, False))
+        self._masks: dict[int | None, list[Tensor]] = {}
+        self._indices: dict[tuple[int, int], _Indices] = {}
 
-    def indices(self, values: list[int]) -> torch.Tensor:
-        return torch.tensor(values, dtype=torch.long, device=self.device)
+    def _tensor(self, values: np.ndarray) -> Tensor:
+        return torch.from_numpy(values).to(self.pool.device)
 
-    def masks(self, window: int | None, repeats: int) -> list[torch.Tensor]:
+    def masks(self, window: int | None, repeats: int) -> list[Tensor]:
+        """For each read: (block, 1, query and repeat, cell)."""
         if window not in self._masks:
             self._masks[window] = []
-            for group, positions in zip(self.groups, self.positions[self.gather].split(self.sizes), strict=True):
-                queries = positions.view(group.rows, 1, group.width, 1).repeat_interleave(repeats, dim=2)
-                distance = queries - torch.arange(group.length, device=self.device)
-                hidden = (distance < 0) | (distance >= window) if window else distance < 0
-                mask = torch.zeros(hidden.shape, dtype=self.cache[0].dtype, device=self.device)
-                self._masks[window].append(mask.masked_fill_(hidden, -torch.inf))
+            for read in self._reads:
+                distance = self._positions[read.queries][:, :, None].astype(np.int32) - read.positions
+                hidden = self._tensor((distance < 0) | (distance >= window) if window else distance < 0)
+                # Not infinite: a part may be wholly hidden, and must then get no weight rather than NaN.
+                mask = hidden.to(self.pool.dtype).mul_(torch.finfo(self.pool.dtype).min / 2)
+                self._masks[window].append(mask.repeat_interleave(repeats, dim=1)[:, None])
         return self._masks[window]
 
+    def indices(self, heads: int, key_heads: int) -> _Indices:
+        if (heads, key_heads) not in self._indices:
+            self._indices[heads, key_heads] = self._find_indices(heads, key_heads)
+        return self._indices[heads, key_heads]
 
-def slot_attention(
+    def _find_indices(self, heads: int, key_heads: int) -> _Indices:
+        def places(cells: np.ndarray) -> Tensor:
+            pages = cells[:, None] // PAGE % self.pool.capacity
+            return self._tensor(
+                ((pages * key_heads + np.arange(key_heads)[:, None]) * PAGE + cells[:, None] % PAGE).ravel()
+            )
+
+        # Query heads that share a key head are stacked as further queries, so that its keys are read once.
+        each_head = np.arange(heads).reshape(key_heads, 1, -1)
+        wanted = [(read.queries[:, None, :, None] * heads + each_head).ravel() for read in self._reads]
+        queries = np.concatenate(wanted)
+        parts = np.argsort(queries, kind="stable")[np.count_nonzero(queries < 0) :]
+        return _Indices(
+            places(self._written[:, None]),
+            self._tensor(queries % (len(self._positions) * heads)),
+            [len(each) for each in wanted],
+            [read.cells if isinstance(read.cells, slice) else places(read.cells) for read in self._reads],
+            self._tensor(parts),
+            self._tensor(queries[parts]),
+            self._tensor(np.flatnonzero(np.diff(queries[parts], prepend=-1))),
+        )
+
+
+def paged_attention(
     module: Any,
-    query: torch.Tensor,
-    key: torch.Tensor,
-    value: torch.Tensor,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
     attention_mask: None,
     *,
     cotlab_layout: Step,
     sliding_window: int | None = None,
-    s_aux: torch.Tensor | None = None,
+    s_aux: Tensor | None = None,
     **options: Any,
-) -> tuple[torch.Tensor, None]:
-    step, cache = cotlab_layout, cotlab_layout.cache[module.layer_idx]
-    keys, values = cache
-    keys[step.slots, :, step.positions] = key[0].transpose(0, 1).to(cache.dtype)
-    values[step.slots, :, step.positions] = value[0].transpose(0, 1).to(cache.dtype)
-    for feed in step.copies:  # after the writes, since a source may be getting its own tokens in this very step
-        cache[:, feed.slot, :, : feed.start] = cache[:, feed.prefix_from, :, : feed.start]
+) -> tuple[Tensor, None]:
+    step, layer = cotlab_layout, cotlab_layout.pool.layers[module.layer_idx]
+    (_, heads, tokens, size), key_heads = query.shape, key.shape[1]
+    indices, masks = step.indices(heads, key_heads), step.masks(sliding_window, heads // key_heads)
+    stored = layer.view(2, -1, size).unbind()
+    for cells, new in zip(stored, (key, value), strict=True):
+        cells.index_copy_(0, indices.writes, new[0].transpose(0, 1).reshape(-1, size).to(layer.dtype))
+    queries = query[0].transpose(0, 1).reshape(-1, size).to(layer.dtype).index_select(0, indices.queries)
 
-    heads, size, key_heads = query.shape[1], query.shape[3], key.shape[1]
-    repeats = heads // key_heads
-    queries = query[0].transpose(0, 1)[step.gather].to(cache.dtype).split(step.sizes)
-    outputs = []
-    for group, mask, q in zip(step.groups, step.masks(sliding_window, repeats), queries, strict=True):
-        # Query heads that share a key head are stacked as further queries, so that its keys are read once.
-        shape = (group.rows, key_heads, group.width, repeats, size)
-        q = q.view(group.rows, group.width, key_heads, repeats, size).transpose(1, 2).flatten(2, 3)
-        k, v = keys[group.slots, :, : group.length], values[group.slots, :, : group.length]
-        sinks = None if s_aux is None else s_aux.view(key_heads, repeats, 1).repeat(1, group.width, 1)
-        if q.shape[2] == 1 and q.is_cpu and q.dtype == torch.bfloat16:
-            # The kernel takes twice as long for one query as for two.
-            output = attend(q.repeat(1, 1, 2, 1), k, v, mask, options, sinks)[:, :, :1]
-        else:
-            output = attend(q, k, v, mask, options, sinks)
-        outputs.append(output.reshape(shape).transpose(1, 2).reshape(-1, heads, size))
-    return torch.cat(outputs)[step.scatter][None], None
+    def blocks() -> Any:
+        for q, cells, mask in zip(queries.split(indices.sizes), indices.cells, masks, strict=True):
+            shape = (len(mask), key_heads, -1, size)
+            k, v = layer[:, cells] if isinstance(cells, slice) else (s.index_select(0, cells) for s in stored)
+            yield q.view(shape), k.view(shape), v.view(shape), mask
+
+    if not step.in_parts:
+        outputs = []
+        for q, k, v, mask in blocks():
+            sinks = (
+                None if s_aux is None else s_aux.view(key_heads, -1, 1).repeat(1, q.shape[2] * key_heads // heads, 1)
+            )
+            outputs.append(attend(q, k, v, mask, options, sinks).reshape(-1, size))
+        return torch.cat(outputs)[indices.parts].view(1, tokens, heads, size), None
+    wide = step.pool.wide_layers
+    while True:
+        in_float32 = layer.dtype == torch.float32 or module.layer_idx in wide
+        parts = [_attend_to_part(*block, options, in_float32) for block in blocks()]
+        output, peaks = _joined(parts, indices, None if s_aux is None else s_aux.repeat(tokens))
+        if in_float32 or peaks.abs().max() <= LARGEST_SHORT_SCORE:
+            return output.view(1, tokens, heads, size), None
+        wide.add(module.layer_idx)
 
 
-AttentionInterface.register(IMPLEMENTATION, slot_attention)
+def _attend_to_part(
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor, options: dict[str, Any], in_float32: bool
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The output as if there were no other part, each query's highest score, and that score's share."""
+    scale, softcap = options.get("scaling") or query.shape[3] ** -0.5, options.get("softcap")
+    scores = query.float() @ key.float().mT if in_float32 else query @ key.mT
+    if softcap is not None:
+        scores, scale = scores.mul_(scale / softcap).tanh_(), softcap
+    torch.add(mask, scores, alpha=scale, out=scores)
+    shares = scores.softmax(-1)
+    return (shares.to(value.dtype) @ value).flatten(0, 2), scores.amax(-1).flatten(), shares.amax(-1).flatten()
+
+
+def _joined(
+    parts: list[tuple[Tensor, Tensor, Tensor]], indices: _Indices, sinks: Tensor | None
+) -> tuple[Tensor, Tensor]:
+    """Each query's output, and its highest score."""
+    outputs, scores, shares = (torch.cat(each) for each in zip(*parts, strict=True))
+    scores, shares = (each.index_select(0, indices.parts).float() for each in (scores, shares))
+    peaks = torch.segment_reduce(scores, "max", lengths=indices.owners.bincount(), unsafe=True)
+    weights = (scores - peaks.index_select(0, indices.owners)).exp_().div_(shares)
+    totals = indices.owners.bincount(weights)
+    weights /= (totals if sinks is None else totals + (sinks - peaks).exp()).index_select(0, indices.owners)
+    weights = weights.to(outputs.dtype)
+    return embedding_bag(indices.parts, outputs, indices.offsets, mode="sum", per_sample_weights=weights), peaks
+
+
+AttentionInterface.register(IMPLEMENTATION, paged_attention)

@@ -24,6 +24,7 @@ from cotlab.errors import InputError, ModelError, check_choice, first_line
 from cotlab.models.local import files, hardware
 from cotlab.models.local.files import explained
 from cotlab.models.local.in_memory import without_wrapper
+from cotlab.models.local.int8 import Int8Linear
 from cotlab.models.local.linear import pack_linear_layers
 
 DEVICE_MAPS = ("auto", "balanced", "balanced_low_0", "sequential")
@@ -37,6 +38,8 @@ class Checkpoint:
             check_choice("device_map", device_map, DEVICE_MAPS)
         self.name, self.device = name, hardware.choose_device(device)
         self.dtype = hardware.choose_dtype(dtype, self.device)
+        self.compute_dtype = hardware.choose_dtype(None, self.device) if self.dtype == torch.int8 else self.dtype
+        """That of all but the linear layers, and of the cache."""
         self._files = self._base = files.find(name, revision)
         if self._files.is_adapter:
             self._base = self._find_base()
@@ -45,6 +48,7 @@ class Checkpoint:
             self.config = AutoConfig.from_pretrained(self._base.name, trust_remote_code=False, **self._base.options)
             self.tokenizer = self._load_tokenizer()
             self._quantized = self._check_quantization()
+            self._check_int8(device_map)
             self._device_map = self._check_fits(device_map)
         self.is_spread = self._device_map is not None
 
@@ -79,6 +83,16 @@ class Checkpoint:
                 raise ModelError(f"{self.name} is quantized, and needs a library: {first_line(error)}.") from error
         return bool(quantization)
 
+    def _check_int8(self, device_map: Any) -> None:
+        obstacles = {
+            f"the device is {self.device}": self.device.type != "cpu",
+            "a device_map is given": device_map is not None,
+            f"{self.name} is quantized already": self._quantized,
+            f"{self.name} is an adapter": self._files.is_adapter,
+        }
+        if self.dtype == torch.int8 and (found := [reason for reason, holds in obstacles.items() if holds]):
+            raise InputError(f"dtype='int8' is for a plain model on a CPU, and {found[0]}.")
+
     def _check_fits(self, device_map: Any) -> Any:
         """Asks the configuration, so that nothing is downloaded in vain. Gives the map, if one is needed."""
         needed, free = 0, hardware.free_bytes(self.device)
@@ -86,6 +100,9 @@ class Checkpoint:
             with torch.device("meta"):
                 empty = self._auto_class.from_config(copy.deepcopy(self.config), trust_remote_code=False)
             needed = empty.num_parameters() * self.dtype.itemsize
+            if self.dtype == torch.int8:
+                linear = sum(layer.weight.numel() for layer in empty.modules() if type(layer) is torch.nn.Linear)
+                needed = linear + max(0, empty.num_parameters() - linear) * self.compute_dtype.itemsize
         if device_map is not None:
             one_device = isinstance(device_map, str) and torch.cuda.device_count() <= 1
             return None if one_device and needed <= free else device_map
@@ -114,7 +131,7 @@ class Checkpoint:
         with explained(self.name), self._bar_for_downloads_only():
             network, report = self._auto_class.from_pretrained(
                 self._base.name,
-                dtype=self.dtype,
+                dtype="auto" if self.dtype == torch.int8 else self.dtype,
                 device_map=device_map,
                 output_loading_info=True,
                 trust_remote_code=False,
@@ -129,9 +146,18 @@ class Checkpoint:
             network = network if device_map else network.to(self.device)
             network = self._with_adapter(network) if self._files.is_adapter else network
         network.eval().requires_grad_(False)
-        if packed and not self._quantized and not hasattr(network, "peft_config"):  # their layers read plain weights
+        if self.dtype == torch.int8:
+            pack_linear_layers(network, Int8Linear)
+            self._convert_the_rest(network)
+        elif packed and not self._quantized and not hasattr(network, "peft_config"):  # their layers read plain weights
             pack_linear_layers(network)
         return network
+
+    def _convert_the_rest(self, network: Any) -> None:
+        """Not by `network.to`, which would also round the rotary frequencies."""
+        rotations = (module.rotation for module in network.modules() if isinstance(module, Int8Linear))
+        for tensor in (*network.parameters(), *rotations):
+            tensor.data = tensor.data.to(self.compute_dtype)
 
     def _with_adapter(self, network: Any) -> Any:
         """It stays unmerged: in 16 bits, merging would round much of a small change away."""

@@ -1,38 +1,39 @@
-"""Continuous batching for many short generations that share prefixes. `docs/performance.md` explains the choices."""
+"""Continuous batching for many generations that share prefixes. `docs/performance.md` explains the choices."""
 
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 
+from cotlab.errors import ModelError
 from cotlab.models.local import hardware
-from cotlab.models.local.architectures import key_shapes
-from cotlab.models.local.attention import IMPLEMENTATION, Feed, Step
-from cotlab.models.local.job import Job, best_tokens
+from cotlab.models.local.attention import IMPLEMENTATION, Step
+from cotlab.models.local.cache import Cache, Seat, pages_for
+from cotlab.models.local.cache import shared_length as shared_length
+from cotlab.models.local.job import Job, choose
 from cotlab.models.local.passes import forward_flat
+from cotlab.models.local.reads import Feed
 
 FIRST_ROOM = 256
-"""A slot first has room for at least this many new tokens. A row that outgrows it gets more if memory allows, and
-otherwise goes on in a later, narrower pass."""
+"""A row is admitted when there is room for at least this many new tokens. It takes pages only as it needs them."""
 LONGEST_DRAFT = 12
+CACHE_SHARE = 0.7
+"""Of the free memory. The rest is for a step's own tensors."""
+FULL_WIDTH, SPARE_BYTES = 32, 2_000_000_000
+"""A CPU gains little from more rows than this, so they are admitted only while the cache is this small."""
+REMEMBERED_BYTES = 250_000_000
+"""Prompts that no row reads any more may take this much, or twice the longest prompt."""
 
 
-@dataclass
+@dataclass(eq=False)
 class _Row:
     job: Job
+    seat: Seat
     cached: int
-    """How many of its tokens are in its slot."""
-    prefix_from: int | None = None
+    """How many of its tokens need not be fed. The last must, for its logits, unless the row before has the same."""
     draft_limit: int = 2
-
-
-class _Shape(NamedTuple):
-    slots: int
-    length: int
-    width: int
-    """How many numbers one token keeps, over all layers."""
 
 
 @dataclass
@@ -45,12 +46,6 @@ class Counts:
     rejected_drafts: int = 0
 
 
-def shared_length(first: list[int], second: list[int]) -> int:
-    return next(
-        (i for i, (a, b) in enumerate(zip(first, second, strict=False)) if a != b), min(len(first), len(second))
-    )
-
-
 def _draft(tokens: list[int], limit: int) -> list[int]:
     """What followed the last tokens when they came before. It is only a guess, and is checked."""
     tail = tokens[-3:]
@@ -60,135 +55,183 @@ def _draft(tokens: list[int], limit: int) -> list[int]:
     return []
 
 
+def _likely_length(job: Job) -> int:
+    return max(job.length, len(job.prompt) + min(job.max_tokens, max(FIRST_ROOM, job.usual_tokens)))
+
+
 class Engine:
     def __init__(self, network: Any, max_rows: int | None = None) -> None:
-        self.network, self.key_shapes = network, key_shapes(network.config)
+        self.network = network
         on_cpu = self.device.type == "cpu"
         self.max_rows = max_rows or (64 if on_cpu else 512)
         self.step_tokens = 512 if on_cpu else 4096
         # Below this many tokens a step mostly waits for the weights, so drafts ride along almost free.
         self.cheap_tokens = 24 if on_cpu else 128
         self.counts = Counts()
+        self._cache: Cache | None = None
 
     @property
     def device(self) -> torch.device:
         return self.network.device
 
+    def forget(self) -> None:
+        """Frees the prompts that were kept for the next call. They are void once the network computes otherwise."""
+        self._cache = None
+
     def run(self, jobs: list[Job]) -> Iterator[Job]:
         """Yields each job as it finishes."""
         self.counts = Counts()
         while jobs := [job for job in jobs if not job.finish_reason]:
-            # One very long request must not set the length of every slot.
-            typical = sorted(map(self._room, jobs))[len(jobs) // 2]
-            chosen = sorted((job for job in jobs if self._room(job) <= 2 * typical), key=lambda job: job.tokens)
-            shape = self._cache_shape(chosen)
-            with hardware.surviving_out_of_memory(can_shrink=shape.slots > 1 or self.step_tokens > 16):
-                yield from self._pass(deque(chosen), shape)
+            # A cache is handed back only whole: an interrupted step leaves cells that were promised and not written.
+            batch, self._cache = _Batch(self, self._cache or Cache(self.network), jobs), None
+            with hardware.surviving_out_of_memory(
+                can_shrink=min(len(jobs), self.max_rows) > 1 or self.step_tokens > 16
+            ):
+                yield from batch.run()
+                self._cache = batch.cache
                 continue
             # Jobs keep the tokens that they have.
-            self.max_rows, self.step_tokens = max(1, shape.slots // 2), max(16, self.step_tokens // 2)
+            self.max_rows, self.step_tokens = max(1, len(batch.rows) // 2), max(16, self.step_tokens // 2)
+            del batch
             hardware.release(self.device)
 
-    @staticmethod
-    def _room(job: Job) -> int:
-        return len(job.prompt) + min(job.max_tokens, max(FIRST_ROOM, job.usual_tokens, 4 * len(job.generated)))
 
-    def _cache_shape(self, jobs: list[Job]) -> _Shape:
-        length, width = max(map(self._room, jobs)), sum(2 * heads * size for heads, size in self.key_shapes)
-        return _Shape(max(1, min(len(jobs), self.max_rows, self._budget() // (length * width))), length, width)
+class _Batch:
+    """The rows of one call: which are in, what each feeds, and how much memory they may take."""
 
-    def _budget(self) -> int:
-        return hardware.cache_budget(self.network) // self.network.dtype.itemsize
+    def __init__(self, engine: Engine, cache: Cache, jobs: list[Job]) -> None:
+        self.engine, self.cache, self.counts = engine, cache, engine.counts
+        self.waiting = deque(sorted(jobs, key=lambda job: job.tokens))
+        self.rows: list[_Row] = []
+        self.most_rows = engine.max_rows
+        free = hardware.free_bytes(engine.device) + cache.capacity * cache.page_bytes
+        self.limit = int(CACHE_SHARE * free) // cache.page_bytes
+        """The most pages that the pool may have."""
+        longest = max(map(_likely_length, jobs))
+        if (needed := pages_for(longest) + 1) > self.limit:
+            raise ModelError(
+                f"A request of {longest:,} tokens needs {needed * cache.page_bytes / CACHE_SHARE / 1e9:.2f} GB beside "
+                f"the weights, and {free / 1e9:.2f} GB are free on {engine.device}. Free some, or use a smaller model."
+            )
+        self.keep = max(REMEMBERED_BYTES // cache.page_bytes, 2 * pages_for(max(job.length for job in jobs)))
 
-    def _layer_cache(self, layer: int, slots: int, length: int) -> torch.Tensor:
-        heads, size = self.key_shapes[layer]
-        return torch.zeros(2, slots, heads, length, size, dtype=self.network.dtype, device=self.device)
-
-    @torch.inference_mode()
-    def _grow(self, cache: list[torch.Tensor], kept: list[int], slots: int, length: int) -> None:
-        """The kept slots move to the front. It goes layer by layer, so that the cache is never held twice."""
-        for layer, old in enumerate(cache):
-            cache[layer] = self._layer_cache(layer, slots, length)
-            cache[layer][:, : len(kept), :, : old.shape[3]] = old[:, kept]
-
-    def _pass(self, waiting: deque[Job], shape: _Shape) -> Iterator[Job]:
-        """Runs the jobs, which are sorted, until each has finished or has filled a slot that cannot grow."""
-        (slots, length, width), budget = shape, self._budget()
-        cache = [self._layer_cache(layer, slots, length) for layer in range(len(self.key_shapes))]
-        rows: dict[int, _Row] = {}
-        previous: tuple[int, list[int]] = (0, [])
-        while waiting or rows:
-            unread = sum(row.job.length - row.cached for row in rows.values())
-            while waiting and len(rows) < slots and unread < self.step_tokens:
-                # In sorted order no earlier job shares more with this one than the one just before it.
-                job, (source, source_tokens) = waiting.popleft(), previous
-                shared = shared_length(job.tokens[:-1], source_tokens)
-                slot = source if source not in rows else next(s for s in range(slots) if s not in rows)
-                rows[slot] = _Row(job, shared, source if shared and slot != source else None)
-                previous = (slot, job.tokens)
-                unread += job.length - shared
-                self.counts.shared += shared
-            self._step(rows, cache, draft_room=self.cheap_tokens - unread)
-            for slot in [slot for slot, row in rows.items() if row.job.finish_reason]:
-                yield rows.pop(slot).job
-            if full := [slot for slot, row in rows.items() if row.job.length > length]:
-                needed, longer = min(slots, len(rows) + len(waiting)), length + length // 2 + 1
-                if needed * longer * width <= budget:
-                    self._grow(cache, list(rows), needed, longer)
-                    slots, length, rows, previous = needed, longer, dict(enumerate(rows.values())), (0, [])
+    def run(self) -> Iterator[Job]:
+        with hardware.sharing_cores() as adjust_threads:
+            while self.waiting or self.rows:
+                self._admit()
+                if feeds := self._feeds():
+                    self._step(feeds)
                 else:
-                    rows = {slot: row for slot, row in rows.items() if slot not in full}
+                    self._make_room()
+                for row in [row for row in self.rows if row.job.finish_reason]:
+                    self._dismiss(row)
+                    yield row.job
+                adjust_threads()
+        self.cache.forget(self.keep)
+        self.cache.resize(self.cache.extent)
 
-    def _feeds(self, rows: dict[int, _Row], length: int, draft_room: int) -> dict[int, Feed]:
-        """In the order of admission, so that only the newest row can be left with part of its prompt."""
-        feeds, room = {}, self.step_tokens
-        for slot, row in rows.items():
+    def _unread(self) -> int:
+        return sum(row.job.length - row.cached for row in self.rows)
+
+    def _promised(self) -> int:
+        """The pages that the rows have, and those that they are likely to need."""
+        more = sum(pages_for(max(0, _likely_length(row.job) - row.seat.room)) for row in self.rows)
+        return self.cache.seated_pages + more
+
+    def _admit(self) -> None:
+        cache, engine = self.cache, self.engine
+        while self.waiting and len(self.rows) < self.most_rows and self._unread() < engine.step_tokens:
+            job, limit = self.waiting[0], self.limit
+            if len(self.rows) >= FULL_WIDTH and engine.device.type == "cpu":
+                limit = min(limit, SPARE_BYTES // cache.page_bytes)
+            prompt = job.tokens
+            known = cache.known(prompt)
+            if self.rows and self._promised() + pages_for(_likely_length(job) - len(known)) > limit:
+                return
+            if not cache.fits(len(prompt) - len(known), self.limit):
+                if self.rows:
+                    return
+                cache.forget(0)
+                known = known[:0]
+            before = self.rows[-1] if self.rows else None
+            has_twin = before is not None and before.seat.room == len(known) and before.job.tokens == prompt
+            cached = min(len(known), len(prompt) - (not has_twin))
+            self.rows.append(_Row(self.waiting.popleft(), cache.seat(prompt, known), cached))
+            self.counts.shared += cached
+            cache.forget(self.keep)
+
+    def _dismiss(self, row: _Row) -> None:
+        self.rows.remove(row)
+        self.cache.leave(row.seat)
+
+    def _make_room(self) -> None:
+        """Every row waits for a page. The shortest reply gives up its own, and is read again later."""
+        youngest = min(self.rows, key=lambda row: len(row.seat.pages))
+        if self.cache.forget(0):
+            return
+        if len(self.rows) == 1 and pages_for(youngest.job.length) + 2 > self.limit:
+            raise ModelError(hardware.ONE_REQUEST_TOO_LARGE)
+        self._dismiss(youngest)
+        self.cache.forget(0)
+        self.waiting.append(youngest.job)
+        self.most_rows = max(1, len(self.rows))
+
+    def _feeds(self) -> dict[_Row, Feed]:
+        """In the order of admission, so that a row's shared prefix is written no later than it is read."""
+        engine, feeds = self.engine, {}
+        room, draft_room = engine.step_tokens, engine.cheap_tokens - self._unread()
+        for row in self.rows:
             job, tokens = row.job, row.job.tokens
             fed = tokens[row.cached : row.cached + max(1, room)]
-            # A row whose drafts keep coming true, as in a loop, may draft even when the step is full.
-            limit = row.draft_limit if row.draft_limit == LONGEST_DRAFT else min(row.draft_limit, draft_room)
-            limit = min(
-                limit, length - job.length, job.max_tokens - len(job.generated) - 1, self.step_tokens + draft_room
-            )
             room -= len(fed)  # drafts are not counted: a new row relies on its predecessor being read in full
-            if job.generated and row.cached == job.length - 1 and limit > 0:
-                fed += _draft(tokens, limit)
-                draft_room -= len(fed) - 1
-            feeds[slot] = Feed(slot, row.cached, fed, row.prefix_from)
+            if row.cached + len(fed) == job.length:
+                guesses = self._guesses(row, tokens, draft_room)
+                fed, draft_room = fed + guesses, draft_room - len(guesses)
+            self.cache.extend(row.seat, row.cached + len(fed), self.limit)
+            fed = fed[: row.seat.room - row.cached]
+            if fed or row.cached == job.length:
+                feeds[row] = Feed(row.seat, row.cached, fed)
         return feeds
 
-    @torch.inference_mode()
-    def _step(self, rows: dict[int, _Row], cache: list[torch.Tensor], draft_room: int) -> None:
-        feeds = self._feeds(rows, cache[0].shape[3], draft_room)
-        ordered = [feeds[slot] for slot in sorted(feeds)]
-        step = Step(ordered, cache)
-        step.copies = [feed for feed in feeds.values() if feed.prefix_from is not None]
-        wanted: list[int] = []  # logits are needed after a row's last known token, and after each drafted one
-        first_logit, offset = {}, 0
-        for feed in ordered:
-            first_logit[feed.slot] = len(wanted)
-            wanted += range(offset + rows[feed.slot].job.length - 1 - feed.start, offset + len(feed.tokens))
-            offset += len(feed.tokens)
-        logits = self._forward(step, wanted or [0])
-        best = best_tokens(logits)
-        self.counts.steps += 1
-        self.counts.tokens += offset
+    def _guesses(self, row: _Row, tokens: list[int], draft_room: int) -> list[int]:
+        job, done = row.job, len(row.job.generated)
+        most = max(0, min(job.max_tokens - done - 1, self.engine.step_tokens + draft_room))
+        if job.forced:
+            return list(job.forced[done : done + most])
+        # A row whose drafts keep coming true, as in a loop, may draft even when the step is full.
+        limit = min(most, row.draft_limit if row.draft_limit == LONGEST_DRAFT else min(row.draft_limit, draft_room))
+        return _draft(tokens, limit) if done and limit > 0 else []
 
-        for slot, feed in feeds.items():
-            row, job = rows[slot], rows[slot].job
-            row.prefix_from = None
+    @torch.inference_mode()
+    def _step(self, feeds: dict[_Row, Feed]) -> None:
+        cache = self.cache
+        if cache.extent > cache.capacity:
+            cache.resize(max(cache.extent, min(self.limit, max(self._promised(), cache.capacity * 3 // 2))))
+        wanted: list[int] = []  # logits are needed after a row's last known token, and after each guessed one
+        places: list[tuple[Job, int]] = []
+        fed = last_known = 0
+        for row, feed in feeds.items():
+            fed, answers = fed + len(feed.tokens), max(0, feed.end + 1 - row.job.length)
+            if row.cached < row.job.length:
+                last_known = fed - answers
+            wanted += [last_known, *range(fed - answers + 1, fed)][:answers]
+            places += [(row.job, len(row.job.generated) + index) for index in range(answers)]
+        logits = forward_flat(self.engine.network, IMPLEMENTATION, Step(list(feeds.values()), cache), wanted or [0])
+        chosen = iter(choose(logits, places) if places else ())
+        self.counts.steps += 1
+        self.counts.tokens += fed
+
+        for row, feed in feeds.items():
+            job = row.job
             if feed.end < job.length:
                 row.cached = feed.end
                 continue
-            draft = feed.tokens[job.length - feed.start :]
-            for i, guess in enumerate([*draft, None], start=first_logit[slot]):
-                job.add(job.sample(logits[i]) if job.temperature else best[i])
-                if job.finish_reason or job.generated[-1] != guess:
+            guesses = feed.tokens[job.length - feed.start :]
+            for guess, token in list(zip([*guesses, None], chosen, strict=False)):
+                job.add(token)
+                if job.finish_reason or token != guess:
                     break
             row.cached = job.length - 1
-            if draft:
+            if guesses:
                 self.counts.rejected_drafts += feed.end - row.cached
                 row.draft_limit = min(LONGEST_DRAFT, 2 * row.draft_limit) if row.cached == feed.end else 2
-
-    def _forward(self, step: Step, wanted: list[int]) -> torch.Tensor:
-        return forward_flat(self.network, IMPLEMENTATION, step, wanted)

@@ -11,7 +11,7 @@ import torch
 from transformers import GenerationConfig, LogitsProcessorList, StoppingCriteriaList
 
 from cotlab.models.local import hardware
-from cotlab.models.local.job import Job, best_tokens
+from cotlab.models.local.job import Job, choose
 from cotlab.models.local.passes import running
 
 
@@ -80,9 +80,9 @@ class _Batch:
     def _choose(self, input_ids: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
         """Lets each job choose as it would in the engine, and leaves `generate` only that token."""
         active = [i for i, job in enumerate(self.jobs) if not job.finish_reason]
-        for i, best in zip(active, best_tokens(logits[active]) if active else [], strict=True):
-            job = self.jobs[i]
-            job.add(job.sample(logits[i]) if job.temperature else best)
+        places = [(self.jobs[i], len(self.jobs[i].generated)) for i in active]
+        for (job, _), token in zip(places, choose(logits[active], places), strict=True):
+            job.add(token)
             if job.finish_reason and not self.abandoned:
                 self.events.put(job)
                 self.go_on.get()

@@ -2,9 +2,11 @@
 
 import ctypes
 import gc
+import mmap
 import os
 import platform
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,10 +16,10 @@ import torch
 
 from cotlab.errors import InputError, ModelError, check_choice
 
-DTYPES = ("float32", "bfloat16", "float16")
+DTYPES = ("float32", "bfloat16", "float16", "int8")
 ONE_REQUEST_TOO_LARGE = "Out of memory on a single request. Lower max_tokens, or use a smaller model or dtype."
-CPU_CACHE_BYTES = 1_800_000_000
-"""The cache may take this much on a CPU, or as much as the weights if that is more. Wider batches gain little."""
+LOOK_EVERY = 0.3
+"""Seconds between looks at the other processes. The system counts their time in hundredths."""
 
 
 def choose_device(name: str | torch.device | None) -> torch.device:
@@ -75,15 +77,6 @@ def is_spread(network: Any) -> bool:
     return len(devices) > 1 or torch.device("meta") in devices
 
 
-def cache_budget(network: Any) -> int:
-    free = free_bytes(network.device)
-    if network.device.type == "cuda":
-        return int(0.7 * free)
-    config = network.config.get_text_config()
-    weights = 12 * config.num_hidden_layers * config.hidden_size**2 * network.dtype.itemsize  # roughly
-    return min(free // 2, max(CPU_CACHE_BYTES, weights))
-
-
 def is_out_of_memory(error: BaseException) -> bool:
     message = str(error).lower()
     return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(
@@ -103,9 +96,50 @@ def surviving_out_of_memory(can_shrink: bool) -> Iterator[None]:
             raise ModelError(ONE_REQUEST_TOO_LARGE) from None
 
 
+def page_out(weights: torch.Tensor) -> None:
+    """Lets go of the pages of a mapped file. That loses nothing: they are read again if they are ever needed."""
+    if platform.system() == "Linux":
+        start = weights.data_ptr() // mmap.PAGESIZE * mmap.PAGESIZE
+        length, madv_pageout = weights.data_ptr() + weights.nbytes - start, 21
+        ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(length), madv_pageout)
+
+
 def release(device: torch.device) -> None:
     gc.collect()
     if device.type != "cpu":
         torch.accelerator.empty_cache()
     elif platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)  # it would keep the holes that freed weights leave
+
+
+@contextmanager
+def sharing_cores() -> Iterator[Callable[[], None]]:
+    """Gives a function to call between steps, which leaves out the cores that other processes keep busy.
+
+    torch's threads all wait for the slowest at each operation, so one that shares its core holds up the rest.
+    """
+    most, process = torch.get_num_threads(), psutil.Process()
+    cores = process.cpu_affinity() if hasattr(process, "cpu_affinity") else range(psutil.cpu_count())
+
+    def look() -> tuple[float, float]:
+        """The time, and how much of the cores' time was either ours or unused."""
+        times = psutil.cpu_times(percpu=True)
+        unused = sum(t.idle + getattr(t, "iowait", 0) for core, t in enumerate(times) if core in cores)
+        return time.monotonic(), unused + time.process_time()
+
+    last = look()
+
+    def adjust() -> None:
+        nonlocal last
+        if most > 1 and time.monotonic() - last[0] >= LOOK_EVERY:
+            before, last = last, look()
+            # A busy neighbour of two threads on two cores gets only two thirds of one.
+            threads = max(1, min(most, int((last[1] - before[1]) / (last[0] - before[0]) + 0.35)))
+            if threads != torch.get_num_threads():
+                torch.set_num_threads(threads)
+
+    try:
+        yield adjust
+    finally:
+        if torch.get_num_threads() != most:
+            torch.set_num_threads(most)

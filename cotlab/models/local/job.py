@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import torch
 
 from cotlab.errors import ModelError
+from cotlab.models.local.sampling import Draw, sample
 from cotlab.seeding import digest
 
 NOT_FINITE = "The model's logits are not finite, so its replies would be noise. Try dtype='float32'."
@@ -26,6 +27,9 @@ class Job:
     finish_reason: str | None = None
     usual_tokens: int = 0
     """How long such a reply tends to be, if it is known to be long."""
+    forced: Sequence[int] = ()
+    """Tokens to take in place of the model's choice, to learn how likely they are."""
+    log_probabilities: dict[int, float] = field(default_factory=dict)
 
     @property
     def length(self) -> int:
@@ -42,25 +46,28 @@ class Job:
         elif len(self.generated) >= self.max_tokens:
             self.finish_reason = "length"
 
-    def sample(self, logits: torch.Tensor) -> int:
-        """Draws with noise seeded by the request and the position, so that neighbours cannot change the draw."""
-        scores = logits.float() / self.temperature
-        generator = torch.Generator(scores.device).manual_seed(int(digest(self.seed, len(self.generated))[:15], 16))
-        # The Gumbel-max draw: unlike a search of the cumulative sum, it barely feels rounding in the logits.
-        noisy = scores - torch.empty_like(scores).exponential_(generator=generator).clamp_(min=1e-30).log()
-        token = int(noisy.argmax())
-        if self.top_p < 1:
-            shares = scores.softmax(-1)
-            # Sorting the vocabulary is slow, and is needed only if the winner may be outside the top p.
-            if (shares * (shares >= shares[token])).sum() - shares[token] > self.top_p - 1e-4:
-                ordered, order = shares.sort(descending=True)
-                noisy[order[ordered.cumsum(-1) - ordered >= self.top_p]] = -torch.inf
-                token = int(noisy.argmax())
-        return token
+    def draw(self, index: int) -> Draw:
+        """For the new token with this index. It is seeded by the request, so that neighbours cannot change it."""
+        return Draw(self.temperature, self.top_p, int(digest(self.seed, index)[:15], 16))
 
 
-def best_tokens(logits: torch.Tensor) -> Sequence[int]:
-    best = logits.max(-1)
-    if not best.values.isfinite().all():
+def choose(logits: torch.Tensor, places: Sequence[tuple[Job, int]]) -> list[int]:
+    """A token for each row of logits. Its place is a job, and the token's index among the job's new ones."""
+    if not logits.amax(-1).isfinite().all():
         raise ModelError(NOT_FINITE)
-    return best.indices.tolist()
+    tokens = [0] * len(places)
+    forced = [row for row, (job, _) in enumerate(places) if job.forced]
+    sampled = [row for row, (job, _) in enumerate(places) if job.temperature]
+    if len(forced) + len(sampled) < len(places):
+        tokens = logits.max(-1).indices.tolist()
+    if sampled:
+        draws = [job.draw(index) for job, index in places if job.temperature]
+        for row, token in zip(
+            sampled, sample(logits if len(sampled) == len(places) else logits[sampled], draws), strict=True
+        ):
+            tokens[row] = token
+    for row in forced:
+        job, index = places[row]
+        tokens[row] = job.forced[index]
+        job.log_probabilities[index] = float(logits[row].float().log_softmax(-1)[tokens[row]])
+    return tokens

@@ -1,12 +1,16 @@
 """Linear layers laid out once for a CPU's matrix kernels. With few rows, reading the weights is most of the cost."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import nn
 
 from cotlab.models.local import hardware
+
+LARGE_BYTES = 1_000_000_000
+"""The file of a smaller network stays in memory: it costs little, and the next load is quicker."""
 
 
 class PackedLinear(nn.Module):
@@ -58,11 +62,15 @@ def _fastest(linear: nn.Linear) -> nn.Module:
     return linear
 
 
-def pack_linear_layers(network: Any) -> None:
+def pack_linear_layers(network: Any, layout: Callable[[nn.Linear], nn.Module] = _fastest) -> None:
     """In place and one at a time, so that the weights are never held twice. The layers then take no gradients."""
     if network.device.type != "cpu":
         return
+    is_large = sum(weight.nbytes for weight in network.parameters()) > LARGE_BYTES
     for parent in [module for module in network.modules() if any(True for _ in module.children())]:
         for name in [name for name, child in parent.named_children() if type(child) is nn.Linear]:
-            setattr(parent, name, _fastest(getattr(parent, name)))
+            linear = getattr(parent, name)
+            setattr(parent, name, layout(linear))
+            if is_large and getattr(parent, name) is not linear:
+                hardware.page_out(linear.weight)
     hardware.release(network.device)

@@ -1,6 +1,7 @@
 """A transformers causal model behind the `Model` protocol."""
 
 import math
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -11,7 +12,7 @@ import torch
 
 from cotlab.errors import CotlabWarning, ModelError, check_choice, check_integer
 from cotlab.models.base import Completion, Request, check_continuations
-from cotlab.models.local import fallback
+from cotlab.models.local import fallback, hardware
 from cotlab.models.local.architectures import batchable_length, can_serve, context_length
 from cotlab.models.local.chat import Chat
 from cotlab.models.local.checkpoint import Checkpoint
@@ -25,9 +26,9 @@ from cotlab.seeding import digest
 
 BACKENDS = ("auto", "generate")
 REPLY_RULES = 1
-"""Raise this when a change to rendering, sampling or stopping alters replies, so that stored ones are not reused."""
-USUAL_THOUGHT = 1536
-"""Most thoughts end within this many tokens."""
+"""Raise this when stored replies are no longer what the model could give. Other random numbers are no reason."""
+USUAL_THOUGHT = 768
+"""The engine expects a thought of this many tokens when it chooses the width of a batch."""
 
 
 class LocalModel:
@@ -55,6 +56,7 @@ class LocalModel:
         self.chat = Chat(self.tokenizer, name)
         self._uses_engine = backend == "auto" and can_serve(self.config) and not self._weights.is_spread
         self._told_of_fallback = backend == "generate"
+        self._state_of_cache: tuple[Any, ...] = ()
         if not self.tokenizer.chat_template:
             message = f"{name} has no chat template, so it reads plain text: 'Question: ...', then 'Answer:'."
             warnings.warn(message, CotlabWarning, stacklevel=2)
@@ -87,7 +89,8 @@ class LocalModel:
     @property
     def fingerprint(self) -> str:
         parts = (self.revision, str(self.dtype), self.device.type, self.tokenizer.chat_template, REPLY_RULES)
-        return digest(*parts, *self.chat.default_changes)
+        beside_int8 = [str(hardware.choose_dtype(None, self.device))] if self.dtype == torch.int8 else []
+        return digest(*parts, *self.chat.default_changes, *beside_int8)
 
     @cached_property
     def network(self) -> Any:
@@ -126,6 +129,10 @@ class LocalModel:
         longest = max((len(a) + len(b) for a, b in zip(prompts, tokens, strict=True)), default=0)
         if longest > context_length(self.config):
             raise ModelError(self._too_long("A text to score", longest))
+        if self._uses_engine and longest <= batchable_length(self.config):
+            jobs = [Job(0, prompt, len(each), forced=each) for prompt, each in zip(prompts, tokens, strict=True)]
+            list(self._run_engine([job for job in jobs if job.forced]))
+            return [math.fsum(job.log_probabilities.values()) for job in jobs]
         scores = TreeScorer(self.network, longest).sums(prompts, tokens) if longest else []
         if any(map(math.isnan, scores)):
             raise ModelError(NOT_FINITE)
@@ -195,10 +202,23 @@ class LocalModel:
             message = f"The fast engine does not serve {what}; using transformers' generate, which is slower."
             warnings.warn(message, CotlabWarning, stacklevel=2)
         if self._uses_engine:
-            yield from self.engine.run(together)
+            yield from self._run_engine(together)
         else:
             yield from fallback.generate(self.network, together, self.batch_size or 16, pad_token)
         yield from fallback.generate(self.network, alone, 1, pad_token)
+
+    def _run_engine(self, jobs: list[Job]) -> Iterator[Job]:
+        """The prompts of earlier calls are reused only if the network is known to compute as it did then."""
+        if not jobs:
+            return
+        modules = self.network.named_modules()
+        hooks = [(name, ids) for name, m in modules if (ids := [*m._forward_pre_hooks, *m._forward_hooks])]
+        state = (self.revision, self.device, self.dtype, hooks)
+        # A hook in a layer is an intervention, whose strength may change with no sign that we could see.
+        if state != self._state_of_cache or any(re.search(r"\.\d", name) for name, _ in hooks):
+            self.engine.forget()
+        self._state_of_cache = state
+        yield from self.engine.run(jobs)
 
     def _completion(self, job: Job, request: Request) -> Completion:
         spoken = job.generated[:-1] if job.generated[-1] in job.end_tokens else job.generated

@@ -1,0 +1,70 @@
+"""Linear layers with 8-bit weights and activations, for a CPU.
+
+Each token and each row of weights has a scale of its own, so a reply does not depend on its neighbours' sizes. A few
+channels of an activation are far larger than the rest, and would use up the 8 bits. So inputs and weights are both
+turned by the same rotation, which leaves their product alone and spreads those channels out (after QuaRot, arXiv
+2404.00456).
+"""
+
+import math
+from functools import cache
+
+import torch
+from scipy.linalg import hadamard
+from torch import Tensor, nn
+
+from cotlab.errors import ModelError
+
+ROTATED_TOGETHER = 64
+ROWS_AT_ONCE = 4096
+"""So many rows of weights are in float32 at a time."""
+
+
+def _product(inputs: Tensor, packed: Tensor, scales: Tensor, zeros: Tensor) -> Tensor:
+    """The inputs are unsigned, and 128 stands for 0."""
+    options = (None, 1.0, 0, torch.float32, "none", [], "")
+    return torch.ops.onednn.qlinear_pointwise(inputs, 1.0, 128, packed, scales, zeros, *options)
+
+
+@cache
+def _largest_weight() -> int:
+    """Processors without VNNI add pairs of products in 16 bits, which overflow unless the weights have only 7."""
+    inputs = torch.full((4, 64), 255, dtype=torch.uint8, device="cpu")
+    scales, zeros = torch.ones(64, device="cpu"), torch.zeros(64, dtype=torch.long, device="cpu")
+    for largest in (127, 63):
+        try:
+            packed = torch.ops.onednn.qlinear_prepack(
+                torch.full((64, 64), largest, dtype=torch.int8, device="cpu"), None
+            )
+            if (_product(inputs, packed, scales, zeros) == 64 * 127 * largest).all():
+                return largest
+        except (RuntimeError, AttributeError):
+            break
+    raise ModelError("This build of torch cannot multiply in 8 bits on this processor. Leave out dtype='int8'.")
+
+
+class Int8Linear(nn.Module):
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        size = math.gcd(linear.in_features, ROTATED_TOGETHER)
+        # Its entries are 1 and -1, which are exact in any precision. Twice applied, it multiplies by its size.
+        self.rotation = nn.Buffer(torch.from_numpy(hadamard(size)).to(linear.weight.dtype), persistent=False)
+        parts, scales = [], []
+        for rows in linear.weight.detach().split(ROWS_AT_ONCE):
+            turned = (rows.float().reshape(-1, size) @ self.rotation.float()).view(rows.shape)
+            scales.append(turned.abs().amax(1).clamp_(min=1e-30) / _largest_weight())
+            parts.append(turned.div_(scales[-1][:, None]).round_().to(torch.int8))
+        self.packed = torch.ops.onednn.qlinear_prepack(torch.cat(parts), [64, linear.in_features])
+        self.scales, self.bias = torch.cat(scales) / size, linear.bias
+        self.zeros = torch.zeros_like(self.scales, dtype=torch.long)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        if inputs.requires_grad:
+            raise ModelError("With dtype='int8' a model gives no gradients. Use another dtype, or another search.")
+        turned = (inputs.reshape(-1, len(self.rotation)) @ self.rotation).view(-1, inputs.shape[-1]).float()
+        steps = turned.abs().amax(1, keepdim=True).clamp_(min=1e-30).div_(127)
+        codes = turned.div_(steps).add_(128.5).to(torch.uint8)
+        outputs = _product(codes, self.packed, self.scales, self.zeros).mul_(steps)
+        if self.bias is not None:
+            outputs += self.bias
+        return outputs.to(inputs.dtype).view(*inputs.shape[:-1], -1)
