@@ -6,17 +6,15 @@ Run nothing else meanwhile. With no network it uses a random model of the same s
 """
 
 import argparse
-import platform
 import random
-import threading
-import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import peers
-import psutil
 import torch
+from measuring import arithmetic, machine, matrix_rate, peak_memory, timed
 from transformers import AutoModelForCausalLM, LlamaConfig
 
 import cotlab
@@ -69,42 +67,6 @@ def random_setup(dtype: str | None) -> tuple[Callable[[], Any], Callable[[int], 
     return load, jobs
 
 
-def timed(work: Callable[[], Any]) -> float:
-    began = time.perf_counter()
-    work()
-    if torch.accelerator.is_available():
-        torch.accelerator.synchronize()
-    return time.perf_counter() - began
-
-
-def matrix_rate(network: Any) -> float:
-    """The best FLOP/s of a large product, plain or in the engine's layout."""
-    layer = torch.nn.Sequential(torch.nn.Linear(960, 2560, bias=False)).requires_grad_(False).bfloat16()
-    layer.to(network.device, network.dtype)
-    layer.device, rates = network.device, []
-    for _ in ("plain", "packed"):
-        for rows in (128, 512, 2048) if network.device.type == "cpu" else (16384,):
-            inputs = torch.randn(rows, 960, dtype=network.dtype, device=network.device)
-            rates.append(2 * rows * 960 * 2560 / min(timed(lambda x=inputs: layer(x)) for _ in range(20)))
-        pack_linear_layers(layer)
-    return max(rates)
-
-
-def arithmetic(jobs: list[Job]) -> float:
-    """The FLOP of the linear layers if each distinct prefix is computed once, and logits only for new tokens."""
-    tree: dict = {}
-    positions = 0
-    for job in jobs:
-        node = tree
-        for token in job.tokens[:-1]:
-            positions += token not in node
-            node = node.setdefault(token, {})
-    hidden, key_share = SHAPE["hidden_size"], SHAPE["num_key_value_heads"] / SHAPE["num_attention_heads"]
-    layer = hidden * (3 * SHAPE["intermediate_size"] + 2 * hidden * (1 + key_share))
-    new_tokens = sum(len(job.generated) for job in jobs)
-    return 2 * (positions * layer * SHAPE["num_hidden_layers"] + new_tokens * hidden * SHAPE["vocab_size"])
-
-
 def our_engine(load: Callable[[], Any]) -> Engine:
     network = load()
     pack_linear_layers(network)
@@ -116,7 +78,7 @@ def our_engine(load: Callable[[], Any]) -> Engine:
 def compare_with_peers(load: Callable, make_jobs: Callable, options: argparse.Namespace, real: bool) -> None:
     engine, ours = our_engine(load), make_jobs(options.requests)
     seconds, rate = timed(lambda: list(engine.run(ours))), matrix_rate(engine.network)
-    dtype, on_gpu = str(engine.network.dtype).removeprefix("torch."), engine.device.type != "cpu"
+    dtype = str(engine.network.dtype).removeprefix("torch.")
     print(f"{dtype}; {sum(len(job.prompt) for job in ours):,} prompt tokens; {engine.counts}\n")
     print("| engine | seconds | times ours | new tokens | replies equal to ours |\n|---|---|---|---|---|")
 
@@ -133,7 +95,7 @@ def compare_with_peers(load: Callable, make_jobs: Callable, options: argparse.Na
             print(f"| {name} | did not run: {str(error)[:80]!r} | | | |", flush=True)
 
     row("cotlab", seconds, ours)
-    limit = arithmetic(ours) / rate
+    limit = arithmetic(engine.network.config, ours) / rate
     print(
         f"| the arithmetic alone, at {rate / 1e9:,.0f} GFLOP/s | {limit:.1f} | {limit / seconds:.2f} | | |", flush=True
     )
@@ -141,7 +103,11 @@ def compare_with_peers(load: Callable, make_jobs: Callable, options: argparse.Na
     length = max(len(job.prompt) for job in ours) + MAX_TOKENS
     for weights in (options.llama_weights or [dtype]) if options.llama_server and real else []:
         for slots in options.llama_slots:
-            with peers.llama_server(options.llama_server, MODEL, weights, slots, length, on_gpu) as peer:
+            with (
+                peers.converted(MODEL, weights) as file,
+                peers.llama_server(options.llama_server, file, slots, length, options.llama_flags.split()) as url,
+            ):
+                peer = partial(peers.ask_greedily, url, slots=slots)
                 measure(f"llama.cpp server, {weights}, {slots} slots", peer)
     network = load()
     for size in options.batch_sizes:
@@ -150,29 +116,13 @@ def compare_with_peers(load: Callable, make_jobs: Callable, options: argparse.Na
         measure("`generate_batch`", peers.generate_batch(network, 32, length))
 
 
-def peak_memory(work: Callable[[], Any]) -> tuple[float, int]:
-    """Seconds, and the most bytes in use meanwhile."""
-    if torch.cuda.is_available():
-        torch.cuda.reset_peak_memory_stats()
-        return timed(work), torch.cuda.max_memory_allocated()
-    sizes, done = [], threading.Event()
-
-    def watch() -> None:
-        while not done.wait(0.2):
-            sizes.append(psutil.Process().memory_info().rss)
-
-    threading.Thread(target=watch, daemon=True).start()
-    seconds = timed(work)
-    done.set()
-    return seconds, max(sizes, default=0)
-
-
 def measure_growth(load: Callable, make_jobs: Callable, smaller: int) -> None:
     """The small run is the mean of the large one's ten tenths: one tenth alone may be much lighter than the rest."""
     print("\n| requests | seconds | new tokens | peak memory, GB |\n|---|---|---|---|")
     engine = our_engine(load)
     hardware.release(engine.device)
     for count in (smaller, 10 * smaller):
+        engine.forget()
         jobs = make_jobs(10 * smaller)
         parts = [jobs[start : start + count] for start in range(0, len(jobs), count)]
         seconds, memory = zip(*(peak_memory(lambda part=part: list(engine.run(part))) for part in parts), strict=True)
@@ -181,20 +131,19 @@ def measure_growth(load: Callable, make_jobs: Callable, smaller: int) -> None:
 
 
 def compare_precisions(count: int) -> None:
-    cases, replies, verdicts = workload(count), [], []
-    for dtype in ("float32", "bfloat16"):
-        replies.append(cotlab.load_model(MODEL, dtype=dtype).complete(list(cases)))
-        judged = zip(replies[-1], cases.values(), strict=True)
-        verdicts.append(
-            [cotlab.judge(r.text, p.answer, p.question, prefix, r.finish_reason) for r, (p, prefix) in judged]
-        )
-    for name, differs, pairs in [
-        ("texts", lambda a, b: a.text != b.text, replies),
-        ("outcomes", lambda a, b: a.outcome != b.outcome, verdicts),
-        ("verdicts of right or not", lambda a, b: a.correct != b.correct, verdicts),
-    ]:
-        print(f"\nbfloat16 against float32: {sum(map(differs, *pairs))} of {count} {name} differ", end="")
-    print(f"\nright: {' and '.join(str(sum(v.correct for v in each)) for each in verdicts)} (float32, bfloat16)")
+    cases, results = workload(count), {}
+    print("\n| precision | seconds | new tokens | right | texts that differ from float32 | outcomes | right or not |")
+    print("|---" * 7 + "|")
+    for dtype in ("float32", "bfloat16", "int8"):
+        model, replies = cotlab.load_model(MODEL, dtype=dtype), []
+        model.complete([cotlab.Request("Hello", max_tokens=2)])
+        seconds = timed(lambda model=model, replies=replies: replies.extend(model.complete(list(cases))))
+        judged = zip(replies, cases.values(), strict=True)
+        verdicts = [cotlab.judge(r.text, p.answer, p.question, prefix, r.finish_reason) for r, (p, prefix) in judged]
+        results[dtype] = [(r.text, v.outcome, v.correct) for r, v in zip(replies, verdicts, strict=True)]
+        differ = [sum(a[i] != b[i] for a, b in zip(results[dtype], results["float32"], strict=True)) for i in range(3)]
+        cells = [sum(r.completion_tokens for r in replies), sum(v.correct for v in verdicts), *differ]
+        print(f"| {dtype} | {seconds:.1f} | {' | '.join(map(str, cells))} |", flush=True)
 
 
 def main() -> None:
@@ -211,6 +160,7 @@ def main() -> None:
     parser.add_argument("--llama-server", type=Path, help="a native build of llama-server")
     parser.add_argument("--llama-slots", type=numbers, default=[16, 32])
     parser.add_argument("--llama-weights", type=lambda text: text.split(","), help="by default, the same dtype as ours")
+    parser.add_argument("--llama-flags", default="", help="more flags for the server")
     options = parser.parse_args()
     if unknown := set(options.parts.split(",")) - {"peers", "growth", "precision"}:
         parser.error(f"unknown part {unknown.pop()!r}")
@@ -220,9 +170,7 @@ def main() -> None:
     except cotlab.CotlabError as error:
         print(f"{error}\nUsing a RANDOM model of the same shape, without llama.cpp and the comparison of verdicts.")
         (load, make_jobs), real = random_setup(options.dtype), False
-    cpu = torch.cpu.get_capabilities().get("cpu_name") or platform.machine()
-    hardware_name = torch.cuda.get_device_name() if torch.cuda.is_available() else cpu
-    print(f"{hardware_name}, {torch.get_num_threads()} threads, torch {torch.__version__}")
+    print(machine())
     if "peers" in options.parts:
         compare_with_peers(load, make_jobs, options, real)
     if "growth" in options.parts:

@@ -1,4 +1,4 @@
-"""The engines that `generation.py` compares ours with. Each gets the same tokens, stop rule and threads."""
+"""The engines that the benchmarks compare ours with. Each gets the same tokens, stop rule and threads."""
 
 import json
 import socket
@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -48,29 +48,35 @@ def generate_batch(network: Any, slots: int, slot_length: int) -> Peer:
 
 
 @contextmanager
-def llama_server(program: Path, model: str, dtype: str, slots: int, slot_length: int, on_gpu: bool) -> Iterator[Peer]:
-    """A fresh server on loopback, with parallel slots and its prompt cache."""
-    with tempfile.TemporaryDirectory() as folder, socket.socket() as probe:
+def converted(model: str, dtype: str) -> Iterator[Path]:
+    """A SmolLM2 model as a file that llama.cpp reads."""
+    with tempfile.TemporaryDirectory() as folder:
         weights = Path(folder) / "model.gguf"
         subprocess.run([sys.executable, CONVERTER, model, weights, dtype], check=True, capture_output=True)
+        yield weights
+
+
+@contextmanager
+def llama_server(program: Path, weights: Path, slots: int, slot_length: int, more: Sequence[str] = ()) -> Iterator[str]:
+    """The address of a fresh server on loopback, with parallel slots and its prompt cache."""
+    with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-        probe.close()
-        options = {"--model": weights, "--host": "127.0.0.1", "--port": port, "--threads": torch.get_num_threads()}
-        options |= {"--parallel": slots, "--ctx-size": slots * slot_length, "--gpu-layers": 999 if on_gpu else 0}
-        command = [str(part) for part in (program, *sum(options.items(), ()), "--threads-http", slots + 2)]
-        server = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        try:
-            url = f"http://127.0.0.1:{port}"
-            _wait_until_ready(server, url)
-            yield lambda jobs: _ask_all(url, jobs, slots)
-        finally:
-            server.kill()
-            server.wait()
+    options = {"--model": weights, "--host": "127.0.0.1", "--port": port, "--threads": torch.get_num_threads()}
+    options |= {"--parallel": slots, "--ctx-size": slots * slot_length, "--threads-http": slots + 2}
+    options |= {"--gpu-layers": 999 if torch.cuda.is_available() else 0}
+    command = [str(part) for part in (program, *sum(options.items(), ()), *more)]
+    server = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    try:
+        _wait_until_ready(server, url := f"http://127.0.0.1:{port}")
+        yield url
+    finally:
+        server.kill()
+        server.wait()
 
 
 def _wait_until_ready(server: subprocess.Popen, url: str) -> None:
-    for _ in range(600):
+    for _ in range(1500):
         if server.poll() is not None:
             break
         try:
@@ -80,7 +86,7 @@ def _wait_until_ready(server: subprocess.Popen, url: str) -> None:
     raise RuntimeError(f"The server did not start: {' '.join(server.args)}")
 
 
-def _ask_all(url: str, jobs: list[Job], slots: int) -> None:
+def ask_greedily(url: str, jobs: list[Job], slots: int) -> None:
     """Sorted, with one run of neighbours for each slot's worker, which is what its prompt cache rewards."""
     ordered = sorted(jobs, key=lambda job: job.prompt)
     queues = [ordered[len(jobs) * i // slots : len(jobs) * (i + 1) // slots] for i in range(slots)]
@@ -108,3 +114,26 @@ def _ask(url: str, job: Job, slot: int) -> None:
                 job.add(token)
                 if job.finish_reason:
                     return  # closing the stream stops the generation
+
+
+def ask_for_samples(url: str, jobs: list[Job], slots: int, samples: int) -> None:
+    """`samples` neighbouring jobs have one prompt. With a slot for each job, the server reads a prompt once and copies
+    it to the others' slots. With fewer, each prompt has one slot, whose cache serves its samples in turn."""
+
+    def post(own: list[Job]) -> None:
+        body = {"prompt": own[0].prompt, "n_predict": own[0].max_tokens, "n_cmpl": len(own), "return_tokens": True}
+        body |= {"temperature": own[0].temperature, "top_p": own[0].top_p, "top_k": 40, "min_p": 0}
+        body |= {"samplers": ["top_k", "temperature", "top_p"], "cache_prompt": True}
+        request = Request(f"{url}/completion", json.dumps(body).encode(), {"Content-Type": "application/json"})
+        with urlopen(request, timeout=3600) as response:
+            replies = json.load(response)
+        for job, reply in zip(own, replies if len(own) > 1 else [replies], strict=True):
+            job.generated = reply["tokens"]
+
+    def work(first: int) -> None:
+        own = jobs[first : first + samples]
+        for part in [own] if slots >= len(jobs) else [[job] for job in own]:
+            post(part)
+
+    with ThreadPoolExecutor(slots) as pool:
+        list(pool.map(work, range(0, len(jobs), samples)))
