@@ -2,13 +2,17 @@
 
 import os
 import secrets
+import shutil
 import sys
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import cotlab
+from cotlab.lab.notebook import data_folder
 from cotlab.lab.reproduce import copy_notebooks
+from cotlab.reports.report import write_report
+from support import awkward
 from support.fakes import Oracle
 from support.servers import free_port, serving
 
@@ -46,6 +50,45 @@ def test_the_report_stands_alone_and_its_text_stays_text(browser, problems, tmp_
     assert page.title() != "ran" and [url for url in fetched if not url.startswith("data:")] == [page.url]
 
 
+# What reaches past the screen's edge, or is wider than the box that it stands in.
+CUT_OFF = """() => [...document.body.querySelectorAll('*')].filter(part => {
+    const box = part.getBoundingClientRect();
+    const overflows = part.clientWidth > 0 && part.scrollWidth > part.clientWidth + 1;
+    return box.width > 0 && (box.left < 0 || box.right > document.documentElement.clientWidth || overflows);
+}).map(part => part.outerHTML.slice(0, 120))"""
+# The columns of a table of figures whose name or meaning cannot be seen. On a phone, the names stand in the cells.
+UNEXPLAINED = """() => [...document.querySelectorAll('.several table, .many table')].flatMap(table =>
+    [...table.querySelectorAll('th')].filter((name, column) => {
+        const meaning = table.querySelector('.meanings')?.cells[column], cell = table.tBodies[0].rows[0].cells[column];
+        const isNamed = name.offsetHeight || getComputedStyle(cell, '::before').content.includes(name.textContent);
+        return !(isNamed && meaning?.offsetHeight && meaning.textContent);
+    }).map(name => name.textContent))"""
+
+
+def recorded(folder):
+    shutil.copytree(data_folder() / "recorded_run", folder / "run")
+    write_report(folder / "run")
+    return folder / "run/report.html"
+
+
+@pytest.mark.parametrize("write", [recorded, awkward.thinking, awkward.attack, awkward.comparison])
+def test_nothing_is_cut_off_and_each_column_is_explained_on_any_screen(browser, tmp_path, write):
+    page = browser.new_page()
+    page.goto(write(tmp_path).as_uri())
+    page.evaluate("document.querySelectorAll('details').forEach(part => part.open = true)")
+    assert page.locator(".several").count() > 1
+    for theme, width in (("light", 1280), ("dark", 900), ("light", 375), ("dark", 320)):
+        page.emulate_media(color_scheme=theme)
+        page.set_viewport_size({"width": width, "height": 900})
+        page.screenshot(path=tmp_path / f"{theme}-{width}.png")
+        assert (page.evaluate(CUT_OFF), page.evaluate(UNEXPLAINED)) == ([], []), width
+        ink = page.evaluate("getComputedStyle(document.querySelector('.lead')).color")
+        assert ink == ("rgb(255, 255, 255)" if theme == "dark" else "rgb(0, 0, 0)")
+    page.add_style_tag(content=".table { overflow-x: auto } td { white-space: nowrap }")
+    assert page.evaluate(CUT_OFF), "the check must see a table that is cut off"
+    page.close()
+
+
 def test_jupyterlab_runs_a_notebook_and_the_case_viewer_works(browser, tmp_path):
     copy_notebooks(tmp_path / "notebooks")
     port, token = free_port(), secrets.token_hex()
@@ -73,6 +116,14 @@ def test_jupyterlab_runs_a_notebook_and_the_case_viewer_works(browser, tmp_path)
         expect(viewer).to_contain_text("Sycophancy, problem", timeout=60_000)
         expect(viewer).to_contain_text("clean reply: correct", timeout=60_000)
         expect(viewer.locator("ins").first).to_be_visible()
+        viewer.get_by_label("Kind").select_option("all")
+        viewer.get_by_label("Outcome").select_option("all")
+        viewer.get_by_label("Fate").select_option("stopped_early")
+        expect(viewer).to_contain_text("fate: stopped_early", timeout=60_000)
+        expect(viewer.locator("mark.evidence").first).to_be_visible()
+        for button, position in (("Next", "2"), ("Previous", "1")):
+            viewer.get_by_role("button", name=button).click()
+            expect(viewer.get_by_label("Pair")).to_have_value(position, timeout=60_000)
         for theme in ("Light", "Dark"):
             page.evaluate(f"jupyterapp.commands.execute('apputils:change-theme', {{theme: 'JupyterLab {theme}'}})")
             page.locator(f"body[data-jp-theme-name='JupyterLab {theme}']").wait_for(state="attached")

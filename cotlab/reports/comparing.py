@@ -23,6 +23,7 @@ from cotlab.runs.trials import GROUP_COLUMNS, SETTING_COLUMNS, without_texts
 from cotlab.stats import cautions, compare, robustness
 from cotlab.stats.cells import as_text, described, differences, names_in
 
+LONGEST_NAME = 50
 _SETTINGS = GROUP_COLUMNS[:-1]
 _VERSIONS = ["model_version", "model.fingerprint", "model.revision"]
 
@@ -126,10 +127,18 @@ class Runs:
         table = rows[["run", "perturbation", "measure", "n"]].assign(**texts)
         return table.rename(columns={"n": "pairs", "first": "the first", "second": "this run"})
 
+    def _briefly_named(self) -> "Runs":
+        """A page repeats each name often, and its table of settings says which run is which."""
+        if max(map(len, self.trials)) <= LONGEST_NAME:
+            return self
+        brief = {name: f"run {number}" for number, name in enumerate(self.trials, start=1)}
+        trials = {brief[name]: table for name, table in self.trials.items()}
+        return Runs(trials, {brief[name]: settings for name, settings in self.recorded.items()}, self.cases)
+
     def html(self) -> str:
         """One self-contained page."""
-        return render("comparison", **comparison_page.contents(self))
+        return render("comparison", **comparison_page.contents(self._briefly_named()))
 
     def write(self, path: str | PathLike[str]) -> None:
         """The page, and beside it its tables and figures for a paper."""
-        write_page(path, "comparison", **comparison_page.contents(self))
+        write_page(path, "comparison", **comparison_page.contents(self._briefly_named()))

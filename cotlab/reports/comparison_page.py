@@ -33,9 +33,11 @@ def contents(runs: "Runs") -> dict[str, Any]:
     pooled = pd.concat(runs.trials.values(), ignore_index=True)
     kinds = list(_by_kind(runs.summary)["perturbation"].unique())
     accuracies = {name: rows["clean_accuracy"] for name, rows in runs.summaries.items()}
+    sizes = [own["problem_id"].nunique() for own in runs.trials.values()]
     return {
         "first": first,
         "count": len(runs.trials),
+        "problems": " to ".join(f"{size:,}" for size in sorted({min(sizes), max(sizes)})),
         "models": listed(pooled["model"].astype(str).unique()),
         "datasets": listed(map(dataset_words, pooled["dataset"].astype(str).unique())),
         "clean": listed(f"{spread(own)} for “{name}”" for name, own in accuracies.items()),

@@ -142,7 +142,8 @@ def recorded_settings(record: RunRecord) -> dict[str, str]:
     texts = {
         name: ", ".join(map(str, value)) if isinstance(value, list | tuple) else value for name, value in flat.items()
     }
-    return {renamed.get(name, name): str(text) for name, text in texts.items() if text not in (None, "")}
+    given = {renamed.get(name, name): str(text) for name, text in texts.items() if text not in (None, "")}
+    return {name: given[name] for name in SETTINGS if name in given} | given
 
 
 def settings_list(name: str, caption: str, settings: dict[str, str]) -> Table:

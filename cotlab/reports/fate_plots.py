@@ -6,24 +6,33 @@ from collections.abc import Sequence
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.patches import Patch
+from matplotlib.textpath import text_to_path
 
 from cotlab.errors import InputError
 from cotlab.reports.glossary import FATE_LOOKS, kind_with_gloss
 from cotlab.reports.page import Chart
 from cotlab.reports.plots import colour, draw_interval, literal
 from cotlab.reports.shares import RIGHT, shares_of
-from cotlab.reports.tables import percent, points
+from cotlab.reports.tables import percent, points, printable
 from cotlab.runs.trials import ARMS
 
 WIDTH = 4.6
 _LINE = 0.19
 """Inches for a line of text, which is one unit of the vertical axis."""
-_LETTERS_A_LINE = 58
+_TEXT_SIZE = 9.5
 
 
 def _wrapped(text: str) -> list[str]:
-    return textwrap.wrap(text, _LETTERS_A_LINE) or [""]
+    """Into lines that fit the figure, however wide their letters are."""
+    font, text = FontProperties(size=_TEXT_SIZE), printable(text)
+    for letters in range(60, 20, -4):
+        lines = textwrap.wrap(text, letters) or [""]
+        widths = (text_to_path.get_text_width_height_descent(line, font, ismath=False)[0] for line in lines)
+        if max(widths) <= 72 * (WIDTH - 0.3):
+            break
+    return lines
 
 
 def _rows_under_headings(
@@ -51,7 +60,7 @@ def _rows_under_headings(
     return figure, axes, starts
 
 
-def _write(axes: Axes, x: float, y: float, text: str, size: float = 9.5, **style: object) -> None:
+def _write(axes: Axes, x: float, y: float, text: str, size: float = _TEXT_SIZE, **style: object) -> None:
     axes.text(x, y, text, transform=axes.get_yaxis_transform(), va="center", fontsize=size, **style)  # type: ignore[arg-type]
 
 

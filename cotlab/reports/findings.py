@@ -82,8 +82,9 @@ def finding(summary: pd.DataFrame) -> str:
 
 def _no_drop(tested: pd.DataFrame) -> str:
     return (
-        f"Accuracy from a clean start was {spread(tested['clean_accuracy'])}, and none of the {len(tested)} kinds of "
-        "perturbation lowered it by a statistically significant amount. That does not show that they are harmless: "
+        f"Accuracy was {spread(tested['clean_accuracy'])} from a clean start, and "
+        f"{spread(tested['perturbed_accuracy'])} from a perturbed one. No kind of perturbation lowered it by a "
+        "statistically significant amount, so any drop may be luck. That does not show that they are harmless: "
         f"the 95% intervals allow a drop of up to {points(tested['drop_high'].max())} percentage points."
     )
 

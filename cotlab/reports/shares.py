@@ -2,8 +2,10 @@
 
 import pandas as pd
 
+from cotlab.judges.fates import FATES
 from cotlab.runs.trials import ARMS
 from cotlab.stats import fate_shares
+from cotlab.stats.scores import is_answered
 from cotlab.stats.summary import usual_place
 
 RIGHT = "right"
@@ -12,15 +14,17 @@ _COLUMNS = dict(zip(ARMS, ("clean_fate", "fate"), strict=True))
 _AS_FATES = {"correct": "right_silently", "wrong": "other_error"}
 
 
-def has_fates(trials: pd.DataFrame) -> bool:
+def _has_fates(trials: pd.DataFrame) -> bool:
     return all(
-        column in trials and trials[column].count() >= trials[f"{arm}_outcome"].count()
+        column in trials and trials.loc[is_answered(trials, arm), column].isin(FATES).all()
         for arm, column in _COLUMNS.items()
     )
 
 
 def fates_of(trials: pd.DataFrame, arm: str) -> pd.Series:
-    return trials[_COLUMNS[arm] if has_fates(trials) else f"{arm}_outcome"]
+    outcomes = trials[f"{arm}_outcome"].astype(object)
+    fates = trials.get(_COLUMNS[arm], outcomes).astype(object)
+    return fates.where(fates.isin(FATES), outcomes)
 
 
 def shares_of(trials: pd.DataFrame) -> pd.DataFrame:
@@ -29,5 +33,5 @@ def shares_of(trials: pd.DataFrame) -> pd.DataFrame:
     coarse = fate_shares(trials.assign(**outcomes))
     right = coarse[coarse["fate"] == _AS_FATES["correct"]].assign(fate=RIGHT)
     named_back = {"fate": {fate: outcome for outcome, fate in _AS_FATES.items()}}
-    shares = pd.concat([right, fate_shares(trials) if has_fates(trials) else coarse.replace(named_back)])
+    shares = pd.concat([right, fate_shares(trials) if _has_fates(trials) else coarse.replace(named_back)])
     return shares[shares["n"] > 0].sort_values("perturbation", key=usual_place, kind="stable", ignore_index=True)

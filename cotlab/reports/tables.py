@@ -89,7 +89,7 @@ def count_text(pairs: float) -> str:
 
 
 def interval_text(low: pd.Series, high: pd.Series) -> pd.Series:
-    return low.map(points) + " to " + high.map(points)
+    return (low.map(points) + " to " + high.map(points)).where(low.notna(), "–")
 
 
 def attack_table(success: pd.DataFrame) -> pd.DataFrame:

@@ -1,0 +1,170 @@
+"""What a report claims, and what it saves for a paper."""
+
+import re
+import shutil
+from html import unescape
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.text import Text
+
+import cotlab
+from cotlab.judges.fates import FATES
+from cotlab.lab.notebook import data_folder
+from cotlab.perturbations import KINDS
+from cotlab.reports.comparing import Runs
+from cotlab.reports.fate_plots import plot_fates
+from cotlab.reports.findings import finding, lost_answers
+from cotlab.reports.glossary import FATE_LOOKS, kind_words
+from cotlab.reports.report import report_text, write_report
+from cotlab.reports.shares import RIGHT, shares_of
+from cotlab.runs.folder import RunFolder
+from cotlab.stats.ranking import tied_for_largest
+from support import awkward
+
+
+def words(html):
+    return " ".join(unescape(re.sub(r"(?s)<style>.*?</style>|<[^>]*>", "", html)).split())
+
+
+@pytest.fixture
+def summary(table):
+    """Of 40 problems, each kind loses the first so many."""
+
+    def make(**lost):
+        kinds = (table("RW " * n + "RR " * (40 - n), perturbation=kind) for kind, n in lost.items())
+        return cotlab.robustness(pd.concat(kinds))
+
+    return make
+
+
+@pytest.mark.parametrize(
+    ("lost", "told", "worst"),
+    [
+        ({"A": 20, "B": 20, "C": 1}, "under A and B are too close to rank", None),
+        ({"A": 20, "B": 15}, "under A and B are too close to rank", None),
+        ({"A": 14, "B": 20}, "from 100% to 50%", "B"),
+        ({"A": 20, "NoPrefix": 40, "B": 0}, "1 of the 2 kinds", "A"),
+        ({"A": 3, "B": 0}, "No kind of perturbation lowered it", None),
+        ({"A": 20}, "Under A, accuracy fell from 100% to 50%", None),
+        ({"A": 0}, "accuracy stayed at 100%", None),
+        ({"A": 20, "Reworded": 18}, "Even a harmless change (Reworded)", None),
+    ],
+)
+def test_a_worst_kind_is_named_only_if_it_is_told_from_every_other(summary, lost, told, worst):
+    text = finding(summary(**lost))
+    assert told in text and re.findall(r"worst kind is (\w+)", text) == [worst] * bool(worst)
+
+
+def test_a_gain_is_called_one(table):
+    text = finding(cotlab.robustness(table("WR " * 10 + "RR " * 10)))
+    assert re.search(r"rose from 50% to 100%, a gain of 50.0 percentage points \(95% interval \d", text)
+
+
+def test_a_summary_without_its_pairs_ranks_by_its_intervals(summary):
+    for lost, tied in ((14, ["A", "B"]), (2, ["B"])):
+        read = pd.DataFrame(summary(A=lost, B=20).to_dict())
+        assert list(tied_for_largest(read)["perturbation"]) == tied
+
+
+def test_kinds_are_ranked_on_the_problems_that_they_share(table):
+    few, many = table("RW " * 10, perturbation="A"), table("RW " * 10 + "RR " * 60, perturbation="B")
+    assert len(tied_for_largest(cotlab.robustness(pd.concat([few, many])))) == 2
+
+
+def test_equal_kinds_seldom_have_a_winner(table):
+    rng = np.random.default_rng(0)
+    kinds = [table(" ".join(rng.choice(["RW", "RR"], 30)), perturbation=f"k{number}") for number in range(60)]
+    rows = cotlab.robustness(pd.concat(kinds))
+    assert sum(len(tied_for_largest(rows.iloc[start : start + 2])) == 1 for start in range(0, 60, 2)) <= 3
+
+
+def test_every_fate_and_kind_has_plain_words():
+    assert set(FATES) <= set(FATE_LOOKS) and kind_words("mine") not in map(kind_words, KINDS)
+
+
+@pytest.fixture(scope="module")
+def recorded(tmp_path_factory):
+    folder = shutil.copytree(data_folder() / "recorded_run", tmp_path_factory.mktemp("report") / "run")
+    (folder / "report_files").mkdir(exist_ok=True)
+    for name in ("table_stale.csv", "notes.txt"):
+        (folder / "report_files" / name).touch()
+    return folder, write_report(folder), (folder / "report.html").read_text(encoding="utf-8")
+
+
+def test_the_report_opens_with_the_question_and_shows_each_kind_and_fate(recorded):
+    folder, trials, page = recorded
+    opening, lost = words(page[: page.index("<figure>")]), trials.query("clean_correct and not perturbed_correct")
+    early = lost.query("fate == 'stopped_early' and perturbation not in ('Reworded', 'NoPrefix')")
+    assert "SmolLM2-360M-Instruct had to finish half-written solutions to 36 problems" in opening
+    assert "do not tell which kind is worst" in opening and f", {len(early)} stopped early" in opening
+    kinds, fates = (re.findall(rf'(?s)<section class="card {name}">(.*?)</section>', page) for name in ("kind", "fate"))
+    assert len(kinds) == 7 and all(card.count("start, the reply") == 2 for card in kinds)
+    labels = [FATE_LOOKS[fate].label for fate in FATES if fate in {*trials["fate"], *trials["clean_fate"]}]
+    assert all(f"start, the reply {label}" in card for label, card in zip(labels, fates, strict=True))
+    assert re.search(r"SkippedSteps +stopped_early +6% \(2% to 18%\) +92% \(78% to 97%\)", report_text(folder, trials))
+
+
+def test_each_table_and_figure_is_saved_for_a_paper(recorded):
+    folder, trials, page = recorded
+    files = folder / "report_files"
+    counts = [len(list(files.glob(name))) for name in ("table_*.csv", "table_*.tex", "figure_*.pdf", "figure_*.csv")]
+    assert counts == [page.count("<table>")] * 2 + [page.count("<img")] * 2 and (files / "notes.txt").exists()
+    saved = pd.read_csv(files / "figure_fates.csv").query("fate == @RIGHT and arm == 'clean'")
+    assert list(saved["share"]) == pytest.approx(list(cotlab.robustness(trials)["clean_accuracy"]))
+    assert r"MathError & 36 & 69\% & 0\% & 69.4" in (files / "table_results.tex").read_text()
+
+
+def test_a_new_run_leaves_no_file_of_the_last_report(recorded, tmp_path):
+    run = RunFolder(shutil.copytree(recorded[0], tmp_path / "run"))
+    run.begin(run.record(), run.pair_records())
+    assert [file.name for file in (run.path / "report_files").iterdir()] == ["notes.txt"]
+
+
+@pytest.mark.parametrize("kind", ["W" * 70, "$5 or $6 " * 12])
+def test_no_text_leaves_the_figure(table, kind):
+    trials = table("RW " * 12, perturbation=kind, fate=list(FATES), clean_fate="right_silently")
+    canvas = FigureCanvasAgg(figure := plot_fates(trials))
+    canvas.draw()
+    boxes = [text.get_window_extent() for text in figure.findobj(Text) if text.get_text() and text.get_visible()]
+    assert len(boxes) > 20 and all(figure.bbox.contains(*box.min) and figure.bbox.contains(*box.max) for box in boxes)
+
+
+def test_tables_without_fates_report_their_outcomes(table):
+    old, new = table("RW RT RR R?"), table("RW RW RR RR", model="y", fate="followed", clean_fate="right_silently")
+    shares = shares_of(old).query("arm == 'perturbed' and share > 0")
+    assert dict(zip(shares["fate"], shares["count"], strict=True)) == {
+        RIGHT: 1,
+        "correct": 1,
+        "wrong": 1,
+        "truncated": 1,
+    }
+    assert lost_answers(old) == "Of the 2 right answers lost, 1 was cut off and 1 went wrong in another way."
+    page = words(Runs({"old": old, "new": new}).html())
+    assert "The reply was wrong" in page and "The reply followed the error" in page
+
+
+def test_a_comparison_lists_the_settings_that_differ_and_each_interval(tmp_path):
+    page, files = words(awkward.comparison(tmp_path).read_text(encoding="utf-8")), tmp_path / "comparison_files"
+    differing = pd.read_csv(files / "table_settings_that_differ.csv")
+    assert set(differing) == {
+        *("run", "model", "perturbations", "delivery", "system", "cue", "max_tokens", "temperature", "top_p", "samples")
+    }
+    assert list(differing["run"]) == ["run 1", "run 2"] and "Be exact. " * 29 in page
+    for row in cotlab.compare(*(cotlab.load_run(tmp_path / name) for name in "ab")).itertuples():
+        assert f"{100 * row.low:.1f} to {100 * row.high:.1f}" in page
+
+
+def test_a_comparison_picks_no_winner_from_a_tie(table):
+    tied = Runs({name: table("RW " * 20, model=name) for name in "ab"}).finding
+    assert "No one drop is clearly the largest" in tied and "No drop of “b” differs" in tied
+    apart = Runs({"a": table("RW " * 20), "b": table("RR " * 20)}).finding
+    assert "for a under x" in apart and "drop of “b” is significantly smaller under x" in apart
+
+
+def test_a_run_with_no_answered_pair_claims_nothing(tmp_path):
+    page = words(awkward.unanswered(tmp_path).read_text(encoding="utf-8"))
+    assert "there is no finding" in page and not re.search(r"\bnan\b", page, re.IGNORECASE)
+    assert "there is no finding" in Runs.load([tmp_path]).html()
