@@ -57,21 +57,18 @@ def candidates(trials: pd.DataFrame) -> pd.DataFrame:
     return trials[~keys.duplicated()]
 
 
-def _first_as_html(cases: pd.DataFrame, arms: Sequence[str]) -> str:
-    return "".join(example_html(case, arms) for case in cases.head(1).to_dict("records"))
-
-
 def kind_examples(cases: pd.DataFrame | None, trials: pd.DataFrame, kinds: Sequence[str]) -> list[KindExample]:
     """Each shows the commonest fate of its kind, so that the example does not mislead."""
-    examples, fates = [], fates_of(trials, "perturbed")
-    for kind in kinds:
-        html = ""
-        if cases is not None:
-            own = cases[cases["perturbation"] == kind]
-            usual = fates[(trials["perturbation"] == kind) & is_right(trials, "clean")].mode()
-            html = _first_as_html(pd.concat([own[fates_of(own, "perturbed").isin(usual) & is_judged(own)], own]), ARMS)
-        examples.append(KindExample(kind_label(kind), kind_words(kind).full, html))
-    return examples
+    shown: dict[str, str] = {}
+    if cases is not None:
+        right = trials[is_right(trials, "clean") & is_judged(trials)]
+        usual = {
+            kind: own.mode()[0] for kind, own in fates_of(right, "perturbed").groupby(right["perturbation"].to_numpy())
+        }
+        typical = cases[(fates_of(cases, "perturbed") == cases["perturbation"].map(usual)) & is_judged(cases)]
+        firsts = pd.concat([typical, cases]).drop_duplicates("perturbation")
+        shown = {case["perturbation"]: example_html(case) for case in firsts.to_dict("records")}
+    return [KindExample(kind_label(kind), kind_words(kind).full, shown.get(kind, "")) for kind in kinds]
 
 
 def fate_examples(cases: pd.DataFrame | None, trials: pd.DataFrame) -> list[FateExample]:
@@ -81,7 +78,8 @@ def fate_examples(cases: pd.DataFrame | None, trials: pd.DataFrame) -> list[Fate
     for fate, look in FATE_LOOKS.items():
         if any(found := [int(own.get(fate, 0)) for own in counts]):
             arm = "perturbed" if found[1] else "clean"
-            html = "" if cases is None else _first_as_html(cases[fates_of(cases, arm) == fate], [arm])
+            first = [] if cases is None else cases[fates_of(cases, arm) == fate].head(1).to_dict("records")
+            html = "".join(example_html(case, [arm]) for case in first)
             examples.append(FateExample(look, (_OUTCOME_MEANINGS | FATES)[fate], found[1], len(judged), html))
     return examples
 

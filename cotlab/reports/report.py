@@ -101,7 +101,7 @@ def _of_a_run(trials: pd.DataFrame, summary: pd.DataFrame, record: RunRecord) ->
             caution.removeprefix(own_name).replace("): ", ": ", 1) if caution.startswith(own_name) else caution
             for caution in run_cautions(summary, record)
         ],
-        "drops": Chart("drops", caption, figure, summary),
+        "drops": Chart("drops", caption, figure, summary[["perturbation", "n", "drop", "drop_low", "drop_high"]]),
         "results": explained.results(summary),
         "flips": explained.flips(summary),
         "readings": explained.readings(trials, summary),
