@@ -42,7 +42,8 @@ def _rows_under_headings(
     titles, wrapped = textwrap.wrap(title, 48), [_wrapped(heading) for heading in headings or ["No pair was answered."]]
     lines, head = sum(len(own) + row_height + 0.4 for own in wrapped), 0.2 + 0.2 * len(titles)
     height = head + lines * _LINE + foot
-    figure = Figure(figsize=(WIDTH, height), layout="none")
+    figure = Figure(figsize=(WIDTH, height))
+    figure.set_layout_engine("none")  # the notebooks turn one on
     figure.suptitle("\n".join(titles), fontweight="bold", fontsize=10.5, y=1 - 0.1 / height)
     left, right = sides
     axes = figure.add_axes((left / WIDTH, foot / height, 1 - (left + right) / WIDTH, lines * _LINE / height))
