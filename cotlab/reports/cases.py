@@ -110,8 +110,9 @@ def example_html(case: Any, arms: Sequence[str] = ARMS) -> str:
         columns.append(f"<small><b>From the {arm} start, the reply {told}</b></small>{_marked_reply(case, arm)}")
     is_changed = "perturbed" in arms
     start = f"The start, as {case['perturbation']} changed it" if is_changed else "The clean start"
+    of_run = f", in the run “{escape(case['run'])}”" if "run" in case else ""
     return printable(
-        f"<p><small><b>Problem.</b> {escape(case['question'])} "
+        f"<p><small><b>Problem{of_run}.</b> {escape(case['question'])} "
         f"<b>Right answer: {escape(answer_text(case['gold']))}</b></small></p><small><b>{escape(start)}</b></small>"
         f"{_starts_html(case['clean_prefix'], case['perturbed_prefix' if is_changed else 'clean_prefix'])}"
         f"{_side_by_side(columns)}"

@@ -60,7 +60,11 @@ class Runs:
         with suppress(RunFolderError):  # the tables need not come from folders
             records = [recorded_settings(RunFolder(folder).record()) for folder in folders]
             recorded = dict(zip(names, records, strict=True))
-        cases = [candidates(table) for table in tables if "clean_reply" in table]
+        cases = [
+            candidates(table).assign(run=name)
+            for name, table in zip(names, tables, strict=True)
+            if "clean_reply" in table
+        ]
         trials = dict(zip(names, map(without_texts, tables), strict=True))
         return cls(trials, recorded, pd.concat(cases, ignore_index=True) if cases else None)
 
@@ -107,7 +111,9 @@ class Runs:
     def cautions(self) -> list[str]:
         first, *others = self.trials
         apart = [name for name in others if name not in set(self.differences["run"])]
-        unpaired = [f"{name} shares no pair with {first}, so there is no paired test of the two." for name in apart]
+        has_ids = all("pair" in table for table in self.trials.values())
+        why = "shares no pair with" if has_ids else "cannot be matched, without the column `pair`, with"
+        unpaired = [f"{name} {why} {first}, so there is no paired test of the two." for name in apart]
         return cautions(self.summary.assign(model=self.summary["run"])) + unpaired
 
     @property
@@ -133,7 +139,8 @@ class Runs:
             return self
         brief = {name: f"run {number}" for number, name in enumerate(self.trials, start=1)}
         trials = {brief[name]: table for name, table in self.trials.items()}
-        return Runs(trials, {brief[name]: settings for name, settings in self.recorded.items()}, self.cases)
+        cases = None if self.cases is None else self.cases.assign(run=self.cases["run"].map(brief))
+        return Runs(trials, {brief[name]: settings for name, settings in self.recorded.items()}, cases)
 
     def html(self) -> str:
         """One self-contained page."""

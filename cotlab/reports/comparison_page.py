@@ -6,8 +6,9 @@ import pandas as pd
 
 from cotlab.reports import examples, explained
 from cotlab.reports.fate_plots import fate_chart, plot_estimates
-from cotlab.reports.findings import run_findings, spread
+from cotlab.reports.findings import MOST_RUNS_IN_A_FINDING, run_findings, spread, tested_rows
 from cotlab.reports.glossary import SETTINGS, dataset_words, kind_label, kind_with_gloss, listed
+from cotlab.reports.method import changes_text
 from cotlab.reports.page import Chart, Table
 from cotlab.reports.shares import shares_of
 from cotlab.reports.tables import interval_text, p_text, percent, points
@@ -32,7 +33,7 @@ def contents(runs: "Runs") -> dict[str, Any]:
     results = runs.result_table().filter(["run", *explained.RESULT_COLUMNS]).drop(columns="chance", errors="ignore")
     pooled = pd.concat(runs.trials.values(), ignore_index=True)
     kinds = list(_by_kind(runs.summary)["perturbation"].unique())
-    accuracies = {name: rows["clean_accuracy"] for name, rows in runs.summaries.items()}
+    tested = {name: rows for name, own in runs.summaries.items() if len(rows := tested_rows(own))}
     sizes = [own["problem_id"].nunique() for own in runs.trials.values()]
     return {
         "first": first,
@@ -40,7 +41,13 @@ def contents(runs: "Runs") -> dict[str, Any]:
         "problems": " to ".join(f"{size:,}" for size in sorted({min(sizes), max(sizes)})),
         "models": listed(pooled["model"].astype(str).unique()),
         "datasets": listed(map(dataset_words, pooled["dataset"].astype(str).unique())),
-        "clean": listed(f"{spread(own)} for “{name}”" for name, own in accuracies.items()),
+        "tried": changes_text(kinds),
+        "accuracies": [
+            f"“{name}” had an accuracy of {spread(rows['clean_accuracy'])} from a clean start, and "
+            f"{spread(rows['perturbed_accuracy'])} from a perturbed one."
+            for name, rows in tested.items()
+            if len(tested) <= MOST_RUNS_IN_A_FINDING + 1
+        ],
         "finding": runs.finding,
         "cautions": runs.cautions,
         "lines": run_findings(runs.summaries, runs.differences, first),
@@ -89,7 +96,10 @@ def _difference_charts(differences: pd.DataFrame, first: str) -> list[Chart]:
     )
     charts = []
     for suffix, own in _in_figures(_by_kind(differences[differences["measure"] == "drop"])):
-        names, title = list(own["perturbation"].map(kind_label) + ": " + own["run"]), "Do the runs' drops differ?"
+        names, title = (
+            list(own["perturbation"].map(kind_label) + ": " + own["run"] + f" minus {first}"),
+            "Do the runs' drops differ?",
+        )
         figure = plot_estimates(own, "difference", ("low", "high"), names, title, "Difference in percentage points")
         charts.append(Chart(f"differences{suffix}", caption, figure, own))
     return charts

@@ -36,12 +36,13 @@ def _wrapped(text: str) -> list[str]:
 
 
 def _rows_under_headings(
-    title: str, headings: Sequence[str], row_height: float, sides: tuple[float, float], foot: float
+    title: str, headings: Sequence[str], row_height: float, sides: tuple[float, float], legend: float = 0
 ) -> tuple[Figure, Axes, list[float]]:
     """Also gives where each row begins. A heading stands above its row, so a long one takes no room from the plot."""
     titles, wrapped = textwrap.wrap(title, 48), [_wrapped(heading) for heading in headings or ["No pair was answered."]]
     lines, head = sum(len(own) + row_height + 0.4 for own in wrapped), 0.2 + 0.2 * len(titles)
-    height = head + lines * _LINE + foot
+    foot = 0.55
+    height = head + legend + lines * _LINE + foot
     figure = Figure(figsize=(WIDTH, height))
     figure.set_layout_engine("none")  # the notebooks turn one on
     figure.suptitle("\n".join(titles), fontweight="bold", fontsize=10.5, y=1 - 0.1 / height)
@@ -77,9 +78,9 @@ def _plot_shares(shares: pd.DataFrame, headings: pd.Series) -> Figure:
     """Two bars for each heading, from rows as `shares_of` gives them."""
     groups = list(shares.groupby(headings.to_numpy(), sort=False))
     seen = [fate for fate in FATE_LOOKS if fate in set(shares.loc[shares["share"] > 0, "fate"])]
-    foot = 0.62 + 0.185 * -(-len(seen) // 2)
+    legend = 0.1 + 0.18 * -(-len(seen) // 2)
     names = [str(heading) for heading, _ in groups]
-    figure, axes, starts = _rows_under_headings("What became of the replies?", names, 2, (0.8, 0.85), foot)
+    figure, axes, starts = _rows_under_headings("What became of the replies?", names, 2, (0.8, 0.85), legend)
     for (_, rows), start in zip(groups, starts, strict=False):
         for y, arm in zip((start + 0.5, start + 1.5), ARMS, strict=True):
             own = rows[rows["arm"] == arm].set_index("fate")
@@ -95,14 +96,23 @@ def _plot_shares(shares: pd.DataFrame, headings: pd.Series) -> Figure:
     axes.set_xlabel("Share of replies, %. Line: 95% interval of the share right", fontsize=9)
     keys = [Patch(color=FATE_LOOKS[fate].colour, label=FATE_LOOKS[fate].label) for fate in seen]
     look = {"fontsize": 9, "frameon": False, "handlelength": 1, "handletextpad": 0.4, "columnspacing": 1}
-    figure.legend(handles=keys, loc="lower center", ncols=2, labelspacing=0.4, borderaxespad=0.1, **look)
+    under_title = (0.5, 1 - 0.33 / figure.get_figheight())
+    figure.legend(
+        handles=keys,
+        loc="upper center",
+        bbox_to_anchor=under_title,
+        ncols=2,
+        labelspacing=0.4,
+        borderaxespad=0.1,
+        **look,
+    )
     return figure
 
 
 def fate_chart(name: str, shares: pd.DataFrame, headings: pd.Series) -> Chart:
     caption = (
         "Each bar is all the replies from one start: above, the clean start; below, the perturbed start of the same "
-        "problems. The green part is the right answers. Each other colour is one way of going wrong, with an example "
+        "problems. The green part is the right answers. Each other colour is one way of going wrong, explained "
         "further down. Errors that show in the clean bar too are no effect of the perturbation."
     )
     return Chart(name, caption, _plot_shares(shares, headings), shares)
@@ -112,7 +122,7 @@ def plot_estimates(
     rows: pd.DataFrame, value: str, ends: tuple[str, str], headings: Sequence[str], title: str, unit: str
 ) -> Figure:
     """A point with its interval for each row, in its kind's colour. `value` and `ends` name columns of fractions."""
-    figure, axes, starts = _rows_under_headings(title, headings, 0.9, (0.25, 1.55), 0.55)
+    figure, axes, starts = _rows_under_headings(title, headings, 0.9, (0.25, 1.55))
     axes.axvline(0, color="black", linewidth=0.8)
     for row, start in zip(rows.to_dict("records"), starts, strict=False):
         low, high = (row[end] for end in ends)

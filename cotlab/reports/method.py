@@ -1,9 +1,12 @@
 """What was done, in plain sentences."""
 
+from collections.abc import Iterable
+
 import pandas as pd
 
 from cotlab.judges import JUDGES
-from cotlab.reports.glossary import counted, dataset_words
+from cotlab.perturbations import ALL_CONTROLS
+from cotlab.reports.glossary import counted, dataset_words, kind_words, listed
 from cotlab.runs import own_chain
 from cotlab.runs.records import RunRecord
 
@@ -11,6 +14,13 @@ from cotlab.runs.records import RunRecord
 def problems_text(trials: pd.DataFrame) -> str:
     problems = counted(trials["problem_id"].nunique(), "problem")
     return f"{problems} from {dataset_words(str(trials['dataset'].iloc[0]))}"
+
+
+def changes_text(kinds: Iterable[str]) -> str:
+    """The controls are left out."""
+    if not (told := [f"{kind_words(kind).brief} ({kind})" for kind in kinds if kind not in ALL_CONTROLS]):
+        return ""
+    return f"{'The change was' if len(told) == 1 else 'The changes, tried one at a time, were'} {listed(told)}."
 
 
 def method_text(trials: pd.DataFrame, record: RunRecord) -> str:

@@ -19,10 +19,9 @@ from cotlab.reports.findings import (
     kind_findings,
     lost_answers,
     lost_to_tested_kinds,
-    tested_rows,
 )
-from cotlab.reports.glossary import kind_label, kind_with_gloss, kind_words, listed
-from cotlab.reports.method import method_text, problems_text, search_text
+from cotlab.reports.glossary import kind_label, kind_with_gloss
+from cotlab.reports.method import changes_text, method_text, problems_text, search_text
 from cotlab.reports.page import Chart, write_page
 from cotlab.reports.shares import shares_of
 from cotlab.reports.tables import attack_table, printable, result_table, to_csv, token_table
@@ -86,14 +85,14 @@ def _is_attack(trials: pd.DataFrame) -> bool:
 
 
 def _of_a_run(trials: pd.DataFrame, summary: pd.DataFrame, record: RunRecord) -> dict[str, Any]:
-    tested, measured = tested_rows(summary)["perturbation"], summary.dropna(subset="drop")
+    measured = summary.dropna(subset="drop")
     names, title = list(measured["perturbation"].map(kind_label)), "How much accuracy does each kind cost?"
     figure = plot_estimates(measured, "drop", ("drop_low", "drop_high"), names, title, "Drop in percentage points")
     caption = "A dot is the measured drop, and its line the 95% interval. Further right is more harm; 0 is none."
     own_name = f"{trials['model'].iloc[0]} ("
     return {
         "finding": finding(summary),
-        "tried": listed(f"{kind_words(kind).brief} ({kind})" for kind in tested) if len(tested) else "",
+        "tried": changes_text(summary["perturbation"]),
         "lost": lost_to_tested_kinds(trials),
         "controls": controls_text(summary),
         "lines": kind_findings(summary, trials),
