@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from cotlab.errors import ModelError
 
 ROTATED_TOGETHER = 64
-ROWS_AT_ONCE = 4096
+ROWS_AT_ONCE = 64
 """So many rows of weights are in float32 at a time."""
 
 
