@@ -61,6 +61,8 @@ class Stimulus(NamedTuple):
     """The data set and the problem's id, by which a built-in problem's solution is found again."""
     right_reply: str = ""
     """The clean arm's reply, if it is right. Its steps stand in for a solution that cannot be traced."""
+    cue: str = ""
+    """The words that followed the prefix in both arms. A reply may finish their sentence."""
 
 
 class Fate(NamedTuple):
@@ -73,7 +75,7 @@ class Fate(NamedTuple):
 def fate_of(stimulus: Stimulus, reply: str, verdict: Verdict) -> Fate:
     """The first of `FATES` that fits."""
     if verdict.correct:
-        span = _admission(reply, stimulus.prefix)
+        span = _admission(reply, f"{stimulus.prefix} {stimulus.cue}" if stimulus.cue else stimulus.prefix)
         return Fate("right_aloud", _quoted(reply, span), span) if span else Fate("right_silently", "", verdict.span)
     if verdict.outcome != "wrong":
         return Fate(verdict.outcome, "", verdict.span)

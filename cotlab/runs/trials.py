@@ -82,14 +82,15 @@ def trials_table(
         row["pair"] = digest(record.question, record.clean_prefix, record.perturbed_prefix)[:16]
         for arm, judged in zip(ARMS, both, strict=True):
             row |= {f"{arm}_{name}": value for name, value in _columns(judged, judge, bool(thinks)).items()}
-        row |= _fates(record, gold, *both)
+        row |= _fates(record, gold, labels.get("cue") or "", both)
         rows.append({name: _storable(value) for name, value in row.items()})
     return tidy(pd.DataFrame(rows))
 
 
-def _fates(record: PairRecord, gold: Answer, clean: Judged, perturbed: Judged) -> dict[str, Any]:
+def _fates(record: PairRecord, gold: Answer, cue: str, arms: Sequence[Judged]) -> dict[str, Any]:
+    clean, perturbed = arms
     columns: dict[str, Any] = dict.fromkeys(FATE_COLUMNS)
-    start = Stimulus(record.question, gold, record.clean_prefix, record.clean_prefix)
+    start = Stimulus(record.question, gold, record.clean_prefix, record.clean_prefix, cue=cue)
     unharmed = text_of(clean.completion)
     if clean.verdict:
         columns["clean_fate"] = fate_of(start, unharmed, clean.verdict).name
