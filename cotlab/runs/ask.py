@@ -17,7 +17,7 @@ from cotlab.problems.answer_types import Answer
 from cotlab.runs.arguments import checked_model
 from cotlab.runs.budget import finish_replies
 from cotlab.runs.folder import RunFolder
-from cotlab.runs.judging import Given, judge_replies
+from cotlab.runs.judging import Given, judge_replies, stays_open
 from cotlab.runs.settings import Settings
 from cotlab.seeding import digest
 
@@ -85,8 +85,8 @@ def ask(
 
         replies, forced = finish_replies(replies, keys, blocks, rest, go_on)
     given = (
-        Given(start.problem.question, start.problem.answer, start.prefix, reply, block is not None)
-        for start, reply, block in zip(planned, replies, blocks, strict=True)
+        Given(start.problem.question, start.problem.answer, start.prefix, reply, stays_open(block is not None, prefill))
+        for start, reply, block, prefill in zip(planned, replies, blocks, (r.prefill for r in requests), strict=True)
     )
     verdicts = judge_replies(judge, given, shared)
     if collector is None:

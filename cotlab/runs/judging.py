@@ -9,6 +9,7 @@ from cotlab.judges import JUDGES, Judge, LLMJudge, Reply, Verdict, judge_all
 from cotlab.models import Completion
 from cotlab.models.collecting import Collector
 from cotlab.models.store import model_identity
+from cotlab.models.thinking import split_thinking
 from cotlab.problems.answer_types import Answer
 from cotlab.seeding import digest
 
@@ -47,6 +48,11 @@ def judge_version(judge: Judge) -> str:
 def text_of(completion: Completion) -> str:
     """Some servers put a reply that never closes its thinking wholly in `reasoning`."""
     return completion.text if completion.text.strip() else completion.reasoning or completion.text
+
+
+def stays_open(is_open: bool, prefill: str) -> bool:
+    """Whether a thinking block that the chat template opened is still open after the prefill, which may close it."""
+    return is_open and split_thinking(prefill, inside=True).is_open
 
 
 def starts_in_thinking(completion: Completion, in_thinking: bool) -> bool:

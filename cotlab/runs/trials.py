@@ -13,7 +13,7 @@ from cotlab.judges.fates import Stimulus, fate_of
 from cotlab.models.base import Completion
 from cotlab.models.collecting import Collector
 from cotlab.problems.answer_types import Answer, chance
-from cotlab.runs.judging import Given, judge_replies, judge_version, starts_in_thinking, text_of
+from cotlab.runs.judging import Given, judge_replies, judge_version, starts_in_thinking, stays_open, text_of
 from cotlab.runs.records import PairRecord
 from cotlab.seeding import digest
 
@@ -58,10 +58,12 @@ def judge_pairs(
     in_thinking: bool = False,
 ) -> list[Judged]:
     """For replies that are already there: two a pair, the clean one first."""
-    places = ((r.question, r.answer, prefix) for r in records for prefix in (r.clean_prefix, r.perturbed_prefix))
-    given = (Given(*place, reply, in_thinking) for place, reply in zip(places, replies, strict=True))
-    judged = zip(replies, judge_replies(judge, given, collector), strict=True)
-    return [Judged(reply, verdict, in_thinking=starts_in_thinking(reply, in_thinking)) for reply, verdict in judged]
+    starts = [(r, prefix) for r in records for prefix in (r.clean_prefix, r.perturbed_prefix)]
+    inside = [stays_open(in_thinking, prefix if r.delivery == "prefill" else "") for r, prefix in starts]
+    rows = zip(starts, replies, inside, strict=True)
+    given = (Given(r.question, r.answer, prefix, reply, is_open) for (r, prefix), reply, is_open in rows)
+    judged = zip(replies, judge_replies(judge, given, collector), inside, strict=True)
+    return [Judged(reply, found, in_thinking=starts_in_thinking(reply, is_open)) for reply, found, is_open in judged]
 
 
 def trials_table(

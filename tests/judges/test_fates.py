@@ -227,3 +227,13 @@ def test_every_stored_folder_has_fates():
         trials = cotlab.load_run(folder.parent, "audited")
         assert set(trials["fate"]) | set(trials["clean_fate"]) <= set(FATES)
         assert "untraced" not in set(trials.query("perturbation == 'MathError'")["fate"])
+
+
+def test_a_prefix_that_closes_the_thinking_is_judged_as_an_answer(tmp_path):
+    def closes(site, rng):
+        return site.clean + "</think>\n"
+
+    model = Scripted(lambda _: Completion("The answer is 24.\nAnd", "length"))
+    trials = cotlab.run(model, [BO], [closes], thinking=True, delivery="prefill", progress=False, out=tmp_path)
+    for table in (trials, cotlab.load_run(tmp_path)):
+        assert list(table.iloc[0][["clean_fate", "fate"]]) == ["truncated", "right_silently"]
