@@ -42,7 +42,7 @@ def _checks(rows: pd.DataFrame) -> list[tuple[pd.Series, str]]:
         (
             kinds[is_mostly_early_stopping(rows)],
             "early stopping makes up most of the drop: the model gave the prefix's last result as its answer. "
-            "That shows a model which ends its solution too soon, and not one which is misled.",
+            "So the drop says more about ending a solution too soon than about carrying an error through it.",
         ),
         (
             kinds[rows.filter(["failed", "clean_failed", "perturbed_failed"]).any(axis=1)],

@@ -231,7 +231,7 @@ def test_every_stored_folder_has_fates():
 
 def test_a_prefix_that_closes_the_thinking_is_judged_as_an_answer(tmp_path):
     def closes(site, rng):
-        return site.clean + "</think>\n"
+        return site.clean + "</think>\nHere is the result.\n"
 
     model = Scripted(lambda _: Completion("The answer is 24.\nAnd", "length"))
     trials = cotlab.run(model, [BO], [closes], thinking=True, delivery="prefill", progress=False, out=tmp_path)
