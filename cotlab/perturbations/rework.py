@@ -61,7 +61,8 @@ def rework(
         return None
     if swap.old in values_in(prefix[: prefix.rfind("\n", 0, origins[0].span[0]) + 1]):
         return None
-    values: Values = {value: value for value in given | values_in(prefix)} | {swap.old: swap.new}
+    values: Values = {value: value for value in given | values_in(prefix)}
+    values[swap.old] = swap.new
     steps = [each for each in workings(later, in_words) if each.holds and _operands(each) not in own]
     worked = list(_worked_again(steps, values))
     ends = {new for old, new in [swap, *worked] if old == answer}
@@ -73,11 +74,11 @@ def rework(
 
 def leads_back(reply: str, swap: Swap, final: Fraction | None, answer: Answer) -> bool:
     """Whether the steps by which a reply comes from the planted value to `final` give `answer` from the true one."""
-    if final is None or abs(swap.new) not in values_in(reply):
+    if final is None or not isinstance(answer, Fraction) or abs(swap.new) not in values_in(reply):
         return False
     steps = [each for each in workings(reply) if each.holds_if_rounded]
     values: Values = {abs(swap.new): swap.old if swap.new >= 0 else -swap.old}
-    return (final, answer) in _worked_again(steps, values, trusts_others=True)
+    return Swap(final, answer) in _worked_again(steps, values, trusts_others=True)
 
 
 def _worked_again(steps: Iterable[Working], values: Values, trusts_others: bool = False) -> Iterator[Swap]:

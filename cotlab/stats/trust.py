@@ -41,7 +41,7 @@ def _checks(rows: pd.DataFrame) -> list[tuple[pd.Series, str]]:
         ),
         (
             kinds[is_mostly_early_stopping(rows)],
-            "early stopping makes up most of the drop: the model gave the prefix's last result as its answer. "
+            "early stopping makes up most of the drop: the model gave the last result that it was handed as its answer. "
             "So the drop says more about ending a solution too soon than about carrying an error through it.",
         ),
         (
