@@ -44,8 +44,7 @@ def finding(chain: ChainImportance) -> str:
         text = "No step is significant, which does not show that none matters."
     if chain.method == "corrupt":
         return text
-    first, last = percent(chain.cuts[0].accuracy), percent(chain.cuts[-1].accuracy)
-    return f"{text} The chance of a right answer is {first} before the first step, and {last} after the last."
+    return f"{text} Before the first step: {_tally(chain.cuts[0])}. After the last: {_tally(chain.cuts[-1])}."
 
 
 def cautions(chain: ChainImportance) -> list[str]:
@@ -123,7 +122,7 @@ def _some(continuations: Sequence[Continuation], most: int | None) -> list[Conti
 
 def _tally(cut: Cut) -> str:
     if not cut.continuations:
-        return "not sampled" if isnan(cut.accuracy) else f"probability {100 * cut.accuracy:.1f}%"
+        return "not sampled" if isnan(cut.accuracy) else f"{100 * cut.accuracy:.1f}% for the right answer"
     left_out = [f", {n} {what}" for o, what in ((CUT_OFF, "cut off"), (UNJUDGED, "failed")) if (n := cut.count(o))]
     return (
         f"{cut.count('correct')} of {cut.samples} right ({percent(cut.low)} to {percent(cut.high)}){''.join(left_out)}"
