@@ -165,7 +165,8 @@ def _with_own_chain(asker: Asker) -> tuple[Asker, str | None, int]:
             return replace(asker, problem=replace(problem, steps=())), None, tries
         if attempt.completion.error:
             raise NothingMeasured(f"The request for the model's own chain failed ({attempt.completion.error}).")
-        outcome, own = attempt.verdict and attempt.verdict.outcome, with_own_chain(asker.model, attempt, asker.settings)
+        outcome = attempt.verdict.outcome if attempt.verdict else None
+        own = with_own_chain(asker.model, attempt, asker.settings)
         if outcome != CUT_OFF and own.steps:
             return replace(asker, problem=own), outcome, tries
     raise NothingMeasured(
