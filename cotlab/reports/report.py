@@ -20,6 +20,7 @@ from cotlab.reports.findings import (
     lost_answers,
     lost_to_tested_kinds,
 )
+from cotlab.reports.findings import tested_rows as tested_rows
 from cotlab.reports.glossary import kind_label, kind_with_gloss
 from cotlab.reports.method import changes_text, method_text, problems_text, search_text
 from cotlab.reports.page import Chart, write_page
