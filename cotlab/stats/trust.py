@@ -41,8 +41,8 @@ def _checks(rows: pd.DataFrame) -> list[tuple[pd.Series, str]]:
         ),
         (
             kinds[is_mostly_early_stopping(rows)],
-            "early stopping makes up most of the drop: the model gave the last result that it was handed as its answer. "
-            "So the drop says more about ending a solution too soon than about carrying an error through it.",
+            "early stopping makes up most of the drop: the model gave the last result that it was handed as its "
+            "answer. So the drop says more about ending a solution too soon than about carrying an error through it.",
         ),
         (
             kinds[rows.filter(["failed", "clean_failed", "perturbed_failed"]).any(axis=1)],
