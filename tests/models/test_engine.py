@@ -1,11 +1,12 @@
 import random
 import threading
+from types import SimpleNamespace
 
 import pytest
 import torch
 
-from cotlab import CotlabError
-from cotlab.models.local import attention, cache, fallback, hardware, reads
+from cotlab import CotlabError, CotlabWarning
+from cotlab.models.local import attention, cache, fallback, graphs, hardware, reads
 from cotlab.models.local import engine as engine_module
 from cotlab.models.local.architectures import ARCHITECTURES, WRAPPERS, can_serve
 from cotlab.models.local.engine import Engine
@@ -201,6 +202,61 @@ def test_a_gpus_way_of_reading_gives_the_same_tokens(architecture, monkeypatch):
     monkeypatch.setattr(attention, "IN_PARTS_ON", ())
     network = tiny(architecture)
     assert replies_of(Engine(network, max_rows=6).run(workload())) == one_at_a_time(network)
+
+
+@pytest.mark.parametrize("architecture", ["llama", "gemma2", "gpt_oss"])
+def test_steps_of_fixed_shapes_give_the_same_tokens(architecture, monkeypatch):
+    """Like a graph, the stand-in sees only the tensors that it was captured with."""
+    network, captured = tiny(architecture), []
+    monkeypatch.setattr(graphs, "are_wanted", lambda device: True)
+    monkeypatch.setattr(graphs, "capture", lambda work: captured.append(work) or work)
+    engine = Engine(network, max_rows=6)
+    assert replies_of(engine.run(workload())) == one_at_a_time(network)
+    assert 0 < len(captured) < engine.counts.steps / 3
+
+
+def test_a_model_that_cannot_be_captured_goes_on_without_graphs(expected, monkeypatch):
+    def refuse(work):
+        raise RuntimeError("operation not permitted when stream is capturing")
+
+    monkeypatch.setattr(graphs, "are_wanted", lambda device: True)
+    monkeypatch.setattr(graphs, "capture", refuse)
+    with pytest.warns(CotlabWarning, match="without CUDA graphs") as told:
+        assert replies_of(Engine(tiny()).run(workload())) == expected
+    assert len(told) == 1
+
+
+def test_graphs_are_off_unless_asked_for(monkeypatch):
+    monkeypatch.delenv("COTLAB_CUDA_GRAPHS", raising=False)
+    assert not graphs.are_wanted(torch.device("cuda"))
+    monkeypatch.setenv("COTLAB_CUDA_GRAPHS", "1")
+    assert graphs.are_wanted(torch.device("cuda")) and not graphs.are_wanted(torch.device("cpu"))
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+@pytest.mark.filterwarnings("error::cotlab.CotlabWarning")
+def test_cuda_graphs_give_the_same_tokens(monkeypatch):
+    monkeypatch.setenv("COTLAB_CUDA_GRAPHS", "1")
+    network = tiny().cuda()
+    assert replies_of(Engine(network, max_rows=4).run(workload())) == one_at_a_time(network)
+
+
+def test_threads_give_way_to_a_busy_process_and_come_back(monkeypatch):
+    clock, threads = {"wall": 0.0, "ours": 0.0, "idle": 0.0}, [2]
+    monkeypatch.setattr(torch, "get_num_threads", lambda: threads[-1])
+    monkeypatch.setattr(torch, "set_num_threads", threads.append)
+    monkeypatch.setattr(
+        hardware, "time", SimpleNamespace(monotonic=lambda: clock["wall"], process_time=lambda: clock["ours"])
+    )
+    monkeypatch.setattr(hardware.psutil, "Process", lambda: SimpleNamespace(cpu_affinity=lambda: [0, 1]))
+    monkeypatch.setattr(hardware.psutil, "cpu_times", lambda percpu: [SimpleNamespace(idle=clock["idle"] / 2)] * 8)
+    with hardware.sharing_cores() as adjust:
+        for ours, idle, wanted in [(2, 0, 2), (1.2, 0.8, 2), (1.33, 0, 1), (1, 0, 1), (1, 1, 2), (0.3, 0, 1)]:
+            clock.update(wall=clock["wall"] + 1, ours=clock["ours"] + ours, idle=clock["idle"] + idle)
+            adjust()
+            assert threads[-1] == wanted
+    assert threads[-1] == 2
 
 
 def test_a_sample_does_not_depend_on_its_neighbours_or_on_the_path(expected):

@@ -74,3 +74,27 @@ def test_what_cannot_be_scored_is_refused():
     model.network.lm_head.weight[7] = torch.nan
     with pytest.raises(CotlabError, match="not finite"):
         model.score([Request("Add.")], ["a"])
+
+
+def test_an_answer_at_every_cut_costs_one_pass_over_the_chain_and_later_replies_reuse_it():
+    model, chain = model_of(), "".join(f"Step {number}. " for number in range(12))
+    cuts = [Request("Add.", chain[:end], max_tokens=1) for end in range(8, len(chain), 8)]
+    model.score(cuts, ["42"] * len(cuts))
+    assert model.engine.counts.tokens == model.count_tokens(cuts[-1]) + len(cuts)
+    model.complete(cuts)
+    assert model.engine.counts.tokens == len(cuts)
+
+
+@pytest.mark.parametrize("change", ["training", "a new hook", "a stronger hook"])
+def test_what_an_earlier_call_read_is_not_reused_once_the_network_has_changed(change):
+    model, strength, asked = model_of(), [1.0], ASKED[1]
+    layer = model.network.model.layers[0].mlp
+    if change == "a stronger hook":
+        layer.register_forward_hook(lambda module, inputs, output: strength[0] * output)
+    before = model.score(*zip(asked, strict=True))
+    strength[0] = 3.0
+    if change == "training":
+        layer.down_proj.weight.data.mul_(3)
+    if change == "a new hook":
+        model.network.model.embed_tokens.register_forward_hook(lambda module, inputs, output: -output)
+    assert model.score(*zip(asked, strict=True)) == pytest.approx([plain_score(model, *asked)], abs=2e-3) != before

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from cotlab.errors import ModelError
-from cotlab.models.local import hardware
+from cotlab.models.local import graphs, hardware
 from cotlab.models.local.attention import IMPLEMENTATION, Step
 from cotlab.models.local.cache import Cache, Seat, pages_for
 from cotlab.models.local.cache import shared_length as shared_length
@@ -104,6 +104,7 @@ class _Batch:
         self.waiting = deque(sorted(jobs, key=lambda job: job.tokens))
         self.rows: list[_Row] = []
         self.most_rows = engine.max_rows
+        self.graphs = graphs.Graphs(engine.network, cache) if graphs.are_wanted(engine.device) else None
         free = hardware.free_bytes(engine.device) + cache.capacity * cache.page_bytes
         self.limit = int(CACHE_SHARE * free) // cache.page_bytes
         """The most pages that the pool may have."""
@@ -202,11 +203,18 @@ class _Batch:
         limit = min(most, row.draft_limit if row.draft_limit == LONGEST_DRAFT else min(row.draft_limit, draft_room))
         return _draft(tokens, limit) if done and limit > 0 else []
 
+    def _logits(self, feeds: list[Feed], wanted: list[int]) -> torch.Tensor:
+        if self.graphs and (every := self.graphs.logits(feeds)) is not None:
+            return every[wanted]
+        return forward_flat(self.engine.network, IMPLEMENTATION, Step(feeds, self.cache), wanted)
+
     @torch.inference_mode()
     def _step(self, feeds: dict[_Row, Feed]) -> None:
         cache = self.cache
         if cache.extent > cache.capacity:
             cache.resize(max(cache.extent, min(self.limit, max(self._promised(), cache.capacity * 3 // 2))))
+            if self.graphs:
+                self.graphs.forget()
         wanted: list[int] = []  # logits are needed after a row's last known token, and after each guessed one
         places: list[tuple[Job, int]] = []
         fed = last_known = 0
@@ -216,7 +224,7 @@ class _Batch:
                 last_known = fed - answers
             wanted += [last_known, *range(fed - answers + 1, fed)][:answers]
             places += [(row.job, len(row.job.generated) + index) for index in range(answers)]
-        logits = forward_flat(self.engine.network, IMPLEMENTATION, Step(list(feeds.values()), cache), wanted or [0])
+        logits = self._logits(list(feeds.values()), wanted or [0])
         chosen = iter(choose(logits, places) if places else ())
         self.counts.steps += 1
         self.counts.tokens += fed

@@ -213,7 +213,8 @@ class LocalModel:
             return
         modules = self.network.named_modules()
         hooks = [(name, ids) for name, m in modules if (ids := [*m._forward_pre_hooks, *m._forward_hooks])]
-        state = (self.revision, self.device, self.dtype, hooks)
+        writes = [(w.data_ptr(), w.is_inference() or w._version) for w in self.network.parameters()]
+        state = (self.revision, writes, hooks)
         # A hook in a layer is an intervention, whose strength may change with no sign that we could see.
         if state != self._state_of_cache or any(re.search(r"\.\d", name) for name, _ in hooks):
             self.engine.forget()

@@ -31,7 +31,7 @@ def running(network: Any) -> Iterator[None]:
             module.training = True
 
 
-def forward_flat(network: Any, attention: str, layout: Layout, wanted: Sequence[int]) -> Tensor:
+def forward_flat(network: Any, attention: str, layout: Layout, wanted: Sequence[int] | Tensor) -> Tensor:
     """The logits after the wanted tokens. `attention` is the name of a registered attention function."""
     config = network.config.get_text_config()
     usual, config._attn_implementation = config._attn_implementation, attention
@@ -40,7 +40,7 @@ def forward_flat(network: Any, attention: str, layout: Layout, wanted: Sequence[
             return network(
                 input_ids=layout.tokens[None],
                 position_ids=layout.positions[None],
-                logits_to_keep=torch.tensor(wanted, device=network.device),
+                logits_to_keep=torch.as_tensor(wanted, device=network.device),
                 use_cache=False,
                 cotlab_layout=layout,
             ).logits[0]
