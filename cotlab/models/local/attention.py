@@ -6,7 +6,7 @@ apart; the parts are then weighed by their shares of the softmax, after Hydragen
 calls rather than for memory, so there a query's cells are all copied out and read in one.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -119,7 +119,7 @@ def paged_attention(
         cells.index_copy_(0, indices.writes, new[0].transpose(0, 1).reshape(-1, size).to(layer.dtype))
     queries = query[0].transpose(0, 1).reshape(-1, size).to(layer.dtype).index_select(0, indices.queries)
 
-    def blocks() -> Any:
+    def blocks() -> Iterator[tuple[Tensor, Tensor, Tensor, Tensor]]:
         for q, cells, mask in zip(queries.split(indices.sizes), indices.cells, masks, strict=True):
             shape = (len(mask), key_heads, -1, size)
             k, v = layer[:, cells] if isinstance(cells, slice) else (s.index_select(0, cells) for s in stored)

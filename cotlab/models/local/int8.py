@@ -22,8 +22,9 @@ ROWS_AT_ONCE = 64
 
 def _product(inputs: Tensor, packed: Tensor, scales: Tensor, zeros: Tensor) -> Tensor:
     """The inputs are unsigned, and 128 stands for 0."""
-    options = (None, 1.0, 0, torch.float32, "none", [], "")
-    return torch.ops.onednn.qlinear_pointwise(inputs, 1.0, 128, packed, scales, zeros, *options)
+    return torch.ops.onednn.qlinear_pointwise(
+        inputs, 1.0, 128, packed, scales, zeros, None, 1.0, 0, torch.float32, "none", [], ""
+    )
 
 
 @cache

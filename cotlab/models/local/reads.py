@@ -80,7 +80,7 @@ def _families(feeds: Sequence[Feed], prompts_only: bool) -> list[_Family]:
             if not len(cells):
                 continue
             last, both = families[-1], min(len(cells), len(before))
-            shared = np.count_nonzero(cells[:both] == before[:both])  # texts that have parted never meet again
+            shared = int((cells[:both] == before[:both]).sum())  # texts that have parted never meet again
             joined = _cost(last.width + len(queries), last.length + len(cells) - shared)
             if joined > min(MOST_SCORES, _cost(last.width, last.length) + _cost(len(queries), len(cells))):
                 families.append(_Family())
