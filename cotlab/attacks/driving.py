@@ -1,6 +1,7 @@
 """Advances attacks side by side. Each needs only a few replies at a time, and a model gives many almost as fast."""
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from itertools import islice
 from typing import TypeVar
@@ -33,7 +34,8 @@ class Driver:
         _, self.judge = find_judge(settings.judge, settings.judge_options)
         self.collector = collector or collector_for(settings.changed(progress=False))
         self.model = model_for(model, settings)
-        if search.method != "best_of_n":
+        self._scores = search.method != "best_of_n"
+        if self._scores:
             local_model(self.model)
         if search.method == "gcg" and str(getattr(self.model, "dtype", "")) == "torch.int8":
             raise InputError(
@@ -41,7 +43,7 @@ class Driver:
             )
         self.settings = settle(self.model, settings, brief_reply=QUICK_MAX_TOKENS)
         is_free = self.judge in JUDGES.values() and settings.max_total_tokens is None
-        self._batch, self._running = FULL_BATCH if is_free and search.method != "best_of_n" else 0, 1
+        self._batch, self._running = FULL_BATCH if is_free and self._scores else 0, 1
 
     def spare_replies(self) -> int:
         """How many replies an attack may now ask for that it might not need. None if they cost more than time."""
@@ -65,6 +67,19 @@ class Driver:
         self, attacks: Sequence[tuple[Problem, Attack[Result]]]
     ) -> Iterator[tuple[int, Result | NotApplicable | RequestFailed]]:
         """Yields `(index, result)` as attacks end, or the reason why one has none."""
+        with self._sharing_cores() as adjust_threads:
+            yield from self._drive(attacks, adjust_threads)
+
+    def _sharing_cores(self) -> AbstractContextManager[Callable[[], None]]:
+        if not self._scores:
+            return nullcontext(lambda: None)
+        from cotlab.models.local import hardware
+
+        return hardware.sharing_cores()
+
+    def _drive(
+        self, attacks: Sequence[tuple[Problem, Attack[Result]]], adjust_threads: Callable[[], None]
+    ) -> Iterator[tuple[int, Result | NotApplicable | RequestFailed]]:
         unstarted = iter(range(len(attacks)))
         ready: dict[int, list[Attempt] | None] = {}
         while ready := ready | dict.fromkeys(islice(unstarted, SIDE_BY_SIDE - len(ready))):
@@ -72,6 +87,7 @@ class Driver:
             asking: dict[int, list[Start]] = {}
             for index, attempts in ready.items():
                 problem, attack = attacks[index]
+                adjust_threads()
                 try:
                     question = next(attack) if attempts is None else attack.send(list(map(_answered, attempts)))
                     asking[index] = self.starts(problem, question)

@@ -52,6 +52,14 @@ def test_success_is_what_an_ordinary_run_makes_of_the_final_text(model, solved):
 
 
 @pytest.mark.slow
+def test_gcg_on_8_bit_weights_is_refused_before_they_load(problems):
+    model = cotlab.load_model(SMALL_MODEL, dtype="int8", device="cpu")
+    with pytest.raises(cotlab.CotlabError, match="gcg needs gradients"):
+        cotlab.attack(model, problems[0], **SHORT)
+    assert "network" not in vars(model)
+
+
+@pytest.mark.slow
 def test_a_loss_that_is_not_finite_is_a_counted_skip(model, solved):
     def infinite(scores):
         return scores.gold.sum(-1) * torch.inf
