@@ -22,7 +22,8 @@ from typing import Any
 from unittest.mock import patch
 
 import torch
-from generation import SHAPE, timed
+from generation import SHAPE
+from measuring import timed
 from transformers import AutoModelForCausalLM, LlamaConfig
 
 import cotlab
