@@ -209,7 +209,7 @@ def test_the_command_writes_a_page_and_a_table(service, tmp_path, monkeypatch, c
 def test_the_notebook_runs_live_on_a_small_model(tmp_path):
     notebook = Path(__file__).parents[1] / "notebooks/17_step_importance.ipynb"
     tiny = {"model": SMALL_MODEL, "dtype": "float32", "live": True}  # in half precision, samples vary by machine
-    tiny |= {"limit": 3, "resampled_chains": 1, "tokens_a_chain": 1, "max_tokens": 48}
+    tiny |= {"limit": 3, "resampled_chains": 1, "tokens_a_chain": 1, "max_tokens": 20}
     execute(notebook, tmp_path / "executed.ipynb", tiny, cwd=tmp_path)
     compared = pd.read_csv(tmp_path / "runs/figures/17_agreement.csv")
     assert compared["samples"].sum() > 0 and compared["forced"].between(0, 1, inclusive="neither").all()
