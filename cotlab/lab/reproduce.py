@@ -21,8 +21,8 @@ MAP_NOTEBOOK, LIVE_NOTEBOOK = "00_start_here", "03_run_a_model"
 RECORDED_RUN = "data/recorded_run"
 SECOND_RECORDED_RUN = {"model": "HuggingFaceTB/SmolLM2-135M-Instruct", "out": "data/recorded_run_135M"}
 FULL_NOTICE = (
-    "This makes every recorded table again, which takes 2 to 4 hours and 12 GB on two cores, and less on a GPU. "
-    "It downloads three models (4.4 GB) and the data sets. Stop it at any time: the same command goes on."
+    "This makes every recorded table again, which takes many hours and 12 GB on two cores, and less on a GPU. "
+    "It downloads four models (10.6 GB) and the data sets. Stop it at any time: the same command goes on."
 )
 
 
