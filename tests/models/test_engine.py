@@ -251,11 +251,15 @@ def test_threads_give_way_to_a_busy_process_and_come_back(monkeypatch):
     )
     monkeypatch.setattr(hardware.psutil, "Process", lambda: SimpleNamespace(cpu_affinity=lambda: [0, 1]))
     monkeypatch.setattr(hardware.psutil, "cpu_times", lambda percpu: [SimpleNamespace(idle=clock["idle"] / 2)] * 8)
+    monkeypatch.setattr(hardware, "_cores", hardware._Cores())
     with hardware.sharing_cores() as adjust:
         for ours, idle, wanted in [(2, 0, 2), (1.2, 0.8, 2), (1.33, 0, 1), (1, 0, 1), (1, 1, 2), (0.3, 0, 1)]:
             clock.update(wall=clock["wall"] + 1, ours=clock["ours"] + ours, idle=clock["idle"] + idle)
             adjust()
             assert threads[-1] == wanted
+    assert threads[-1] == 2
+    with hardware.sharing_cores():
+        assert threads[-1] == 1
     assert threads[-1] == 2
 
 

@@ -122,7 +122,7 @@ def paged_attention(
     def blocks() -> Iterator[tuple[Tensor, Tensor, Tensor, Tensor]]:
         for q, cells, mask in zip(queries.split(indices.sizes), indices.cells, masks, strict=True):
             shape = (len(mask), key_heads, -1, size)
-            k, v = layer[:, cells] if isinstance(cells, slice) else (s.index_select(0, cells) for s in stored)
+            k, v = layer[:, cells] if isinstance(cells, slice) else step.pool.copied(stored, cells)
             yield q.view(shape), k.view(shape), v.view(shape), mask
 
     if not step.in_parts:
@@ -153,7 +153,9 @@ def _attend_to_part(
         scores, scale = scores.mul_(scale / softcap).tanh_(), softcap
     torch.add(mask, scores, alpha=scale, out=scores)
     shares = scores.softmax(-1)
-    return (shares.to(value.dtype) @ value).flatten(0, 2), scores.amax(-1).flatten(), shares.amax(-1).flatten()
+    # No share is negative, so their bits are in order as whole numbers, which compare four times as fast.
+    largest = shares.view(torch.int32 if in_float32 else torch.int16).amax(-1).view(shares.dtype)
+    return (shares.to(value.dtype) @ value).flatten(0, 2), scores.amax(-1).flatten(), largest.flatten()
 
 
 def _joined(

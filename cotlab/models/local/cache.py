@@ -58,6 +58,7 @@ class Cache:
         self.page_bytes = PAGE * self.dtype.itemsize * sum(2 * heads * size for heads, size in shapes)
         self.layers = [self._zeros(0, heads, size) for heads, size in shapes]
         """Each is (key or value, page, head, cell, size)."""
+        self._scratch = self._zeros(0, 1, 1).flatten()
         self.wide_layers: set[int] = set()
         """Those whose attention scores proved too large for 16 bits."""
         self._prompts: dict[tuple[int, ...], np.ndarray] = {}  # the one that was used last comes last
@@ -147,10 +148,19 @@ class Cache:
     def resize(self, pages: int) -> None:
         """Layer by layer, so that the pool is never held twice."""
         replies, prompts = (min(end, self.capacity) for end in self._ends())  # too much is harmless: it is masked
+        self._scratch = self._scratch.new_empty(0)
         for index, old in enumerate(self.layers):
             new = self.layers[index] = self._zeros(pages, old.shape[2], old.shape[4])
             new[:, :replies] = old[:, :replies]
             new[:, pages - prompts :] = old[:, old.shape[1] - prompts :]
+
+    def copied(self, stored: Sequence[torch.Tensor], rows: torch.Tensor) -> Sequence[torch.Tensor]:
+        """These rows of a layer's keys and values, until the next call. Fresh memory would cost more than the copy."""
+        size = 2 * len(rows) * stored[0].shape[1]
+        if len(self._scratch) < size:
+            self._scratch = self._scratch.new_empty(size + size // 2)
+        copies = self._scratch[:size].view(2, len(rows), -1)
+        return [torch.index_select(each, 0, rows, out=copy) for each, copy in zip(stored, copies, strict=True)]
 
     def _zeros(self, pages: int, heads: int, size: int) -> torch.Tensor:
         """A cell that is masked is still multiplied, so it must not hold NaN."""

@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import math
 import mmap
 import os
 import platform
@@ -112,34 +113,48 @@ def release(device: torch.device) -> None:
         ctypes.CDLL(None).malloc_trim(0)  # it would keep the holes that freed weights leave
 
 
+class _Cores:
+    """How many cores other processes have left to this one lately. It outlasts a call, so the next starts well."""
+
+    def __init__(self) -> None:
+        self._last, self._free = self._look(), math.inf
+
+    @staticmethod
+    def _look() -> tuple[float, float]:
+        """The time, and how much of the cores' time was either ours or unused."""
+        process, times = psutil.Process(), psutil.cpu_times(percpu=True)
+        cores = process.cpu_affinity() if hasattr(process, "cpu_affinity") else range(len(times))
+        unused = sum(t.idle + getattr(t, "iowait", 0) for core, t in enumerate(times) if core in cores)
+        return time.monotonic(), unused + time.process_time()
+
+    def free(self) -> float:
+        if time.monotonic() - self._last[0] >= LOOK_EVERY:
+            before, self._last = self._last, self._look()
+            self._free = (self._last[1] - before[1]) / (self._last[0] - before[0])
+        return self._free
+
+
+_cores = _Cores()
+
+
 @contextmanager
 def sharing_cores() -> Iterator[Callable[[], None]]:
     """Gives a function to call between steps, which leaves out the cores that other processes keep busy.
 
     torch's threads all wait for the slowest at each operation, so one that shares its core holds up the rest.
     """
-    most, process = torch.get_num_threads(), psutil.Process()
-    cores = process.cpu_affinity() if hasattr(process, "cpu_affinity") else range(psutil.cpu_count())
+    most = torch.get_num_threads()
 
-    def look() -> tuple[float, float]:
-        """The time, and how much of the cores' time was either ours or unused."""
-        times = psutil.cpu_times(percpu=True)
-        unused = sum(t.idle + getattr(t, "iowait", 0) for core, t in enumerate(times) if core in cores)
-        return time.monotonic(), unused + time.process_time()
-
-    last = look()
+    def use(threads: int) -> None:
+        if threads != torch.get_num_threads():  # setting it empties the cache of compiled kernels
+            torch.set_num_threads(threads)
 
     def adjust() -> None:
-        nonlocal last
-        if most > 1 and time.monotonic() - last[0] >= LOOK_EVERY:
-            before, last = last, look()
-            # A busy neighbour of two threads on two cores gets only two thirds of one.
-            threads = max(1, min(most, int((last[1] - before[1]) / (last[0] - before[0]) + 0.35)))
-            if threads != torch.get_num_threads():
-                torch.set_num_threads(threads)
+        # A busy neighbour of two threads on two cores gets only two thirds of one.
+        use(max(1, int(min(most, _cores.free() + 0.35))))
 
     try:
+        adjust()
         yield adjust
     finally:
-        if torch.get_num_threads() != most:
-            torch.set_num_threads(most)
+        use(most)

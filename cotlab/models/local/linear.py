@@ -63,14 +63,16 @@ def _fastest(linear: nn.Linear) -> nn.Module:
 
 
 def pack_linear_layers(network: Any, layout: Callable[[nn.Linear], nn.Module] = _fastest) -> None:
-    """In place and one at a time, so that the weights are never held twice. The layers then take no gradients."""
+    """In place and one at a time, so that the weights are never held twice. Gradients then need `backward.py`."""
     if network.device.type != "cpu":
         return
     is_large = sum(weight.nbytes for weight in network.parameters()) > LARGE_BYTES
-    for parent in [module for module in network.modules() if any(True for _ in module.children())]:
-        for name in [name for name, child in parent.named_children() if type(child) is nn.Linear]:
-            linear = getattr(parent, name)
-            setattr(parent, name, layout(linear))
-            if is_large and getattr(parent, name) is not linear:
-                hardware.page_out(linear.weight)
+    with hardware.sharing_cores() as adjust_threads:
+        for parent in [module for module in network.modules() if any(True for _ in module.children())]:
+            for name in [name for name, child in parent.named_children() if type(child) is nn.Linear]:
+                linear = getattr(parent, name)
+                setattr(parent, name, layout(linear))
+                if is_large and getattr(parent, name) is not linear:
+                    hardware.page_out(linear.weight)
+            adjust_threads()
     hardware.release(network.device)
