@@ -63,7 +63,7 @@ class Engine:
     def __init__(self, network: Any, max_rows: int | None = None) -> None:
         self.network = network
         on_cpu = self.device.type == "cpu"
-        self.max_rows = max_rows or (128 if on_cpu else 512)
+        self.max_rows = max_rows or (64 if on_cpu else 512)
         self.step_tokens = 512 if on_cpu else 4096
         # Below this many tokens a step mostly waits for the weights, so drafts ride along almost free.
         self.cheap_tokens = 24 if on_cpu else 128

@@ -19,6 +19,7 @@ from cotlab.errors import InputError, ModelError, check_choice
 
 DTYPES = ("float32", "bfloat16", "float16", "int8")
 ONE_REQUEST_TOO_LARGE = "Out of memory on a single request. Lower max_tokens, or use a smaller model or dtype."
+MADV_PAGEOUT, MADV_COLLAPSE = 21, 25
 LOOK_EVERY = 0.3
 """Seconds between looks at the other processes. The system counts their time in hundredths."""
 
@@ -97,12 +98,21 @@ def surviving_out_of_memory(can_shrink: bool) -> Iterator[None]:
             raise ModelError(ONE_REQUEST_TOO_LARGE) from None
 
 
+def _advise(start: int, length: int, unit: int, advice: int) -> None:
+    """On all the pages of this size that the range touches. Advice that the system cannot take changes nothing."""
+    if platform.system() == "Linux":
+        first, end = start // unit * unit, math.ceil((start + length) / unit) * unit
+        ctypes.CDLL(None).madvise(ctypes.c_void_p(first), ctypes.c_size_t(end - first), advice)
+
+
 def page_out(weights: torch.Tensor) -> None:
     """Lets go of the pages of a mapped file. That loses nothing: they are read again if they are ever needed."""
-    if platform.system() == "Linux":
-        start = weights.data_ptr() // mmap.PAGESIZE * mmap.PAGESIZE
-        length, madv_pageout = weights.data_ptr() + weights.nbytes - start, 21
-        ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(length), madv_pageout)
+    _advise(weights.data_ptr(), weights.nbytes, mmap.PAGESIZE, MADV_PAGEOUT)
+
+
+def use_huge_pages(packed: torch.Tensor) -> None:
+    """Each step reads all the weights, and with small pages much of that time goes to looking up their addresses."""
+    _advise(torch.ops.mkldnn.data_ptr(packed), packed.numel() * packed.itemsize, 2**21, MADV_COLLAPSE)
 
 
 def release(device: torch.device) -> None:
@@ -124,7 +134,10 @@ class _Cores:
         """The time, and how much of the cores' time was either ours or unused."""
         process, times = psutil.Process(), psutil.cpu_times(percpu=True)
         cores = process.cpu_affinity() if hasattr(process, "cpu_affinity") else range(len(times))
-        unused = sum(t.idle + getattr(t, "iowait", 0) for core, t in enumerate(times) if core in cores)
+        # What a virtual machine's host takes is no reason for fewer threads.
+        unused = sum(
+            getattr(times[core], name, 0) for core in cores if core < len(times) for name in ("idle", "iowait", "steal")
+        )
         return time.monotonic(), unused + time.process_time()
 
     def free(self) -> float:
@@ -151,7 +164,7 @@ def sharing_cores() -> Iterator[Callable[[], None]]:
 
     def adjust() -> None:
         # A busy neighbour of two threads on two cores gets only two thirds of one.
-        use(max(1, int(min(most, _cores.free() + 0.35))))
+        use(max(1, int(min(most, _cores.free() + 0.5))))
 
     try:
         adjust()
