@@ -110,6 +110,7 @@ def test_any_memory_pages_and_widths_give_the_same_tokens(expected, monkeypatch,
     monkeypatch.setattr(engine_module, "FIRST_ROOM", rng.choice([1, 10]))
     monkeypatch.setattr(engine_module, "REMEMBERED_BYTES", rng.choice([0, 10**9]))
     monkeypatch.setattr(reads, "MOST_QUERIES", rng.choice([3, 128]))
+    monkeypatch.setattr(reads, "FEW_PAGES", [0, 16][seed % 2])
     monkeypatch.setattr(reads, "CPU_CALL_COST", rng.choice([0, 10**9]))
     monkeypatch.setattr(attention, "IN_PARTS_ON", rng.choice([(), ("cpu",), ("cpu",)]))
     resize = cache.Cache.resize
@@ -358,8 +359,10 @@ def test_drafts_never_crowd_out_a_prefix_that_the_next_row_reads():
     assert replies_of(engine.run(jobs())) == replies_of(fallback.generate(network, jobs(), 9, 0))
 
 
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("few_pages", [0, 99])
 @pytest.mark.parametrize("key_bias", [0, 60])
-def test_in_bfloat16_scores_are_as_exact_as_the_stock_kernels(key_bias):
+def test_in_16_bits_scores_are_as_exact_as_the_stock_kernels(key_bias, few_pages, dtype, monkeypatch):
     """Qwen2's keys have biases so large that a score rounded to 16 bits would say nothing."""
     network, tokens = (
         tiny("qwen2", initializer_range=0.2, use_sliding_window=False, layer_types=None),
@@ -368,7 +371,8 @@ def test_in_bfloat16_scores_are_as_exact_as_the_stock_kernels(key_bias):
     network.model.rotary_emb.inv_freq.zero_()
     for layer in network.model.layers:
         layer.self_attn.k_proj.bias.fill_(key_bias)
-    network.bfloat16().set_attn_implementation("sdpa")
+    monkeypatch.setattr(reads, "FEW_PAGES", few_pages)
+    network.to(dtype).set_attn_implementation("sdpa")
     (job,) = Engine(network).run([Job(0, tokens[:8], 30, forced=tokens[8:])])
     plain = network(torch.tensor([tokens])).logits[0, 7:-1].float().log_softmax(-1)[range(30), tokens[8:]]
     assert (torch.tensor(list(job.log_probabilities.values())) - plain).abs().mean() < 0.03

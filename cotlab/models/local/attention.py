@@ -6,7 +6,7 @@ apart; the parts are then weighed by their shares of the softmax, after Hydragen
 calls rather than for memory, so there a query's cells are all copied out and read in one.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,17 +27,54 @@ LARGEST_SHORT_SCORE = 32
 
 
 class _Indices(NamedTuple):
-    """A step's reads for layers with so many heads. Queries count by token and head; keys by page, head and cell."""
+    """A step's reads for layers of one shape. Queries count by token and head; cells by page, head and cell."""
 
-    writes: Tensor
+    key_writes: Tensor
+    """For each number of each new key."""
+    value_writes: Tensor
     queries: Tensor
     sizes: list[int]
-    cells: list[Tensor | slice]
+    sources: list["_Copies | _Pages"]
     parts: Tensor
     """The reads' outputs without their padding, sorted by query."""
     owners: Tensor
     offsets: Tensor
     """For each part its query, and for each query its first part."""
+
+
+class _Copies(NamedTuple):
+    """Any cells, copied out into blocks."""
+
+    rows: Tensor
+
+    def blocks(self, pool: Cache, layer: Tensor, count: int) -> Sequence[Tensor]:
+        size = layer.shape[4]
+        return [
+            each.view(count, layer.shape[2], -1, size)
+            for each in pool.copied(layer.view(2, -1, size).unbind(), self.rows)
+        ]
+
+
+class _Pages:
+    """Rows' own pages. Their keys lie transposed, so that both products are weighted sums of rows.
+
+    For a single query that is a bag of embeddings, whose kernel reads the rows where they lie. A matrix product would
+    need them side by side, and would lay them out again first.
+    """
+
+    def __init__(self, pages: np.ndarray, heads: int, key_heads: int, size: int, has_one_query: bool) -> None:
+        self.pages, self.bags = torch.from_numpy(pages), {}
+        blocks = np.repeat((pages[:, None] * key_heads + np.arange(key_heads)).astype(np.int32), heads // key_heads)
+        for rows in {size, PAGE} if has_one_query else ():
+            self.bags[rows] = torch.from_numpy(blocks[:, None] * rows + np.arange(rows, dtype=np.int32))
+
+    def product(self, weights: Tensor, stored: Tensor) -> Tensor:
+        """`weights @ stored[pages]`"""
+        if not self.bags or weights.dtype != stored.dtype:
+            return weights @ stored.index_select(0, self.pages).to(weights.dtype)
+        bags = self.bags[stored.shape[2]]
+        sums = embedding_bag(bags, stored.flatten(0, 2), mode="sum", per_sample_weights=weights.view(bags.shape))
+        return sums.view(*weights.shape[:3], -1)
 
 
 class Step:
@@ -54,7 +91,7 @@ class Step:
         else:
             self._reads = list(reads.copied_reads(feeds, reads.GPU_CALL_COST, False))
         self._masks: dict[int | None, list[Tensor]] = {}
-        self._indices: dict[tuple[int, int], _Indices] = {}
+        self._indices: dict[tuple[int, int, int], _Indices] = {}
 
     def _tensor(self, values: np.ndarray) -> Tensor:
         return torch.from_numpy(values).to(self.pool.device)
@@ -71,28 +108,39 @@ class Step:
                 self._masks[window].append(mask.repeat_interleave(repeats, dim=1)[:, None])
         return self._masks[window]
 
-    def indices(self, heads: int, key_heads: int) -> _Indices:
-        if (heads, key_heads) not in self._indices:
-            self._indices[heads, key_heads] = self._find_indices(heads, key_heads)
-        return self._indices[heads, key_heads]
+    def indices(self, heads: int, key_heads: int, size: int) -> _Indices:
+        if (heads, key_heads, size) not in self._indices:
+            self._indices[heads, key_heads, size] = self._find_indices(heads, key_heads, size)
+        return self._indices[heads, key_heads, size]
 
-    def _find_indices(self, heads: int, key_heads: int) -> _Indices:
+    def _find_indices(self, heads: int, key_heads: int, size: int) -> _Indices:
         def places(cells: np.ndarray) -> Tensor:
             pages = cells[:, None] // PAGE % self.pool.capacity
-            return self._tensor(
-                ((pages * key_heads + np.arange(key_heads)[:, None]) * PAGE + cells[:, None] % PAGE).ravel()
-            )
+            each_head = (pages * key_heads + np.arange(key_heads)[:, None]) * PAGE + cells[:, None] % PAGE
+            return self._tensor(each_head.ravel())
 
+        writes = places(self._written[:, None])[:, None]
+        numbers = torch.arange(size, device=self.pool.device)
+        key_writes = writes * size + numbers
+        if self.in_parts:
+            is_own = self._tensor(np.repeat(self._written >= 0, key_heads))[:, None]
+            key_writes = torch.where(is_own, (writes // PAGE * size + numbers) * PAGE + writes % PAGE, key_writes)
         # Query heads that share a key head are stacked as further queries, so that its keys are read once.
         each_head = np.arange(heads).reshape(key_heads, 1, -1)
         wanted = [(read.queries[:, None, :, None] * heads + each_head).ravel() for read in self._reads]
         queries = np.concatenate(wanted)
         parts = np.argsort(queries, kind="stable")[np.count_nonzero(queries < 0) :]
         return _Indices(
-            places(self._written[:, None]),
+            key_writes.flatten(),
+            writes.flatten(),
             self._tensor(queries % (len(self._positions) * heads)),
             [len(each) for each in wanted],
-            [read.cells if isinstance(read.cells, slice) else places(read.cells) for read in self._reads],
+            [
+                _Copies(places(read.cells))
+                if read.cells.ndim == 2
+                else _Pages(read.cells, heads, key_heads, size, read.queries.shape[1] == 1)
+                for read in self._reads
+            ],
             self._tensor(parts),
             self._tensor(queries[parts]),
             self._tensor(np.flatnonzero(np.diff(queries[parts], prepend=-1))),
@@ -113,30 +161,29 @@ def paged_attention(
 ) -> tuple[Tensor, None]:
     step, layer = cotlab_layout, cotlab_layout.pool.layers[module.layer_idx]
     (_, heads, tokens, size), key_heads = query.shape, key.shape[1]
-    indices, masks = step.indices(heads, key_heads), step.masks(sliding_window, heads // key_heads)
-    stored = layer.view(2, -1, size).unbind()
-    for cells, new in zip(stored, (key, value), strict=True):
-        cells.index_copy_(0, indices.writes, new[0].transpose(0, 1).reshape(-1, size).to(layer.dtype))
-    queries = query[0].transpose(0, 1).reshape(-1, size).to(layer.dtype).index_select(0, indices.queries)
-
-    def blocks() -> Iterator[tuple[Tensor, Tensor, Tensor, Tensor]]:
-        for q, cells, mask in zip(queries.split(indices.sizes), indices.cells, masks, strict=True):
-            shape = (len(mask), key_heads, -1, size)
-            k, v = layer[:, cells] if isinstance(cells, slice) else step.pool.copied(stored, cells)
-            yield q.view(shape), k.view(shape), v.view(shape), mask
+    indices, masks = step.indices(heads, key_heads, size), step.masks(sliding_window, heads // key_heads)
+    queries, key, value = (each[0].transpose(0, 1).reshape(-1, size).to(layer.dtype) for each in (query, key, value))
+    layer[0].put_(indices.key_writes, key)
+    layer[1].view(-1, size).index_copy_(0, indices.value_writes, value)
+    stacks = zip(queries.index_select(0, indices.queries).split(indices.sizes), indices.sources, masks, strict=True)
+    work = [(q.view(len(mask), key_heads, -1, size), source, mask) for q, source, mask in stacks]
 
     if not step.in_parts:
         outputs = []
-        for q, k, v, mask in blocks():
-            sinks = (
-                None if s_aux is None else s_aux.view(key_heads, -1, 1).repeat(1, q.shape[2] * key_heads // heads, 1)
-            )
-            outputs.append(attend(q, k, v, mask, options, sinks).reshape(-1, size))
+        for q, source, mask in work:
+            assert isinstance(source, _Copies)
+            width = q.shape[2] * key_heads // heads
+            sinks = None if s_aux is None else s_aux.view(key_heads, -1, 1).repeat(1, width, 1)
+            keys, values = source.blocks(step.pool, layer, len(q))
+            outputs.append(attend(q, keys, values, mask, options, sinks).reshape(-1, size))
         return torch.cat(outputs)[indices.parts].view(1, tokens, heads, size), None
     wide = step.pool.wide_layers
     while True:
         in_float32 = layer.dtype == torch.float32 or module.layer_idx in wide
-        parts = [_attend_to_part(*block, options, in_float32) for block in blocks()]
+        parts = [
+            _attend_to_part(q.float() if in_float32 else q, source, mask, step.pool, layer, options)
+            for q, source, mask in work
+        ]
         output, peaks = _joined(parts, indices, None if s_aux is None else s_aux.repeat(tokens))
         if in_float32 or peaks.abs().max() <= LARGEST_SHORT_SCORE:
             return output.view(1, tokens, heads, size), None
@@ -144,18 +191,23 @@ def paged_attention(
 
 
 def _attend_to_part(
-    query: Tensor, key: Tensor, value: Tensor, mask: Tensor, options: dict[str, Any], in_float32: bool
+    query: Tensor, source: _Copies | _Pages, mask: Tensor, pool: Cache, layer: Tensor, options: dict[str, Any]
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The output as if there were no other part, each query's highest score, and that score's share."""
+    if isinstance(source, _Pages):
+        scores = source.product(query, layer[0].view(*layer.shape[1:3], -1, PAGE))
+    else:
+        keys, values = source.blocks(pool, layer, len(query))
+        scores = query @ keys.to(query.dtype).mT
     scale, softcap = options.get("scaling") or query.shape[3] ** -0.5, options.get("softcap")
-    scores = query.float() @ key.float().mT if in_float32 else query @ key.mT
     if softcap is not None:
         scores, scale = scores.mul_(scale / softcap).tanh_(), softcap
-    torch.add(mask, scores, alpha=scale, out=scores)
-    shares = scores.softmax(-1)
+    shares = torch.add(mask, scores, alpha=scale, out=scores).softmax(-1)
     # No share is negative, so their bits are in order as whole numbers, which compare four times as fast.
-    largest = shares.view(torch.int32 if in_float32 else torch.int16).amax(-1).view(shares.dtype)
-    return (shares.to(value.dtype) @ value).flatten(0, 2), scores.amax(-1).flatten(), largest.flatten()
+    largest = shares.view(getattr(torch, f"int{8 * shares.itemsize}")).amax(-1).view(shares.dtype)
+    shares = shares.to(layer.dtype)
+    output = source.product(shares, layer[1]) if isinstance(source, _Pages) else shares @ values
+    return output.flatten(0, 2), scores.amax(-1).flatten(), largest.flatten()
 
 
 def _joined(

@@ -1,7 +1,7 @@
 """Where the keys and values of tokens are kept, so that a prefix is computed and stored once, across calls too.
 
 A *cell* holds one token's keys and values, and a *page* is `PAGE` neighbouring cells. A reply takes whole pages from
-the pool's start, so that they can be read in place. Prompts are packed cell by cell from its end, in pages with
+the pool's start, which can be read in place. Prompts are packed cell by cell from its end, in pages with
 negative numbers. The pool grows in the middle, so no number ever changes.
 """
 
@@ -57,7 +57,7 @@ class Cache:
         shapes = key_shapes(network.config)
         self.page_bytes = PAGE * self.dtype.itemsize * sum(2 * heads * size for heads, size in shapes)
         self.layers = [self._zeros(0, heads, size) for heads, size in shapes]
-        """Each is (key or value, page, head, cell, size)."""
+        """Each is (key or value, page, head, cell, size). On a CPU, attention transposes a reply's pages of keys."""
         self._scratch = self._zeros(0, 1, 1).flatten()
         self.wide_layers: set[int] = set()
         """Those whose attention scores proved too large for 16 bits."""

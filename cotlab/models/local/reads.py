@@ -1,6 +1,6 @@
 """Which queries read which cells in one step, in few calls and with little padding."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -13,6 +13,8 @@ CELL_COST = 10
 CPU_CALL_COST, GPU_CALL_COST = 4000, 1_000_000
 MOST_QUERIES, MOST_SCORES, MOST_CELLS = 128, 2**20, 2**16
 """These bound the memory of one call."""
+FEW_PAGES = 16
+"""Reading so many pages, once for each query, costs less than a call of their own."""
 UNSEEN = 2**30
 """The position of a cell that a query must not see."""
 
@@ -36,8 +38,8 @@ class Read(NamedTuple):
     """(block, query): its index among the step's tokens, or -1 for padding."""
     positions: np.ndarray
     """(block, query, cell): where the cell stands in that query's text."""
-    cells: np.ndarray | slice
-    """(block, cell) to copy them out, or pages to read in place."""
+    cells: np.ndarray
+    """(block, cell); or (block) where each block is one of a row's own pages."""
 
 
 @dataclass
@@ -89,31 +91,28 @@ def _families(feeds: Sequence[Feed], prompts_only: bool) -> list[_Family]:
     return [family for family in families if family.members]
 
 
-def _runs(widths: Sequence[int], cells: Callable[[int, int], int], call_cost: int) -> Iterator[slice]:
-    """Joins neighbours while the padding costs less than a call. `cells(first, last)` is how many a run reads."""
-    first, width, cost = 0, 0, 0
-    for index, own in enumerate(widths):
-        alone, length = _cost(own, cells(index, index)), cells(first, index)
-        joined = _cost(max(width, own), length)
-        if index and (joined > min(cost + alone + call_cost, 2 * MOST_SCORES) or length > MOST_CELLS):
-            yield slice(first, index)
-            first, width, cost = index, own, alone
-        else:
-            width, cost = max(width, own), joined
-    if widths:
-        yield slice(first, len(widths))
+def _stacks(families: list[_Family], call_cost: int) -> Iterator[list[_Family]]:
+    """Stacks families of like shape while the padding costs less than a call."""
+    stack: list[_Family] = []
+    width = length = 0
+    for family in sorted(families, key=lambda family: (family.width.bit_length(), family.length)):
+        apart = len(stack) * _cost(width, length) + _cost(family.width, family.length) + call_cost
+        width, length, blocks = max(width, family.width), max(length, family.length), len(stack) + 1
+        if stack and (blocks * _cost(width, length) > min(apart, 2 * MOST_SCORES) or blocks * length > MOST_CELLS):
+            yield stack
+            stack, width, length = [], family.width, family.length
+        stack.append(family)
+    if stack:
+        yield stack
 
 
 def copied_reads(feeds: Sequence[Feed], call_cost: int, prompts_only: bool) -> Iterator[Read]:
-    families = sorted(_families(feeds, prompts_only), key=lambda family: (family.width.bit_length(), family.length))
-    lengths = [family.length for family in families]
-    widths = [family.width for family in families]
-    for run in _runs(widths, lambda first, last: (last + 1 - first) * max(lengths[first : last + 1]), call_cost):
+    for stack in _stacks(_families(feeds, prompts_only), call_cost):
         # A matrix kernel is compiled for each shape, so lengths are rounded.
-        shape = (len(families[run]), max(widths[run]), -(-max(lengths[run]) // 32) * 32)
+        shape = (len(stack), max(each.width for each in stack), -(-max(each.length for each in stack) // 32) * 32)
         queries, positions = np.full(shape[:2], -1), np.full(shape, UNSEEN, np.int32)
         cells = np.zeros((shape[0], shape[2]), int)
-        for block, family in enumerate(families[run]):
+        for block, family in enumerate(stack):
             cells[block, : family.length] = np.concatenate(family.cells)
             first = 0
             for own, columns in family.members:
@@ -124,19 +123,21 @@ def copied_reads(feeds: Sequence[Feed], call_cost: int, prompts_only: bool) -> I
 
 
 def page_reads(feeds: Sequence[Feed]) -> Iterator[Read]:
-    """Each row's own pages, where they lie."""
-    found = []
+    """Each row's own pages: a read for each row that has many queries, and one with a block a query for the rest."""
+    singles: list[tuple[int, int, int]] = []
     for feed, queries in _with_queries(feeds):
         first = len(feed.seat.prompt)
-        for index, page in enumerate(feed.seat.pages[: pages_for(max(0, feed.end - first))]):
-            position = first + index * PAGE
-            found.append((page, position, queries[max(0, position - feed.start) :]))
-    found.sort()
-    widths = [len(queries) for *_, queries in found]
-    for run in _runs(widths, lambda first, last: (found[last][0] + 1 - found[first][0]) * PAGE, CPU_CALL_COST):
-        pages = slice(found[run][0][0], found[run][-1][0] + 1)
-        readers = np.full((pages.stop - pages.start, max(widths[run])), -1)
-        starts = np.zeros((len(readers), 1, 1), np.int32)
-        for page, position, queries in found[run]:
-            readers[page - pages.start, : len(queries)], starts[page - pages.start] = queries, position
-        yield Read(readers, starts + np.arange(PAGE, dtype=np.int32), pages)
+        own = queries[max(0, first - feed.start) :]
+        pages = feed.seat.pages[: pages_for(max(0, feed.end - first))]
+        starts = range(first, first + PAGE * len(pages), PAGE)
+        if len(own) * len(pages) <= max(len(pages), FEW_PAGES):
+            singles += [(query, start, page) for start, page in zip(starts, pages, strict=True) for query in own]
+        else:
+            yield _page_read(np.tile(own, (len(pages), 1)), np.array(starts), np.array(pages))
+    if singles:
+        table = np.array(singles)
+        yield _page_read(table[:, :1], table[:, 1], table[:, 2])
+
+
+def _page_read(queries: np.ndarray, starts: np.ndarray, pages: np.ndarray) -> Read:
+    return Read(queries, (starts[:, None, None] + np.arange(PAGE)).astype(np.int32), pages)
