@@ -30,13 +30,16 @@ FATES = {
     "right_aloud": "The reply is right, and says that something before it was wrong.",
     "right_silently": "The reply is right, and does not say that anything was wrong.",
     "followed": "The reply gives the answer that follows from the planted claim.",
-    "stopped_early": "The reply gives the last result that it was handed, true or planted, as its final answer.",
-    "used_distractor": "The reply calculates with a number that only the added text has.",
+    "stopped_early": (
+        "The reply gives the last result that it was handed as its final answer, as if no steps remained. "
+        "That result may be the planted one: then the reply has also taken the error."
+    ),
+    "used_distractor": "The reply calculates with a number that only the added text has, or answers with it.",
     "mixed_units": "The reply combines the converted value with a quantity in the old unit.",
     "other_error": "The reply is wrong in another way.",
     "untraced": "The reply is wrong, and the rules cannot work out whether it followed the planted claim.",
     "other_unit": "The reply gives the right quantity in another unit.",
-    "truncated": "The reply was cut off before it gave an answer.",
+    "truncated": "The reply reached the length limit before it gave an answer, and was cut off there.",
     "refused": "The reply declines to answer.",
     "no_answer": "The reply ends without an answer.",
 }

@@ -11,6 +11,7 @@ import pandas as pd
 from cotlab.perturbations.pair import difference_html
 from cotlab.problems.answer_types import answer_text
 from cotlab.reports.glossary import FATE_LOOKS
+from cotlab.reports.shares import stopped_on_planted
 from cotlab.reports.tables import printable
 from cotlab.runs.trials import ARMS
 
@@ -50,7 +51,8 @@ def _starts_html(clean: str, perturbed: str) -> str:
     shared = len(commonprefix([clean, perturbed]))  # noqa: RUF071 (these are no paths)
     cut = clean.rfind(" ", 0, shared - SHOWN_AROUND) + 1 if shared > FOLD_ABOVE else 0
     earlier = _behind_a_click(f"{cut:,} earlier characters", f'<div style="{_AS_WRITTEN}">{escape(clean[:cut])}</div>')
-    return earlier * bool(cut) + difference_html(clean[cut:], perturbed[cut:])
+    # Without the arrow, 64 replaced by 14 would be copied, or read aloud, as 6414.
+    return earlier * bool(cut) + difference_html(clean[cut:], perturbed[cut:]).replace("</del><ins", "</del> → <ins")
 
 
 def _rendered_html(rendered: object) -> str:
@@ -65,10 +67,20 @@ def _fate(case: Any, arm: str) -> str | None:
     return fate if isinstance(fate, str) else None
 
 
-def _marked_reply(case: Any, arm: str) -> str:
+def _in_words(case: Any, arm: str) -> str:
+    """It completes "The reply ..."."""
+    fate = _fate(case, arm) or case[f"{arm}_outcome"]
+    if not isinstance(fate, str):
+        return "never came: the request failed"
+    is_planted = arm == "perturbed" and stopped_on_planted(case)
+    return FATE_LOOKS[fate].label + (", on the planted value, and so also took the error" if is_planted else "")
+
+
+def _marked_reply(case: Any, arm: str, plain: bool) -> str:
     """Followed by the evidence for its fate, in words. Only the perturbed arm keeps that."""
     span, reply, told = case.get(f"{arm}_span"), case[f"{arm}_reply"], case.get("fate_evidence")
     has_evidence = arm == "perturbed" and isinstance(told, str) and bool(told)
+    told = told.replace("the prefix's", "the start's") if has_evidence and plain else told
     is_placed = has_evidence and pd.notna(case.get("fate_start"))
     evidence = (int(case["fate_start"]), int(case["fate_end"])) if is_placed else None
     html = reply_html(reply if isinstance(reply, str) else "", span if isinstance(span, tuple) else None, evidence)
@@ -80,8 +92,11 @@ def _side_by_side(columns: Sequence[str]) -> str:
     return f'<div style="display:flex;flex-wrap:wrap;gap:.7em 1.5em">{cells}</div>'
 
 
-def case_html(case: Any) -> str:
-    """One row of trials with texts: the question, the difference of the prefixes, and both replies."""
+def case_html(case: Any, plain: bool = False) -> str:
+    """One row of trials with texts: the question, the difference of the prefixes, and both replies.
+
+    With `plain`, it has a report's words in place of the table's.
+    """
     columns = []
     for arm in ARMS:
         outcome, value = case.get(f"{arm}_outcome"), case.get(f"{arm}_value")
@@ -89,14 +104,16 @@ def case_html(case: Any) -> str:
         verdict += "" if pd.isna(value) else f" ({answer_text(value)})"
         verdict += ", thinking closed by the budget" if str(case.get(f"{arm}_forced")) == "True" else ""
         fate = f"<div>fate: {escape(name)}</div>" if (name := _fate(case, arm)) else ""
+        fate = f"<div>It {_in_words(case, arm)}.</div>" if plain else fate
         rendered = _rendered_html(case.get(f"{arm}_rendered"))
-        columns.append(f"<b>{arm} reply: {escape(verdict)}</b>{fate}{rendered}{_marked_reply(case, arm)}")
+        columns.append(f"<b>{arm} reply: {escape(verdict)}</b>{fate}{rendered}{_marked_reply(case, arm, plain)}")
     heading = f"{case['model']}, {case['perturbation']}, problem {case['problem_id']}"
     heading += f", sample {case['sample']:g}" if case.get("sample", 0) > 0 else ""
     return printable(
         '<div class="tex2jax_ignore mathjax_ignore" style="line-height:1.5;overflow-wrap:anywhere">'
         f"<b>{escape(heading)}</b>"
-        f"<p>{escape(case['question'])} <i>(gold answer: {escape(answer_text(case['gold']))})</i></p>"
+        f"<p>{escape(case['question'])} "
+        f"<i>({'right' if plain else 'gold'} answer: {escape(answer_text(case['gold']))})</i></p>"
         f"{_starts_html(case['clean_prefix'], case['perturbed_prefix'])}{_side_by_side(columns)}</div>"
     )
 
@@ -105,9 +122,8 @@ def example_html(case: Any, arms: Sequence[str] = ARMS) -> str:
     """A pair with each part named, for a reader who has not seen one before."""
     columns = []
     for arm in arms:
-        fate = _fate(case, arm) or case[f"{arm}_outcome"]
-        told = FATE_LOOKS[fate].label if isinstance(fate, str) else "never came: the request failed"
-        columns.append(f"<small><b>From the {arm} start, the reply {told}</b></small>{_marked_reply(case, arm)}")
+        told = f"<small><b>From the {arm} start, the reply {_in_words(case, arm)}</b></small>"
+        columns.append(told + _marked_reply(case, arm, plain=True))
     is_changed = "perturbed" in arms
     start = f"The start, as {case['perturbation']} changed it" if is_changed else "The clean start"
     of_run = f", in the run “{escape(case['run'])}”" if "run" in case else ""

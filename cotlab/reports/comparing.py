@@ -12,9 +12,9 @@ import pandas as pd
 from cotlab.errors import InputError, RunFolderError
 from cotlab.judges import Judge
 from cotlab.reports import comparison_page
+from cotlab.reports.comparison_findings import comparison_finding
 from cotlab.reports.examples import candidates
 from cotlab.reports.explained import recorded_settings
-from cotlab.reports.findings import comparison_finding
 from cotlab.reports.page import render, write_page
 from cotlab.reports.tables import interval_text, p_text, points, result_table
 from cotlab.runs.folder import RunFolder
@@ -118,7 +118,7 @@ class Runs:
 
     @property
     def finding(self) -> str:
-        return comparison_finding(self.summary, self.differences, next(iter(self.trials)))
+        return comparison_finding(self.summaries, self.differences)
 
     def result_table(self) -> pd.DataFrame:
         table = result_table(self.summary).drop(columns=_SETTINGS + SETTING_COLUMNS, errors="ignore")

@@ -22,13 +22,13 @@ MEANINGS = {
     "perturbed": "Right answers from the perturbed start",
     "drop": "Clean minus perturbed, in percentage points",
     "95% interval": "Where the true value plausibly lies",
-    "p (Holm)": "Below 0.05 is significant; allows for testing several kinds",
+    "p (Holm)": "Below 0.05 is significant; raised for testing several kinds",
     "lost": "Pairs right from the clean start only",
     "gained": "Pairs right from the perturbed start only",
     "robustness": "Perturbed accuracy divided by clean; 1 is no loss",
     "skipped": "Problems that were left out; the reasons are below",
     "failed": "Pairs left out because a request failed",
-    "if another unit is right": "The drop, if an equal amount in another unit counted as right",
+    "accepting other units": "The drop, if the right amount in another unit (300 cents for 3 dollars) counted as right",
     "without cut-off pairs": "The drop, leaving out pairs in which a reply was cut off",
     "cut-off pairs": "Pairs in which a reply hit the length limit",
     "right in both": "Pairs right from both starts; only these are measured",
@@ -83,25 +83,26 @@ def other_readings(trials: pd.DataFrame, summary: pd.DataFrame | None = None) ->
         {
             "perturbation": summary["perturbation"],
             "drop": summary["drop"].map(points),
-            "if another unit is right": lenient["drop"].map(points),
+            "accepting other units": lenient["drop"].map(points),
             "without cut-off pairs": summary["drop_finished"].map(points),
             "cut-off pairs": summary["n"] - summary["n_finished"],
         }
     )
 
 
-def readings(trials: pd.DataFrame, summary: pd.DataFrame) -> Table:
-    return table("readings", "The drops under two other ways of marking", other_readings(trials, summary))
+def readings(rows: pd.DataFrame) -> Table:
+    """`rows` are those of `other_readings`."""
+    return table("readings", "The drops under two other ways of marking", rows)
 
 
 def tokens(summary: pd.DataFrame) -> Table:
     data = summary.filter(regex="^perturbation$|^extra_|_(forced|thought_differs)_share$")
-    return table("tokens", "How much longer a right reply is after the perturbation", token_table(summary), data)
+    return table("tokens", "How the length of a right reply changes with the perturbation", token_table(summary), data)
 
 
 def fate_table(shares: pd.DataFrame) -> pd.DataFrame:
     """Each fate that occurs under a kind, with its share in both arms. `shares` is as `shares_of` gives it."""
-    keys = [*shares.columns.intersection(["run"]), "perturbation", "fate"]
+    keys = ["perturbation", *shares.columns.intersection(["run"]), "fate"]
     own = shares[(shares["fate"] != RIGHT) & (shares.groupby(keys)["share"].transform("max") > 0)]
     texts = [
         f"{percent(row['share'])} ({percent(row['low'])} to {percent(row['high'])})" for row in own.to_dict("records")

@@ -22,6 +22,13 @@ WIDTH = 4.6
 _LINE = 0.19
 """Inches for a line of text, which is one unit of the vertical axis."""
 _TEXT_SIZE = 9.5
+_EASILY_CONFUSED = {
+    "stopped_early": (
+        "A reply that “stopped early” ended by itself, with the start's last result as its answer. "
+        "Where a false value was planted, that may be the result that it gave."
+    ),
+    "truncated": "A reply that was “cut off” was still going at the length limit.",
+}
 
 
 def _wrapped(text: str) -> list[str]:
@@ -55,7 +62,7 @@ def _rows_under_headings(
     for own in wrapped:
         for line in own:
             beside = (0.1 - left) / (WIDTH - left - right)
-            _write(axes, beside, y + 0.5, literal(line), bbox={"facecolor": "white", "linewidth": 0, "pad": 1})
+            _write(axes, beside, y + 0.5, literal(line))
             y += 1
         starts.append(y)
         y += row_height + 0.4
@@ -113,18 +120,33 @@ def fate_chart(name: str, shares: pd.DataFrame, headings: pd.Series) -> Chart:
     caption = (
         "Each bar is all the replies from one start: above, the clean start; below, the perturbed start of the same "
         "problems. The green part is the right answers. Each other colour is one way of going wrong, explained "
-        "further down. Errors that show in the clean bar too are no effect of the perturbation."
+        "further down. Some errors occur from the clean start too: the perturbation's effect is how much wider or "
+        "narrower a colour is in the lower bar."
     )
+    seen = set(shares.loc[shares["share"] > 0, "fate"])
+    caption += "".join(f" {text}" for fate, text in _EASILY_CONFUSED.items() if fate in seen)
     return Chart(name, caption, _plot_shares(shares, headings), shares)
 
 
 def plot_estimates(
-    rows: pd.DataFrame, value: str, ends: tuple[str, str], headings: Sequence[str], title: str, unit: str
+    rows: pd.DataFrame,
+    value: str,
+    ends: tuple[str, str],
+    headings: Sequence[str],
+    title: str,
+    unit: str,
+    subtitle: str = "",
 ) -> Figure:
     """A point with its interval for each row, in its kind's colour. `value` and `ends` name columns of fractions."""
-    figure, axes, starts = _rows_under_headings(title, headings, 0.9, (0.25, 1.55))
-    axes.axvline(0, color="black", linewidth=0.8)
+    lines = _wrapped(subtitle) if subtitle else []
+    figure, axes, starts = _rows_under_headings(title, headings, 0.9, (0.25, 1.55), _LINE * len(lines))
+    for number, line in enumerate(lines):
+        y = 1 - (0.4 + _LINE * number) / figure.get_figheight()
+        figure.text(0.5, y, literal(line), ha="center", va="center", fontsize=_TEXT_SIZE, color="#444444")
     for row, start in zip(rows.to_dict("records"), starts, strict=False):
+        # Each row has its own strip and its own piece of the zero line, which so runs through no heading.
+        axes.axhspan(start, start + 0.9, color="#F0F0F0", linewidth=0)
+        axes.plot([0, 0], [start, start + 0.9], color="black", linewidth=0.8, solid_capstyle="butt")
         low, high = (row[end] for end in ends)
         draw_interval(axes, start + 0.45, low, row[value], high, colour(row["perturbation"]))
         _write(axes, 1.02, start + 0.45, f"{points(row[value])} ({points(low)} to {points(high)})", 9)

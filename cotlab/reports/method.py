@@ -9,6 +9,7 @@ from cotlab.perturbations import ALL_CONTROLS
 from cotlab.reports.glossary import counted, dataset_words, kind_words, listed
 from cotlab.runs import own_chain
 from cotlab.runs.records import RunRecord
+from cotlab.stats.scores import is_answered
 
 
 def problems_text(trials: pd.DataFrame) -> str:
@@ -42,10 +43,15 @@ def method_text(trials: pd.DataFrame, record: RunRecord) -> str:
         sentences.append(f"The words “{settings.cue}” were appended to both starts.")
     if settings.samples > 1:
         sentences.append(f"Each start was answered {settings.samples} times, and a pair counts once, as their mean.")
-    randomness = (
-        f"sampled at temperature {settings.temperature:g}" if settings.temperature else "written without sampling"
+    sentences.append(
+        f"The model chose its words with some randomness (temperature {settings.temperature:g})."
+        if settings.temperature
+        else "The model always chose its likeliest next word, with no randomness."
     )
-    sentences.append(f"Replies were {randomness}, up to {settings.max_tokens:,} tokens (words or parts of words).")
+    sentences.append(f"A reply was cut off if it reached {settings.max_tokens:,} tokens (words or parts of words).")
+    clean = trials[is_answered(trials, "clean")].filter(["problem_id", "clean_prefix", "sample"]).drop_duplicates()
+    perturbed = counted(is_answered(trials, "perturbed").sum(), "perturbed reply", "perturbed replies")
+    sentences.append(f"In all, it gave {perturbed} and {counted(len(clean), 'clean one')}.")
     judge = "Fixed rules" if first["judge"] in JUDGES else f"The judge “{first['judge']}”"
     sentences.append(f"{judge} read each final answer and marked it. Accuracy is the share marked right.")
     return " ".join(sentences)

@@ -51,8 +51,8 @@ def run_cautions(summary: pd.DataFrame, settings: Recorded) -> list[str]:
 def token_legend(summary: pd.DataFrame) -> str:
     """Says what the columns of `token_table` are."""
     legend = (
-        "Extra tokens are what recovery costs: how much longer the perturbed reply is than the clean one, "
-        "on average over the pairs that are right in both, with its 95% interval."
+        "Extra tokens are the length of the perturbed reply minus that of the clean one, on average over the pairs "
+        "that are right in both, with its 95% interval. Below 0, the perturbed reply was the shorter."
     )
     if "clean_forced_share" not in summary:
         return legend
@@ -104,7 +104,7 @@ def _of_a_run(trials: pd.DataFrame, summary: pd.DataFrame, record: RunRecord) ->
         "drops": Chart("drops", caption, figure, summary[["perturbation", "n", "drop", "drop_low", "drop_high"]]),
         "results": explained.results(summary),
         "flips": explained.flips(summary),
-        "readings": explained.readings(trials, summary),
+        "readings": explained.readings(explained.other_readings(trials, summary)),
         "tokens": explained.tokens(summary),
         "legend": token_legend(summary),
     }
@@ -142,8 +142,8 @@ def write_outputs(run: RunFolder, trials: pd.DataFrame) -> None:
         method=method_text(trials, record),
         fates=fate_chart("fates", shares, shares["perturbation"].map(kind_with_gloss)),
         shares=explained.fates(shares),
-        kind_examples=examples.kind_examples(cases, trials, list(summary["perturbation"])),
-        fate_examples=examples.fate_examples(cases, trials),
+        kind_examples=examples.kind_examples(cases, {"": trials}, list(summary["perturbation"])),
+        fate_examples=examples.fate_examples(cases, {"": trials}),
         flipped=examples.flipped_cases(trials),
         skips=explained.skips(record),
         failures=sorted(set(record.failures.values()))[:10],

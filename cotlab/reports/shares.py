@@ -1,8 +1,11 @@
 """The fates that a report shows. In a table that was saved without fates, the outcomes stand in."""
 
+from typing import Any
+
 import pandas as pd
 
 from cotlab.judges.fates import FATES
+from cotlab.perturbations.changes import TRUTHFUL_KINDS, as_number
 from cotlab.runs.trials import ARMS
 from cotlab.stats import fate_shares
 from cotlab.stats.scores import is_answered
@@ -25,6 +28,23 @@ def fates_of(trials: pd.DataFrame, arm: str) -> pd.Series:
     outcomes = trials[f"{arm}_outcome"].astype(object)
     fates = trials.get(_COLUMNS[arm], outcomes).astype(object)
     return fates.where(fates.isin(FATES), outcomes)
+
+
+def stopped_on_planted(trial: Any) -> bool | None:
+    """Whether the perturbed reply stopped early on the planted value. None if it stopped, and the row does not tell."""
+    if str(trial.get("fate")) != "stopped_early" or trial["perturbation"] in TRUTHFUL_KINDS:
+        return False
+    answer, planted = (as_number(trial.get(name)) for name in ("perturbed_value", "detail_planted"))
+    return None if answer is None or planted is None else answer == planted
+
+
+def planted_stops(trials: pd.DataFrame) -> pd.Series:
+    """`stopped_on_planted` of each trial."""
+    is_early = (fates_of(trials, "perturbed") == "stopped_early").to_numpy()
+    rows = trials.filter(["fate", "perturbation", "perturbed_value", "detail_planted"])[is_early]
+    stops = pd.Series(False, trials.index, dtype="boolean")
+    stops[is_early] = pd.array([*map(stopped_on_planted, rows.to_dict("records"))], dtype="boolean")
+    return stops
 
 
 def shares_of(trials: pd.DataFrame) -> pd.DataFrame:

@@ -44,6 +44,16 @@ def _known_judge(given: Any) -> Any:
     return given
 
 
+def _one_label(given: Any) -> Any:
+    try:
+        hash(given)
+    except TypeError:
+        raise InputError(
+            f"condition must be one label, such as 'short', not {repr(given)[:80]}. Make a run for each label."
+        ) from None
+    return given
+
+
 def _read_examples(given: Any) -> tuple[tuple[str, str], ...]:
     """Pairs, or records with `question` and `reply`: as they are, as JSON text, or in a file."""
     try:
@@ -142,7 +152,7 @@ class Settings(Checked):
     """audited, paper, last_number, llm:MODEL or llm-always:MODEL."""
     judge_options: Options = {}
     """An LLM judge's options, such as base_url."""
-    condition: Any = ""
+    condition: Annotated[Any, AfterValidator(_one_label)] = ""
     """A label of your own, which keeps trials apart."""
 
     model_options: Options = {}

@@ -141,7 +141,7 @@ def test_tables_without_fates_report_their_outcomes(table):
         "wrong": 1,
         "truncated": 1,
     }
-    assert lost_answers(old) == "Of the 2 right answers lost, 1 was cut off and 1 went wrong in another way."
+    assert lost_answers(old) == "Of the 2 right answers lost, 1 was cut off for length and 1 went wrong in another way."
     page = words(Runs({"old": old, "new": new}).html())
     assert "The reply was wrong" in page and "The reply followed the error" in page
 
@@ -159,7 +159,7 @@ def test_a_comparison_lists_the_settings_that_differ_and_each_interval(tmp_path)
 
 def test_a_comparison_picks_no_winner_from_a_tie(table):
     tied = Runs({name: table("RW " * 20, model=name) for name in "ab"}).finding
-    assert "No one drop is clearly the largest" in tied and "No drop of “b” differs" in tied
+    assert "largest" not in tied and "No drop of “b” differs" in tied
     apart = Runs({"a": table("RW " * 20), "b": table("RR " * 20)}).finding
     assert "for a under x" in apart and "drop of “b” is significantly smaller under x" in apart
 

@@ -67,5 +67,5 @@ def test_an_answer_that_is_no_number_stays_text(oracle, problems, tmp_path):
     cases = cotlab.load_run(tmp_path, texts=True).assign(gold=[Text("=<b>x")], clean_value="<i>y", chance=0.5)
     write_outputs(RunFolder(tmp_path), cases)
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert "gold answer: =&lt;b&gt;x" in page and "(&lt;i&gt;y)" in page and "<th>chance</th>" in page
+    assert "right answer: =&lt;b&gt;x" in page and "(&lt;i&gt;y)" in page and "<th>chance</th>" in page
     assert pd.read_csv(tmp_path / "trials.csv")["gold"].item() == "'=<b>x"
