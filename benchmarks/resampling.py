@@ -11,7 +11,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
-from statistics import median
+from statistics import mean
 from typing import Any
 
 import peers
@@ -101,7 +101,7 @@ def time_scores(model: Any, question: str, thought: str) -> None:
         print(f"| a score at {len(cuts)} of {len(ends)} cuts | {seconds:.1f} | | | {model.engine.counts.tokens:,} | |")
 
 
-def time_sampling(dtype: str | None, rounds: int = 3) -> None:
+def time_sampling(dtype: str | None, rounds: int = 2) -> None:
     """32 samples of one prefix, 128 tokens each. Reading the prefix is part of the time."""
     model = cotlab.load_model(SMALL, dtype=dtype)
     problem, *others = sorted(cotlab.load_problems("gsm8k"), key=lambda problem: -len(problem.chain.text))[:7]
@@ -125,7 +125,7 @@ def time_sampling(dtype: str | None, rounds: int = 3) -> None:
         (seconds_a_token(1), seconds_a_token(0.95), seconds_a_token(0.95, long), beside_a_busy_core())
         for _ in range(rounds)
     ]
-    plain, top_p, after_long, busy = map(median, zip(*runs, strict=True))
+    plain, top_p, after_long, busy = map(mean, zip(*runs, strict=True))
     shared = model.count_tokens(cotlab.Request(problem.question, examples=long))
     print(f"\n{model}: {1000 * plain:.2f} ms a token with plain sampling\n\n| time a token | ratio |\n|---|---|")
     print(f"| top-p 0.95, against plain sampling | {top_p / plain:.2f} |")
