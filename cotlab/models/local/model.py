@@ -99,7 +99,7 @@ class LocalModel:
 
     @cached_property
     def plain_network(self) -> Any:
-        """One that passes gradients. On a CPU the engine's layers do not, so there it is a second copy."""
+        """With stock layers, for a user's own gradients. On a CPU the engine has others, so it is a second copy."""
         return self._weights.load(packed=False) if self._uses_engine and self.device.type == "cpu" else self.network
 
     @cached_property
