@@ -7,6 +7,7 @@ calls rather than for memory, so there a query's cells are all copied out and re
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 from transformers import AttentionInterface
 
-from cotlab.models.local import reads
+from cotlab.models.local import native, reads
 from cotlab.models.local.cache import PAGE, Cache
 from cotlab.models.local.passes import attend
 from cotlab.models.local.reads import Feed
@@ -81,17 +82,32 @@ class Step:
     """The layout of one forward pass, worked out once for all layers."""
 
     def __init__(self, feeds: Sequence[Feed], pool: Cache) -> None:
-        self.pool, self.in_parts = pool, pool.device.type in IN_PARTS_ON
+        self.pool, self.in_parts = pool, pool.device.type in IN_PARTS_ON and not pool.is_native
+        self._feeds = feeds
         self._positions = np.concatenate([np.arange(feed.start, feed.end) for feed in feeds])
         self._written = np.concatenate([feed.seat.cells(feed.start, feed.end) for feed in feeds])
         self.tokens = self._tensor(np.array([token for feed in feeds for token in feed.tokens]))
         self.positions = self._tensor(self._positions)
-        if self.in_parts:
-            self._reads = [*reads.copied_reads(feeds, reads.CPU_CALL_COST, True), *reads.page_reads(feeds)]
-        else:
-            self._reads = list(reads.copied_reads(feeds, reads.GPU_CALL_COST, False))
         self._masks: dict[int | None, list[Tensor]] = {}
         self._indices: dict[tuple[int, int, int], _Indices] = {}
+        self._reaches: dict[int | None, tuple[Tensor, ...]] = {}
+
+    @cached_property
+    def _reads(self) -> list[reads.Read]:
+        if self.in_parts:
+            return [*reads.copied_reads(self._feeds, reads.CPU_CALL_COST, True), *reads.page_reads(self._feeds)]
+        return list(reads.copied_reads(self._feeds, reads.GPU_CALL_COST, False))
+
+    def reach(self, window: int | None) -> tuple[Tensor, ...]:
+        """All rows' cells, one row after another; and for each token, where those that it reads start and end."""
+        if window not in self._reaches:
+            cells = np.concatenate([feed.seat.cells(0, feed.end) for feed in self._feeds]) % (self.pool.capacity * PAGE)
+            firsts = np.cumsum([0, *(feed.end for feed in self._feeds[:-1])])
+            starts = np.repeat(firsts, [len(feed.tokens) for feed in self._feeds])
+            ends = starts + self._positions + 1
+            starts = np.maximum(starts, ends - window) if window else starts
+            self._reaches[window] = tuple(map(self._tensor, (cells.astype(np.int32), starts, ends)))
+        return self._reaches[window]
 
     def _tensor(self, values: np.ndarray) -> Tensor:
         return torch.from_numpy(values).to(self.pool.device)
@@ -161,6 +177,10 @@ def paged_attention(
 ) -> tuple[Tensor, None]:
     step, layer = cotlab_layout, cotlab_layout.pool.layers[module.layer_idx]
     (_, heads, tokens, size), key_heads = query.shape, key.shape[1]
+    is_plain = s_aux is None and options.get("softcap") is None and size % native.HEAD_PART == 0
+    if step.pool.is_native and is_plain:
+        scale = options.get("scaling") or size**-0.5
+        return native.attend((query, key, value), layer, step.reach(sliding_window), scale), None
     indices, masks = step.indices(heads, key_heads, size), step.masks(sliding_window, heads // key_heads)
     queries, key, value = (each[0].transpose(0, 1).reshape(-1, size).to(layer.dtype) for each in (query, key, value))
     layer[0].put_(indices.key_writes, key)

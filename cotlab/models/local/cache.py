@@ -17,6 +17,7 @@ import numpy as np
 import torch
 
 from cotlab.models.local.architectures import key_shapes
+from cotlab.models.local.int8 import Int8Linear
 
 PAGE = 64
 
@@ -59,6 +60,8 @@ class Cache:
         self.layers = [self._zeros(0, heads, size) for heads, size in shapes]
         """Each is (key or value, page, head, cell, size). On a CPU, attention transposes a reply's pages of keys."""
         self._scratch = self._zeros(0, 1, 1).flatten()
+        self.is_native = any(isinstance(module, Int8Linear) and module.own for module in network.modules())
+        """Whether the network runs on the routines of `native`. Then no keys are transposed."""
         self.wide_layers: set[int] = set()
         """Those whose attention scores proved too large for 16 bits."""
         self._prompts: dict[tuple[int, ...], np.ndarray] = {}  # the one that was used last comes last

@@ -112,7 +112,8 @@ def page_out(weights: torch.Tensor) -> None:
 
 def use_huge_pages(packed: torch.Tensor) -> None:
     """Each step reads all the weights, and with small pages much of that time goes to looking up their addresses."""
-    _advise(torch.ops.mkldnn.data_ptr(packed), packed.numel() * packed.itemsize, 2**21, MADV_COLLAPSE)
+    start = torch.ops.mkldnn.data_ptr(packed) if packed.is_mkldnn else packed.data_ptr()
+    _advise(start, packed.numel() * packed.itemsize, 2**21, MADV_COLLAPSE)
 
 
 def release(device: torch.device) -> None:

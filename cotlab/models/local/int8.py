@@ -14,8 +14,9 @@ from scipy.linalg import hadamard
 from torch import Tensor, nn
 
 from cotlab.errors import ModelError
+from cotlab.models.local import native
+from cotlab.models.local.native import ROTATED_TOGETHER
 
-ROTATED_TOGETHER = 64
 ROWS_AT_ONCE = 64
 """So many rows of weights are in float32 at a time."""
 
@@ -55,13 +56,16 @@ class Int8Linear(nn.Module):
             turned = (rows.float().reshape(-1, size) @ self.rotation.float()).view(rows.shape)
             scales.append(turned.abs().amax(1).clamp_(min=1e-30) / _largest_weight())
             parts.append(turned.div_(scales[-1][:, None]).round_().to(torch.int8))
-        self.packed = torch.ops.onednn.qlinear_prepack(torch.cat(parts), [64, linear.in_features])
-        self.scales, self.bias = torch.cat(scales) / size, linear.bias
+        codes, self.scales, self.bias = torch.cat(parts), torch.cat(scales) / size, linear.bias
+        self.own = native.Product(codes, self.scales, self.bias) if native.takes(linear.weight) else None
+        self.packed = self.own.weights if self.own else torch.ops.onednn.qlinear_prepack(codes, [64, codes.shape[1]])
         self.zeros = torch.zeros_like(self.scales, dtype=torch.long)
 
     def forward(self, inputs: Tensor) -> Tensor:
         if inputs.requires_grad:
             raise ModelError("With dtype='int8' a model gives no gradients. Use another dtype, or another search.")
+        if self.own:
+            return self.own(inputs)
         turned = (inputs.reshape(-1, len(self.rotation)) @ self.rotation).view(-1, inputs.shape[-1]).float()
         steps = turned.abs().amax(1, keepdim=True).clamp_(min=1e-30).div_(127)
         codes = turned.div_(steps).add_(128.5).to(torch.uint8)

@@ -77,5 +77,5 @@ def pack_linear_layers(network: Any, layout: Callable[[nn.Linear], nn.Module] = 
             adjust_threads()
     hardware.release(network.device)
     for module in network.modules():
-        if isinstance(packed := getattr(module, "packed", None), torch.Tensor) and packed.is_mkldnn:
+        if isinstance(packed := getattr(module, "packed", None), torch.Tensor):
             hardware.use_huge_pages(packed)
