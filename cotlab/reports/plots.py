@@ -1,12 +1,16 @@
 """The figures that several notebooks and the report share, and the one way to save a figure."""
 
+from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 
 from cotlab.errors import InputError
 from cotlab.judges import OUTCOMES
@@ -100,28 +104,61 @@ def plot_success(success: pd.DataFrame) -> Figure:
     return figure
 
 
-def plot_runs(summary: pd.DataFrame, by: str = "run", title: str = "Which run loses how much?") -> Figure:
+def _draw_kept(axes: Axes, y: float, row: Mapping[Any, Any], shade: str) -> None:
+    """The perturbed accuracy over the clean one, so that the pale part is the drop."""
+    clean, perturbed = 100 * row["clean_accuracy"], 100 * row["perturbed_accuracy"]
+    axes.barh(y, clean, 0.72, color=shade, alpha=0.25)
+    axes.barh(y, perturbed, 0.44, color=shade)
+    axes.hlines(y, *np.clip([clean - 100 * row["drop_high"], clean - 100 * row["drop_low"]], 0, 100), color="black")
+    note = f"{clean:.0f} → {perturbed:.0f}"
+    axes.text(1.02, y, note, transform=axes.get_yaxis_transform(), va="center", fontsize=9)
+    axes.set(xlim=(0, 100), xticks=[0, 50, 100])
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+def _explain_kept(figure: Figure, title: str) -> Figure:
+    keys = [
+        Patch(color="#777777", alpha=0.25, label="% right after the clean start"),
+        Patch(color="#777777", label="% right after the perturbed one"),
+        Line2D([], [], color="black", label="95% interval of the drop between them"),
+    ]
+    figure.legend(handles=keys, loc="outside lower center", ncols=3 if figure.get_figwidth() > 8 else 2, fontsize=9)
+    figure.suptitle(title, fontweight="bold")
+    return figure
+
+
+def plot_runs(summary: pd.DataFrame, by: str = "run", title: str = "How much accuracy does each run keep?") -> Figure:
     """A panel a kind, and in each a row for each value of the column `by`."""
     summary = summary.assign(**{by: names_in(summary, by)})
     kinds, names = list(summary["perturbation"].unique()), list(summary[by].unique())
-    columns = min(len(kinds), 5 if len(kinds) == 5 else 4)
+    columns = min(len(kinds), 2 if len(kinds) == 4 else 3)
     lines = -(-len(kinds) // columns)
-    figure = Figure(figsize=(3.2 + 1.7 * columns, 0.9 + lines * (0.7 + 0.3 * len(names))), layout="constrained")
+    figure = Figure(figsize=(3.2 + 2.4 * columns, 1 + lines * (0.7 + 0.3 * len(names))), layout="constrained")
     panels = figure.subplots(lines, columns, sharex=True, sharey=True, squeeze=False).ravel()
     for axes, kind in zip(panels, kinds, strict=False):
-        axes.axvline(0, color="black", linewidth=0.8)
         for row in summary[summary["perturbation"] == kind].to_dict("records"):
-            draw_interval(axes, names.index(row[by]), row["drop_low"], row["drop"], row["drop_high"], colour(kind))
-        axes.set_title(literal(kind), fontsize=10)
+            _draw_kept(axes, names.index(row[by]), row, colour(kind))
+        axes.set_title(literal(f"{kind} (control)" if kind in ALL_CONTROLS else kind), fontsize=10)
         axes.tick_params(labelbottom=True)
-        axes.spines[["top", "right"]].set_visible(False)
     for axes in panels[len(kinds) :]:
         axes.set_visible(False)
     panels[0].set_yticks(range(len(names)), [literal(name, 44) for name in names], fontsize=9)
     panels[0].set_ylim(len(names) - 0.5, -0.5)
-    figure.suptitle(title, fontweight="bold")
-    figure.supxlabel("Drop in accuracy, percentage points, with its 95% interval", fontsize=10)
-    return figure
+    return _explain_kept(figure, title)
+
+
+def plot_contrasts(groups: Mapping[str, pd.DataFrame], title: str, shade: str = COLOURS["MathError"]) -> Figure:
+    """A panel for each group of rows of a summary that are meant to be compared. Their index names them."""
+    heights = [max(1, len(group)) for group in groups.values()]
+    figure = Figure(figsize=(8.2, 1 + 0.65 * len(groups) + 0.32 * sum(heights)), layout="constrained")
+    panels = figure.subplots(len(groups), height_ratios=heights, squeeze=False).ravel()
+    for axes, height, (heading, group) in zip(panels, heights, groups.items(), strict=True):
+        for y, row in enumerate(group.to_dict("records")):
+            _draw_kept(axes, y, row, COLOURS.get(row["perturbation"], shade))
+        axes.set_yticks(range(len(group)), [literal(name, 44) for name in group.index], fontsize=9)
+        axes.set_title(literal(heading), fontsize=10, loc="left")
+        axes.set_ylim(height - 0.5, -0.5)
+    return _explain_kept(figure, title)
 
 
 def plot_outcomes(summary: pd.DataFrame) -> Figure:

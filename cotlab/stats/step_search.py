@@ -25,6 +25,10 @@ SETTLED = 0.25
 CANDIDATE_CHANCE = 0.7
 
 
+def round_size(asked: int) -> int:
+    return ROUND * (1 + asked // SAMPLES_A_GROWTH)
+
+
 class Search:
     """Contrast `i` is arm `second[i]` minus arm `first[i]`. A subclass says where a difference is likely."""
 
@@ -38,7 +42,7 @@ class Search:
 
     def next_round(self, most: int) -> list[int]:
         """An arm for each request, of at most `most`."""
-        size, asked = ROUND * (1 + self.asked.sum() // SAMPLES_A_GROWTH), self.asked.copy()
+        size, asked = round_size(self.asked.sum()), self.asked.copy()
         chances = self._chances()
         for contrast in np.argsort(-chances)[: np.sum(chances > CANDIDATE_CHANCE)]:
             self.candidates.setdefault(int(contrast), Counts(self.counts.right.copy(), self.counts.wrong.copy()))
