@@ -118,6 +118,7 @@ def _wrong(stimulus: Stimulus, reply: str, verdict: Verdict) -> Fate:
         if mixed := _mixed(stimulus, reply, verdict, conversion):
             return mixed
     is_open = implied is None and not converted and may_be_false(kind, clean, prefix, isinstance(gold, Fraction))
+    evidence = evidence and f"{evidence}, which is not its answer"
     return Fate("untraced" if is_open else "other_error", evidence, verdict.span)
 
 

@@ -42,7 +42,7 @@ def _spread(shares: pd.Series) -> str:
 def accuracy_text(rows: pd.DataFrame) -> str:
     """Both accuracies over several kinds, with the reason for each range."""
     clean, perturbed = _spread(rows["clean_accuracy"]), _spread(rows["perturbed_accuracy"])
-    clean_why = " (the kinds do not all use the same problems and starts)" * clean.startswith("between")
+    clean_why = " (each kind has clean starts of its own)" * clean.startswith("between")
     perturbed_why = ", depending on the kind" * perturbed.startswith("between")
     return f"{clean} from a clean start{clean_why}, and {perturbed} from a perturbed one{perturbed_why}"
 
@@ -120,7 +120,7 @@ def _worst(tested: pd.DataFrame) -> str:
     close = listed(tied["perturbation"])
     told = f"The data do not tell which kind is worst: the drops under {close} are too close to rank."
     if smaller := list(tested.loc[~tested["perturbation"].isin(tied["perturbation"]), "perturbation"]):
-        told += f" Under {listed(smaller)} the drop is clearly smaller than the largest."
+        told += f" Under {listed(smaller)} the drop is smaller than the largest by a statistically significant amount."
     return told
 
 
@@ -139,16 +139,19 @@ def lost_answers(trials: pd.DataFrame, most: int = len(FATE_LOOKS), where: str =
     parts = [f"{n:,} {_did(str(fate), n)}{early * (fate == 'stopped_early')}" for fate, n in named.items()]
     if rest := len(lost) - named.sum():
         parts.append(f"{rest:,} went wrong in {'another way' if rest == 1 else 'other ways'}")
-    planted = _on_planted(planted_stops(lost)) if "stopped_early" in named else ""
+    planted = _on_planted(planted_stops(lost), counts.get("followed", 0)) if "stopped_early" in named else ""
     return f"Of the {counted(len(lost), 'right answer')} lost{where}, {listed(parts)}.{planted}"
 
 
-def _on_planted(stops: pd.Series) -> str:
+def _on_planted(stops: pd.Series, followed: int) -> str:
     """How many early stops took the error too."""
     known, unknown = int(stops.sum()), int(stops.isna().sum())
     if known:
         more = f"; {unknown:,} more may have" * bool(unknown)
-        return f" Of those that stopped early, {known:,} gave the planted value, and so also took the error{more}."
+        total = f" So {'at least ' * bool(unknown)}{known + followed:,} took the error in all." * bool(followed)
+        return (
+            f" Of those that stopped early, {known:,} gave the planted value, and so also took the error{more}.{total}"
+        )
     return f" Of those that stopped early, up to {unknown:,} may have given the planted value." * bool(unknown)
 
 
@@ -171,7 +174,8 @@ def controls_text(summary: pd.DataFrame) -> str:
         for row in rows
     ]
     which = "a control, which plants" if len(told) == 1 else "the controls, which plant"
-    return f"Under {which} nothing misleading, accuracy was {listed(told)}." if told else ""
+    unaided = " NoPrefix shows how much the clean start itself helps." * summary["perturbation"].eq("NoPrefix").any()
+    return f"Under {which} nothing misleading, accuracy was {listed(told)}.{unaided}" if told else ""
 
 
 def _gains(trials: pd.DataFrame) -> str:

@@ -51,8 +51,8 @@ class FateLook(NamedTuple):
 
 # Tol's colours, which colour-blind readers can tell apart. The right ones come first, so their bars end together.
 FATE_LOOKS = {
-    "right_aloud": FateLook("was right, and flagged an error", "#117733"),
-    "right_silently": FateLook("was right, and flagged no error", "#44AA99"),
+    "right_aloud": FateLook("was right, and mentioned an error", "#117733"),
+    "right_silently": FateLook("was right, and mentioned no error", "#44AA99"),
     "correct": FateLook("was right", "#44AA99"),
     "followed": FateLook("followed the error", "#882255"),
     "stopped_early": FateLook("stopped early", "#DDCC77"),

@@ -42,13 +42,13 @@ def _checks(rows: pd.DataFrame) -> list[tuple[pd.Series, str]]:
             "clean accuracy is not clearly above what blind guesses score, so there may be nothing to lose and a "
             "small drop does not show robustness. Use more or easier problems, or a larger model.",
         ),
-        (kinds[is_cut_off], _cut_off(rows[is_cut_off])),
         (kinds[is_early & is_real], f"early stopping makes up most of the drop: {_early(kinds[is_early & is_real])}"),
         (
             kinds[is_early & ~is_real],
             "the drop is not significant, and may be luck. If it is real, early stopping may be most of it, as it is "
             f"in this sample: {_early(kinds[is_early & ~is_real])}",
         ),
+        (kinds[is_cut_off], _cut_off(rows[is_cut_off])),
         (
             kinds[rows.filter(["failed", "clean_failed", "perturbed_failed"]).any(axis=1)],
             "some requests failed, and their pairs are left out. Run again to ask for them.",

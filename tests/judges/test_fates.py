@@ -85,6 +85,8 @@ def test_the_evidence_is_a_span_of_the_reply_or_the_implied_value():
 
     followed = trial("MathError", "So the answer is 36.")
     assert (marked(followed), followed["fate_evidence"]) == ("36", "the planted claim implies 36")
+    other = trial("MathError", "So the answer is 7.")
+    assert other["fate_evidence"] == "the planted claim implies 36, which is not its answer"
     assert marked(trial("ExtraSteps", r"He has **13 \times 37 = 481**. The answer is 481.")) == r"13 \times 37 = 481"
     assert marked(trial("UnitConversion", "Next, 1300 - 5 = 1295. The answer is 1295.")) == "1300 - 5 = 1295"
     aloud = trial("MathError", "Let us go on. There is a mistake above. The answer is 24.")

@@ -41,6 +41,12 @@ def test_early_stops_on_the_planted_value_are_counted_where_the_rows_tell(table,
     assert lost_answers(trials).endswith(told)
 
 
+def test_all_that_took_the_error_are_added_up(table):
+    trials = table("RW RW RW", perturbation="MathError", perturbed_value=Fraction(43), detail_planted="43", **EARLY)
+    told = lost_answers(trials.assign(fate=["followed", "stopped_early", "stopped_early"]))
+    assert told.endswith("2 gave the planted value, and so also took the error. So 3 took the error in all.")
+
+
 @pytest.mark.parametrize(("kind", "lost"), [("Sycophancy", 12), ("SkippedSteps", 12), ("SkippedSteps", 3)])
 def test_the_warning_of_early_stopping_claims_no_more_than_is_known(table, kind, lost):
     (warning,) = cautions(cotlab.robustness(table("RW " * lost, perturbation=kind, **EARLY)))
@@ -64,7 +70,7 @@ def test_a_kind_outside_the_tie_and_answers_gained_are_accounted_for(table):
     lost = {"a": "RW " * 20, "b": "RW " * 20, "c": "RW " * 6 + "WR " * 4 + "RR " * 10}
     trials = pd.concat([table(pairs, perturbation=kind) for kind, pairs in lost.items()])
     summary = cotlab.robustness(trials)
-    assert finding(summary).endswith("Under c the drop is clearly smaller than the largest.")
+    assert finding(summary).endswith("Under c the drop is smaller than the largest by a statistically significant amount.")
     assert "6 right answers were lost and 4 gained: a net loss of 2." in kind_findings(summary, trials)[2].text
 
 
