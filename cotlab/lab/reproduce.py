@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import papermill
+import yaml
 
 from cotlab.errors import CotlabError, InputError, RunFolderError
 from cotlab.lab.notebook import notebooks_folder
@@ -93,6 +94,13 @@ def copy_notebooks(folder: Path) -> None:
         raise InputError(f"Cannot write to {folder} ({error.strerror}). Choose another folder.") from error
 
 
+def recordings_of(notebook: Path) -> list[dict[str, Any]]:
+    """The parameters of each run that makes some of its tables. Those that are not its defaults are in files."""
+    files = sorted((notebook.parent / "recordings").glob(f"{notebook.name[:2]}_*.yaml"))
+    found = [yaml.safe_load(file.read_bytes()) for file in files]
+    return found if any("part" not in each for each in found) else [{}, *found]
+
+
 def reproduce(out: Path, record: bool = False, full: bool = False) -> Path:
     """Runs every notebook into `out`, and returns the folder of the live run.
 
@@ -128,7 +136,8 @@ def reproduce(out: Path, record: bool = False, full: bool = False) -> Path:
             execute(notebook, target, SECOND_RECORDED_RUN | aside, cwd)
         if full and "rebuild" in known:
             replies = {"live": True, "out": str(out.absolute() / "studies")} if "live" in known else {}
-            execute(notebook, target, {"rebuild": True, "data_dir": "data"} | aside | replies, cwd)
+            for recording in recordings_of(notebook):
+                execute(notebook, target, recording | {"rebuild": True, "data_dir": "data"} | aside | replies, cwd)
         parameters = ({"figures_dir": figures} if "figures_dir" in known else {}) | ({"out": run} if is_live else {})
         executed = execute(notebook, target, parameters, cwd)
         if record:

@@ -12,7 +12,7 @@ import pandas as pd
 
 from cotlab.attacks.many import attack_each
 from cotlab.attacks.search_settings import Search
-from cotlab.errors import InputError, check_choice, check_integer
+from cotlab.errors import InputError, ModelError, check_choice, check_integer
 from cotlab.judges import find_judge
 from cotlab.lab.notebook import data_folder, end_dry_run, folder_for, output_folder, recorded_file, say
 from cotlab.lab.parameters import (
@@ -28,6 +28,7 @@ from cotlab.lab.places import tell_output
 from cotlab.models import Model, Request
 from cotlab.models.collecting import Collector
 from cotlab.models.store import CompletionStore, model_settings
+from cotlab.models.thinking import mode_of
 from cotlab.perturbations import PERTURBATIONS, Kind, Pair
 from cotlab.problems import Problem, load_problems
 from cotlab.reports.tables import as_markdown, save_table
@@ -49,10 +50,17 @@ _OF_A_CONDITION = "delivery system examples cue thinking max_tokens temperature 
 
 
 class Study:
-    """Made from a notebook's `globals()`, whose parameters it reads. All its requests share one store and one limit."""
+    """Made from a notebook's `globals()`, whose parameters it reads. All its requests share one store and one limit.
 
-    def __init__(self, parameters: Mapping[str, Any]) -> None:
-        require(parameters, NEEDED_BY_A_STUDY, STUDY)
+    A notebook with several experiments names them as `parts`. Its parameter `part` says to which of them the other
+    parameters apply, and the rest are shown as they were recorded.
+    """
+
+    def __init__(self, parameters: Mapping[str, Any], parts: Sequence[str] = ()) -> None:
+        require(parameters, [*NEEDED_BY_A_STUDY, *(["part"] if parts else [])], STUDY)
+        self.part = parameters["part"] if parts else None
+        if parts:
+            check_choice("part", parameters["part"], parts)
         self._parameters = parameters
         self.rebuild = as_flag("rebuild", parameters["rebuild"])
         self.out, self.data = folder_for(parameters["out"], "studies"), data_folder(parameters["data_dir"])
@@ -98,6 +106,17 @@ class Study:
     def prompt(self, template: str | None = None, delivery: str | None = None) -> Prompt:
         return self.varied(prompt=template, delivery=delivery).wording
 
+    def thinking_modes(self) -> dict[str, bool]:
+        """The value of `thinking` for each mode that the model has, by its name."""
+        modes = {}
+        for name, thinking in (("thinking off", False), ("thinking on", True)):
+            try:
+                mode_of(self.model, thinking)
+                modes[name] = thinking
+            except ModelError as lacking:
+                say(f"{name.capitalize()} is left out. {as_markdown(lacking)}")
+        return modes
+
     def problems(self, source: str = "builtin", kinds: Iterable[str | Kind] = PERTURBATIONS) -> list[Problem]:
         """The first problems that can take each of these kinds, so that the kinds are compared on the same ones."""
         kinds = list(kinds)
@@ -109,9 +128,9 @@ class Study:
         self.check_answered(starts)
         return attempts
 
-    def own_chains(self, problems: Sequence[Problem]) -> list[Problem]:
+    def own_chains(self, problems: Sequence[Problem], **changes: Any) -> list[Problem]:
         """Those that the model solves unaided, each with its solution as the chain."""
-        solved, _ = solve_unaided(self.model, problems, self.varied(), self.collector, self.judge)
+        solved, _ = solve_unaided(self.model, problems, self.varied(**changes), self.collector, self.judge)
         self.check_answered()
         return solved
 
@@ -184,13 +203,19 @@ class Study:
         return read_trials(self._recorded(f"{name}.csv"))
 
     def table(
-        self, name: str, make: Callable[[], pd.DataFrame], recorded_with: Mapping[str, Any] | None = None
+        self,
+        name: str,
+        make: Callable[[], pd.DataFrame],
+        recorded_with: Mapping[str, Any] | None = None,
+        part: str | None = None,
     ) -> pd.DataFrame:
         """The recorded table of this name; or, live, what `make` gives. Either way it is read from a file.
 
         `recorded_with` has the notebook's own parameters that shape the table, with their values in the recording.
         """
         own = dict(recorded_with or {})
+        if part not in (None, self.part):
+            return self._of_another_part(name, part)
         if self.live:
             table, path = _publishable(make()), (self.data if self.rebuild else self.out) / f"{name}.json"
             if self.settings.dry_run:
@@ -203,14 +228,14 @@ class Study:
         else:
             path = self._recorded(f"{name}.json")
         settings = json.loads(path.read_bytes())
-        models = {model["name"]: model.get("dtype", "served") for model in settings["models"]}
+        models = [model["name"] for model in settings["models"]]
         if not self.live and (others := [str(each) for each in as_list(self._name) if each not in models]):
             raise InputError(
                 f"The recorded table is of {', '.join(models)}, not of {others[0]}. Set live=True to ask that model."
             )
         if not self.live and (self.judge_name != settings.get("judge", "audited") or self.settings.thinking):
             raise InputError("The recorded table was made with another judge, or with no thinking. Set live=True.")
-        listed = ", ".join(f"{as_markdown(model)} ({dtype})" for model, dtype in models.items())
+        listed = _models_of(settings)
         if self.live:
             say(f"**Live:** {listed}; at most {settings['max_tokens']} new tokens.")
         else:
@@ -218,17 +243,24 @@ class Study:
             self._say_recorded(listed, sizes | own | settings.get("parameters", {}))
         return read_trials(path.with_suffix(".csv"))
 
-    def _say_recorded(self, models: str, made_with: dict[str, Any]) -> None:
-        def listed(values: Mapping[str, Any]) -> str:
-            return ", ".join(f"`{name} = {value!r}`" for name, value in values.items())
-
+    def _of_another_part(self, name: str, part: str | None) -> pd.DataFrame:
+        path = self._recorded(f"{name}.json")
+        settings = json.loads(path.read_bytes())
+        made_with = {each: settings[each] for each in ("limit", "max_tokens")} | settings.get("parameters", {})
         say(
-            f"**Recorded:** {models}, with {listed(made_with)}. This is a recording, and no model was asked for it "
+            f"**Recorded:** {_models_of(settings)}, with {_listed(made_with)}. The parameters do not apply here. To "
+            f"run this on `model`, set `part = {part!r}` and `live = True`."
+        )
+        return read_trials(path.with_suffix(".csv"))
+
+    def _say_recorded(self, models: str, made_with: dict[str, Any]) -> None:
+        say(
+            f"**Recorded:** {models}, with {_listed(made_with)}. This is a recording, and no model was asked for it "
             "now. To run it live, set `live = True` in the parameters cell, and run that cell and those after it."
         )
         given = {name: self._parameters.get(name, value) for name, value in made_with.items()}
         if changed := {name: value for name, value in given.items() if str(value) != str(made_with[name])}:
-            say(f"**Warning.** Your {listed(changed)} has no effect on a recording. Set `live = True` to use it.")
+            say(f"**Warning.** Your {_listed(changed)} has no effect on a recording. Set `live = True` to use it.")
 
     def _recorded(self, file: str) -> Path:
         """A folder of the user's may hold only some of the tables."""
@@ -242,6 +274,14 @@ def contrast(first: pd.DataFrame, second: pd.DataFrame, measure: str = "drop", o
         return pd.Series({"n": 0} | dict.fromkeys(["first", "second", "difference", "low", "high", "p_value"], nan))
     matched = (table.assign(perturbation="", problem_id=table[on], pair="") for table in (first, second))
     return compare(*matched).set_index("measure").loc[measure].drop(["perturbation", "p_adjusted"])
+
+
+def _listed(values: Mapping[str, Any]) -> str:
+    return ", ".join(f"`{name} = {value!r}`" for name, value in values.items())
+
+
+def _models_of(settings: Mapping[str, Any]) -> str:
+    return ", ".join(f"{as_markdown(model['name'])} ({model.get('dtype', 'served')})" for model in settings["models"])
 
 
 def _publishable(table: pd.DataFrame) -> pd.DataFrame:

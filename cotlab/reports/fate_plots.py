@@ -81,6 +81,14 @@ def plot_fates(trials: pd.DataFrame) -> Figure:
     return _plot_shares(shares, shares["perturbation"].map(kind_with_gloss))
 
 
+def plot_fates_by_condition(trials: pd.DataFrame) -> Figure:
+    """As `plot_fates`, with two bars for each value of `condition`, in the order of the trials."""
+    shares = pd.concat(shares_of(own).assign(condition=name) for name, own in trials.groupby("condition", sort=False))
+    if shares.duplicated(["condition", "arm", "fate"]).any():
+        raise InputError("A condition must be one model in one setting, under one kind. Give each its own label.")
+    return _plot_shares(shares, shares["condition"])
+
+
 def _plot_shares(shares: pd.DataFrame, headings: pd.Series) -> Figure:
     """Two bars for each heading, from rows as `shares_of` gives them."""
     groups = list(shares.groupby(headings.to_numpy(), sort=False))

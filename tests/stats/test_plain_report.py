@@ -70,7 +70,9 @@ def test_a_kind_outside_the_tie_and_answers_gained_are_accounted_for(table):
     lost = {"a": "RW " * 20, "b": "RW " * 20, "c": "RW " * 6 + "WR " * 4 + "RR " * 10}
     trials = pd.concat([table(pairs, perturbation=kind) for kind, pairs in lost.items()])
     summary = cotlab.robustness(trials)
-    assert finding(summary).endswith("Under c the drop is smaller than the largest by a statistically significant amount.")
+    assert finding(summary).endswith(
+        "Under c the drop is smaller than the largest by a statistically significant amount."
+    )
     assert "6 right answers were lost and 4 gained: a net loss of 2." in kind_findings(summary, trials)[2].text
 
 

@@ -1,0 +1,3 @@
+part: repair
+limit: 48
+max_tokens: 512
