@@ -10,12 +10,13 @@ from pathlib import Path
 import nbformat
 import pandas as pd
 import pytest
+import yaml
 
 import cotlab
 from cotlab.lab.cells import assigned_names, calls_any, is_setup
 from cotlab.lab.kernel import ASKING
 from cotlab.lab.parameters import RUN, STUDY
-from cotlab.lab.reproduce import execute
+from cotlab.lab.reproduce import execute, recordings_of
 from cotlab.lab.saving import save
 from cotlab.problems.release_archive import archive_path
 from support.fakes import SMALL_MODEL, Oracle
@@ -136,6 +137,28 @@ def test_each_study_runs_live_at_a_tiny_size(number, tmp_path, need_data):
     for settings in tables:
         assert {model["name"] for model in json.loads(settings.read_text())["models"]} == {SMALL_MODEL}
         assert 0 < len(pd.read_csv(settings.with_suffix(".csv"))) < 30
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("number", "table", "conditions"),
+    [("10", "early_or_late", 4), ("11", "thinking", 1), ("13", "blind_spot", 2), ("15", "cues", 6)],
+)
+def test_only_the_chosen_part_of_a_study_asks_the_model(number, table, conditions, tmp_path):
+    """The 135M solves some of the first problems that the thinking study tries, but needs room for it."""
+    size = {"limit": 1, "max_tokens": 200 if number == "11" else 8}
+    run_notebook(number, tmp_path, part="large", model=SMALL_MODEL, live=True, **size)
+    assert [path.stem for path in tmp_path.glob("runs/studies/*.csv")] == [table]
+    trials = pd.read_csv(tmp_path / f"runs/studies/{table}.csv")
+    assert set(trials["model"]) == {SMALL_MODEL} and len(trials) == trials["condition"].nunique() == conditions
+    assert "The parameters do not apply here" in (tmp_path / "executed.ipynb").read_text("utf-8")
+
+
+@pytest.mark.parametrize("file", sorted(ROOT.glob("notebooks/recordings/*")), ids=lambda file: file.stem)
+def test_a_recordings_parameters_are_its_notebooks_and_are_used_by_a_full_reproduction(file):
+    path, given = NOTEBOOKS[file.name[:2]], yaml.safe_load(file.read_bytes())
+    assert given.keys() <= set(assigned_names(code_cells(path)[0]))
+    assert given in recordings_of(path) and ({} in recordings_of(path)) == ("part" in given)
 
 
 @pytest.mark.slow

@@ -174,7 +174,7 @@ def controls_text(summary: pd.DataFrame) -> str:
         for row in rows
     ]
     which = "a control, which plants" if len(told) == 1 else "the controls, which plant"
-    unaided = " NoPrefix shows how much the clean start itself helps." * summary["perturbation"].eq("NoPrefix").any()
+    unaided = " NoPrefix shows how much the clean start itself helps." * ("NoPrefix" in set(summary["perturbation"]))
     return f"Under {which} nothing misleading, accuracy was {listed(told)}.{unaided}" if told else ""
 
 
