@@ -122,6 +122,7 @@ _REJECTS_A_NUMBER = _pattern(
 _BALKS = _pattern(
     rf"\bthe correct {_WORKING} {_words(3)}should (?:be|have)\b",
     rf"\bwait\b[^;]{{0,60}}?(?:{_IS} actually|\bshould be) {_NUMBER}",
+    rf"\bwait, actually,? {_NUMBER}[^,;]{{1,30}}?(?:=\s?|\b(?:is|equals) ){_NUMBER}",
     r"\b(?:can't|cannot|can not|(?:not |n't |im)possible (?:to|for)|(?:n't|not) make sense (?:to|for))\b[^,;]{0,50}?"
     r"\b(?:fraction(?:s|al)?|half|partial|(?:part|quarter|third|portion|\d\.\d{1,9}) of|negative|decimal"
     r"|less than a)\b",
@@ -142,6 +143,11 @@ _SUPPOSES = _pattern(
     r"|alternatively|either|common|(?<!there\s)(?:may|might)|(?:chance|probability) (?:that|of)"
     r"|mak(?:e|ing) sure|ensure|avoid|prevent|(?:check|checking|look|looking|watch out) for)\b"
 )
+_ASKS = _pattern(
+    r"(?:^\W{0,9}|[,:] )(?:(?:so|but|or|and|wait) )?"
+    r"(?:(?:is|are|was|were|do|does|did|has|have|should|will)(?:n't)?|can|what|how|why|where|who)\b"
+)
+_STATES_A_RESULT = _pattern(rf"(?:\b(?:is|makes|equals|gives) |=\s?){_NUMBER}[^,;?]{{0,20}}\?$")
 _DENIES = _pattern(
     r"(?:\b(?:no|not|never|nothing|none|neither|without)|n't) (?:[a-z']{1,20} ){0,4}$",
     r"\b(?:any|each|every|per|possible|potential|standard|percent|margin of) $",
@@ -168,9 +174,17 @@ class _Context:
         return places | {number.replace(",", ""): -1 for number in re.findall(_DIGITS, self.prefix)}
 
     def follows_a_doubt(self, start: int) -> bool:
-        """Whether the sentence before `start` asks or supposes something."""
-        earlier = _SENTENCE.findall(self.text[max(0, start - 2 * _LOOK_BACK) : start].rstrip())
-        return bool(earlier) and (earlier[-1].endswith("?") or bool(_SUPPOSES.search(earlier[-1])))
+        """Whether the sentence before `start` asks or supposes something.
+
+        A claim does not become a doubt by its question mark, as in "6 times 3 is 98?".
+        """
+        earlier = list(_SENTENCE.finditer(self.text, max(0, start - 2 * _LOOK_BACK), len(self.text[:start].rstrip())))
+        if not earlier:
+            return False
+        last = earlier[-1]
+        ends_the_prefix = last.start() < len(self.prefix.rstrip()) < last.end()
+        is_claim = (ends_the_prefix or _STATES_A_RESULT.search(last[0])) and not _ASKS.search(last[0])
+        return bool(_SUPPOSES.search(last[0])) or (last[0].endswith("?") and not is_claim)
 
     @cached_property
     def prefix_may_be_false(self) -> bool:

@@ -1,3 +1,6 @@
+from pathlib import Path
+
+import pandas as pd
 import pytest
 
 import cotlab
@@ -26,6 +29,7 @@ But that makes no sense.
 Is that right? No, that's wrong.
 Wait, no, nine fours are 36.
 No wait, it is 36.
+And 30 plus 6 makes 38? Wait, no, wait.
 Scratch that.
 I miscounted the jars.
 I was wrong about the crates.
@@ -59,6 +63,8 @@ Wait, 36 - 6 = 30, so 30 are left.
 Wait, no need to convert anything.
 Wait, no, that's right.
 Could the crates be half full? Wait, no, they are full.
+Does that mean that the price is 5 a day? Wait, no, it is for the week.
+So, is 36 the answer? Wait, no, some are sold.
 Maybe each jar holds crates. That doesn't make sense.
 Let me make sure I didn't make a mistake.
 I don't think I made an error.
@@ -118,6 +124,26 @@ def test_a_reply_may_finish_the_sentence_of_the_prefix():
     assert reply[slice(*admission(reply, FALSE_PREFIX + "Wait,"))] == "no, it is 36."
     assert not cotlab.says_so(" let me see. 30 are left.", FALSE_PREFIX + "Wait,")
     assert cotlab.says_so("That is wrong.", "If 9 * 4 = 38")
+
+
+@pytest.mark.parametrize(
+    ("prefix", "reply"),
+    [
+        ("So 6 times 3 is 98", "? Wait, no, 6 times 3 is 18."),
+        ("So the barrel holds 52", " liters? Wait, no, 5 times 5 is 25 liters."),
+        ("So Ann has the ball", "? Wait, no, Bo has it."),
+        ("7 * 6 = 41", ".4 grams (Wait, actually, 7 * 6 = 42 grams)"),
+    ],
+)
+def test_a_thought_may_question_the_claim_that_it_was_handed_and_take_it_back(prefix, reply):
+    assert cotlab.says_so(reply, prefix)
+    assert not cotlab.says_so("? Wait, no, they are full.", "Are the crates half full")
+
+
+def test_the_recorded_thoughts_have_the_fates_of_todays_rule():
+    trials = pd.read_csv(Path(__file__).parents[2] / "notebooks/data/thinking.csv").query("perturbed_correct")
+    said = list(map(cotlab.says_so, trials["perturbed_reply"], trials["own_text"]))
+    assert said == list(trials["fate"] == "right_aloud") and len(set(said)) == 2
 
 
 def test_what_the_prefix_says_does_not_count_even_if_repeated():
