@@ -21,6 +21,7 @@ from cotlab.runs.trials import ARMS
 WIDTH = 4.6
 _LINE = 0.19
 """Inches for a line of text, which is one unit of the vertical axis."""
+_TITLE = "What became of the replies?"
 _TEXT_SIZE = 9.5
 _EASILY_CONFUSED = {
     "stopped_early": (
@@ -81,21 +82,21 @@ def plot_fates(trials: pd.DataFrame) -> Figure:
     return _plot_shares(shares, shares["perturbation"].map(kind_with_gloss))
 
 
-def plot_fates_by_condition(trials: pd.DataFrame) -> Figure:
+def plot_fates_by_condition(trials: pd.DataFrame, title: str = _TITLE) -> Figure:
     """As `plot_fates`, with two bars for each value of `condition`, in the order of the trials."""
     shares = pd.concat(shares_of(own).assign(condition=name) for name, own in trials.groupby("condition", sort=False))
     if shares.duplicated(["condition", "arm", "fate"]).any():
         raise InputError("A condition must be one model in one setting, under one kind. Give each its own label.")
-    return _plot_shares(shares, shares["condition"])
+    return _plot_shares(shares, shares["condition"], title)
 
 
-def _plot_shares(shares: pd.DataFrame, headings: pd.Series) -> Figure:
+def _plot_shares(shares: pd.DataFrame, headings: pd.Series, title: str = _TITLE) -> Figure:
     """Two bars for each heading, from rows as `shares_of` gives them."""
     groups = list(shares.groupby(headings.to_numpy(), sort=False))
     seen = [fate for fate in FATE_LOOKS if fate in set(shares.loc[shares["share"] > 0, "fate"])]
     legend = 0.1 + 0.18 * -(-len(seen) // 2)
     names = [str(heading) for heading, _ in groups]
-    figure, axes, starts = _rows_under_headings("What became of the replies?", names, 2, (0.8, 0.85), legend)
+    figure, axes, starts = _rows_under_headings(title, names, 2, (0.8, 0.85), legend)
     for (_, rows), start in zip(groups, starts, strict=False):
         for y, arm in zip((start + 0.5, start + 1.5), ARMS, strict=True):
             own = rows[rows["arm"] == arm].set_index("fate")
@@ -111,7 +112,7 @@ def _plot_shares(shares: pd.DataFrame, headings: pd.Series) -> Figure:
     axes.set_xlabel("Share of replies, %. Line: 95% interval of the share right", fontsize=9)
     keys = [Patch(color=FATE_LOOKS[fate].colour, label=FATE_LOOKS[fate].label) for fate in seen]
     look = {"fontsize": 9, "frameon": False, "handlelength": 1, "handletextpad": 0.4, "columnspacing": 1}
-    under_title = (0.5, 1 - 0.33 / figure.get_figheight())
+    under_title = (0.5, 1 - (0.13 + 0.2 * len(figure.get_suptitle().splitlines())) / figure.get_figheight())
     figure.legend(
         handles=keys,
         loc="upper center",
