@@ -12,7 +12,7 @@ reproduce: $(READY)
 test: export OMP_NUM_THREADS = 1
 test: lint llama
 	$(BIN)/pytest -n 2 --dist worksteal --durations 10
-	COTLAB_PROFILE=ci $(BIN)/pytest -n 2 --dist loadscope --nbval --nbval-current-env --nbval-sanitize-with tests/nbval.cfg notebooks
+	COTLAB_DATA= COTLAB_PROFILE=ci $(BIN)/pytest -n 2 --dist loadscope --nbval --nbval-current-env --nbval-sanitize-with tests/nbval.cfg notebooks
 
 # Without real models, kernels and whole data sets.
 quick: lint

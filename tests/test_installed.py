@@ -1,21 +1,23 @@
 """A wheel in a new environment outside the checkout, with no development extras and no data sets."""
 
+import ast
 import os
 import subprocess
 import sys
 import venv
-from pathlib import Path
 
 import pytest
 
 import cotlab
 from cotlab.lab.reproduce import copy_notebooks
+from support.notebooks import NOTEBOOKS, ROOT, code_cells
 
-ROOT = Path(__file__).parents[1]
+SAMPLE = {"03", "07", "21"}
+"""A live run, recorded tables and a comparison. nbval runs every notebook, and twice would take CI too long."""
 
 
 @pytest.mark.slow
-def test_the_wheel_runs_every_notebook_and_copies_them_out(tmp_path):
+def test_the_wheel_holds_every_notebook_with_what_it_imports_and_runs_a_sample(tmp_path):
     environment = {name: value for name, value in os.environ.items() if name not in ("COTLAB_DATA", "PYTHONPATH")}
     environment |= {"COTLAB_PROFILE": "ci", "COTLAB_CACHE": str(tmp_path / "cache")}
     programs = tmp_path / "env" / ("Scripts" if os.name == "nt" else "bin")
@@ -28,15 +30,21 @@ def test_the_wheel_runs_every_notebook_and_copies_them_out(tmp_path):
     call(sys.executable, "-m", "build", "--wheel", "--outdir", "dist", ROOT)
     venv.create(tmp_path / "env", with_pip=True)
     call(programs / "pip", "install", "--no-compile", "-c", ROOT / "constraints.txt", *tmp_path.glob("dist/*.whl"))
-    assert "MathError" in call(programs / "cotlab", "reproduce")
     call(programs / "cotlab", "notebooks", "mine")
+    shipped = [*NOTEBOOKS.values(), *ROOT.glob("notebooks/data/*.*"), *ROOT.glob("notebooks/*/*.yaml")]
+    for path in shipped:
+        assert (tmp_path / "mine" / path.relative_to(ROOT / "notebooks")).read_bytes() == path.read_bytes()
+    lines = (line for path in NOTEBOOKS.values() for line in ast.walk(ast.parse("\n".join(code_cells(path)))))
+    imports = {ast.unparse(line) for line in lines if isinstance(line, ast.Import | ast.ImportFrom)}
+    call(programs / "python", "-c", "\n".join(sorted(imports)))
 
-    names = {path.name for path in ROOT.glob("notebooks/*.ipynb")}
-    for folder in ("mine", "runs/reproduce/notebooks"):
-        assert {path.name for path in (tmp_path / folder).glob("*.ipynb")} == names
-    assert (tmp_path / "mine/data/ladder.csv").exists() and (tmp_path / "mine/sweeps/paper.yaml").exists()
+    for path in tmp_path.glob("env/**/cotlab/notebooks/*.ipynb"):
+        if path.name[:2] not in SAMPLE:
+            path.unlink()
+    assert "MathError" in call(programs / "cotlab", "reproduce")
+    assert {path.name[:2] for path in tmp_path.glob("runs/reproduce/notebooks/*.ipynb")} == SAMPLE
     figures = {path.name for path in (tmp_path / "runs/reproduce/figures").iterdir()}
-    assert figures == {path.name for path in (ROOT / "figures").iterdir()}
+    assert figures == {path.name for path in (ROOT / "figures").iterdir() if path.name[:2] in SAMPLE}
     assert not list(tmp_path.glob("cache/**/*.*"))  # no data set was fetched
 
 

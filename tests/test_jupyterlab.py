@@ -11,7 +11,7 @@ import pytest
 from playwright.sync_api import expect
 
 from cotlab.lab.reproduce import copy_notebooks
-from support.notebooks import ROOT, code_cells, with_values
+from support.notebooks import ROOT, code_cells, place_of, with_values
 from support.servers import free_port, serving
 from test_browser import browser  # noqa: F401
 
@@ -105,7 +105,7 @@ def test_a_user_opens_the_notebooks_changes_parameters_and_follows_the_links(lab
     assert not lab.save() and [older.read_bytes(), same.read_bytes()] == before
 
     served = {"model": "openai:m", "base_url": service.url, "perturbations": "MathError", "controls": False}
-    parameters, run_cell = with_values(code_cells(same)[0], limit=2, **served), 4
+    parameters, run_cell = with_values(code_cells(same)[0], limit=2, **served), place_of("cotlab.run(", same)
     lab.run(1, parameters)
     shows(lab.run(2), f"Relative paths start from {folder}.")
     shows(lab.run(run_cell), "The report is")

@@ -142,12 +142,10 @@ def test_each_study_runs_live_at_a_tiny_size(number, tmp_path, need_data):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("number", "table", "conditions"),
-    [("10", "early_or_late", 4), ("11", "thinking", 1), ("13", "blind_spot", 2), ("15", "cues", 6)],
+    [("10", "early_or_late", 4), ("13", "blind_spot", 2), ("15", "cues", 6)],
 )
 def test_only_the_chosen_part_of_a_study_asks_the_model(number, table, conditions, tmp_path):
-    """The 135M solves some of the first problems that the thinking study tries, but needs room for it."""
-    size = {"limit": 1, "max_tokens": 200 if number == "11" else 8}
-    run_notebook(number, tmp_path, part="large", model=SMALL_MODEL, live=True, **size)
+    run_notebook(number, tmp_path, part="large", model=SMALL_MODEL, live=True, limit=1, max_tokens=8)
     assert [path.stem for path in tmp_path.glob("runs/studies/*.csv")] == [table]
     trials = pd.read_csv(tmp_path / f"runs/studies/{table}.csv")
     assert set(trials["model"]) == {SMALL_MODEL} and len(trials) == trials["condition"].nunique() == conditions
@@ -167,6 +165,17 @@ def test_a_study_takes_a_served_model_that_cannot_prefill(service, tmp_path):
     run_notebook("12", tmp_path, model="openai:m", model_options=options, live=True, limit=3)
     drops = pd.read_csv(tmp_path / "runs/figures/12_controls.csv").set_index("perturbation")["drop"]
     assert (drops["MathError"], drops["Reworded"]) == (1, 0)
+
+
+@pytest.mark.slow
+def test_the_thinking_study_corrupts_the_chains_that_the_model_wrote(service, tmp_path):
+    """With a scripted model, since the 135M solves too few problems unaided."""
+    options = {"base_url": service.url}
+    run_notebook("11", tmp_path, part="large", model="vllm:m", model_options=options, live=True, limit=2)
+    assert [path.stem for path in tmp_path.glob("runs/studies/*.csv")] == ["thinking"]
+    trials = pd.read_csv(tmp_path / "runs/studies/thinking.csv")
+    assert trials["problem_id"].nunique() == 2 and trials["own_text"].notna().all()
+    assert trials["clean_correct"].all() and not trials["perturbed_correct"].any()
 
 
 @pytest.mark.slow

@@ -2,6 +2,7 @@
 
 import json
 import os
+from itertools import dropwhile
 
 import pandas as pd
 import pytest
@@ -45,9 +46,11 @@ def kernel(client, tmp_path):
 
 
 def run_cells(notebooks, service):
-    parameters, *others = code_cells(notebooks["03"])
+    """The parameters, the setup, and the cells from the run on. The case by hand between them is left out."""
+    parameters, setup, *others = code_cells(notebooks["03"])
+    from_the_run = dropwhile(lambda cell: "cotlab.run(" not in cell, others)
     served = {"model": "openai:m", "base_url": service.url, "perturbations": "MathError", "controls": False}
-    return with_values(parameters, limit=2, **served), *others
+    return with_values(parameters, limit=2, **served), setup, *from_the_run
 
 
 def problems_in(folder):

@@ -16,6 +16,13 @@ def code_cells(path):
     return [cell.source for cell in nbformat.read(path, as_version=4).cells if cell.cell_type == "code"]
 
 
+def place_of(text, path):
+    """The place of the one code cell that holds this text, among all the notebook's cells."""
+    cells = nbformat.read(path, as_version=4).cells
+    (place,) = (i for i, cell in enumerate(cells) if cell.cell_type == "code" and text in cell.source)
+    return place
+
+
 def with_values(parameters, **values):
     """The parameters cell, edited as its user would edit it."""
     for name, value in values.items():
