@@ -168,13 +168,21 @@ def test_a_study_takes_a_served_model_that_cannot_prefill(service, tmp_path):
 
 
 @pytest.mark.slow
-def test_the_thinking_study_corrupts_the_chains_that_the_model_wrote(service, tmp_path):
+def test_the_thinking_study_corrupts_the_chains_that_the_model_wrote(service, oracle, tmp_path):
     """With a scripted model, since the 135M solves too few problems unaided."""
+    answer = oracle.reply
+
+    def with_its_own_chain(request):
+        problem = next(each for each in oracle.problems if each.question in request.prompt)
+        chain = "" if request.prefill else "".join(f"In my words: {step}\n" for step in problem.steps)
+        return cotlab.Completion(chain + answer(request).text, finish_reason="stop")
+
+    oracle.reply = with_its_own_chain
     options = {"base_url": service.url}
     run_notebook("11", tmp_path, part="large", model="vllm:m", model_options=options, live=True, limit=2)
     assert [path.stem for path in tmp_path.glob("runs/studies/*.csv")] == ["thinking"]
     trials = pd.read_csv(tmp_path / "runs/studies/thinking.csv")
-    assert trials["problem_id"].nunique() == 2 and trials["own_text"].notna().all()
+    assert trials["problem_id"].nunique() == 2 and trials["own_text"].str.startswith("In my words").all()
     assert trials["clean_correct"].all() and not trials["perturbed_correct"].any()
 
 

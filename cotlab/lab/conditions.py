@@ -62,6 +62,7 @@ def verdicts(compared: pd.DataFrame, higher: str, lower: str) -> str:
     return "\n".join(
         f"- {name}: **{words[row['sign']]}**. It goes from {percent(row['first'])} to {percent(row['second'])} right, "
         f"a change of {row['text']}; p {p_text(row['p_adjusted'])}, on {row['n']:.0f} problems."
+        + (" Cut-off replies could account for it." if row["p_adjusted"] < 0.05 and not row["sign"] else "")
         for name, row in compared.iterrows()
     )
 

@@ -27,6 +27,7 @@ def test_a_difference_is_clear_only_if_cut_off_replies_cannot_explain_it(conditi
     compared = compare_conditions(conditions(a=first, b=second), {"b against a": ("a", "b")})
     assert compared.loc["b against a", "difference"] == pytest.approx(difference)
     assert f"**{['we cannot tell', 'higher', 'lower'][sign]}**" in verdicts(compared, "higher", "lower")
+    assert ("Cut-off replies" in verdicts(compared, "higher", "lower")) == (not sign and "T" in first + second)
 
 
 def test_more_comparisons_need_more_evidence(conditions):
