@@ -3,14 +3,12 @@
 import shutil
 from pathlib import Path
 
-import matplotlib
-import matplotlib.pyplot as plt
-import nbformat
 import pandas as pd
 import pytest
 
 from cotlab.problems.release_archive import archive_path
 from support.fakes import SMALL_MODEL
+from support.notebooks import code_cells, run_in_this_process
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:FigureCanvasAgg is non-interactive")]
 RELEASE = Path(__file__).parents[1] / "fixtures/release"
@@ -28,19 +26,12 @@ PARAMETERS = {
 
 @pytest.mark.parametrize("number", NOTEBOOKS)
 def test_a_copy_runs(number, tmp_path, monkeypatch, need_data, capsys):
-    """In this process, since eighteen kernels would spend minutes on imports alone. The studies run live."""
+    """The studies run live."""
     if number in ("04", "09", "11"):
         need_data(archive_path)
     monkeypatch.chdir(shutil.copytree(RELEASE / "notebooks", tmp_path / "mine"))
-    cells = [cell.source for cell in nbformat.read(NOTEBOOKS[number], as_version=4).cells if cell.cell_type == "code"]
-    namespace = {}
-    with matplotlib.rc_context():
-        exec(cells[0], namespace)
-        namespace |= PARAMETERS.get(number, {})
-        for cell in cells[1:]:
-            exec(cell, namespace)
-        plt.close("all")
+    run_in_this_process(NOTEBOOKS[number], PARAMETERS.get(number, {}))
     assert capsys.readouterr().out
-    if "save_figure(" in "".join(cells):
+    if "save_figure(" in "".join(code_cells(NOTEBOOKS[number])):
         drawn = [pd.read_csv(figure.with_suffix(".csv")) for figure in Path().glob(f"runs/**/{number}_*.png")]
         assert drawn and not any(table.empty for table in drawn)
