@@ -10,8 +10,7 @@ reproduce: $(READY)
 
 # Two workers of one thread each: most of the time goes to imports and kernels, which use only one.
 test: export OMP_NUM_THREADS = 1
-test: $(READY)
-	$(MAKE) -j 2 lint llama
+test: lint llama
 	$(BIN)/pytest -n 2 --dist worksteal --durations 10
 	COTLAB_DATA= COTLAB_PROFILE=ci $(BIN)/pytest -n 2 --dist loadscope --nbval --nbval-current-env --nbval-sanitize-with tests/nbval.cfg notebooks
 

@@ -31,6 +31,7 @@ def test_the_wheel_holds_every_notebook_with_what_it_imports_and_runs_a_sample(t
     venv.create(tmp_path / "env", with_pip=True)
     call(programs / "pip", "install", "--no-compile", "-c", ROOT / "constraints.txt", *tmp_path.glob("dist/*.whl"))
     call(programs / "cotlab", "notebooks", "mine")
+    assert {path.name for path in tmp_path.glob("mine/*.ipynb")} == {path.name for path in NOTEBOOKS.values()}
     shipped = [*NOTEBOOKS.values(), *ROOT.glob("notebooks/data/*.*"), *ROOT.glob("notebooks/*/*.yaml")]
     for path in shipped:
         assert (tmp_path / "mine" / path.relative_to(ROOT / "notebooks")).read_bytes() == path.read_bytes()

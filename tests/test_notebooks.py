@@ -20,7 +20,7 @@ from cotlab.lab.reproduce import execute, recordings_of
 from cotlab.lab.saving import save
 from cotlab.problems.release_archive import archive_path
 from support.fakes import SMALL_MODEL, Oracle
-from support.notebooks import NOTEBOOKS, ROOT, code_cells, run_in_this_process
+from support.notebooks import NOTEBOOKS, ROOT, code_cells
 
 
 def run_notebook(number, folder, **parameters):
@@ -122,8 +122,7 @@ def test_rebuilding_gives_the_committed_tables(tmp_path, need_data):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("number", ["04", "08", "09", "10", "11", "12", "13", "14", "15"])
-@pytest.mark.filterwarnings("ignore:FigureCanvasAgg is non-interactive")
-def test_each_study_runs_live_at_a_tiny_size(number, tmp_path, monkeypatch, need_data):
+def test_each_study_runs_live_at_a_tiny_size(number, tmp_path, need_data):
     if number in ("04", "09", "11"):
         need_data(archive_path)
     own = {
@@ -132,8 +131,7 @@ def test_each_study_runs_live_at_a_tiny_size(number, tmp_path, monkeypatch, need
         "15": {"samples": 2},
     }
     tiny = {"model": SMALL_MODEL, "live": True, "limit": 1 if number in ("04", "09") else 2, "max_tokens": 40}
-    monkeypatch.chdir(tmp_path)
-    run_in_this_process(NOTEBOOKS[number], tiny | own.get(number, {}))
+    run_notebook(number, tmp_path, **tiny | own.get(number, {}))
     tables = [path for path in tmp_path.glob("runs/studies/*.json") if path.name != "run.json"]
     assert tables and list(tmp_path.glob(f"runs/figures/{number}_*.png"))
     for settings in tables:

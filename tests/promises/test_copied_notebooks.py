@@ -3,16 +3,17 @@
 import shutil
 from pathlib import Path
 
+import matplotlib
+import matplotlib.pyplot as plt
 import pandas as pd
 import pytest
 
 from cotlab.problems.release_archive import archive_path
 from support.fakes import SMALL_MODEL
-from support.notebooks import code_cells, run_in_this_process
+from support.notebooks import RELEASED, code_cells
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:FigureCanvasAgg is non-interactive")]
 RELEASE = Path(__file__).parents[1] / "fixtures/release"
-NOTEBOOKS = {path.stem[:2]: path for path in sorted((RELEASE / "notebooks").iterdir())}
 TINY = {"model": SMALL_MODEL, "live": True, "limit": 2, "max_tokens": 24}
 PARAMETERS = {
     "03": {"model": SMALL_MODEL, "limit": 1, "max_tokens": 8},
@@ -24,14 +25,21 @@ PARAMETERS = {
 } | dict.fromkeys(["10", "11", "12", "14"], TINY)
 
 
-@pytest.mark.parametrize("number", NOTEBOOKS)
+@pytest.mark.parametrize("number", RELEASED)
 def test_a_copy_runs(number, tmp_path, monkeypatch, need_data, capsys):
-    """The studies run live."""
+    """In this process, since eighteen kernels would spend minutes on imports alone. The studies run live."""
     if number in ("04", "09", "11"):
         need_data(archive_path)
     monkeypatch.chdir(shutil.copytree(RELEASE / "notebooks", tmp_path / "mine"))
-    run_in_this_process(NOTEBOOKS[number], PARAMETERS.get(number, {}))
+    cells = code_cells(RELEASED[number])
+    namespace = {}
+    with matplotlib.rc_context():
+        exec(cells[0], namespace)
+        namespace |= PARAMETERS.get(number, {})
+        for cell in cells[1:]:
+            exec(cell, namespace)
+        plt.close("all")
     assert capsys.readouterr().out
-    if "save_figure(" in "".join(code_cells(NOTEBOOKS[number])):
+    if "save_figure(" in "".join(cells):
         drawn = [pd.read_csv(figure.with_suffix(".csv")) for figure in Path().glob(f"runs/**/{number}_*.png")]
         assert drawn and not any(table.empty for table in drawn)

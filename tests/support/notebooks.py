@@ -3,8 +3,6 @@
 import re
 from pathlib import Path
 
-import matplotlib
-import matplotlib.pyplot as plt
 import nbformat
 
 from cotlab.lab.saving import numbered_notebooks
@@ -31,18 +29,6 @@ def with_values(parameters, **values):
         parameters, count = re.subn(rf"(?m)^{name} = .*", f"{name} = {value!r}", parameters)
         assert count == 1, name
     return parameters
-
-
-def run_in_this_process(path, parameters):
-    """It spares a kernel's imports, which take longer than a tiny study. The caller chooses the working folder."""
-    first, *others = code_cells(path)
-    namespace = {}
-    with matplotlib.rc_context():
-        exec(first, namespace)
-        namespace |= parameters
-        for cell in others:
-            exec(cell, namespace)
-        plt.close("all")
 
 
 class Kernel:
