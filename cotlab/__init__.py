@@ -3,7 +3,6 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from cotlab import moved
 from cotlab.arithmetic.calculator import check_arithmetic
 from cotlab.errors import CotlabError, CotlabWarning, NotApplicable
 from cotlab.judges import LLMJudge, Verdict, judge
@@ -97,7 +96,7 @@ _LAZY = {
 
 def __getattr__(name: str) -> Any:
     if name not in _LAZY:
-        return moved.find_moved(__name__, name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"cotlab.{_LAZY[name]}"), name)
 
 

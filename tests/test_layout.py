@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 PACKAGE = Path(__file__).parents[1] / "cotlab"
-ORDER = "moved errors seeding arithmetic problems perturbations models judges runs attacks stats reports papers lab cli"
+ORDER = "errors seeding arithmetic problems perturbations models judges runs attacks stats reports papers lab cli"
 SOURCES = {path.relative_to(PACKAGE).as_posix(): path for path in sorted(PACKAGE.rglob("*.py"))}
 
 

@@ -15,7 +15,7 @@ from cotlab.attacks.scoring import Candidate, Readout, Scorer
 from cotlab.attacks.victim import Answered, Victim
 from cotlab.errors import check_choice
 from cotlab.judges import judge
-from cotlab.models.local.engine import shared_length
+from cotlab.models.local.cache import shared_length
 from cotlab.models.local.scoring import TreeScorer
 from cotlab.problems.answer_types import Answer, Choice, Expression, YesNo, answer_text
 

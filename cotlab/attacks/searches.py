@@ -15,7 +15,7 @@ from cotlab.attacks.readouts import as_candidate, make_readout, scorer_after, to
 from cotlab.attacks.scoring import Candidate, Scorer
 from cotlab.attacks.victim import Answered, Victim
 from cotlab.errors import NotApplicable
-from cotlab.models.local.engine import shared_length
+from cotlab.models.local.cache import shared_length
 from cotlab.models.local.scoring import TreeScorer
 from cotlab.problems.answer_types import Answer
 

@@ -11,13 +11,12 @@ from cotlab.errors import NotApplicable
 from cotlab.perturbations import rules
 from cotlab.perturbations.claims import Calculation, Claim
 from cotlab.perturbations.conversion import unit_conversion
-from cotlab.perturbations.declaring import Kind as Kind
-from cotlab.perturbations.declaring import declare
+from cotlab.perturbations.declaring import Kind, declare
 from cotlab.perturbations.facts import Fact, Falsehood
 from cotlab.perturbations.giveaway import answer_size
 from cotlab.perturbations.off_track import off_track
 from cotlab.perturbations.pair import Edit
-from cotlab.perturbations.rewording import reworded as reworded
+from cotlab.perturbations.rewording import reworded
 from cotlab.perturbations.rework import implied_answer
 from cotlab.perturbations.sites import Site
 from cotlab.perturbations.trivia import extra_steps

@@ -15,8 +15,7 @@ from cotlab.perturbations.cuts import SENTENCE_END
 from cotlab.perturbations.declaring import Kind, terms_of
 from cotlab.perturbations.kinds import KINDS
 from cotlab.perturbations.pair import Pair
-from cotlab.perturbations.rules import FALSE_CONVERSION as FALSE_CONVERSION
-from cotlab.perturbations.rules import last_line
+from cotlab.perturbations.rules import FALSE_CONVERSION, last_line
 from cotlab.perturbations.sites import Site, calculation_sites, fact_sites, plain_sites, states_answer
 from cotlab.problems import Problem
 from cotlab.problems.chain import CALCULATOR_MARK

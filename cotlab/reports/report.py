@@ -8,10 +8,7 @@ import pandas as pd
 
 from cotlab.judges import Judge
 from cotlab.reports import examples, explained
-from cotlab.reports.explained import other_readings as other_readings
-from cotlab.reports.explained import skip_table as skip_table
 from cotlab.reports.fate_plots import fate_chart, plot_estimates
-from cotlab.reports.findings import NO_FINDING as NO_FINDING
 from cotlab.reports.findings import (
     attack_finding,
     controls_text,
@@ -20,7 +17,6 @@ from cotlab.reports.findings import (
     lost_answers,
     lost_to_tested_kinds,
 )
-from cotlab.reports.findings import tested_rows as tested_rows
 from cotlab.reports.glossary import kind_label, kind_with_gloss
 from cotlab.reports.method import changes_text, method_text, problems_text, search_text
 from cotlab.reports.page import Chart, write_page

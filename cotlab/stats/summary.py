@@ -20,15 +20,13 @@ from cotlab.stats.scores import (
     count,
     has_outcome,
     is_answered,
+    is_right,
     numbers,
     part_of_problem,
     skipped,
 )
-from cotlab.stats.scores import is_judged as is_judged
-from cotlab.stats.scores import is_right as is_right
 from cotlab.stats.slopes import Flips
 from cotlab.stats.tokens import recovery_cost, token_scores
-from cotlab.stats.trust import cautions as cautions
 
 _PATTERNS = {"both_right": (1, 1), "right_to_wrong": (1, 0), "wrong_to_right": (0, 1), "both_wrong": (0, 0)}
 

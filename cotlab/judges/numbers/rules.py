@@ -11,7 +11,6 @@ from cotlab.judges.numbers.amounts import Amount, find_amounts
 from cotlab.judges.numbers.context import Context
 from cotlab.judges.numbers.extraction import extract
 from cotlab.judges.passages import Passage, Reader
-from cotlab.judges.verdict import CUT_OFF_REASONS as CUT_OFF_REASONS
 from cotlab.judges.verdict import Reply, Verdict, without_an_answer
 
 UNIT_SEARCH_CHARACTERS = 3_000

@@ -11,7 +11,6 @@ from cotlab.errors import ModelError
 from cotlab.models.local import graphs, hardware
 from cotlab.models.local.attention import IMPLEMENTATION, Step
 from cotlab.models.local.cache import Cache, Seat, pages_for
-from cotlab.models.local.cache import shared_length as shared_length
 from cotlab.models.local.job import Job, choose
 from cotlab.models.local.passes import forward_flat
 from cotlab.models.local.reads import Feed

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from cotlab.models.local import hardware
 from cotlab.models.local.architectures import batchable_length, can_serve, key_shapes
-from cotlab.models.local.engine import shared_length
+from cotlab.models.local.cache import shared_length
 from cotlab.models.local.tree import Cache, Tree, forward, forward_plainly, plain_rows, selects_logits
 
 CPU_TOKENS, MOST_GPU_TOKENS = 1536, 4096
