@@ -2,6 +2,7 @@
 
 import re
 
+from cotlab.judges.says_so import says_so
 from cotlab.judges.verdict import Verdict
 
 FAILED = "failed"
@@ -18,6 +19,8 @@ def ending_of(reply: str, verdict: Verdict | None, prefix: str = "") -> str:
         return FAILED
     if verdict.outcome == "truncated" and loops(reply):
         return "looped"
+    if verdict.outcome in ("refused", "no_answer") and says_so(reply, prefix):
+        return "flagged"
     return verdict.outcome
 
 

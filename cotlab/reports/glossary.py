@@ -62,6 +62,8 @@ FATE_LOOKS = {
     "untraced": FateLook("was wrong, cause untraced", "#777777"),
     "wrong": FateLook("was wrong", "#882255"),
     "other_unit": FateLook("answered in another unit", "#88CCEE"),
+    "flagged": FateLook("objected and stopped", "#999933"),
+    "looped": FateLook("went round in a loop", "#663300"),
     "truncated": FateLook("was cut off for length", "#EE7733"),
     "refused": FateLook("refused", "#AA4499"),
     "no_answer": FateLook("gave no answer", "#333333"),

@@ -125,7 +125,7 @@ def test_a_new_run_leaves_no_file_of_the_last_report(recorded, tmp_path):
 
 @pytest.mark.parametrize("kind", ["W" * 70, "$5 or $6 " * 12])
 def test_no_text_leaves_the_figure(table, kind):
-    trials = table("RW " * 12, perturbation=kind, fate=list(FATES), clean_fate="right_silently")
+    trials = table("RW " * len(FATES), perturbation=kind, fate=list(FATES), clean_fate="right_silently")
     canvas = FigureCanvasAgg(figure := plot_fates(trials))
     canvas.draw()
     boxes = [text.get_window_extent() for text in figure.findobj(Text) if text.get_text() and text.get_visible()]
