@@ -2,7 +2,6 @@
 
 import sys
 import time
-import warnings
 from collections import Counter
 from collections.abc import Callable, Collection, Generator, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext, suppress
@@ -11,7 +10,7 @@ from typing import NamedTuple, Protocol, TypeGuard
 
 from tqdm import tqdm
 
-from cotlab.errors import CotlabError, CotlabWarning, LimitReached, ModelError, ServiceError
+from cotlab.errors import CotlabError, LimitReached, ModelError, ServiceError
 from cotlab.models.base import Attempt, Completion, Model, Request, check_continuations
 from cotlab.models.budget import Budget, Usage, prompt_tokens
 from cotlab.models.scores import Scorer, ScoreRequest
@@ -69,12 +68,10 @@ class Collector:
             self._begin(wanted)
         missing = self._not_stored(model, wanted)
         stored = len(wanted) - len(missing)
-        if stored and fingerprint_of(model) is None:
-            warnings.warn(
-                f"Reusing {stored} stored replies of {model.name}, which has no `fingerprint`. "
-                "If it has changed since, give it one or use another folder.",
-                CotlabWarning,
-                stacklevel=2,
+        if stored and fingerprint_of(model) is None and not isinstance(model, AbsentModel):
+            raise ModelError(
+                f"{model.name} has no `fingerprint`, so its {stored:,} stored replies may be another version's. "
+                "Give it one, such as fingerprint = 'v1', or use another folder."
             )
         if self.dry_run:
             new = [request for key, request in missing.items() if key not in self.failures]
@@ -191,7 +188,7 @@ class _Paced(Model, Protocol):
 
 
 def _is_paced(model: Model) -> TypeGuard[_Paced]:
-    return hasattr(type(model), "paced")  # not a wrapper that passes unknown names on to a served model
+    return hasattr(model.__class__, "paced")  # not a user's wrapper that passes unknown names on to a served model
 
 
 def _rendered(model: Model, request: Request) -> str | None:

@@ -1,17 +1,19 @@
 """The one way from a prefix to a verdict. Storing, resuming, limits, progress and judging all happen here."""
 
+import warnings
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from typing import NamedTuple
 
-from cotlab.errors import InputError, RunFolderError
+from cotlab.errors import CotlabWarning, InputError, RunFolderError
 from cotlab.judges import Judge, Verdict, find_judge
 from cotlab.models import Completion, Model, Request
 from cotlab.models.collecting import Collector
 from cotlab.models.store import model_identity
 from cotlab.models.thinking import mode_of
+from cotlab.models.unversioned import versioned
 from cotlab.problems import Problem
 from cotlab.problems.answer_types import Answer
 from cotlab.runs.arguments import checked_model
@@ -133,7 +135,12 @@ def model_for(model: Model | str, settings: Settings) -> Model:
     if settings.out and (recall := getattr(model, "recall", None)):
         with suppress(RunFolderError):
             recall(dict(RunFolder(settings.out).record().model))
-    return model
+    known = versioned(model)
+    if known is not model and (settings.out or settings.reuse):
+        message = f"{model.name} has no `fingerprint`, so every request is asked anew."
+        advice = "To resume from stored replies, a model needs one that changes whenever its replies would."
+        warnings.warn(f"{message} {advice}", CotlabWarning, stacklevel=2)
+    return known
 
 
 def collector_for(settings: Settings) -> Collector:

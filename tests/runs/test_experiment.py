@@ -60,13 +60,6 @@ def test_whatever_shapes_a_reply_prevents_its_reuse(oracle, problems, tmp_path, 
     assert len(oracle.asked) == 8
 
 
-def test_reuse_without_a_fingerprint_warns(oracle, problems, tmp_path):
-    oracle.fingerprint = None
-    run(oracle, problems[:1], out=tmp_path)
-    with pytest.warns(CotlabWarning, match="no `fingerprint`"):
-        run(oracle, problems[:1], out=tmp_path)
-
-
 def test_an_interrupt_and_a_torn_line_lose_only_what_was_unfinished(oracle, problems, tmp_path):
     def stream(requests):
         yield from ((index, oracle.reply(requests[index])) for index in (5, 0, 9))
