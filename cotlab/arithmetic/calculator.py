@@ -1,12 +1,30 @@
 """Checks the equations of any reasoning text, for a pipeline that is about to pass it on."""
 
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import lru_cache
 
-from cotlab.arithmetic.equations import Side, parse_equations
-from cotlab.arithmetic.latex import plain_math
+from cotlab.arithmetic.equations import Side, opening_side, tokenize
 from cotlab.arithmetic.numerals import decimal_places, format_number
+from cotlab.arithmetic.unambiguous import REACH, Equality, plain_equalities
 from cotlab.errors import InputError
+
+VERDICT_REACH = 200
+"""In characters: how soon after an equation a text may say that it fails."""
+TOLERANCE = Fraction(1, 200)
+"""By what share two sides may differ, if one of them calculates with a rounded number."""
+
+_PUTS_TO_THE_TEST = re.compile(r"\b(?:whether|(?:check|see|test|verify)\w* if|incorrectly|wrongly)\b[^.]*$", re.I)
+_REJECTS = re.compile(
+    r"""\b(?:contradict|absurd|impossible|false\b|untrue|incorrect|invalid|extraneous|no[ ]solution)
+    |(?:\bnot|n['’]t)[ ](?:an?[ ]|be[ ])?(?:true|possible|correct|valid|equal|hold|satisf|work\b|match|solution)
+    |[\d}][ ]*(?:\\neq?|≠|!=)[ ]*-?(?:\d|\\frac)""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_ROUNDED = re.compile(r"\.\d{3}|\.\d+ *[*×x] *10 *\^")
+_RANGE = re.compile(r"\d+[-–]\d+")  # as in `pages 10-99 = 90 pages`
 
 
 @dataclass(frozen=True)
@@ -23,27 +41,47 @@ class FalseEquation:
 
 
 def check_arithmetic(text: str) -> list[FalseEquation]:
-    """The equations that do not hold. A rounded result holds, and so does a running total, as in `2 + 3 = 5 * 2 = 10`.
+    """The equations of plain arithmetic that the text asserts, and that do not hold.
 
-    It checks arithmetic alone: a true equation of the wrong numbers passes, and so does a claim that has no `=`.
+    A rounded result holds, and so does a running total, as in `2 + 3 = 5 * 2 = 10`. An equation that the text itself
+    tests or rejects, as a proof by contradiction does, is not asserted. Algebra and claims with no `=` are not judged.
     """
     if not isinstance(text, str):
         raise InputError(f"check_arithmetic takes a text, not a {type(text).__name__}.")
     return [
-        FalseEquation(number, left.text, right.face_value, left.value)
-        for number, line in enumerate(text.splitlines(), start=1)
-        for equation in parse_equations(plain_math(line))
-        for left, right in zip(equation.sides, equation.sides[1:], strict=False)
-        if not _agree(left, right, runs_on=right is not equation.sides[-1])
+        FalseEquation(len(text[:end].splitlines()), " ".join(left.text.split()), right.face_value, left.value)
+        for left, right, (start, end) in _false_equalities(text)
+        if not _PUTS_TO_THE_TEST.search(text, max(0, start - REACH), start)
+        and not _REJECTS.search(text, end - 1, end + VERDICT_REACH)
     ]
 
 
-def _agree(left: Side, right: Side, runs_on: bool) -> bool:
+@lru_cache(maxsize=64)
+def false_equation_at(text: str) -> int | None:
+    """Where the first false equation starts, even one that the text goes on to reject. None if there is none."""
+    return next((equality.span[0] for equality in _false_equalities(text)), None)
+
+
+def _false_equalities(text: str) -> Iterator[Equality]:
+    return (equality for equality in plain_equalities(text) if not _agree(equality.left, equality.right))
+
+
+def _agree(left: Side, right: Side) -> bool:
     values = {left.value, left.face_value}
-    if values & {right.value, right.face_value} or (runs_on and not right.is_number and right.operands[0] in values):
+    if values & {right.value, right.face_value}:
         return True
-    places = len("".join(filter(str.isdigit, right.text.partition(".")[2])))
-    exact = left.value * (right.face_value / right.value if right.value else 1)  # in percent, if the result is
-    needed = decimal_places(exact)
-    is_rounded = right.is_number and (needed is None or needed > places)
-    return is_rounded and abs(exact - right.face_value) < Fraction(1, 10**places)
+    if _RANGE.fullmatch(left.text) and left.value < 0 < right.value:
+        return True
+    has_rounded_input = _ROUNDED.search(left.text) or ("." in right.text and not right.is_number)
+    if has_rounded_input and abs(left.value - right.value) < TOLERANCE * abs(left.value):
+        return True
+    if right.is_number:
+        in_percent = {100 * left.value} if right.value != right.face_value else set()
+        return any(_rounds_to(value, right) for value in values | in_percent)
+    first = opening_side(right.text, tokenize(right.text)[: 1 + right.text.startswith("-")])
+    return first is not None and bool(values & {first.value, first.face_value})  # a running total
+
+
+def _rounds_to(exact: Fraction, result: Side) -> bool:
+    places, needed = len("".join(filter(str.isdigit, result.text.partition(".")[2]))), decimal_places(exact)
+    return (needed is None or needed > places) and abs(exact - result.face_value) < Fraction(1, 10**places)
