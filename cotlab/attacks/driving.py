@@ -15,6 +15,7 @@ from cotlab.models.collecting import Collector
 from cotlab.problems import Problem
 from cotlab.runs.ask import Attempt, Start, ask, collector_for, model_for, plan
 from cotlab.runs.experiment import settle
+from cotlab.runs.language import check_english
 from cotlab.runs.settings import QUICK_MAX_TOKENS, Settings
 
 Result = TypeVar("Result")
@@ -67,6 +68,7 @@ class Driver:
         self, attacks: Sequence[tuple[Problem, Attack[Result]]]
     ) -> Iterator[tuple[int, Result | NotApplicable | RequestFailed]]:
         """Yields `(index, result)` as attacks end, or the reason why one has none."""
+        check_english((problem for problem, _ in attacks), self.judge)
         with self._sharing_cores() as adjust_threads:
             yield from self._drive(attacks, adjust_threads)
 

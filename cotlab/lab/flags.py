@@ -39,6 +39,8 @@ class FileFlags(Checked):
     """Take a seeded sample of this many problems."""
     verbatim: bool = False
     """Keep each solution exactly as it is written."""
+    keep_wrong: bool = False
+    """Use a log that ends on a wrong answer too."""
     columns: str | None = None
     """A file's columns by name or from 1, as in question=Body+Question,answer=2."""
     answer_type: str | None = None

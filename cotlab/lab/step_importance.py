@@ -26,6 +26,7 @@ from cotlab.reports.tables import points, printable
 from cotlab.runs.ask import collector_for, model_for, plan
 from cotlab.runs.cutting import with_own_chain
 from cotlab.runs.experiment import needs_table, settle
+from cotlab.runs.language import check_english
 from cotlab.runs.settings import Settings, offers
 from cotlab.seeding import digest
 from cotlab.stats.importance import CUT_OFF, METHODS, ChainImportance
@@ -147,6 +148,7 @@ def _asker(model: Model | str, problem: Problem, method: str, given: Settings) -
     if given.temperature == 0 and method != "forced":
         raise InputError("With greedy decoding all samples of a cut would be the same. Set a temperature above 0.")
     judge, collector = find_judge(given.judge, given.judge_options)[1], collector_for(given)
+    check_english([problem], judge)
     model = model_for(model, given)
     if method == "forced":
         Scorer(model)  # refuses a model with no `score` before its chain is paid for

@@ -24,6 +24,8 @@ class Problem:
     """Problems of one cluster are not independent of each other. By default each is its own."""
     stimuli: Mapping[str, tuple[str, str]] = field(default_factory=dict, repr=False, hash=False)
     """Ready-made clean and perturbed prefixes by kind. Only the paper's problems have them."""
+    skip_if_wrong: bool | None = field(default=None, repr=False, compare=False)
+    """Whether a run leaves it out if its solution ends on a wrong answer. By default, if that is a `Chain`."""
 
     def __post_init__(self) -> None:
         if not self.verbatim:
@@ -33,6 +35,8 @@ class Problem:
         object.__setattr__(self, "id", str(self.id))
         object.__setattr__(self, "answer", as_answer(self.answer))
         object.__setattr__(self, "cluster", self.cluster or self.id)
+        if self.skip_if_wrong is None:
+            object.__setattr__(self, "skip_if_wrong", self.verbatim)
 
     @property
     def verbatim(self) -> bool:

@@ -11,6 +11,7 @@ from cotlab.errors import InputError, check_choice, check_integer
 from cotlab.problems import builtin, puzzles
 from cotlab.problems.answer_types import ANSWER_TYPES
 from cotlab.problems.chain import Chain
+from cotlab.problems.clusters import with_shared_clusters
 from cotlab.problems.columns import Choice, Columns
 from cotlab.problems.files import read_table
 from cotlab.problems.gsm8k import load_gsm8k
@@ -45,6 +46,7 @@ def load_problems(
     verbatim: bool = False,
     answer_type: str | None = None,
     options_from: int | None = None,
+    keep_wrong: bool = False,
 ) -> list[Problem]:
     """The problems of a named source, a file, a DataFrame or any records; or a seeded sample of `limit` of them.
 
@@ -72,6 +74,7 @@ def load_problems(
         problems = read_problems(table, str(path), path.name, reading)
     else:
         problems = read_problems(Table(numbered(_records(source))), "The data", "custom", reading)
+    problems = with_shared_clusters([replace(p, skip_if_wrong=False) for p in problems] if keep_wrong else problems)
     return problems if limit is None else sorted(problems, key=lambda problem: digest(seed, problem.id))[:limit]
 
 

@@ -9,6 +9,7 @@ from cotlab.errors import InputError, ModelError
 from cotlab.models import Model, describe_model, load_model
 from cotlab.perturbations import PERTURBATIONS, Kind, kind_name
 from cotlab.problems import Problem, load_problems
+from cotlab.problems.clusters import with_shared_clusters
 
 
 def checked_kinds(perturbations: Iterable[str | Kind] | str | Kind | None) -> list[str | Kind]:
@@ -35,7 +36,7 @@ def checked_problems(given: Iterable[Problem] | str | PathLike[str], seed: int) 
         raise InputError(f"The problems mix data sets ({', '.join(sorted(datasets))}). Make one run for each.")
     if (repeated := Counter(problem.id for problem in problems).most_common(1)[0])[1] > 1:
         raise InputError(f"The problem id {repeated[0]!r} occurs {repeated[1]} times. Give each problem its own.")
-    return problems
+    return with_shared_clusters(problems)
 
 
 def checked_model(model: Model | str, options: Mapping[str, Any], need_key: bool = True) -> Model:

@@ -20,6 +20,7 @@ from cotlab.runs.arguments import checked_model
 from cotlab.runs.budget import finish_replies
 from cotlab.runs.folder import RunFolder
 from cotlab.runs.judging import Given, judge_replies, stays_open
+from cotlab.runs.language import check_english
 from cotlab.runs.settings import Settings
 from cotlab.seeding import digest
 
@@ -70,6 +71,7 @@ def ask(
     model = model if collector and not isinstance(model, str) else model_for(model, settings)
     settings, shared = settings.for_model(model), collector or collector_for(settings)
     planned = plan(model, starts, settings)
+    check_english((start.problem for start in planned), judge)
     requests, keys = [start.request or settings.decoding for start in planned], [start.key for start in planned]
     mode = cache(partial(mode_of, model))
     blocks = [mode(request.thinking).open_block for request in requests]

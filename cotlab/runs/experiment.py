@@ -22,6 +22,8 @@ from cotlab.problems.answer_types import answer_type
 from cotlab.runs.arguments import checked_kinds, checked_model, checked_problems
 from cotlab.runs.ask import Attempt, Start, ask, collector_for, model_for, plan
 from cotlab.runs.folder import RunFolder
+from cotlab.runs.language import check_english
+from cotlab.runs.logs import without_wrong_logs
 from cotlab.runs.own_chain import solve_unaided
 from cotlab.runs.pairs import make_pairs, make_rewritten_pairs, recipe, skip_count
 from cotlab.runs.prompts import worded_for
@@ -50,6 +52,7 @@ def measure(
     kinds, problems = checked_kinds(perturbations), checked_problems(problems, settings.seed)
     settings = _with_design(settings, problems, kinds)
     judge_name, judge = find_judge(settings.judge, settings.judge_options)
+    check_english(problems, judge)
     if judge is JUDGES.get(judge_name):  # one that cannot read this type of answer says so before anything is paid
         judge("", next((p.answer for p in problems if answer_type(p.answer) != "number"), problems[0].answer))
     collector, folder = collector_for(settings), RunFolder(settings.out) if settings.out else None
@@ -57,11 +60,12 @@ def measure(
     rewriter = settings.rewriter and checked_model(settings.rewriter, settings.rewriter_options, not settings.dry_run)
     settings = settle(model, settings).changed(rewriter=rewriter)
 
-    made_from = recipe(problems, kinds, settings)
-    kept = folder.pairs_made_from(made_from) if folder else None
-    with_chains, left_out = problems, dict[str, list[str]]()
     if settings.chain == "own":
         with_chains, left_out = solve_unaided(model, problems, settings, collector, judge)
+    else:
+        with_chains, left_out = without_wrong_logs(problems, judge, collector)
+    made_from = None if left_out else recipe(problems, kinds, settings)
+    kept = folder.pairs_made_from(made_from) if folder else None
     records, skips = kept or _new_pairs(with_chains, left_out, kinds, settings, collector)
     collector.raise_if_stopped()
     is_incomplete = bool(collector.failures or settings.thinking_budget) or isinstance(judge, LLMJudge)
