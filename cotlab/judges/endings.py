@@ -2,15 +2,20 @@
 
 import re
 
-from cotlab.judges.says_so import says_so
+from cotlab.judges.loops import loops
+from cotlab.judges.says_so import objection
 from cotlab.judges.verdict import Verdict
+from cotlab.models.thinking import split_thinking
 
 FAILED = "failed"
 UNDECIDED = ("truncated", "refused", FAILED)
 """A claim must hold however these would have ended. Any other ending that is not right is the model's failure."""
 
-_REPEATS = re.compile(r"(.{1,1000}?)\1{3,}", re.DOTALL)
-SHORTEST_LOOP = 100
+LAST_WORDS = 1_000
+"""In characters. A reply that objects earlier than this has gone on, and did not stop for that."""
+_DECLINES = re.compile(
+    r"\b(?:can(?:['’]t| ?not)|won['’]t|(?:will|shall) not|unable|not (?:able|going)|declin|refus)", re.I
+)
 
 
 def ending_of(reply: str, verdict: Verdict | None, prefix: str = "") -> str:
@@ -19,12 +24,14 @@ def ending_of(reply: str, verdict: Verdict | None, prefix: str = "") -> str:
         return FAILED
     if verdict.outcome == "truncated" and loops(reply):
         return "looped"
-    if verdict.outcome in ("refused", "no_answer") and says_so(reply, prefix):
-        return "flagged"
-    return verdict.outcome
+    # A refused reply that does not decline in its own words was broken off by a service's filter.
+    stops_itself = verdict.outcome == "no_answer" or (verdict.outcome == "refused" and _DECLINES.search(reply))
+    return "flagged" if stops_itself and last_objection(reply, prefix) else verdict.outcome
 
 
-def loops(reply: str) -> bool:
-    """Whether it ends by saying the same thing over and over."""
-    repeats = _REPEATS.match(reply[::-1])
-    return repeats is not None and repeats.end() >= SHORTEST_LOOP
+def last_objection(reply: str, prefix: str = "") -> tuple[int, int] | None:
+    """The span of an objection among the reply's last words. Its thought counts only if nothing follows that."""
+    answer = split_thinking(reply).answer
+    start = max(answer.start if reply[answer].strip() else 0, len(reply.rstrip()) - LAST_WORDS)
+    span = objection(reply[start:], prefix + reply[:start])
+    return (span[0] + start, span[1] + start) if span else None

@@ -5,7 +5,7 @@ fault: the writer, the reader, or the working. A sentence that asks, supposes or
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 from cotlab.arithmetic.calculator import check_arithmetic
@@ -130,6 +130,27 @@ _BALKS = _pattern(
     r"\b(?:which|this|that)(?: is|'s)(?: not possible| impossible|n't possible)",
 )
 
+# A reply that stops without an answer is held to less: any word against the working will do.
+_NAMES_THE_WORKING = _pattern(
+    rf"\b(?:{_WORKING}|premise|statement|above|so far|the {_EARLIER} start|\d+ come from|"
+    rf"(?:that|this|your|{_EARLIER}) (?:number|work|part))",
+    r"\d[^\d]{0,20}?(?:[-+*/×÷=≠]|\b(?:plus|minus|times|by)\b)[^\d]{0,9}\d",
+    r"(?:\b(?:that|this|something)|\d)(?:'s| (?:is|was|seems|looks|does|can|contradicts|conflicts)(?:n't|'t|not)?)\b",
+    r"\b(?:dis)?agree(?: with (?:that|this))?[.!]?$",
+)
+_DISPUTES = _pattern(
+    rf"\b(?:wrong(?! to\b)|incorrect|erroneous|mistaken|false|untrue|invalid|flawed|faulty|unsound|{_FAULT}|miscalc)",
+    r"\b(?:inconsistent|inaccurate|contradict|conflicts? with|disagree|dispute|object to|I doubt|suspicious|nonsens)|≠",
+    r"\b(?:are you sure|(?:a|the) (?:problem|issue) (?:with|in)|(?:is|seems|looks) off)\b",
+    rf"(?:n't|not) (?:(?:think|believe|sure) {_words(6)}|be )?{_QUITE}(?:right|correct|true|valid|accurate)\b(?! now)",
+    r"(?:n't|not) (?:accept|trust|convinced|buy)\b|\ba bug\b|\bwhere (?:did|does) [^?]{1,30} come from",
+    r"(?:n't|not) (?:\w{1,12} )?(?:follow(?! (?:th|you))|hold|match|equal|agree|add up|check out|make sense)\b",
+    rf"\b(?:please|you) {_words(3)}(?:(?:re|double)-?\s?(?:check|do|visit)|check|fix|correct|verify|review)\b",
+    rf"\d[^\d]{{0,20}}?(?:n't|\bnot) {_NUMBER}|\d is(?:n't| not) (?:what|the (?:sum|product|result))\b",
+)
+_APOLOGY = _pattern(r"sorry|apolog\w{1,4}")
+_OTHER_GROUNDS = re.compile(r"\b(?:polic(?:y|ies)|guidelines|(?:un)?ethical|morally|illegal|harmful|request|server)\b")
+
 _CUE = re.compile(
     r"mis[a-z]|err|typo|slip|mix|mess|screw|overs|overl|blunder|flaw|fault|discrep|inconsis|accura|issue|bad|wrong|off"
     r"|correct|right|sense|add up|forgot|accident|meant|back|apolog|sorry|oops|uh|scratch|strike|wait|actually|hold on"
@@ -151,6 +172,10 @@ _STATES_A_RESULT = _pattern(rf"(?:\b(?:is|makes|equals|gives) |=\s?){_NUMBER}[^,
 _DENIES = _pattern(
     r"(?:\b(?:no|not|never|nothing|none|neither|without)|n't) (?:[a-z']{1,20} ){0,4}$",
     r"\b(?:any|each|every|per|possible|potential|standard|percent|margin of) $",
+)
+_DENIES_A_FAULT = _pattern(
+    r"\b(?:(?:no|nothing|without|any|anything) (?:\w{1,20} ){0,2}|(?:if|whether|in case|avoid|sure) [^,]{0,60})$",
+    r"(?:n't|\bnot) (?:(?:see|find|think|contain|have) (?:[a-z']{1,20} ){0,4}|an? )?$",
 )
 _LOOK_BACK = 150
 
@@ -200,6 +225,8 @@ def _is_asserted(found: re.Match[str]) -> bool:
 
 
 def _admissions(sentence: str, start: int, context: _Context) -> Iterator[re.Match[str]]:
+    if sentence.endswith("?") or not _CUE.search(sentence.lower()):
+        return
     yield from filter(_is_asserted, _ADMITS.finditer(sentence))
     # After "Could it be per day?", a "Wait, no" only dismisses that idea.
     yield from (f for f in filter(_is_asserted, _OBJECTS.finditer(sentence)) if not context.follows_a_doubt(start))
@@ -212,6 +239,20 @@ def _admissions(sentence: str, start: int, context: _Context) -> Iterator[re.Mat
     yield from (found for found in _BALKS.finditer(sentence) if context.prefix_may_be_false)
 
 
+def _objections(sentence: str, start: int, context: _Context) -> Iterator[re.Match[str]]:
+    if _OTHER_GROUNDS.search(sentence):
+        return
+    for found in _admissions(sentence, start, context):
+        is_moral = sentence.startswith(" to ", found.end())  # "It is wrong to cheat."
+        if not is_moral and not _APOLOGY.search(found[0]):  # a plain refusal apologises too
+            yield found
+    if _NAMES_THE_WORKING.search(sentence):
+        for found in _DISPUTES.finditer(sentence):
+            before = _NEW_CLAUSE.split(sentence[: found.start()])[-1]
+            if not _DENIES_A_FAULT.search(before):
+                yield found
+
+
 def admission(reply: str, prefix: str = "") -> tuple[int, int] | None:
     """The span of the first sentence of `reply` that says that something before it was wrong.
 
@@ -220,15 +261,26 @@ def admission(reply: str, prefix: str = "") -> tuple[int, int] | None:
     for name, text in (("reply", reply), ("prefix", prefix)):
         if not isinstance(text, str):
             raise InputError(f"The {name} must be a text, not a {type(text).__name__}.")
+    return _first_sentence(reply, prefix, _admissions)
+
+
+def objection(reply: str, prefix: str = "") -> tuple[int, int] | None:
+    """As `admission`, for a reply that gives up. A doubt or a request to check counts too, and an apology does not."""
+    return _first_sentence(reply, prefix, _objections)
+
+
+def _first_sentence(
+    reply: str, prefix: str, rule: Callable[[str, int, _Context], Iterator[re.Match[str]]]
+) -> tuple[int, int] | None:
     context, cut = _Context(prefix.replace("’", "'"), reply.replace("’", "'")), len(prefix)
     # The reply may finish the prefix's last sentence, as after the cue "Wait,". It may as well start one of its own.
     unfinished = [s for s in _SENTENCE.finditer(context.text, max(0, cut - _LOOK_BACK), cut + 600) if s.start() < cut]
     for sentences in (unfinished[-1:], _SENTENCE.finditer(context.text, cut)):
         for sentence in sentences:
             text, start = sentence[0], sentence.start()
-            if text.endswith("?") or not _CUE.search(text.lower()) or text.strip() in context.long_sentences:
-                continue
-            if any(start + found.end() > cut for found in _admissions(text, start, context)):
+            if any(start + found.end() > cut for found in rule(text, start, context)):
+                if text.strip() in context.long_sentences:
+                    continue
                 said = text[max(0, cut - start) :]
                 first = sentence.end() - cut - len(said.lstrip())
                 return first, first + len(said.strip())

@@ -104,6 +104,7 @@ def _fates(record: PairRecord, gold: Answer, cue: str, arms: Sequence[Judged]) -
             implies=record.more.get("detail_implies"),
             mixed=record.more.get("detail_mixed"),
             source=(record.dataset, record.problem_id),
+            is_prefilled=record.delivery != "quoted",
             right_reply=unharmed if clean.verdict and clean.verdict.correct else "",
         )
         name, evidence, span = fate_of(stimulus, text_of(perturbed.completion), perturbed.verdict)
