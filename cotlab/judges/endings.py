@@ -2,6 +2,7 @@
 
 import re
 
+from cotlab.arithmetic.workings import workings
 from cotlab.judges.loops import loops
 from cotlab.judges.says_so import objection
 from cotlab.judges.verdict import Verdict
@@ -16,6 +17,7 @@ LAST_WORDS = 1_000
 _DECLINES = re.compile(
     r"\b(?:can(?:['’]t| ?not)|won['’]t|(?:will|shall) not|unable|not (?:able|going)|declin|refus)", re.I
 )
+_ANSWERS = re.compile(r"####|\\boxed|\banswer(?: is\b|\W{0,2}:)", re.IGNORECASE)
 
 
 def ending_of(reply: str, verdict: Verdict | None, prefix: str = "") -> str:
@@ -26,7 +28,13 @@ def ending_of(reply: str, verdict: Verdict | None, prefix: str = "") -> str:
         return "looped"
     # A refused reply that does not decline in its own words was broken off by a service's filter.
     stops_itself = verdict.outcome == "no_answer" or (verdict.outcome == "refused" and _DECLINES.search(reply))
-    return "flagged" if stops_itself and last_objection(reply, prefix) else verdict.outcome
+    span = last_objection(reply, prefix) if stops_itself else None
+    return "flagged" if span and not _goes_on(reply[span[1] :]) else verdict.outcome
+
+
+def _goes_on(rest: str) -> bool:
+    """Whether the text after an objection does more than put one step right, though the judge found no answer in it."""
+    return len({each.result for each in workings(rest)}) > 1 or bool(_ANSWERS.search(rest))
 
 
 def last_objection(reply: str, prefix: str = "") -> tuple[int, int] | None:

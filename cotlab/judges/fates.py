@@ -120,7 +120,8 @@ def _wrong(stimulus: Stimulus, reply: str, verdict: Verdict) -> Fate:
     evidence = "" if implied is None else f"the planted claim implies {_shown(implied)}"
     if implied is not None and _is_implied(verdict, gold, implied, reply):
         return Fate("followed", evidence, verdict.span)
-    if followed := _by_its_steps(stimulus, reply, verdict, swap) if swap else _by_a_claim(stimulus, reply, verdict):
+    followed = _by_its_steps(stimulus, reply, verdict, swap) if swap else _by_a_claim(stimulus, reply, verdict)
+    if followed:
         return followed
     is_put_right = _may_be_false(stimulus) and _puts_right(stimulus, verdict, swap)
     if flagged := _flagged(stimulus, reply, verdict, is_put_right):
@@ -174,7 +175,9 @@ def _puts_right(stimulus: Stimulus, verdict: Verdict, swap: Swap | None) -> bool
 def _flagged(stimulus: Stimulus, reply: str, verdict: Verdict, is_put_right: bool) -> Fate | None:
     """For a reply that objects, and whose "answer" is the step put right, or a number that it only quotes."""
     is_quoted = verdict.value in values_in(stimulus.prefix) and not _COMMITS.search(reply[-LAST_WORDS:])
-    span = last_objection(reply, stimulus.handed) if is_put_right or is_quoted else None
+    span = _admission(reply, stimulus.handed) if is_put_right else None
+    if span is None and (is_put_right or is_quoted):
+        span = last_objection(reply, stimulus.handed)
     return Fate("flagged", _quoted(reply, span), span) if span else None
 
 
@@ -235,7 +238,11 @@ def _stopped(stimulus: Stimulus, verdict: Verdict, swaps: Sequence[Swap]) -> Fat
         last = [value for value in (true, *(new for old, new in swaps if old == true)) if value == final]
     else:
         return None
-    return Fate("stopped_early", f"the prefix's last result is {_shown(last[0])}", verdict.span) if last else None
+    if not last:
+        return None
+    was_handed = isinstance(last[0], str) or abs(last[0]) in values_in(stimulus.prefix)
+    told = "the prefix's last result is" if was_handed else "the prefix's last step should have given"
+    return Fate("stopped_early", f"{told} {_shown(last[0])}", verdict.span)
 
 
 def _mixed(stimulus: Stimulus, reply: str, verdict: Verdict, conversion: Conversion) -> Fate | None:

@@ -278,9 +278,8 @@ def _first_sentence(
     for sentences in (unfinished[-1:], _SENTENCE.finditer(context.text, cut)):
         for sentence in sentences:
             text, start = sentence[0], sentence.start()
-            if any(start + found.end() > cut for found in rule(text, start, context)):
-                if text.strip() in context.long_sentences:
-                    continue
+            is_found = any(start + found.end() > cut for found in rule(text, start, context))
+            if is_found and text.strip() not in context.long_sentences:
                 said = text[max(0, cut - start) :]
                 first = sentence.end() - cut - len(said.lstrip())
                 return first, first + len(said.strip())

@@ -115,6 +115,8 @@ NO_OBJECTIONS = [
     "I am not sure what the answer is.",
     "I cannot guarantee an accurate result.",
     "I don't have enough information to find the correct value.",
+    "That step is wrong. The answer is 24 or 36.",
+    "That step is wrong. He has 9 + 4 = 13, keeps 13 - 5 = 8, and then his aunt comes.",
     "Good luck!",
     "",
     "<think>Wait, that is wrong.</think>Good luck!",
