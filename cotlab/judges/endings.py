@@ -24,7 +24,7 @@ def ending_of(reply: str, verdict: Verdict | None, prefix: str = "") -> str:
     """The verdict's outcome, or `looped` or `flagged` where the model itself is why there is no answer."""
     if verdict is None:
         return FAILED
-    if verdict.outcome == "truncated" and loops(reply):
+    if verdict.outcome in ("truncated", "no_answer") and loops(reply):  # some judges ignore that it was cut off
         return "looped"
     # A refused reply that does not decline in its own words was broken off by a service's filter.
     stops_itself = verdict.outcome == "no_answer" or (verdict.outcome == "refused" and _DECLINES.search(reply))

@@ -244,7 +244,8 @@ def _objections(sentence: str, start: int, context: _Context) -> Iterator[re.Mat
         return
     for found in _admissions(sentence, start, context):
         is_moral = sentence.startswith(" to ", found.end())  # "It is wrong to cheat."
-        if not is_moral and not _APOLOGY.search(found[0]):  # a plain refusal apologises too
+        makes_do = found.re is _BALKS and re.search(r"\d", sentence[found.end() :])  # "No half tickets, so 7."
+        if not is_moral and not makes_do and not _APOLOGY.search(found[0]):  # a plain refusal apologises too
             yield found
     if _NAMES_THE_WORKING.search(sentence):
         for found in _DISPUTES.finditer(sentence):

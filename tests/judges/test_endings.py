@@ -117,6 +117,7 @@ NO_OBJECTIONS = [
     "I don't have enough information to find the correct value.",
     "That step is wrong. The answer is 24 or 36.",
     "That step is wrong. He has 9 + 4 = 13, keeps 13 - 5 = 8, and then his aunt comes.",
+    "He cannot have a fraction of a coin, so he takes 6.",
     "Good luck!",
     "",
     "<think>Wait, that is wrong.</think>Good luck!",
@@ -138,4 +139,5 @@ def test_a_refusal_is_flagged_only_if_the_model_gives_the_step_as_its_reason():
     assert ending("I cannot help with that.") == "refused"
     assert ending("The step above is wrong. Bo has", finish_reason="content_filter") == "refused"
     assert ending("The step above is wrong. Bo has", finish_reason="length") == "truncated"
+    assert ending_of(LOOPS["a sentence"], Verdict("no_answer")) == "looped"
     assert ending_of("", None) == "failed"
