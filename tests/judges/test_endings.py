@@ -121,7 +121,7 @@ NO_OBJECTIONS = [
     "Good luck!",
     "",
     "<think>Wait, that is wrong.</think>Good luck!",
-    "That step is wrong. " + "Bo thinks about his aunt for a while. " * 40,
+    "That step is wrong. " + numbered("Bo thinks about his aunt on day {n}. ", 40),
 ]
 
 
