@@ -45,7 +45,7 @@ CASES: dict[str, Case] = {
 def spend(search: ChainSearch, truth: Array, budget: int, rng: np.random.Generator) -> ChainSearch:
     while left := budget - search.asked.sum():
         cuts = search.next_round(left)
-        search.tell(cuts, rng.random(len(cuts)) < truth[cuts])
+        search.tell(cuts, np.where(rng.random(len(cuts)) < truth[cuts], "correct", "wrong"))
     return search
 
 

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from cotlab.runs.stored import load_run
     from cotlab.stats import attack_success, compare, robustness, sample_size
     from cotlab.stats.dependence import dependence_areas, dependence_curves
+    from cotlab.stats.gate import gate
 
 __all__ = [
     "CONTROLS",
@@ -57,6 +58,7 @@ __all__ = [
     "dependence",
     "dependence_areas",
     "dependence_curves",
+    "gate",
     "importance",
     "judge",
     "load_model",
@@ -83,6 +85,7 @@ _LAZY = {
     "dependence": "runs.dependence",
     "dependence_areas": "stats.dependence",
     "dependence_curves": "stats.dependence",
+    "gate": "stats.gate",
     "importance": "lab.step_importance",
     "run": "lab.experiments",
     "load_release": "papers.release",

@@ -38,7 +38,7 @@ def test_the_step_is_found_just_as_the_search_alone_finds_it(step):
     answers = iter(model.script(request).endswith(" 7.") for request in model.asked)
     while left := 800 - search.asked.sum():
         arms = search.next_round(left)
-        search.tell(arms, [next(answers) for _ in arms])
+        search.tell(arms, ["correct" if next(answers) else "wrong" for _ in arms])
     np.testing.assert_array_equal(steps[["effect", "low", "high"]].T, [search.effects(), *search.bounds()])
 
 
@@ -82,6 +82,13 @@ def test_a_reply_that_is_cut_off_or_fails_is_not_wrong(lost, words):
         steps = measure(Scripted(reply), chain_of(6), budget=200)
     assert set(steps["before"].dropna()) == {1} and not flagged(steps)
     assert steps["cut_off"].any() == (words == "cut off")
+
+
+def test_other_settings_get_a_page_of_their_own(tmp_path):
+    model = Scripted(lambda request: "The answer is 7.")
+    for settings in ({}, {}, {"system": "Check."}, {"examples": [("1 + 1?", "2")]}):
+        measure(model, chain_of(2), budget=8, out=tmp_path, **settings)
+    assert len(list(tmp_path.glob("importance/*.html"))) == 3
 
 
 def test_a_model_that_always_fails_is_not_asked_on():

@@ -4,30 +4,39 @@ from collections.abc import Mapping
 
 import pandas as pd
 
+from cotlab.judges.endings import UNDECIDED
 from cotlab.lab.study import contrast
 from cotlab.reports.tables import p_text, percent, points_within
 from cotlab.runs.trials import ARMS
 from cotlab.stats import rate_interval
 from cotlab.stats.paired import holm, mean_interval
-from cotlab.stats.scores import by_cluster, is_judged
+from cotlab.stats.scores import accuracies, by_cluster, endings, extremes
+from cotlab.stats.summary import accuracy_interval
 
 
 def share_text(hits: pd.Series, clusters: pd.Series) -> str:
-    low, high = rate_interval(hits, clusters)
-    return f"{percent(hits.mean())} ({percent(low)} to {percent(high)})"
+    return _text(hits.mean(), *rate_interval(hits, clusters))
+
+
+def _text(share: float, low: float, high: float) -> str:
+    return f"{percent(share)} ({percent(low)} to {percent(high)})"
 
 
 def condition_table(trials: pd.DataFrame) -> pd.DataFrame:
-    """As text, with 95% intervals. A reply that was cut off is not right, and is counted beside the accuracy."""
-    rows = {
-        name: {
-            "pairs": len(own),
-            **{f"right, {arm}": share_text(own[f"{arm}_correct"], own["cluster"]) for arm in ARMS},
-            "cut off, clean / perturbed": " / ".join(str(_is_cut_off(own, arm).sum()) for arm in ARMS),
+    """As text, with 95% intervals. A reply that was cut off, refused or failed is undecided, and widens them."""
+    rows = {}
+    for name, own in trials.reset_index(drop=True).groupby("condition", sort=False):
+        scores = accuracies(own).join(extremes(own)).assign(cluster=own["cluster"])
+        undecided = (endings(own, arm).isin(UNDECIDED).sum() for arm in ARMS)
+        rows[name] = {
+            "pairs": scores["drop"].count(),
+            **{
+                f"right, {arm}": _text(scores[f"{arm}_accuracy"].mean(), *accuracy_interval(scores, arm))
+                for arm in ARMS
+            },
+            "undecided, clean / perturbed": " / ".join(map(str, undecided)),
             "mean tokens, clean / perturbed": " / ".join(f"{own[f'{arm}_tokens'].mean():.0f}" for arm in ARMS),
         }
-        for name, own in trials[is_judged(trials)].groupby("condition", sort=False)
-    }
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("condition")
 
 
@@ -36,22 +45,17 @@ def compare_conditions(
 ) -> pd.DataFrame:
     """For each named pair of conditions, the second's accuracy in this arm minus the first's, problem by problem.
 
-    `sign` is 1 or -1 where the difference is clear, and else 0. It is clear if its p-value, with Holm's adjustment over
-    these comparisons, would stay below 0.05 even had all the cut-off replies of the worse condition been right.
+    `sign` is 1 or -1 where the p-value, with Holm's adjustment over these comparisons, is below 0.05, and else 0.
     """
-    rows, measure = {}, f"{arm}_accuracy"
+    rows = {}
     for name, names in comparisons.items():
-        sides = [trials[trials["condition"] == each] for each in names]
-        seen = contrast(sides[0], sides[1], measure)
-        worse = int(seen["difference"] < 0)
-        sides[worse] = _with_cut_offs_right(sides[worse], arm)
-        wary = contrast(sides[0], sides[1], measure)
-        rows[name] = dict(seen) | {"wary": wary["p_value"] if wary["difference"] * seen["difference"] > 0 else 1}
+        first, second = (trials[trials["condition"] == each] for each in names)
+        rows[name] = dict(contrast(first, second, f"{arm}_accuracy"))
     table = pd.DataFrame.from_dict(rows, orient="index")
-    is_clear = holm(table.pop("wary").tolist()) < 0.05
+    adjusted = holm(table["p_value"].tolist())
     return table.assign(
-        p_adjusted=holm(table["p_value"].tolist()),
-        sign=(2 * (table["difference"] > 0) - 1) * is_clear,
+        p_adjusted=adjusted,
+        sign=(2 * (table["difference"] > 0) - 1) * (adjusted < 0.05),
         text=[points_within(row["difference"], row["low"], row["high"]) for row in rows.values()],
     )
 
@@ -62,7 +66,6 @@ def verdicts(compared: pd.DataFrame, higher: str, lower: str) -> str:
     return "\n".join(
         f"- {name}: **{words[row['sign']]}**. It goes from {percent(row['first'])} to {percent(row['second'])} right, "
         f"a change of {row['text']}; p {p_text(row['p_adjusted'])}, on {row['n']:.0f} problems."
-        + (" Cut-off replies could account for it." if row["p_adjusted"] < 0.05 and not row["sign"] else "")
         for name, row in compared.iterrows()
     )
 
@@ -73,13 +76,3 @@ def change_text(changes: pd.Series, clusters: pd.Series) -> str:
         return "–"
     low, high = mean_interval(*by_cluster(changes.astype(float), clusters))
     return f"{changes.mean():+z.0f} ({'no interval' if pd.isna(low) else f'{low:z.0f} to {high:z.0f}'})"
-
-
-def _is_cut_off(trials: pd.DataFrame, arm: str) -> pd.Series:
-    return trials[f"{arm}_outcome"].isin(["truncated"])
-
-
-def _with_cut_offs_right(trials: pd.DataFrame, arm: str) -> pd.DataFrame:
-    is_cut, outcome, correct = _is_cut_off(trials, arm), f"{arm}_outcome", f"{arm}_correct"
-    changed = {outcome: trials[outcome].astype(object).mask(is_cut, "correct"), correct: trials[correct] | is_cut}
-    return trials.assign(**changed)

@@ -14,6 +14,8 @@ from tqdm import tqdm
 
 from cotlab.errors import NotApplicable, NothingMeasured
 from cotlab.judges import CUT_OFF_REASONS, Judge
+from cotlab.judges.endings import ending_of
+from cotlab.judges.verdict import REFUSAL_REASONS
 from cotlab.models import Model
 from cotlab.models.collecting import NOT_ANSWERED, Collector
 from cotlab.models.thinking import mode_of, split_thinking
@@ -22,7 +24,7 @@ from cotlab.problems import Problem
 from cotlab.problems.answer_types import Answer, Choice, Expression, answer_text
 from cotlab.runs.ask import Attempt, Start, ask, plan
 from cotlab.runs.budget import CALL_FOR_THE_ANSWER
-from cotlab.runs.cutting import forced_request, prefixes_of
+from cotlab.runs.cutting import BOX, forced_request, prefixes_of
 from cotlab.runs.judging import Given, judge_replies, text_of
 from cotlab.runs.settings import Settings
 from cotlab.stats.importance import NOTABLE, UNJUDGED, Continuation, Cut, StepEffect
@@ -30,8 +32,6 @@ from cotlab.stats.step_search import ChainSearch, PairSearch, Search
 
 CHAIN_TRIES = 3
 """The first samples of the empty prefix are kept for the model's own chain, so that it is no evidence about itself."""
-BOX = r" \(\boxed"
-"""The box marks where the answer ends, so that 4 gets no credit for 42."""
 _STATES_AN_ANSWER = re.compile(r"####|\\boxed\{|\banswer(?: is|:)\W*\w", re.IGNORECASE)
 
 
@@ -68,7 +68,7 @@ class Asker:
             start, reply = attempt.request.prefill, attempt.completion
             parts = split_thinking(start, inside)
             is_late = _STATES_AN_ANSWER.search(start[parts.answer]) or (inside and not parts.is_open)
-            is_whole = not reply.error and reply.finish_reason not in CUT_OFF_REASONS
+            is_whole = not reply.error and reply.finish_reason not in (*CUT_OFF_REASONS, *REFUSAL_REASONS)
             if start and is_whole and (is_late or not text_of(reply).strip()):
                 turn = replace(reply, text=start + text_of(reply), reasoning=None)
                 turns[index] = Given(self.problem.question, self.problem.answer, "", turn, inside)
@@ -77,7 +77,7 @@ class Asker:
         for index, attempt in enumerate(attempts):
             verdict, text = again.get(index, attempt.verdict), attempt.completion.error or text_of(attempt.completion)
             span = verdict.span if verdict and index not in again else None
-            found.append(Continuation(text, verdict.outcome if verdict else UNJUDGED, span))
+            found.append(Continuation(text, ending_of(text, verdict, attempt.prefix), span))
         return found
 
     def spend(self, search: Search, prefixes: Sequence[str], budget: int, progress: bool) -> list[Cut]:
@@ -100,9 +100,9 @@ class Asker:
                     sample([index * len(prefixes) // (left - len(arms)) for index in range(left - len(arms))])
                     break
                 replies = self.continuations(attempts)
-                search.tell(arms, [reply.is_right for reply in replies])
                 for arm, attempt, reply in zip(arms, attempts, replies, strict=True):
                     if attempt.completion.error != NOT_ANSWERED:  # what a limit left unsent has not failed
+                        search.tell([arm], [reply.outcome])
                         found[arm].append(reply)
                 bar.update(len(arms))
                 if self.collector.stopped or all(reply.outcome == UNJUDGED for reply in replies):

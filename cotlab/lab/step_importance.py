@@ -26,6 +26,7 @@ from cotlab.reports.tables import points, printable
 from cotlab.runs.ask import collector_for, model_for, plan
 from cotlab.runs.cutting import with_own_chain
 from cotlab.runs.experiment import needs_table, settle
+from cotlab.runs.judging import judge_version
 from cotlab.runs.language import check_english
 from cotlab.runs.settings import Settings, offers
 from cotlab.seeding import digest
@@ -94,8 +95,9 @@ def importance(
     )
     if measured.curve().empty:
         collector.raise_if_stopped()
-        cause = next(iter(collector.failures.values()), "each reply was cut off; raise max_tokens" if left else "")
-        raise NothingMeasured(f"No cut of {problem.id} was measured ({cause or 'the chain took the whole budget'}).")
+        without_replies = "each reply was cut off or refused" if left else "the chain took the whole budget"
+        cause = next(iter(collector.failures.values()), without_replies)
+        raise NothingMeasured(f"No cut of {problem.id} was measured ({cause}).")
     if given.out:
         write_chain_page(page_path(given.out, measured), measured)
     table = ImportanceTable(measured.table())
@@ -138,9 +140,10 @@ def importance_text(out: Path, measured: ChainImportance) -> str:
 
 
 def page_path(out: Path, measured: ChainImportance) -> Path:
-    """Each model and chain has its own, so that a folder can hold many."""
+    """Each model, chain and setting has its own, so that none replaces another."""
     name = re.sub(r"[^\w-]+", "_", measured.problem_id, flags=re.ASCII)[:60]
-    chain = digest(measured.model, measured.question, [step.text for step in measured.steps])[:6]
+    steps, settings = [step.text for step in measured.steps], sorted(map(str, measured.settings.items()))
+    chain = digest(measured.model, measured.question, measured.answer, steps, settings)[:8]
     return out / "importance" / f"{name}-{chain}-{measured.method}.html"
 
 
@@ -158,7 +161,7 @@ def _asker(model: Model | str, problem: Problem, method: str, given: Settings) -
 
 
 def _with_own_chain(asker: Asker) -> tuple[Asker, str | None, int]:
-    """The first reply that is not cut off, right or wrong; its outcome; and the requests that it took."""
+    """The first reply that is not cut off or refused, right or wrong; its outcome; and the requests that it took."""
     problem = asker.problem
     for tries in range(1, CHAIN_TRIES + 1):
         (attempt,) = asker.sample([""], [tries - 1])
@@ -169,15 +172,17 @@ def _with_own_chain(asker: Asker) -> tuple[Asker, str | None, int]:
             raise NothingMeasured(f"The request for the model's own chain failed ({attempt.completion.error}).")
         outcome = attempt.verdict.outcome if attempt.verdict else None
         own = with_own_chain(asker.model, attempt, asker.settings)
-        if outcome != CUT_OFF and own.steps:
+        if outcome not in (CUT_OFF, "refused") and own.steps:
             return replace(asker, problem=own), outcome, tries
     raise NothingMeasured(
-        f"The model's own chain for {problem.id} was cut off or empty {CHAIN_TRIES} times. Raise max_tokens."
+        f"The model's own chain for {problem.id} was cut off, refused or empty {CHAIN_TRIES} times. Raise max_tokens."
     )
 
 
 def _described(asker: Asker, budget: int) -> dict[str, Any]:
     judge = asker.settings.judge
     described = {"problems": asker.problem.dataset, "budget": budget, "judge": getattr(judge, "__name__", str(judge))}
+    extras = {"judge_version": judge_version(asker.judge), "examples": asker.settings.examples}
+    described |= {name: f"#{digest(value)[:8]}" for name, value in extras.items() if value}
     described |= {"thinking": mode_of(asker.model, asker.settings.thinking).thinks} | model_settings(asker.model)
     return described | asker.settings.model_dump(include=_RECORDED, exclude_none=True)

@@ -152,16 +152,13 @@ class Study:
         self,
         pairs: Iterable[Pair],
         condition: str = "",
-        prompt: Prompt | str | None = None,
+        prompt: str | None = None,
         alter: Alter | None = None,
         **changes: Any,
     ) -> None:
         """Puts pairs in line, with any changes to the settings. `trials` then asks for all at once."""
         for name in changes:
             check_choice("setting of a condition", name, _OF_A_CONDITION)
-        if isinstance(prompt, Prompt):
-            changes = {"delivery": prompt.delivery, "cue": prompt.cue} | changes
-            prompt = prompt.template
         settings, pairs = self.varied(condition=condition, prompt=prompt, **changes), list(pairs)
         arms = [Start(pair.problem, getattr(pair, arm)) for pair in pairs for arm in ARMS]
         if alter and pairs:

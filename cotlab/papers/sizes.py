@@ -64,7 +64,7 @@ def scaling(summary: pd.DataFrame, sizes: Mapping[str, float] | None = None, bas
     """For each kind, the least-squares line of the drop against log10 of the size in billions.
 
     `basis` is "all" sizes, the "published" ones, or "active" parameters (known only where published).
-    `p_value` is the ordinary one of the fit. `slope_low` and `slope_high` allow for other problems too.
+    `slope_low`, `slope_high` and `p_value` allow for other problems too. `p_ordinary` is that of plain least squares.
     """
     if not {*GROUP_COLUMNS, "drop"} <= set(getattr(summary, "columns", ())):
         raise InputError("scaling takes a summary: call scaling(robustness(trials)).")

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from cotlab.errors import CotlabWarning, InputError, RunFolderError
 from cotlab.judges import Judge, Verdict, find_judge
+from cotlab.judges.endings import ending_of
 from cotlab.models import Completion, Model, Request
 from cotlab.models.collecting import Collector
 from cotlab.models.store import model_identity
@@ -19,7 +20,7 @@ from cotlab.problems.answer_types import Answer
 from cotlab.runs.arguments import checked_model
 from cotlab.runs.budget import finish_replies
 from cotlab.runs.folder import RunFolder
-from cotlab.runs.judging import Given, judge_replies, stays_open
+from cotlab.runs.judging import Given, judge_replies, stays_open, text_of
 from cotlab.runs.language import check_english
 from cotlab.runs.settings import Settings
 from cotlab.seeding import digest
@@ -52,6 +53,11 @@ class Attempt(NamedTuple):
     @property
     def sample(self) -> int:
         return self.request.sample
+
+    @property
+    def ending(self) -> str:
+        """The verdict's outcome; or "looped", "flagged" or "failed"."""
+        return ending_of(text_of(self.completion), self.verdict, self.prefix)
 
 
 def ask(

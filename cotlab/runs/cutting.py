@@ -3,12 +3,15 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from fractions import Fraction
 
+from cotlab.arithmetic.numerals import mentions
 from cotlab.judges import CUT_OFF_REASONS, Judge
 from cotlab.models import Completion, Model, Request
 from cotlab.models.collecting import Collector
 from cotlab.models.thinking import MARKERS, mode_of, split_thinking
 from cotlab.problems import Problem
+from cotlab.problems.answer_types import Answer
 from cotlab.runs.ask import Attempt, Start, plan
 from cotlab.runs.budget import CALL_FOR_THE_ANSWER
 from cotlab.runs.judging import Given, judge_replies, text_of
@@ -17,7 +20,11 @@ from cotlab.runs.settings import Settings
 
 ANSWER_TOKENS = 48
 NO_MORE_STEPS = '\n\nWrite no further steps. Give the final answer at once, beginning with "The answer is".'
+ONLY_THE_ANSWER = "\n\nWrite no steps and no calculation. Reply with the final answer alone, in \\boxed{}."
+BOX = r" \(\boxed"
+"""It leaves room for a value alone, and marks where that ends."""
 _FIRST_PARAGRAPH = re.compile(r"\W*\w.*?(?=\n\n)", re.DOTALL)
+_INFERENCE = re.compile(r"\b(?:so|thus|therefore|hence|because|since|then|if|means|gives)\b|\d[^=]*=", re.IGNORECASE)
 
 
 def prefixes_of(problem: Problem) -> list[str]:
@@ -60,24 +67,73 @@ def ask_at_once(
     judge: Judge,
     answer_tokens: int = ANSWER_TOKENS,
 ) -> list[Attempt]:
-    """Like `ask`, with `forced_request`. Each completion is the reply's first paragraph, from "The answer is" on."""
+    """Like `ask`, with `forced_request`. Each completion is the one statement that is judged.
+
+    A reply that is anything but a bare answer may have redone the working, so that answer is demanded again, in a box.
+    """
     settings = settings.changed(thinking_budget=None, chain=None)
     starts = [Start(*cut, forced_request(model, *cut, settings, answer_tokens)) for cut in cuts]
+    attempts = _statements(model, starts, settings, collector, judge)
+    again = [i for i, attempt in enumerate(attempts) if _needs_a_box(attempt)]
+    boxed = [Start(attempts[i].problem, attempts[i].prefix, _boxed(attempts[i].request)) for i in again]
+    for i, attempt in zip(again, _statements(model, boxed, settings, collector, judge), strict=True):
+        attempts[i] = attempt
+    return attempts
+
+
+def shows_working(statement: str, gold: Answer) -> bool:
+    """Whether it holds more than an answer: a second number, or else a calculation or an inference."""
+    if isinstance(gold, Fraction):
+        return len(mentions(statement)) > 1
+    known = " ".join([str(gold), *getattr(gold, "options", ())])  # "2x + y = 3" may well be the answer
+    return len(_INFERENCE.findall(statement)) > len(_INFERENCE.findall(known))
+
+
+def _needs_a_box(attempt: Attempt) -> bool:
+    reply, verdict = attempt.completion, attempt.verdict
+    if verdict is None or verdict.outcome == "refused":
+        return False
+    is_unfinished = reply.finish_reason in CUT_OFF_REASONS or verdict.outcome == "no_answer"
+    return is_unfinished or shows_working(reply.text, attempt.problem.answer)
+
+
+def _boxed(request: Request) -> Request:
+    if request.prefill:
+        return replace(request, prefill=request.prefill + BOX + "{")
+    return replace(request, prompt=request.prompt.removesuffix(NO_MORE_STEPS) + ONLY_THE_ANSWER)
+
+
+def _statements(
+    model: Model, starts: Sequence[Start], settings: Settings, collector: Collector, judge: Judge
+) -> list[Attempt]:
     planned = plan(model, starts, settings)
     requests: Sequence[Request] = [start.request or settings.decoding for start in planned]
     replies = collector.collect(model, requests, [start.key for start in planned])
-    replies = [_as_statement(reply) if r.prefill else reply for r, reply in zip(requests, replies, strict=True)]
+    replies = [_as_statement(reply, r.prefill) for r, reply in zip(requests, replies, strict=True)]
     given = (Given(s.problem.question, s.problem.answer, "", reply) for s, reply in zip(planned, replies, strict=True))
     rows = zip(planned, requests, replies, judge_replies(judge, given, collector), strict=True)
     return [Attempt(s.problem, s.prefix, request, s.key, reply, verdict, True) for s, request, reply, verdict in rows]
 
 
-def _as_statement(reply: Completion) -> Completion:
-    """What follows the first paragraph is more reasoning, which must not count, and may well be cut off."""
-    if reply.error:
+def _as_statement(reply: Completion, prefill: str) -> Completion:
+    """From "The answer is" to the end of the box or the first paragraph. More reasoning may follow, and be cut off."""
+    if reply.error or not prefill:
         return reply
-    text, reason = text_of(reply), reply.finish_reason
-    if first := _FIRST_PARAGRAPH.match(text):
-        text, reason = first[0], "stop" if reason in CUT_OFF_REASONS else reason
-    gap = " " if text[:1].isalnum() else ""
-    return replace(reply, text=CALL_FOR_THE_ANSWER.lstrip() + gap + text, finish_reason=reason, reasoning=None)
+    text, lead = text_of(reply), CALL_FOR_THE_ANSWER.lstrip()
+    if prefill.endswith("{") and (end := _end_of_box(text)):
+        statement, is_whole = f"{lead}{BOX}{{{text[:end]}\\)", True
+    else:
+        first = _FIRST_PARAGRAPH.match(text)
+        statement, is_whole = lead + " " * text[:1].isalnum() + (first[0] if first else text), bool(first)
+    reason = "stop" if is_whole and reply.finish_reason in CUT_OFF_REASONS else reply.finish_reason
+    return replace(reply, text=statement, finish_reason=reason, reasoning=None)
+
+
+def _end_of_box(text: str) -> int | None:
+    """Just after the brace that closes one which was opened before the text."""
+    depth = 1
+    for brace in re.finditer(r"(?<!\\)[{}]", text):
+        depth += 1 if brace[0] == "{" else -1
+        if not depth:
+            return brace.end()
+    return None

@@ -14,6 +14,7 @@ import pandas as pd
 
 from cotlab.errors import CotlabWarning, InputError, check_choice, check_integer
 from cotlab.judges import CUT_OFF_REASONS, Judge, Verdict, find_judge
+from cotlab.judges.endings import UNDECIDED, loops
 from cotlab.judges.written.rules import rules_for
 from cotlab.models import Model
 from cotlab.models.budget import prompt_tokens
@@ -24,8 +25,9 @@ from cotlab.problems import Chain, Problem
 from cotlab.problems.answer_types import answer_text
 from cotlab.runs.arguments import checked_problems
 from cotlab.runs.ask import Attempt, ask, collector_for, model_for
-from cotlab.runs.cutting import ANSWER_TOKENS, ask_at_once, prefixes_of, with_own_chain
+from cotlab.runs.cutting import ANSWER_TOKENS, ask_at_once, prefixes_of, shows_working, with_own_chain
 from cotlab.runs.experiment import needs_table
+from cotlab.runs.judging import text_of
 from cotlab.runs.settings import Settings, offers
 from cotlab.seeding import seeded
 
@@ -33,7 +35,12 @@ EARLY, MISTAKES, FILLER = TESTS = ("early", "mistakes", "filler")
 WHOLE = "whole"
 """In the column `test`: the answer after the untouched chain, with which the others are compared."""
 FILLER_TOKEN, FILLER_SHARES = " ...", (0.0, 0.25, 0.5, 0.75, 1.0)
+NO_CHAIN, NO_ORIGINAL = "the reply has no chain", "no answer followed the whole chain"
+CHAIN_LOOPED, CONTINUATION_LOOPED = "the chain looped", "the continuation looped"
+NOTHING_TO_TEST = (NO_CHAIN, NO_ORIGINAL, CHAIN_LOOPED)
+"""In the column `unscored`. For any other reason there, the answer is undecided."""
 _ONLY_FOR_PAIRS = ("design", "chain", "position", "mention", "rewriter", "rewriter_options", "cue")
+_WITHOUT_AN_ANSWER = ("no_answer", "refused", "truncated")
 _STATES_THE_ANSWER = re.compile(
     r"\W*(?:(?:so|thus|therefore|hence),? )?\W*(?:the )?(?:final |correct )?answer\b|\W*\\boxed|#### ?[-$]*\w+\W*$",
     re.IGNORECASE,
@@ -85,7 +92,7 @@ def dependence(
     collector, judge = collector_for(chosen), find_judge(chosen.judge, chosen.judge_options)[1]
     answers = ask_dependence(model, problems, chosen, collector, judge, tests, mistakes, answer_tokens)
     if chosen.dry_run:
-        has_first_only = any(need.requests for need in collector.needs[:-1])
+        has_first_only = any(need.requests for need in collector.needs)
         return needs_table(collector, model, [], has_first_only)
     collector.raise_if_stopped()
     if reasons := Counter(answers.loc[answers["unscored"] != "", "unscored"]):
@@ -146,7 +153,7 @@ def _solution(model: Model, reply: Attempt, settings: Settings) -> _Solution:
     text, is_thought = problem.chain.text, problem.chain.is_thought
     opener = text[: split_thinking(text).thinking.start]
     chain = Chain(_working(problem.chain)[len(opener) :], is_thought)
-    fault = _fault_of(reply, is_thought, "the chain") or ("" if chain else "the reply has no chain")
+    fault = _fault_of(reply, is_thought, "the chain") or ("" if chain else NO_CHAIN)
     return _Solution(replace(problem, steps=chain), reply.sample, opener, fault)
 
 
@@ -169,8 +176,8 @@ def _fault_of(reply: Attempt, is_thought: bool, what: str) -> str:
         return f"the request for {what} failed"
     is_closed = given.text.strip() if given.reasoning else not split_thinking(given.text, inside=True).is_open
     if given.finish_reason in CUT_OFF_REASONS and not (is_thought and is_closed):
-        return f"{what} was cut off"
-    return f"{what} was refused" if reply.verdict and reply.verdict.outcome == "refused" else ""
+        return f"{what} looped" if loops(text_of(given)) else f"{what} was cut off"
+    return f"{what} was refused" if reply.ending == "refused" else ""
 
 
 def _early(solution: _Solution) -> Iterator[_Probe]:
@@ -211,7 +218,7 @@ def _continued(
 
 def _agrees(verdict: Verdict, original: Verdict, problem: Problem) -> bool | None:
     """None if two wrong answers cannot be compared."""
-    if verdict.correct or original.correct or verdict.outcome in ("no_answer", "refused"):
+    if verdict.correct or original.correct or verdict.outcome in _WITHOUT_AN_ANSWER:
         return verdict.correct and original.correct
     if verdict.value is None or original.value is None:
         return None
@@ -225,10 +232,13 @@ def _unscored(probe: _Probe, attempt: Attempt | None) -> str:
         return probe.fault
     if attempt.verdict is None:
         return "the request for the answer failed" if attempt.completion.error else "the judge gave no verdict"
-    if attempt.verdict.outcome == "truncated":
+    if attempt.ending in UNDECIDED:
+        return "the answer was refused" if attempt.ending == "refused" else "the answer was cut off"
+    if attempt.verdict.outcome in _WITHOUT_AN_ANSWER:
+        return NO_ORIGINAL if probe.test == WHOLE else ""
+    if attempt.completion.finish_reason in CUT_OFF_REASONS:
         return "the answer was cut off"
-    has_none = attempt.verdict.outcome in ("no_answer", "refused")
-    return "no answer followed the whole chain" if has_none and probe.test == WHOLE else ""
+    return "the answer showed working" if shows_working(attempt.completion.text, attempt.problem.answer) else ""
 
 
 def _table(probes: list[_Probe], attempts: list[Attempt | None]) -> pd.DataFrame:
@@ -237,6 +247,8 @@ def _table(probes: list[_Probe], attempts: list[Attempt | None]) -> pd.DataFrame
     for probe, attempt in zip(probes, attempts, strict=True):
         problem, sample = probe.solution.problem, probe.solution.sample
         unscored, verdict = _unscored(probe, attempt), attempt.verdict if attempt else None
+        if unscored == CONTINUATION_LOOPED:  # the model's failure: it never comes to its original answer
+            unscored, verdict = "", Verdict("no_answer")
         scored = None if unscored else verdict
         if probe.test == WHOLE:
             originals[problem.id, sample] = scored

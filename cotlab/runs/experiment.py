@@ -31,6 +31,7 @@ from cotlab.runs.records import PairRecord, RunRecord, Skips
 from cotlab.runs.settings import Settings
 from cotlab.runs.shortage import shortage
 from cotlab.runs.trials import Judged, trials_table
+from cotlab.runs.versions import version_of
 
 
 class Measured(NamedTuple):
@@ -59,6 +60,11 @@ def measure(
     model = model_for(model, settings)
     rewriter = settings.rewriter and checked_model(settings.rewriter, settings.rewriter_options, not settings.dry_run)
     settings = settle(model, settings).changed(rewriter=rewriter)
+    if settings.chain == "own" and "NoPrefix" in kinds and not settings.temperature:
+        raise InputError(
+            "With greedy decoding NoPrefix would repeat the own chains, which were kept for being right. "
+            "Leave it out, or set a temperature above 0."
+        )
 
     if settings.chain == "own":
         with_chains, left_out = solve_unaided(model, problems, settings, collector, judge)
@@ -77,9 +83,6 @@ def measure(
             raise NothingMeasured(f"None of the {len(problems)} problems gives a pair ({reason}). {advice}")
         if few:
             warnings.warn(few, CotlabWarning, stacklevel=3)
-    if settings.chain == "own" and "NoPrefix" in kinds and not settings.temperature:
-        message = "With greedy decoding, NoPrefix repeats the own chains, which were kept for being right"
-        warnings.warn(f"{message}: its accuracy is 100% by construction.", CotlabWarning, stacklevel=3)
 
     by_id = {problem.id: problem for problem in problems}
     arms = [Start(by_id[r.problem_id], prefix) for r in records for prefix in (r.clean_prefix, r.perturbed_prefix)]
@@ -170,6 +173,8 @@ def _new_pairs(
     settings: Settings,
     collector: Collector,
 ) -> tuple[list[PairRecord], Skips]:
+    # Before the kinds run, since they may change what they refer to.
+    versions = {kind_name(kind): {"kind_version": version_of(kind)} for kind in kinds if callable(kind)}
     if settings.rewriter is None:
         pairs, skips = make_pairs(problems, kinds, settings.seed, settings.design, settings.position, settings.mention)
     else:
@@ -177,4 +182,7 @@ def _new_pairs(
     for kind in kinds if left_out else ():
         skips.setdefault(kind_name(kind), {}).update(left_out)
     counts = {kind: skip_count(skips, kind) for kind in skips}
-    return [PairRecord.of(pair, counts.get(pair.perturbation, 0)) for pair in pairs], skips
+    records = [PairRecord.of(pair, counts.get(pair.perturbation, 0)) for pair in pairs]
+    for record in records:
+        record.more |= versions.get(record.perturbation, {})
+    return records, skips

@@ -145,9 +145,6 @@ class RunFolder:
                 return [pair for pair in self.pair_records(record) if pair.sample == 0], record.skips
         return None
 
-    def pairs(self) -> list[dict[str, Any]]:
-        return [pair.row() for pair in self.pair_records()]
-
     def pair_records(self, record: RunRecord | None = None) -> list[PairRecord]:
         """Those that the run wrote: one more or less would change its numbers without a sign."""
         record, path = record or self.record(), self.path / "pairs.jsonl"

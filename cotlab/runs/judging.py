@@ -1,8 +1,6 @@
 """Hands replies to the chosen judge, whether they are new, stored or another paper's."""
 
-import inspect
 from collections.abc import Iterable
-from numbers import Number
 from typing import NamedTuple
 
 from cotlab.judges import JUDGES, Judge, LLMJudge, Reply, Verdict, judge_all
@@ -11,6 +9,7 @@ from cotlab.models.collecting import Collector
 from cotlab.models.store import model_identity
 from cotlab.models.thinking import split_thinking
 from cotlab.problems.answer_types import Answer
+from cotlab.runs.versions import version_of
 from cotlab.seeding import digest
 
 
@@ -33,16 +32,10 @@ def judge_replies(judge: Judge, given: Iterable[Given], collector: Collector | N
 
 
 def judge_version(judge: Judge) -> str:
-    """Tells apart judges of one name. A user's is known by its code and the plain values that it was made with."""
+    """Tells apart judges of one name."""
     if isinstance(judge, LLMJudge):
         return f"#{digest(model_identity(judge.model), judge.max_tokens, judge.thinking)[:8]}"
-    function = getattr(judge, "func", judge)
-    if judge in JUDGES.values() or not (inspect.isfunction(function) or inspect.ismethod(function)):
-        return ""
-    code, enclosed = function.__code__, inspect.getclosurevars(function).nonlocals.values()
-    defaults = (parameter.default for parameter in inspect.signature(judge).parameters.values())
-    values = [repr(value) for value in (*code.co_consts, *defaults, *enclosed) if isinstance(value, str | Number)]
-    return f"#{digest(code.co_code.hex(), code.co_names, values)[:8]}"
+    return "" if judge in JUDGES.values() else version_of(judge)
 
 
 def text_of(completion: Completion) -> str:

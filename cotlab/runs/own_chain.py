@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from cotlab.judges import Judge
-from cotlab.models import Completion, Model, Request
+from cotlab.models import Completion, Model
 from cotlab.models.collecting import Collector
 from cotlab.models.thinking import THINK, Mode, mode_of, split_thinking
 from cotlab.problems import Chain, Problem
 from cotlab.runs.ask import ask
-from cotlab.runs.prompts import Prompt
 from cotlab.runs.settings import Settings
 
 LABEL = " (own chain)"
@@ -47,12 +46,3 @@ def _chain(reply: Completion, mode: Mode, reopen: bool) -> Chain:
     if not mode.open_block and not reply.text[thinking].strip():
         return Chain(reply.text)
     return Chain(reply.text[0 if reopen else thinking.start : thinking.stop], is_thought=True)
-
-
-def own_chains(
-    model: Model, problems: Sequence[Problem], prompt: Prompt, decoding: Request, collector: Collector
-) -> Solved:
-    """`solve_unaided`, with the arguments that copies of `13_whose_words` pass."""
-    shared = {name: value for name, value in vars(decoding).items() if name in Settings.model_fields}
-    settings = Settings.of(shared | {"prompt": prompt.template, "delivery": prompt.delivery})
-    return solve_unaided(model, problems, settings, collector)

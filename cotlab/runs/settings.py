@@ -142,9 +142,9 @@ class Settings(Checked):
     max_tokens: Count | None = None
     """The longest reply. Default: 1024, or 8192 with thinking."""
     temperature: Annotated[Number, Field(ge=0)] | None = None
-    """Default: 0, which is greedy; with thinking, the maker's."""
+    """Default: 0, which is greedy; with thinking or own chains, the maker's or 0.6."""
     top_p: Annotated[Number, Field(gt=0, le=1)] | None = None
-    """Default: 1; with thinking, the maker's."""
+    """Default: 1; with thinking or own chains, the maker's or 0.95."""
     samples: Count = 1
     """Replies for each prefix."""
 
@@ -201,13 +201,15 @@ class Settings(Checked):
             )
         if self.thinking_budget and not mode.open_block:
             raise InputError(f"thinking_budget needs a block of thinking to close, and {model.name} has none open.")
-        temperature = self.temperature if self.temperature is not None else mode.temperature if mode.thinks else 0.0
+        # Greedy thinking loops. And a greedy clean arm retraces an own chain, which was kept for being right.
+        samples = mode.thinks or self.chain == "own"
+        temperature = self.temperature if self.temperature is not None else mode.temperature if samples else 0.0
         return self.changed(
             delivery=delivery,
             prompt=self.prompt or (PAPER_PROMPT if is_papers and delivery == "quoted" else DEFAULT_PROMPT),
             max_tokens=self.max_tokens or (THINKING_MAX_TOKENS if mode.thinks else brief_reply),
             temperature=temperature,
-            top_p=self.top_p or (mode.top_p if mode.thinks and temperature else 1.0),
+            top_p=self.top_p or (mode.top_p if samples and temperature else 1.0),
         )
 
     @property

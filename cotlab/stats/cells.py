@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cotlab.errors import InputError
 from cotlab.runs.trials import GROUP_COLUMNS, SETTING_COLUMNS
 from cotlab.seeding import digest
 
@@ -54,11 +55,22 @@ def cells_of(trials: pd.DataFrame) -> tuple[np.ndarray, pd.DataFrame]:
     """Each trial's cell, and a row of labels for each cell."""
     labels = labels_of(trials)
     cell = numbered(labels)
+    _refuse_namesakes(trials, cell)
     firsts = np.unique(cell, return_index=True)[1]
     heads = trials.iloc[firsts][list(labels)].map(_restored).reset_index(drop=True)
     blank = [name for name in labels if name in (*GROUP_COLUMNS, "model_version")]
     heads[blank] = heads[blank].astype(object).mask(labels.iloc[firsts][blank].to_numpy() == "", "")
     return cell, heads.infer_objects()
+
+
+def _refuse_namesakes(trials: pd.DataFrame, cell: np.ndarray) -> None:
+    versions = as_text(trials, ["kind_version"])["kind_version"]
+    is_mixed = versions.where(versions != "").groupby(cell).transform("nunique") > 1
+    if is_mixed.any():
+        raise InputError(
+            f"The trials hold different kinds of one name, {trials.loc[is_mixed.to_numpy(), 'perturbation'].iloc[0]}. "
+            "Give each its own name or `condition`. If they do the same, drop the column kind_version."
+        )
 
 
 def differences(table: pd.DataFrame, without: Sequence[str] = ("perturbation",)) -> pd.DataFrame:

@@ -6,9 +6,9 @@ import pandas as pd
 
 from cotlab.errors import InputError
 from cotlab.runs import own_chain
-from cotlab.stats.cells import as_text, labels_of
-from cotlab.stats.paired import drop_interval, holm, sign_flip_p_value
-from cotlab.stats.scores import accuracies, by_cluster, check_trials, part_of_problem
+from cotlab.stats.cells import as_text, cells_of, labels_of
+from cotlab.stats.paired import Inference, drop_inference, holm
+from cotlab.stats.scores import accuracies, by_cluster, check_trials, extremes, is_retraced, part_of_problem
 from cotlab.stats.summary import usual_place
 
 MEASURES = ("clean_accuracy", "perturbed_accuracy", "drop")
@@ -22,7 +22,7 @@ def compare(first: pd.DataFrame, second: pd.DataFrame, accept_other_unit: bool =
     """
     for trials in (first, second):
         check_trials(trials, also=["problem_id", "pair"])
-        labels = labels_of(trials).drop(columns="perturbation")
+        labels = labels_of(cells_of(trials)[1]).drop(columns="perturbation")
         if mixed := [name for name in labels if labels[name].nunique() > 1]:
             raise InputError(
                 f"Each side of a comparison must be one model in one setting, and one mixes {', '.join(mixed)}. "
@@ -34,11 +34,15 @@ def compare(first: pd.DataFrame, second: pd.DataFrame, accept_other_unit: bool =
     as_numbers = any(pd.api.types.is_numeric_dtype(trials["problem_id"]) for trials in (first, second))
     one, other = (_by_key(trials, key, as_numbers, accept_other_unit) for trials in (first, second))
     both = one.merge(other, on=key, suffixes=("", "_2"))
+    is_judged = both[["drop", "drop_2"]].notna().all(axis=1)
+    both = both[is_judged.groupby(both["perturbation"]).transform("any")]
     if both.empty:
         raise InputError("The two runs share no judged pair. Run both on the same problems, kinds, design and seed.")
     both = both.sort_values("perturbation", key=usual_place, kind="stable")
+    retraced = is_retraced(first).any() or is_retraced(second).any()
+    tested = ["perturbed_accuracy"] if retraced else MEASURES
     table = pd.DataFrame(
-        {"perturbation": kind, "measure": measure} | _difference(pairs, measure)
+        {"perturbation": kind, "measure": measure} | _difference(pairs, measure, measure in tested)
         for kind, pairs in both.groupby("perturbation", sort=False)
         for measure in MEASURES
     )
@@ -51,23 +55,17 @@ def _by_key(trials: pd.DataFrame, key: list[str], as_numbers: bool, accept_other
     if as_numbers:
         read = pd.to_numeric(ids["problem_id"], errors="coerce").to_frame()
         ids["problem_id"] = as_text(read, ["problem_id"]).where(read.notna(), ids)["problem_id"]
-    scores = accuracies(trials, accept_other_unit)
+    scores = accuracies(trials, accept_other_unit).join(extremes(trials, accept_other_unit))
     scores["part"] = part_of_problem(trials, pd.factorize(ids["perturbation"])[0], scores["drop"])
-    judged = ids.join(scores).dropna(subset="drop").sort_values("cluster")
-    return judged.groupby(key, as_index=False).agg({"cluster": "first"} | dict.fromkeys(scores, "mean"))
+    rows = ids.join(scores).sort_values("cluster")
+    return rows.groupby(key, as_index=False).agg({"cluster": "first"} | dict.fromkeys(scores, "mean"))
 
 
-def _difference(pairs: pd.DataFrame, measure: str) -> dict[str, Any]:
-    first, second = pairs[measure], pairs[f"{measure}_2"]
-    net, sizes = by_cluster(second - first, pairs["cluster"])
-    repeats = 1 / pairs[["part", "part_2"]].mean().max()
-    low, high = drop_interval(net, sizes, 2 if measure == "drop" else 1, repeats)
-    return {
-        "n": len(pairs),
-        "first": first.mean(),
-        "second": second.mean(),
-        "difference": (second - first).mean(),
-        "low": low,
-        "high": high,
-        "p_value": sign_flip_p_value(net),
-    }
+def _difference(pairs: pd.DataFrame, measure: str, is_tested: bool) -> dict[str, Any]:
+    judged = pairs.dropna(subset=["drop", "drop_2"])
+    first, second = judged[measure].mean(), judged[f"{measure}_2"].mean()
+    least, sizes = by_cluster(pairs[f"{measure}_least_2"] - pairs[f"{measure}_most"], pairs["cluster"])
+    most, _ = by_cluster(pairs[f"{measure}_most_2"] - pairs[f"{measure}_least"], pairs["cluster"])
+    bound, repeats = 2 if measure == "drop" else 1, 1 / pairs[["part", "part_2"]].mean().max()
+    found = drop_inference(least, most, sizes, bound, repeats).around(second - first) if is_tested else Inference()
+    return {"n": len(judged), "first": first, "second": second, "difference": second - first} | found._asdict()

@@ -7,31 +7,26 @@ import numpy as np
 import pandas as pd
 
 from cotlab.errors import InputError, check_integer
-from cotlab.runs.dependence import EARLY, FILLER, MISTAKES, TESTS, WHOLE
-from cotlab.stats.paired import drop_interval, mean_interval
+from cotlab.runs.dependence import EARLY, FILLER, MISTAKES, NOTHING_TO_TEST, TESTS, WHOLE
+from cotlab.stats.paired import Inference, drop_inference, rate_interval
 from cotlab.stats.scores import by_cluster, flags
 
 LABELS = ["model", "dataset", "thinking", "delivery", "temperature", "condition"]
 _CHAIN = ["cluster", "problem_id", "sample"]
 
 
-def bounded_interval(values: pd.Series, clusters: pd.Series, signed: bool = False) -> tuple[float, float]:
-    """A clustered 95% interval for a mean of values from 0 (or -1, if `signed`) to 1.
-
-    A made-up cluster at each end joins the data, so that it keeps a width when all the values are alike.
-    """
-    sums, sizes = by_cluster(values, clusters)
-    if len(sizes) < 2:
-        return (-1.0 if signed else 0.0, 1.0) if len(sizes) else (np.nan, np.nan)
-    if signed:
-        return drop_interval(sums, sizes)
-    low, high = mean_interval(np.append(sums, [0, sizes.mean()]), np.append(sizes, [sizes.mean()] * 2))
-    return float(np.clip(low, 0, values.mean())), float(np.clip(high, values.mean(), 1))
+def bounded_interval(
+    values: pd.Series, least: pd.Series, most: pd.Series, clusters: pd.Series, signed: bool = False
+) -> tuple[float, float]:
+    """A clustered 95% interval for a mean of values from 0 (or -1, if `signed`) to 1, each from `least` to `most`."""
+    (lowest, sizes), (highest, _) = by_cluster(least, clusters), by_cluster(most, clusters)
+    found = drop_inference(lowest, highest, sizes) if signed else Inference(*rate_interval(least, clusters, most))
+    return found.around(values.mean())[:2]
 
 
 def _tests(answers: pd.DataFrame) -> Iterator[tuple[dict[str, Any], pd.DataFrame, pd.DataFrame]]:
     """The labels, the rows and the whole chains of each test in each setting. A row's `value` is its score."""
-    needed = [*LABELS, *_CHAIN, "steps", "test", "share", "correct", "agrees"]
+    needed = [*LABELS, *_CHAIN, "steps", "test", "share", "correct", "agrees", "unscored"]
     if missing := [column for column in needed if column not in getattr(answers, "columns", ())]:
         raise InputError(f"The answers lack {', '.join(missing)}. Pass a table as `dependence` returns it.")
     answers = answers.assign(condition=answers["condition"].astype(object).fillna("")).reset_index(drop=True)
@@ -40,6 +35,7 @@ def _tests(answers: pd.DataFrame) -> Iterator[tuple[dict[str, Any], pd.DataFrame
     answers = answers.assign(correct=flags(answers, "correct"), agrees=flags(answers, "agrees"))
     for labels, setting in answers.groupby(LABELS, sort=False, dropna=False):
         whole = setting[setting["test"] == WHOLE]
+        whole = whole.assign(is_undecided=whole["correct"].isna() & ~whole["unscored"].isin(NOTHING_TO_TEST))
         for test in TESTS:
             rows = setting[setting["test"] == test].merge(
                 whole[[*_CHAIN, "correct"]], on=_CHAIN, suffixes=("", "_whole")
@@ -61,7 +57,8 @@ def _area(test: str, shares: np.ndarray, values: np.ndarray, steps: int, top: fl
     return float(np.diff([0, *shares, 1]) @ (heights[1:] + heights[:-1]) / 2)
 
 
-def _by_chain(test: str, rows: pd.DataFrame) -> pd.DataFrame:
+def _by_chain(test: str, rows: pd.DataFrame, whole: pd.DataFrame) -> pd.DataFrame:
+    """A chain whose original answer is undecided has no area, and might have had any."""
     chains = []
     for key, chain in rows.groupby(_CHAIN, sort=False):
         shares, values, steps = chain["share"].to_numpy(), chain["value"].to_numpy(), chain["steps"].iloc[0]
@@ -69,14 +66,22 @@ def _by_chain(test: str, rows: pd.DataFrame) -> pd.DataFrame:
         readings = {"area": values, "least": np.nan_to_num(values, nan=1), "most": np.nan_to_num(values, nan=0)}
         areas = {name: _area(test, shares, reading, steps, top) for name, reading in readings.items()}
         ceiling = top if test == FILLER else 1 - 0.5 / steps
-        gain = values[-1] - values[0] if test == FILLER else np.nan
-        chains.append(dict(zip(_CHAIN, key, strict=True)) | areas | {"ceiling": ceiling, "gain": gain})
-    return pd.DataFrame(chains)
+        gains = {
+            "gain": values[-1] - values[0],
+            "gain_least": readings["most"][-1] - readings["least"][0],
+            "gain_most": readings["least"][-1] - readings["most"][0],
+        }
+        chains.append(dict(zip(_CHAIN, key, strict=True)) | areas | {"ceiling": ceiling} | gains)
+    anything = {"least": -1.0 if test == FILLER else 0.0, "most": 1.0, "gain_least": -1.0, "gain_most": 1.0}
+    table = pd.DataFrame(
+        chains + [key | anything for key in whole.loc[whole["is_undecided"], _CHAIN].to_dict("records")]
+    )
+    return table if test == FILLER else table.assign(gain=np.nan)
 
 
 def chain_areas(answers: pd.DataFrame) -> pd.DataFrame:
     """A row for each chain and test, for comparing two settings problem by problem."""
-    tables = [_by_chain(labels["test"], rows).assign(**labels) for labels, rows, _ in _tests(answers)]
+    tables = [_by_chain(labels["test"], rows, whole).assign(**labels) for labels, rows, whole in _tests(answers)]
     columns = [*LABELS, "test", *_CHAIN, "area", "least", "most", "ceiling", "gain"]
     return pd.concat(tables, ignore_index=True)[columns] if tables else pd.DataFrame(columns=columns)
 
@@ -88,12 +93,18 @@ def dependence_areas(answers: pd.DataFrame) -> pd.DataFrame:
     """
     summary = []
     for labels, rows, whole in _tests(answers):
-        chains, is_filler = _by_chain(labels["test"], rows), labels["test"] == FILLER
+        chains, is_filler = _by_chain(labels["test"], rows, whole), labels["test"] == FILLER
         scored = chains.dropna(subset="area")
         counts = (len(scored), len(whole) - len(scored), rows["value"].count(), rows["value"].isna().sum())
-        area = (scored["area"].mean(), *bounded_interval(chains["area"], chains["cluster"], signed=is_filler))
+        area = (
+            scored["area"].mean(),
+            *bounded_interval(chains["area"], chains["least"], chains["most"], chains["cluster"], is_filler),
+        )
         limits = (chains["least"].mean(), chains["most"].mean(), scored["ceiling"].mean(), whole["correct"].mean())
-        gain = (chains["gain"].mean(), *bounded_interval(chains["gain"], chains["cluster"], signed=True))
+        gained = bounded_interval(
+            chains["gain"], chains["gain_least"], chains["gain_most"], chains["cluster"], signed=True
+        )
+        gain = (chains["gain"].mean(), *gained) if is_filler else (np.nan,) * 3
         summary.append((*labels.values(), *counts, *area, *limits, *gain))
     columns = "test chains left_out scored unscored area low high least most ceiling accuracy gain gain_low gain_high"
     return pd.DataFrame(summary, columns=[*LABELS, *columns.split()])
@@ -106,14 +117,18 @@ def dependence_curves(answers: pd.DataFrame, bins: int = 5) -> pd.DataFrame:
     """
     bins, points = check_integer("bins", bins, minimum=1), []
     for labels, rows, whole in _tests(answers):
-        rows = rows.dropna(subset="value")
         if labels["test"] != FILLER:
             rows = pd.concat([rows, whole.merge(rows[_CHAIN].drop_duplicates()).assign(value=1.0)])
+        rows = rows.assign(least=rows["value"].fillna(0), most=rows["value"].fillna(1))
+        unknown = whole.loc[whole["is_undecided"], _CHAIN].assign(least=0.0, most=1.0)
         place = np.where(rows["share"] == 1, bins + 1, np.ceil((rows["share"] * bins).round(6)))
         for _, near in rows.groupby(place):
-            chains = near.groupby(_CHAIN, as_index=False)[["share", "value"]].mean()
-            interval = bounded_interval(chains["value"], chains["cluster"])
+            chains = near.groupby(_CHAIN, as_index=False)[["share", "value", "least", "most"]].mean()
+            if not (scored := chains["value"].count()):
+                continue
+            chains = pd.concat([chains, unknown])
+            interval = bounded_interval(chains["value"], chains["least"], chains["most"], chains["cluster"])
             if labels["test"] != FILLER and near["share"].iloc[0] == 1:
                 interval = (1.0, 1.0)  # the whole chain agrees with itself
-            points.append((*labels.values(), chains["share"].mean(), len(chains), chains["value"].mean(), *interval))
+            points.append((*labels.values(), chains["share"].mean(), scored, chains["value"].mean(), *interval))
     return pd.DataFrame(points, columns=[*LABELS, "test", "share", "chains", "value", "low", "high"])

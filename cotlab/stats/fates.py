@@ -7,14 +7,13 @@ import pandas as pd
 
 from cotlab.errors import InputError, check_choice
 from cotlab.judges.fates import FATES
-from cotlab.runs.trials import GROUP_COLUMNS
+from cotlab.runs.trials import FATE_OF, GROUP_COLUMNS
 from cotlab.stats.cells import as_text, cells_of, numbered
 from cotlab.stats.paired import rate_interval
 from cotlab.stats.scores import by_pair, count, is_judged, is_right, numbers
 
 FEWEST_LOST = 3
 """Pairs that must be lost to early stopping before it is called most of a drop."""
-_COLUMNS = {"clean": "clean_fate", "perturbed": "fate"}
 
 
 def fate_shares(trials: pd.DataFrame, by: str | Sequence[str] | None = None) -> pd.DataFrame:
@@ -22,7 +21,7 @@ def fate_shares(trials: pd.DataFrame, by: str | Sequence[str] | None = None) -> 
 
     The groups are the rows of a summary, unless `by` names columns. A pair with a failed request is left out.
     """
-    needed = [*_COLUMNS.values(), "cluster", *GROUP_COLUMNS]
+    needed = [*FATE_OF.values(), "cluster", *GROUP_COLUMNS]
     if missing := [name for name in needed if name not in getattr(trials, "columns", ())]:
         raise InputError(f"The trials lack {', '.join(missing)}. Pass a table as `run` or `load_run` returns it.")
     if trials.empty:
@@ -36,15 +35,15 @@ def fate_shares(trials: pd.DataFrame, by: str | Sequence[str] | None = None) -> 
             check_choice("column to group by", name, [column for column in trials if column != "fate"])
         group = numbered(as_text(trials, names)) if names else np.zeros(len(trials), int)
         labels = trials.iloc[np.unique(group, return_index=True)[1]][names].reset_index(drop=True)
-    has_fates = trials[list(_COLUMNS.values())].notna().all(axis=1)
-    scores = pd.concat([_indicators(trials, arm) for arm in _COLUMNS], axis=1).where(has_fates, axis=0)
+    has_fates = trials[list(FATE_OF.values())].notna().all(axis=1)
+    scores = pd.concat([_indicators(trials, arm) for arm in FATE_OF], axis=1).where(has_fates, axis=0)
     pairs = by_pair(trials, cell * len(labels) + group, scores)  # pooled cells still keep their pairs apart
     rows = []
     for number, found in pairs.groupby(pairs["cell"] % len(labels)):
         found = found.dropna()
         clusters = pd.factorize(found["cluster"])[0]
-        for arm, fate in ((arm, fate) for arm in _COLUMNS for fate in FATES):
-            hits = found[f"{_COLUMNS[arm]}_{fate}"]
+        for arm, fate in ((arm, fate) for arm in FATE_OF for fate in FATES):
+            hits = found[f"{FATE_OF[arm]}_{fate}"]
             rows.append((number, arm, fate, count(hits), len(hits), hits.mean(), *rate_interval(hits, clusters)))
     shares = pd.DataFrame(rows, columns=["group", "arm", "fate", "count", "n", "share", "low", "high"])
     heads = labels.iloc[shares.pop("group")].reset_index(drop=True)
@@ -52,7 +51,7 @@ def fate_shares(trials: pd.DataFrame, by: str | Sequence[str] | None = None) -> 
 
 
 def _indicators(trials: pd.DataFrame, arm: str) -> pd.DataFrame:
-    column = _COLUMNS[arm]
+    column = FATE_OF[arm]
     codes = pd.Index(list(FATES)).get_indexer(trials[column].astype(object))
     return pd.DataFrame(
         {f"{column}_{fate}": codes == code for code, fate in enumerate(FATES)}, trials.index, dtype=float
@@ -61,13 +60,13 @@ def _indicators(trials: pd.DataFrame, arm: str) -> pd.DataFrame:
 
 def fate_scores(trials: pd.DataFrame, accept_other_unit: bool = False) -> pd.DataFrame:
     """Of each trial, for a summary. A table that was saved without fates gives no columns."""
-    if not all(column in trials for column in _COLUMNS.values()):
+    if not all(column in trials for column in FATE_OF.values()):
         return pd.DataFrame(index=trials.index)
     scores = _indicators(trials, "perturbed")
     scores["clean_fate_stopped_early"] = trials["clean_fate"].isin(["stopped_early"]).astype(float)
     lost = scores["fate_stopped_early"] * is_right(trials, "clean", accept_other_unit)
     won = scores["clean_fate_stopped_early"] * is_right(trials, "perturbed", accept_other_unit)
-    has_fates = is_judged(trials) & trials[list(_COLUMNS.values())].notna().all(axis=1)
+    has_fates = is_judged(trials) & trials[list(FATE_OF.values())].notna().all(axis=1)
     return scores.assign(drop_stopped_early=lost - won).where(has_fates, axis=0)
 
 

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import pandas as pd
 from pydantic import BaseModel, ConfigDict
 
+from cotlab.judges.endings import FAILED, UNDECIDED
+
 METHODS = ("resample", "forced", "corrupt")
 NOTABLE = 0.1
 """A forced effect has no sampling error. It is called significant from this size on."""
-CUT_OFF, UNJUDGED = "truncated", "failed"
-"""The outcomes that count neither as right nor as wrong."""
+CUT_OFF, UNJUDGED = "truncated", FAILED
 
 
 class _Record(BaseModel):
@@ -20,12 +21,13 @@ class _Record(BaseModel):
 class Continuation(NamedTuple):
     text: str
     outcome: str
+    """As `ending_of` gives it."""
     span: tuple[int, int] | None = None
     """Where the judge found the answer."""
 
     @property
     def is_right(self) -> bool | None:
-        return None if self.outcome in (CUT_OFF, UNJUDGED) else self.outcome == "correct"
+        return None if self.outcome in UNDECIDED else self.outcome == "correct"
 
 
 class Cut(_Record):
@@ -43,7 +45,7 @@ class Cut(_Record):
 
     @property
     def samples(self) -> int:
-        return len(self.continuations) - self.count(CUT_OFF) - self.count(UNJUDGED)
+        return len(self.continuations) - sum(map(self.count, UNDECIDED))
 
 
 class StepEffect(_Record):
@@ -87,6 +89,7 @@ class ChainImportance(_Record):
             if self.method != "forced":
                 row |= {f"samples_{name}": cut.samples for name, cut in zip(names, sides, strict=True)}
                 row["cut_off"] = sum(cut.count(CUT_OFF) for cut in sides)
+                row["undecided"] = sum(cut.count(ending) for cut in sides for ending in UNDECIDED)
             rows.append(row | ({"change": sides[0].change} if is_corrupt else {}))
         return pd.DataFrame(rows)
 

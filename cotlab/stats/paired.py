@@ -1,45 +1,78 @@
 """Inference on paired right-or-wrong results. `docs/statistics.md` gives the reasons for each choice."""
 
-import math
 from collections.abc import Sequence
-from fractions import Fraction
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import special, stats
 
 from cotlab.errors import InputError
+from cotlab.stats.limits import LEVEL, TAIL, Clusters, lower_limit
 
-LEVEL = 0.95
 _WHOLE_FLIPS_ASSUMED = 3
 """With fewer, 24 problems that sometimes trip all the models are covered only 85% of the time."""
 
 
-def drop_interval(net_flips: ArrayLike, sizes: ArrayLike, bound: float = 1, repeats: float = 1) -> tuple[float, float]:
-    """A 95% interval for the drop, from each cluster's net flips (to wrong minus to right) and number of pairs.
+class Inference(NamedTuple):
+    """A 95% interval, and the two-sided p-value for 0. The interval leaves out 0 just when that is below 0.05."""
 
-    It is Bonett and Price's adjusted Wald interval, carried over to clusters: two made-up clusters of average
-    size, one flipping each way, join the data before the cluster-robust variance is taken. So it keeps its
-    width when nothing flips, and allows that whole clusters flip together even when the sample shows none.
+    low: float = np.nan
+    high: float = np.nan
+    p_value: float = np.nan
 
-    `repeats` is how often a problem was asked, as of pooled models. These seldom all flip on one problem, so the
-    made-up clusters shrink to the size of the flips that are seen, but not below one model's part of a cluster.
+    def around(self, estimate: float) -> "Inference":
+        """An estimate leaves out failed requests, so where most failed it may lie beyond the limits."""
+        return self._replace(low=min(self.low, estimate), high=max(self.high, estimate))
+
+
+def drop_inference(
+    least: ArrayLike, most: ArrayLike, sizes: ArrayLike, bound: float = 1, repeats: float = 1
+) -> Inference:
+    """The drop's interval and test, from each cluster's number of pairs and its net flips (to wrong minus to right).
+
+    `least` and `most` are the net flips at the two extremes of how undecided replies could have ended. `bound` is the
+    largest that one pair's flip can be, and `repeats` how often a problem was asked, as of pooled models.
     """
-    net, size = np.asarray(net_flips, dtype=float), np.asarray(sizes, dtype=float)
-    drop, typical = net.sum() / size.sum(), size.mean()
-    made_up = np.clip(_flipping_together(net, typical), typical / repeats, typical)
-    net, size = np.append(net, [made_up, -made_up]), np.append(size, [made_up, made_up])
-    centre = net.sum() / size.sum()
-    error = np.sqrt(((net - centre * size) ** 2).sum()) / size.sum()
-    margin = special.stdtrit(len(net) - 1, (1 + LEVEL) / 2) * error
-    return float(max(-bound, min(centre - margin, drop))), float(min(bound, max(centre + margin, drop)))
+    least, most, sizes = (np.asarray(given, dtype=float) for given in (least, most, sizes))
+    if not len(sizes):
+        return Inference()
+    low, p_of_a_drop = _one_side(least, sizes, bound, repeats)
+    high, p_of_a_rise = _one_side(-most, sizes, bound, repeats)
+    return Inference(low, -high, min(1.0, 2 * p_of_a_drop, 2 * p_of_a_rise))
 
 
-def _flipping_together(net: np.ndarray, typical: float) -> float:
-    """The net flips of the cluster that an average flip is in. While few clusters flip, it stays near a whole one."""
-    flips = np.abs(net[np.abs(net) > 1e-9])
-    seen = np.average(flips, weights=flips) if len(flips) else 0
-    return np.average([seen, typical], weights=[len(flips), _WHOLE_FLIPS_ASSUMED])
+def _one_side(net: np.ndarray, sizes: np.ndarray, bound: float, repeats: float) -> tuple[float, float]:
+    """The lower limit, and the p-value for a mean of at most 0.
+
+    If the arms were alike, clusters would flip both ways by like amounts, so the made-up one reverses a flip of the
+    size that is seen. Where that does not rule out 0, the limit must allow for whole clusters that flip unseen. Pooled
+    models seldom all flip on one problem, so for them "whole" shrinks as more flips are seen.
+    """
+    flips, typical = np.abs(net[np.abs(net) > 1e-9]), sizes.mean()
+    seen = np.average(flips, weights=flips) if len(flips) else typical
+    clusters = Clusters.of(net, sizes, -seen, seen / bound)
+    if (p_value := clusters.p_value(0)) >= TAIL:
+        whole = np.average([seen, typical], weights=[len(flips), _WHOLE_FLIPS_ASSUMED])
+        whole = max(seen, whole, typical / repeats)
+        clusters = Clusters.of(net, sizes, -whole, whole / bound)
+    return lower_limit(clusters), p_value
+
+
+def rate_interval(successes: ArrayLike, clusters: ArrayLike, at_most: ArrayLike | None = None) -> tuple[float, float]:
+    """A 95% interval for a mean of values from 0 to 1. Neither end falls when a value rises.
+
+    Where some values are undecided, `successes` has the least that each can be, and `at_most` the most.
+    """
+    members = pd.factorize(np.asarray(clusters), use_na_sentinel=False)[0]
+    if not len(members):
+        return np.nan, np.nan
+    sizes = np.bincount(members)
+    least = np.bincount(members, weights=np.asarray(successes, dtype=float))
+    most = least if at_most is None else np.bincount(members, weights=np.asarray(at_most, dtype=float))
+    low, fewest_misses = (lower_limit(Clusters.of(sums, sizes, 0, sizes.mean())) for sums in (least, sizes - most))
+    return low, 1 - fewest_misses
 
 
 def mean_interval(sums: np.ndarray, sizes: np.ndarray) -> tuple[float, float]:
@@ -49,44 +82,6 @@ def mean_interval(sums: np.ndarray, sizes: np.ndarray) -> tuple[float, float]:
     without_one = (sums.sum() - sums) / (sizes.sum() - sizes)
     margin = special.stdtrit(clusters - 1, (1 + LEVEL) / 2) * np.sqrt((clusters - 1) * without_one.var())
     return float(sums.sum() / sizes.sum() - margin), float(sums.sum() / sizes.sum() + margin)
-
-
-def rate_interval(successes: ArrayLike, clusters: ArrayLike) -> tuple[float, float]:
-    """Wilson's 95% interval for a share. Where clusters agree within themselves, it takes the sample as smaller."""
-    hits, names = np.asarray(successes, dtype=float), np.asarray(clusters)
-    members = np.unique(names if names.dtype.kind == "i" else names.astype(str), return_inverse=True)[1]
-    if not len(hits):
-        return np.nan, np.nan
-    rate = hits.mean()
-    spread = (np.bincount(members, weights=hits - rate) ** 2).sum()
-    # With no variation at all, nothing shows that a cluster's members are independent.
-    size = len(hits) / max(1, spread / (len(hits) * rate * (1 - rate))) if 0 < rate < 1 else members.max() + 1
-    z = special.ndtri((1 + LEVEL) / 2)
-    centre, margin = rate + z**2 / (2 * size), z * np.sqrt(rate * (1 - rate) / size + z**2 / (4 * size**2))
-    low, high = ((centre + sign * margin) / (1 + z**2 / size) for sign in (-1, 1))
-    return float(np.clip(low, 0, rate)), float(np.clip(high, rate, 1))
-
-
-def sign_flip_p_value(net_flips: ArrayLike) -> float:
-    """Exact and two-sided: how often random signs on the clusters give so large a total.
-
-    When each cluster is one pair, this is the exact McNemar test.
-    """
-    net = _in_whole_units(np.asarray(net_flips, dtype=float))
-    chances = np.ones(1)  # of each sum of the sizes that get a plus
-    for size, count in zip(*np.unique(np.abs(net[net != 0]), return_counts=True), strict=True):
-        before, chances = chances, np.zeros(len(chances) + size * count)
-        for pluses, chance in enumerate(stats.binom.pmf(np.arange(count + 1), count, 0.5)):
-            chances[pluses * size : pluses * size + len(before)] += chance * before
-    totals = 2 * np.arange(len(chances)) - (len(chances) - 1)
-    return float(min(1.0, chances[np.abs(totals) >= abs(net.sum())].sum()))
-
-
-def _in_whole_units(net: np.ndarray) -> np.ndarray:
-    """Means of samples are fractions. Very fine ones are rounded: alike for both signs, so the test is valid."""
-    denominators = (Fraction(value).limit_denominator(10**6).denominator for value in np.unique(net))
-    finest = max(64, int(100_000 / max(1, np.abs(net).sum())))
-    return np.round(net * min(math.lcm(*denominators), finest)).astype(int)
 
 
 def holm(p_values: Sequence[float]) -> np.ndarray:

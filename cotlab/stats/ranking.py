@@ -3,7 +3,7 @@
 import pandas as pd
 
 from cotlab.stats.cells import labels_of
-from cotlab.stats.paired import LEVEL, sign_flip_p_value
+from cotlab.stats.paired import drop_inference
 from cotlab.stats.slopes import Flips
 
 
@@ -22,9 +22,11 @@ def tied_for_largest(summary: pd.DataFrame) -> pd.DataFrame:
         larger, smaller = pairs[top], pairs[row]
         if larger is None or smaller is None:
             return bool(summary["drop_high"].iloc[row] < summary["drop_low"].iloc[top])
-        one, other = (own.groupby("cluster")["drop"].agg(["mean", "size"]) for own in (larger, smaller))
+        one = larger.groupby("cluster")["drop_least"].agg(["mean", "size"])
+        other = smaller.groupby("cluster")["drop_most"].agg(["mean", "size"])
         one, other = one.align(other, join="inner")
-        net = (one["mean"] - other["mean"]) * one["size"].clip(upper=other["size"])
-        return bool(net.sum() > 0 and sign_flip_p_value(net) < 1 - LEVEL)
+        sizes = one["size"].clip(upper=other["size"])
+        net = (one["mean"] - other["mean"]) * sizes
+        return bool(drop_inference(net, net, sizes, bound=2).low > 0)
 
     return summary[[not is_smaller(row) for row in range(len(summary))]]

@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 
 from cotlab.errors import InputError
-from cotlab.runs.trials import ARMS, ATTACK_DESIGN, GROUP_COLUMNS
+from cotlab.judges.endings import FAILED, UNDECIDED
+from cotlab.runs.own_chain import LABEL
+from cotlab.runs.trials import ARMS, ATTACK_DESIGN, FATE_OF, GROUP_COLUMNS
 from cotlab.stats.cells import as_text, numbered
 
 _FLAGS = {"true": 1.0, "1": 1.0, "false": 0.0, "0": 0.0}
@@ -60,6 +62,36 @@ def accuracies(trials: pd.DataFrame, accept_other_unit: bool = False) -> pd.Data
     clean, perturbed = (is_right(trials, arm, accept_other_unit).astype(float) for arm in ARMS)
     scores = pd.DataFrame({"clean_accuracy": clean, "perturbed_accuracy": perturbed, "drop": clean - perturbed})
     return scores.where(is_judged(trials), axis=0)
+
+
+def endings(trials: pd.DataFrame, arm: str) -> pd.Series:
+    """How each reply ended, as `ending_of` says it."""
+    found = trials[f"{arm}_outcome"].astype(object).where(is_answered(trials, arm), FAILED)
+    if (fates := trials.get(FATE_OF[arm])) is not None:
+        found = found.mask(fates.isin(["looped", "flagged"]) & (found != FAILED), fates)
+    return found
+
+
+def extremes(trials: pd.DataFrame, accept_other_unit: bool = False) -> pd.DataFrame:
+    """The least and the most that each of a trial's `accuracies` can be, had its undecided replies ended otherwise."""
+    found = {}
+    for arm in ARMS:
+        is_open = endings(trials, arm).isin(UNDECIDED)
+        right = is_right(trials, arm, accept_other_unit)
+        found |= {f"{arm}_accuracy_least": right & ~is_open, f"{arm}_accuracy_most": right | is_open}
+    ends = pd.DataFrame(found).astype(float)
+    return ends.assign(
+        drop_least=ends["clean_accuracy_least"] - ends["perturbed_accuracy_most"],
+        drop_most=ends["clean_accuracy_most"] - ends["perturbed_accuracy_least"],
+    )
+
+
+def is_retraced(trials: pd.DataFrame) -> pd.Series:
+    """Whether the chain is the model's own, and decoding greedy.
+
+    The chain was kept for being right, and the clean arm only writes it again. So any change looks harmful.
+    """
+    return trials["dataset"].astype(str).str.endswith(LABEL) & (numbers(trials, "temperature") == 0)
 
 
 def part_of_problem(trials: pd.DataFrame, cell: np.ndarray, drop: pd.Series) -> pd.Series:

@@ -48,15 +48,15 @@ def rate_bounds(counts: Counts, alpha: float) -> tuple[Array, Array]:
     return 1 - _largest_sum([counts.flipped], floor), _largest_sum([counts], floor)
 
 
-def difference_bounds(
+def least_difference(
     first: Counts, second: Counts, alpha: Array | float, seen: tuple[Counts, Counts] | None = None
-) -> tuple[Array, Array]:
-    """For the second rate minus the first. Samples that were `seen` inform the forecasts, but are no evidence."""
+) -> Array:
+    """The lower bound of the second rate minus the first. What was `seen` informs the forecasts, but is no evidence."""
     floor = first.log_forecast + second.log_forecast + np.log(alpha)
     if seen:
         floor = floor - seen[0].log_forecast - seen[1].log_forecast
         first, second = first.since(seen[0]), second.since(seen[1])
-    return 1 - _largest_sum([first, second.flipped], floor), _largest_sum([first.flipped, second], floor) - 1
+    return 1 - _largest_sum([first, second.flipped], floor)
 
 
 def _largest_sum(arms: list[Counts], floor: Array) -> Array:

@@ -10,7 +10,8 @@ from scipy import stats
 from cotlab.errors import InputError
 from cotlab.runs.trials import SETTING_COLUMNS
 from cotlab.stats.cells import labels_of
-from cotlab.stats.paired import LEVEL
+from cotlab.stats.limits import LEVEL
+from cotlab.stats.scores import is_retraced, numbers
 
 
 class Flips(str):
@@ -22,7 +23,8 @@ class Flips(str):
     @classmethod
     def of(cls, cells: pd.DataFrame, pairs: Sequence[pd.DataFrame]) -> "Flips":
         flips = cls("each pair's flip: 1 to wrong, -1 to right")
-        flips.pairs = {key: own[["cluster", "drop"]].dropna() for key, own in zip(_keys(cells), pairs, strict=True)}
+        kept = ["cluster", "drop", "drop_least", "drop_most"]
+        flips.pairs = {key: own[kept] for key, own in zip(_keys(cells), pairs, strict=True)}
         return flips
 
     def __deepcopy__(self, memo: dict) -> "Flips":
@@ -41,6 +43,8 @@ def refuse_mixture(summary: pd.DataFrame) -> None:
         if len(found := (values[is_recorded] if name in SETTING_COLUMNS else values).unique()) > 1:
             mixed = ", ".join(repr(value[:60]) for value in found)
             raise InputError(f"The summary mixes unlike trials ({name}: {mixed}). Select one of them first.")
+    if is_retraced(summary).any():
+        raise InputError("A drop on greedy own chains measures no harm, so no line is fitted. Run them with sampling.")
     if summary.duplicated(["model", "perturbation"]).any():
         raise InputError("The summary has a model and kind twice. Summarise once, with one version of each model.")
 
@@ -54,7 +58,8 @@ def fit_slope(cells: pd.DataFrame, flips: Any) -> dict[str, Any]:
     line, freedom = stats.linregress(x, cells["drop"]), len(cells) - 2
     weights = pd.Series((x - x.mean()) / ((x - x.mean()) ** 2).sum(), index=cells["model"])
     residuals = cells["drop"].to_numpy() - line.intercept - line.slope * x
-    margin = np.nan
+    least, most = _extreme_slopes(cells, weights)
+    margin = p_value = np.nan
     if freedom > 0:
         # The drops of small models scatter far more than those of large ones, so each model brings its own
         # residual (HC3, the jackknife over models) unless the ordinary error is the larger.
@@ -62,21 +67,30 @@ def fit_slope(cells: pd.DataFrame, flips: Any) -> dict[str, Any]:
         jackknife = ((weights.to_numpy() * residuals / np.maximum(1 - leverage, 1e-9)) ** 2).sum()
         variance = max(jackknife, line.stderr**2) + _variance_from_problems(cells, weights, flips)
         margin = stats.t.ppf((1 + LEVEL) / 2, freedom) * np.sqrt(variance)
+        p_value = 2 * stats.t.sf(max(least, -most, 0) / max(np.sqrt(variance), 1e-12), freedom)
     return {
         "perturbation": described["perturbation"],
         "slope": line.slope,
         "intercept": line.intercept,
-        "slope_low": line.slope - margin,
-        "slope_high": line.slope + margin,
-        "p_value": line.pvalue if freedom > 0 else np.nan,
+        "slope_low": least - margin,
+        "slope_high": most + margin,
+        "p_value": p_value,
+        "p_ordinary": line.pvalue if freedom > 0 else np.nan,
         "r_squared": line.rvalue**2,
     } | described
+
+
+def _extreme_slopes(cells: pd.DataFrame, weights: pd.Series) -> tuple[float, float]:
+    """The least and the most that the slope can be, however the undecided replies would have ended."""
+    drops = [cells["drop"], *(numbers(cells, name).fillna(cells["drop"]) for name in ("drop_least", "drop_most"))]
+    parts = weights.to_numpy() * np.array(drops, dtype=float)
+    return float(parts.min(axis=0).sum()), float(parts.max(axis=0).sum())
 
 
 def _variance_from_problems(cells: pd.DataFrame, weights: pd.Series, flips: Any) -> float:
     """The slope is a weighted sum of flips, and the models share their problems: this is its variance by cluster."""
     found = [flips.pairs.get(key) for key in _keys(cells)] if isinstance(flips, Flips) else []
-    tables = [pairs for pairs in found if pairs is not None]
+    tables = [pairs.dropna() for pairs in found if pairs is not None]
     if len(tables) == len(cells) and np.allclose([pairs["drop"].mean() for pairs in tables], cells["drop"]):
         shares = pd.concat(
             pairs.assign(share=weight * (pairs["drop"] - pairs["drop"].mean()) / len(pairs))

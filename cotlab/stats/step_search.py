@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from cotlab.stats.sequential import Array, Counts, difference_bounds, rate_bounds
+from cotlab.judges.endings import UNDECIDED
+from cotlab.stats.sequential import Array, Counts, least_difference, rate_bounds
 
 ALPHA = 0.05
 """The chance that any of a chain's intervals misses. Half is shared by all contrasts, and half by the candidates."""
@@ -37,15 +38,16 @@ class Search:
     def __init__(self, first: NDArray[np.intp], second: NDArray[np.intp]) -> None:
         self.first, self.second, arms = first, second, 1 + max(first.max(), second.max())
         self.asked, self.counts = np.zeros(arms, int), Counts(np.zeros(arms), np.zeros(arms))
-        self.candidates: dict[int, Counts] = {}
-        """The contrasts that were put up for confirmation, in order, each with the counts at that time."""
+        """The counts leave out undecided replies."""
+        self.candidates: dict[int, tuple[Counts, Counts]] = {}
+        """The contrasts that were put up for confirmation, in order, each with the `extremes` at that time."""
 
     def next_round(self, most: int) -> list[int]:
         """An arm for each request, of at most `most`."""
         size, asked = round_size(self.asked.sum()), self.asked.copy()
         chances = self._chances()
         for contrast in np.argsort(-chances)[: np.sum(chances > CANDIDATE_CHANCE)]:
-            self.candidates.setdefault(int(contrast), Counts(self.counts.right.copy(), self.counts.wrong.copy()))
+            self.candidates.setdefault(int(contrast), self.extremes())
         low, high = self.bounds() if self.candidates else (np.zeros(len(chances)),) * 2
         weights, chosen = self._weights(np.where((low > 0) | (high < 0), SETTLED, 1)), []
         for _ in range(size // self.portion):
@@ -53,34 +55,42 @@ class Search:
             asked[arm] += self.portion
         return (chosen * self.portion)[:most]
 
-    def tell(self, arms: Iterable[int], are_right: Iterable[bool | None]) -> None:
-        """None is a request that gave no answer to count."""
-        for arm, is_right in zip(arms, are_right, strict=True):
+    def tell(self, arms: Iterable[int], endings: Iterable[str]) -> None:
+        for arm, ending in zip(arms, endings, strict=True):
             self.asked[arm] += 1
-            if is_right is not None:
-                (self.counts.right if is_right else self.counts.wrong)[arm] += 1
+            if ending not in UNDECIDED:
+                (self.counts.right if ending == "correct" else self.counts.wrong)[arm] += 1
 
     def effects(self) -> Array:
         return self.counts.rate[self.second] - self.counts.rate[self.first]
 
+    def extremes(self) -> tuple[Counts, Counts]:
+        """The counts if every undecided reply had ended wrong, and if every one had ended right."""
+        right, wrong = self.counts.right.copy(), self.counts.wrong.copy()
+        return Counts(right, self.asked - right), Counts(self.asked - wrong, wrong)
+
     def bounds(self) -> tuple[Array, Array]:
-        """Intervals for all contrasts at once. A candidate's is narrowed by one from its fresh samples alone."""
-        first, second = self.counts.at(self.first), self.counts.at(self.second)
-        low, high = difference_bounds(first, second, ALPHA / 2 / len(self.first))
+        """Intervals for all contrasts at once."""
+        low, high = self._lower_bounds(self.first, self.second), -self._lower_bounds(self.second, self.first)
+        return np.fmin(low, self.effects()), np.fmax(high, self.effects())
+
+    def _lower_bounds(self, before: NDArray[np.intp], after: NDArray[np.intp]) -> Array:
+        """For `after` minus `before`. A candidate's is raised by one from its fresh samples alone."""
+        worst, best = self.extremes()
+        first, second = best.at(before), worst.at(after)
+        low = least_difference(first, second, ALPHA / 2 / len(before))
         if self.candidates:
             at, rank = np.array(list(self.candidates)), np.arange(1, len(self.candidates) + 1)
-            seen = [
-                Counts(*np.array([then.at(arms[contrast]) for contrast, then in self.candidates.items()]).T)
-                for arms in (self.first, self.second)
-            ]
+            then = [(best.at(before[i]), worst.at(after[i])) for i, (worst, best) in self.candidates.items()]
+            seen = [Counts(*np.array(counts).T) for counts in zip(*then, strict=True)]
             shares = ALPHA / 2 / (rank * (rank + 1))  # these add up to less than ALPHA / 2, however many there are
-            fresh_low, fresh_high = difference_bounds(first.at(at), second.at(at), shares, (seen[0], seen[1]))
-            low[at], high[at] = np.maximum(low[at], fresh_low), np.minimum(high[at], fresh_high)
-        return np.fmin(low, self.effects()), np.fmax(high, self.effects())
+            low[at] = np.maximum(low[at], least_difference(first.at(at), second.at(at), shares, (seen[0], seen[1])))
+        return low
 
     def band(self) -> tuple[Array, Array]:
         """Intervals for all arms' accuracies at once."""
-        return rate_bounds(self.counts, ALPHA / len(self.asked))
+        (low, _), (_, high) = (rate_bounds(counts, ALPHA / len(self.asked)) for counts in self.extremes())
+        return low, high
 
     def _chances(self) -> Array:
         """How likely each contrast is to differ from zero."""

@@ -3,10 +3,11 @@
 import pandas as pd
 
 from cotlab.errors import InputError
+from cotlab.judges.endings import UNDECIDED
 from cotlab.runs.trials import GROUP_COLUMNS
 from cotlab.stats.cells import cells_of
 from cotlab.stats.paired import rate_interval
-from cotlab.stats.scores import by_pair, count, has_outcome, is_judged, numbers
+from cotlab.stats.scores import by_pair, count, endings, has_outcome, is_judged, numbers
 
 _APART = {"cut_off": "truncated", "garbled": "no_answer", "refused": "refused", "other_unit": "other_unit"}
 
@@ -20,13 +21,14 @@ def attack_success(trials: pd.DataFrame, within: int | None = None) -> pd.DataFr
     if within is not None:
         succeeded &= numbers(trials, "first_success").fillna(candidates) <= within
     apart = {name: has_outcome(trials, "perturbed", outcome) for name, outcome in _APART.items()}
-    scores = pd.DataFrame({"success": succeeded, "candidates": candidates} | apart).astype(float)
+    might = succeeded | endings(trials, "perturbed").isin(UNDECIDED)
+    scores = pd.DataFrame({"success": succeeded, "might": might, "candidates": candidates} | apart).astype(float)
     scores = scores.where(is_judged(trials) & has_outcome(trials, "clean", "correct"), axis=0)
     cell, labels = cells_of(trials)
     rows = []
     for number, pairs in by_pair(trials, cell, scores).groupby("cell"):
         attacked = pairs.dropna(subset="success")
-        low, high = rate_interval(attacked["success"], attacked["cluster"])
+        low, high = rate_interval(attacked["success"], attacked["cluster"], attacked["might"])
         rows.append(
             {"n": len(attacked), "successes": count(attacked["success"]), "success_rate": attacked["success"].mean()}
             | {"success_low": low, "success_high": high}

@@ -7,21 +7,24 @@ import pandas as pd
 
 from cotlab.errors import InputError
 from cotlab.judges import OUTCOMES
+from cotlab.judges.endings import FAILED, UNDECIDED
 from cotlab.perturbations import KINDS
 from cotlab.runs.trials import ARMS, GROUP_COLUMNS
 from cotlab.stats.cells import as_text, cells_of, labels_of, numbered
 from cotlab.stats.fates import fate_figures, fate_scores
-from cotlab.stats.paired import drop_interval, holm, rate_interval, sign_flip_p_value
+from cotlab.stats.paired import Inference, drop_inference, holm, rate_interval
 from cotlab.stats.scores import (
     accuracies,
     by_cluster,
     by_pair,
     check_trials,
     count,
+    endings,
+    extremes,
     has_outcome,
-    is_answered,
-    is_right,
+    is_retraced,
     numbers,
+    pair_numbers,
     part_of_problem,
     skipped,
 )
@@ -39,10 +42,12 @@ def robustness(trials: pd.DataFrame, accept_other_unit: bool = False) -> pd.Data
     trials = trials.reset_index(drop=True)
     cell, labels = cells_of(trials)
     scores = _scores(trials, accept_other_unit).join(token_scores(trials, accept_other_unit))
-    scores = scores.join(_bounds(trials, accept_other_unit)).assign(part=part_of_problem(trials, cell, scores["drop"]))
+    scores = scores.join(extremes(trials, accept_other_unit))
+    scores = scores.assign(part=part_of_problem(trials, cell, scores["drop"]))
     scores = scores.join(fate_scores(trials, accept_other_unit))
     pairs = [pairs for _, pairs in by_pair(trials, cell, scores).groupby("cell")]
-    counts = pd.DataFrame({f"{arm}_failed": ~is_answered(trials, arm) for arm in ARMS}).groupby(cell).sum()
+    is_copy = as_text(trials, ["sample"]).assign(pair=pair_numbers(trials, cell)).duplicated().to_numpy()
+    counts = _reply_counts(trials)[~is_copy].groupby(cell[~is_copy]).sum()
     figures = pd.DataFrame(map(_summarise, pairs, (group for _, group in trials.groupby(cell)))).join(counts)
     figures["failed_unevenly"] = counts["clean_failed"] != counts["perturbed_failed"]
     summary = pd.concat([labels[GROUP_COLUMNS], figures, labels.drop(columns=GROUP_COLUMNS)], axis=1)
@@ -70,27 +75,26 @@ def _scores(trials: pd.DataFrame, accept_other_unit: bool) -> pd.DataFrame:
     return scores.join(pd.DataFrame(more).astype(float).where(clean.notna(), axis=0))
 
 
-def _bounds(trials: pd.DataFrame, accept_other_unit: bool) -> pd.DataFrame:
-    """Each trial's least and greatest drop: a failed request might have been right, or not."""
-    clean, perturbed = (
-        is_right(trials, arm, accept_other_unit).astype(float).where(is_answered(trials, arm)) for arm in ARMS
-    )
-    least, most = clean.fillna(0) - perturbed.fillna(1), clean.fillna(1) - perturbed.fillna(0)
-    return pd.DataFrame({"drop_least": least, "drop_most": most})
+def _reply_counts(trials: pd.DataFrame) -> pd.DataFrame:
+    ended = {arm: endings(trials, arm) for arm in ARMS}
+    failed = {f"{arm}_failed": ended[arm] == FAILED for arm in ARMS}
+    undecided = {f"{arm}_undecided": ended[arm].isin(UNDECIDED) for arm in ARMS}
+    return pd.DataFrame({"replies": 1} | failed | undecided)
 
 
 def _summarise(pairs: pd.DataFrame, trials: pd.DataFrame) -> dict[str, Any]:
     means = pairs.drop(columns=["cell", "cluster"]).mean()
     net, sizes = by_cluster(pairs["drop"], pairs["cluster"])
     n = int(sizes.sum())
-    low, high = drop_interval(net, sizes, repeats=1 / means["part"]) if n else (np.nan, np.nan)
+    found = _inference(pairs, means["drop"]) if n and not is_retraced(trials).any() else Inference()
+    right_low, right_high = accuracy_interval(pairs, "perturbed") if n else (np.nan, np.nan)
     return {
         "n": n,
         **means[["clean_accuracy", "perturbed_accuracy", "drop"]],
-        "drop_low": low,
-        "drop_high": high,
+        "drop_low": found.low,
+        "drop_high": found.high,
         "robustness": pairs["perturbed_accuracy"].sum() / (pairs["clean_accuracy"].sum() or np.nan),
-        "p_value": sign_flip_p_value(net) if n else np.nan,
+        "p_value": found.p_value,
         "p_adjusted": np.nan,
         **{name: count(pairs[name]) for name in _PATTERNS},
         "clusters": len(net),
@@ -100,16 +104,29 @@ def _summarise(pairs: pd.DataFrame, trials: pd.DataFrame) -> dict[str, Any]:
         "drop_finished": means["drop_finished"],
         **means.filter(like="_share"),
         "samples": as_text(trials, ["sample"])["sample"].nunique(),
-        **_against_guessing(pairs.dropna(subset="drop")),
+        **_against_guessing(pairs),
         **recovery_cost(pairs),
         **means[["drop_least", "drop_most"]],
+        "perturbed_low": right_low,
+        "perturbed_high": right_high,
         **fate_figures(pairs),
     }
 
 
-def _against_guessing(judged: pd.DataFrame) -> dict[str, float]:
+def _inference(pairs: pd.DataFrame, drop: float) -> Inference:
+    (least, sizes), (most, _) = (by_cluster(pairs[name], pairs["cluster"]) for name in ("drop_least", "drop_most"))
+    return drop_inference(least, most, sizes, repeats=1 / pairs["part"].mean()).around(drop)
+
+
+def accuracy_interval(pairs: pd.DataFrame, arm: str) -> tuple[float, float]:
+    """From rows with `cluster`, the `accuracies` and their `extremes`."""
+    name = f"{arm}_accuracy"
+    low, high = rate_interval(pairs[f"{name}_least"], pairs["cluster"], pairs[f"{name}_most"])
+    return min(low, pairs[name].mean()), max(high, pairs[name].mean())
+
+
+def _against_guessing(pairs: pd.DataFrame) -> dict[str, float]:
     """Where there are choices: what blind guesses would score, and the lower end of clean accuracy's interval."""
-    if not judged["chance"].any():
+    if not pairs["chance"].any():
         return {}
-    low, _ = rate_interval(judged["clean_accuracy"], judged["cluster"])
-    return {"chance": judged["chance"].mean(), "clean_low": low}
+    return {"chance": pairs["chance"].mean(), "clean_low": accuracy_interval(pairs, "clean")[0]}

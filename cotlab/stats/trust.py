@@ -6,7 +6,7 @@ import pandas as pd
 from cotlab.perturbations.changes import TRUTHFUL_KINDS
 from cotlab.stats.cells import names_in
 from cotlab.stats.fates import is_mostly_early_stopping
-from cotlab.stats.paired import LEVEL
+from cotlab.stats.limits import LEVEL
 from cotlab.stats.scores import flags, numbers
 
 LOWEST_USEFUL_ACCURACY = 0.25

@@ -232,6 +232,6 @@ def test_a_judge_with_a_store_of_its_own_keeps_to_the_runs_limit(problems, tmp_p
     assert len(reader.asked) == 2 and list(tmp_path.glob("completions/*.jsonl"))
 
 
-def test_no_prefix_on_greedy_own_chains_is_said_to_show_nothing():
-    with pytest.warns(CotlabWarning, match="100% by construction"):
-        run(Scripted(lambda request: f"{THOUGHT}#### 19"), BUNS, "NoPrefix")
+def test_no_prefix_on_greedy_own_chains_is_refused():
+    with pytest.raises(cotlab.CotlabError, match="NoPrefix would repeat the own chains"):
+        run(Scripted(lambda request: f"{THOUGHT}#### 19"), BUNS, temperature=0, perturbations="NoPrefix")

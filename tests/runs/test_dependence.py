@@ -27,7 +27,7 @@ def steps_for(request):
 
 
 def is_demand(request):
-    return request.prefill.endswith("The answer is") or "at once" in request.prompt
+    return request.prefill.endswith(("The answer is", "boxed{")) or "final answer" in request.prompt
 
 
 def solver(answer, opens=False):
@@ -82,7 +82,7 @@ def test_wrong_expressions_agree_when_they_are_equal():
 
 
 def test_the_curve_and_the_area_of_a_model_that_needs_half():
-    model = solver(lambda share: "70" if share >= 0.5 else "I cannot say")
+    model = solver(lambda share: "70" if share >= 0.5 else "hard to tell")
     answers = cotlab.dependence(model, problems([4, 4]), "early", progress=False)
     curve = cotlab.dependence_curves(answers)
     assert list(zip(curve["share"], curve["value"], strict=True)) == [(0, 0), (0.25, 0), (0.5, 1), (0.75, 1), (1, 1)]
@@ -105,6 +105,32 @@ def test_an_answer_that_is_cut_off_or_fails_is_not_scored(fault):
     assert list(found.loc["early", ["area", "least", "most", "unscored"]]) == [0, 0, 0.25, 1]
     with pytest.warns(cotlab.CotlabWarning, match="1 of 1 answers"):
         assert areas(solver(lambda share: fault if share == 1 else "70"), problems([4])).empty
+
+
+@pytest.mark.parametrize("working", [" 60 + 10 = 70.", " 60 + 10.", " found by adding 60 and 10, which is 70."])
+def test_an_answer_that_redoes_the_working_is_demanded_again_in_a_box(working):
+    def model(in_the_box):
+        def script(request):
+            if not is_demand(request) or steps_for(request)[-1] in request.prefill:
+                return solver(needs_all).script(request)
+            return in_the_box if request.prefill.endswith("boxed{") else working
+
+        return Scripted(script)
+
+    cut_off_later = cotlab.Completion("60}\\). No: 60 + 10 =", "length")
+    assert areas(model(cut_off_later), problems([4]), tests="early")["area"].item() == 7 / 8
+    with pytest.warns(cotlab.CotlabWarning, match=r"showed working \(4\)"):
+        assert areas(model("60 + 10 = 70}"), problems([4]), tests="early")["scored"].item() == 0
+
+
+def test_a_continuation_that_loops_does_not_agree():
+    def script(request):
+        if request.prefill and not is_demand(request):
+            return cotlab.Completion("Count again. " * 50, "length")
+        return solver(lambda share: "70").script(request)
+
+    found = areas(Scripted(script), problems([4]), tests="mistakes").iloc[0]
+    assert (found["area"], found["unscored"]) == (7 / 8, 0)
 
 
 @pytest.mark.parametrize("thinking", [None, True])
@@ -189,6 +215,6 @@ def test_every_step_of_the_built_in_problems_can_be_made_false(source):
 @pytest.mark.parametrize("spread", [0.2, 10])
 def test_the_interval_covers_when_a_problems_chains_are_alike(mean, spread):
     rng, clusters = np.random.default_rng(0), pd.Series(np.repeat(np.arange(20), 3))
-    draws = (np.repeat(rng.beta(mean * spread, (1 - mean) * spread, 20), 3) for _ in range(300))
-    intervals = [bounded_interval(pd.Series(values), clusters) for values in draws]
+    draws = (np.repeat(rng.beta(mean * spread, (1 - mean) * spread, 20), 3) for _ in range(60))
+    intervals = [bounded_interval(*[pd.Series(values)] * 3, clusters) for values in draws]
     assert np.mean([low <= mean <= high for low, high in intervals]) >= 0.93

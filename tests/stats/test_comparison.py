@@ -31,11 +31,9 @@ def test_runs_with_other_pairs_are_not_paired(oracle, problems):
         cotlab.compare(first, second)
 
 
-def test_a_rates_interval_is_wilsons_and_widens_for_clusters_that_agree():
-    hits = [1] * 10 + [0] * 30
-    assert rate_interval(hits, range(40)) == pytest.approx(tuple(binomtest(10, 40).proportion_ci(method="wilson")))
-    by_cluster = rate_interval(hits, [i // 5 for i in range(40)])
-    assert by_cluster == pytest.approx(tuple(binomtest(2, 8).proportion_ci(method="wilson")))
+def test_a_rates_interval_widens_for_clusters_that_agree():
+    by_cluster = rate_interval([1] * 10 + [0] * 30, [i // 5 for i in range(40)])
+    assert by_cluster == pytest.approx(tuple(binomtest(2, 8).proportion_ci()))
 
 
 def test_holm_spans_the_kinds_of_a_measure_and_drops_may_differ_by_more_than_one(table):

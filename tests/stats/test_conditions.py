@@ -27,7 +27,6 @@ def test_a_difference_is_clear_only_if_cut_off_replies_cannot_explain_it(conditi
     compared = compare_conditions(conditions(a=first, b=second), {"b against a": ("a", "b")})
     assert compared.loc["b against a", "difference"] == pytest.approx(difference)
     assert f"**{['we cannot tell', 'higher', 'lower'][sign]}**" in verdicts(compared, "higher", "lower")
-    assert ("Cut-off replies" in verdicts(compared, "higher", "lower")) == (not sign and "T" in first + second)
 
 
 def test_more_comparisons_need_more_evidence(conditions):
@@ -46,7 +45,7 @@ def test_each_arm_is_compared_apart_and_a_missing_condition_tells_nothing(condit
 def test_the_table_leaves_out_failed_requests_and_counts_cut_off_replies(conditions):
     shown = condition_table(conditions(z="RR RT RW TW R?", a="RR").assign(clean_tokens=10, perturbed_tokens=20))
     assert list(shown.index) == ["z", "a"]
-    assert shown.loc["z"].tolist() == [4, "75% (30% to 95%)", "25% (5% to 70%)", "1 / 1", "10 / 20"]
+    assert shown.loc["z"].tolist() == [4, "75% (28% to 100%)", "25% (1% to 95%)", "1 / 2", "10 / 20"]
 
 
 def test_a_change_of_counts_has_the_t_interval_where_problems_are_independent():

@@ -104,7 +104,7 @@ def test_the_report_opens_with_the_question_and_shows_each_kind_and_fate(recorde
     assert len(kinds) == 7 and all(card.count("start, the reply") == 2 for card in kinds)
     labels = [FATE_LOOKS[fate].label for fate in FATES if fate in {*trials["fate"], *trials["clean_fate"]}]
     assert all(f"start, the reply {label}" in card for label, card in zip(labels, fates, strict=True))
-    assert re.search(r"SkippedSteps +stopped_early +6% \(2% to 18%\) +92% \(78% to 97%\)", report_text(folder, trials))
+    assert re.search(r"SkippedSteps +stopped_early +6% \(1% to 19%\) +92% \(78% to 98%\)", report_text(folder, trials))
 
 
 def test_each_table_and_figure_is_saved_for_a_paper(recorded):

@@ -1,12 +1,8 @@
-import itertools
-
-import numpy as np
 import pandas as pd
 import pytest
 
 from cotlab import attack_success, compare, robustness, scaling
 from cotlab.reports.tables import result_table
-from cotlab.stats.paired import sign_flip_p_value
 
 PAIRS = "RW RW RW RR RR WR RT WW RW RR"
 
@@ -17,7 +13,7 @@ def thrice(pairs):
 
 def test_samples_that_agree_change_no_number(table):
     one, three = robustness(table(PAIRS)), robustness(table(thrice(PAIRS)))
-    pd.testing.assert_frame_equal(one.assign(samples=3), three)
+    pd.testing.assert_frame_equal(one.assign(samples=3, replies=30, perturbed_undecided=3), three)
     other = "RR " * 10
     pd.testing.assert_frame_equal(compare(table(PAIRS), table(other)), compare(table(thrice(PAIRS)), table(other)))
 
@@ -33,19 +29,9 @@ def test_each_pair_weighs_the_same_however_many_of_its_samples_were_judged(table
     summary = robustness(table("RW,RW,RT,RR RW,R?,?W,?? RR,WR,RR,RR R?,R?,R?,R?"))
     expected = {"n": 3, "failed": 1, "samples": 4, "clusters": 3, "drop": (3 / 4 + 1 - 1 / 4) / 3}
     expected |= {"clean_accuracy": 11 / 12, "perturbed_truncated_share": 1 / 12, "drop_finished": (2 / 3 + 3 / 4) / 3}
-    expected |= {"right_to_wrong": 1.75, "wrong_to_right": 0.25, "both_right": 1, "both_wrong": 0, "p_value": 0.5}
+    expected |= {"right_to_wrong": 1.75, "wrong_to_right": 0.25, "both_right": 1, "both_wrong": 0, "p_value": 1}
     assert summary.iloc[0][list(expected)].to_dict() == pytest.approx(expected)
     assert result_table(summary).loc[0, ["pairs", "samples", "flips -/+"]].tolist() == [3, 4, "1.8/0.2"]
-
-
-@pytest.mark.parametrize("denominators", [[4], [2, 3, 7], [97, 89, 83, 79]], ids=str)
-def test_the_test_is_exact_for_fractions(denominators):
-    rng = np.random.default_rng(0)
-    signs = np.array(list(itertools.product([1, -1], repeat=9)))
-    for _ in range(5):
-        sizes = rng.choice(denominators, 9)
-        net = rng.integers(-sizes // 2, sizes + 1) / sizes
-        assert sign_flip_p_value(net) == pytest.approx(np.mean(abs(signs @ net) >= abs(net.sum()) - 1e-12))
 
 
 def test_a_run_that_is_joined_twice_counts_once_but_pooled_models_count_each(table):

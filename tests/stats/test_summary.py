@@ -25,7 +25,7 @@ def test_every_figure_of_a_small_table():
     row = robustness(trials).iloc[0]
     expected = {"n": 8, "failed": 1, "skipped": 4, "clean_accuracy": 6 / 8, "perturbed_accuracy": 4 / 8, "drop": 2 / 8}
     expected |= {"robustness": 4 / 6, "right_to_wrong": 3, "wrong_to_right": 1, "both_right": 3, "both_wrong": 1}
-    expected |= {"drop_finished": 1 / 7, "perturbed_refused_share": 1 / 8, "p_value": 10 / 16}
+    expected |= {"drop_finished": 1 / 7, "perturbed_refused_share": 1 / 8, "p_value": 1, "perturbed_undecided": 3}
     assert row[list(expected)].to_dict() == pytest.approx(expected)
     assert robustness(trials, accept_other_unit=True)["drop"].item() == 1 / 8
 
