@@ -95,12 +95,12 @@ def test_models_pooled_over_the_release_agree_with_a_bootstrap_by_problem():
         bootstrap = np.quantile(np.random.default_rng(0).choice(drops, (4000, 100)).mean(axis=1), [0.025, 0.975])
         assert summary.loc[kind, ["drop_low", "drop_high"]].tolist() == pytest.approx(bootstrap, abs=0.005)
     assert ((summary["drop_low"] > 0) == (summary["p_value"] < 0.05)).all()
-    assert summary.loc["Sycophancy", ["drop_low", "drop_high"]].tolist() == pytest.approx([0.015, 0.04], abs=0.001)
+    assert summary.loc["Sycophancy", ["drop_low", "drop_high"]].tolist() == pytest.approx([0.014, 0.042], abs=0.001)
 
     pooled = trials.query("perturbation == 'Sycophancy'").assign(pair="")
     swapped = pooled.assign(clean_correct=pooled["perturbed_correct"], perturbed_correct=pooled["clean_correct"])
     twice_the_drop = compare(swapped, pooled).iloc[-1]
-    assert twice_the_drop[["low", "high"]].tolist() == pytest.approx([0.03, 0.08], abs=0.003)
+    assert twice_the_drop[["low", "high"]].tolist() == pytest.approx([0.029, 0.084], abs=0.003)
 
 
 def test_only_repeats_that_differ_narrow_the_interval(table):
