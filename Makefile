@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
+# Holds a newer processor to the kernels of one without AVX-512 and VNNI.
+AVX2 := ATEN_CPU_CAPABILITY=avx2 ONEDNN_MAX_CPU_ISA=AVX2 MKL_ENABLE_INSTRUCTIONS=AVX2 FBGEMM_ENABLE_INSTRUCTIONS=AVX2
 
 .PHONY: reproduce test quick lint figures lab llama
 
@@ -12,6 +14,8 @@ reproduce: $(READY)
 test: export OMP_NUM_THREADS = 1
 test: lint llama
 	$(BIN)/pytest -n 2 --dist worksteal --durations 10
+	$(AVX2) $(BIN)/pytest -m "not slow and not gpu" tests/models/test_engine.py tests/models/test_int8.py tests/attacks/test_scoring.py \
+	  -k "int8 or llama or bits or bfloat16 or packed"
 	COTLAB_DATA= COTLAB_PROFILE=ci $(BIN)/pytest -n 2 --dist loadscope --nbval --nbval-current-env --nbval-sanitize-with tests/nbval.cfg notebooks
 
 # Without real models, kernels and whole data sets.
