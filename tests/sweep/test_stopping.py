@@ -1,11 +1,14 @@
+import os
 import signal
 import subprocess
 import sys
 import threading
 
+import nbformat
 import psutil
 import pytest
 
+from cotlab.lab.sweep.jobs import Job, try_job
 from cotlab.lab.sweep.stopping import Stop, exit_on_signals
 
 
@@ -38,3 +41,31 @@ def test_a_kernel_that_will_not_end_is_killed(tmp_path, monkeypatch, is_orphaned
             if not is_orphaned:
                 stop.ask(at_once=True)
             assert kernel.wait() == -signal.SIGKILL and kernel.stdout.read() == ""
+
+
+PAYING = """
+import time
+from pathlib import Path
+from cotlab.models.signals import signals_held
+
+with signals_held() as received:
+    Path({stop!r}).touch()
+    for _ in range(1200):
+        time.sleep(0 if received else 0.05)
+    Path("stored").write_text(str(len(received)))
+Path("paid again").touch()
+"""
+
+
+@pytest.mark.slow
+def test_where_sigterm_would_kill_a_kernel_stops_through_the_file_and_stores_first(tmp_path, monkeypatch):
+    monkeypatch.setattr("cotlab.lab.sweep.stopping.SIGTERM_KILLS", True)
+    monkeypatch.setattr(psutil.Process, "terminate", psutil.Process.kill)
+    monkeypatch.setattr(os, "environ", os.environ.copy())
+    others, children = psutil.Process().children(recursive=True), psutil.Process.children
+    monkeypatch.setattr(psutil.Process, "children", lambda *a, **k: [c for c in children(*a, **k) if c not in others])
+    stop, kernel = Stop(tmp_path), {"name": "python3", "display_name": "Python", "language": "python"}
+    cells = [nbformat.v4.new_code_cell(PAYING.format(stop=str(stop._soon)))]
+    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel}), tmp_path / "own.ipynb")
+    assert try_job(Job("own", tmp_path / "own.ipynb", tmp_path / "job", {}, {}), 1, str(tmp_path), stop)
+    assert (tmp_path / "stored").read_text() == "1" and not (tmp_path / "paid again").exists()

@@ -67,6 +67,7 @@ class LocalPool:
                 stderr=subprocess.DEVNULL,
                 env=os.environ | ({} if gpu is None else {"CUDA_VISIBLE_DEVICES": gpu}),
                 start_new_session=True,  # on Ctrl-C, papermill would kill the kernel with replies under way
+                creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),  # the same on Windows
             ) as process:
                 assert process.stdin and process.stdout
                 with suppress(BrokenPipeError):

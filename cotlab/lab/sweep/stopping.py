@@ -1,5 +1,6 @@
 """Ends a sweep's jobs with the sweep. A job's kernel has a session of its own, so no signal reaches it by itself."""
 
+import os
 import signal
 import sys
 import threading
@@ -13,6 +14,8 @@ import psutil
 
 GRACE = 5
 """The seconds that a job gets to store the replies under way, where nobody is there to wait for them."""
+SIGTERM_KILLS = sys.platform == "win32"
+"""There another process's SIGTERM cannot be handled. So a kernel watches the file, and raises the signal itself."""
 
 
 class Stop:
@@ -38,10 +41,12 @@ class Stop:
     @contextmanager
     def obeyed(self, orphaned: threading.Event) -> Iterator[None]:
         """For a job's process. Its kernel gets one SIGTERM, on which a run sends nothing more and stores the rest."""
-        ended = threading.Event()
+        ended, told = threading.Event(), set[psutil.Process]()
+        if SIGTERM_KILLS:
+            os.environ["PYTHONSTARTUP"] = str(Path(__file__).with_name("kernel_start.py"))
+            os.environ["COTLAB_STOP_FILE"] = str(self._soon.absolute())
 
         def watch() -> None:
-            told: set[psutil.Process] = set()
             last_seen = time.monotonic()
             while not ended.wait(0.05):
                 last_seen = last_seen if orphaned.is_set() else time.monotonic()
@@ -50,6 +55,8 @@ class Stop:
                     with suppress(psutil.Error):
                         if at_once:
                             child.kill()
+                        elif SIGTERM_KILLS:
+                            self.ask()
                         elif child not in told:
                             child.terminate()
                     told.add(child)
@@ -59,6 +66,9 @@ class Stop:
             yield
         finally:
             ended.set()
+            for child in told.copy() if SIGTERM_KILLS else ():  # what the kernel started has heard of nothing
+                with suppress(psutil.Error):
+                    child.kill()
 
 
 @contextmanager
