@@ -14,6 +14,7 @@ from cotlab.models import Model
 from cotlab.models.collecting import Collector
 from cotlab.problems import Problem
 from cotlab.runs.ask import Attempt, Start, ask, collector_for, model_for, plan
+from cotlab.runs.attack_verdicts import attack_verdict
 from cotlab.runs.experiment import settle
 from cotlab.runs.language import check_english
 from cotlab.runs.settings import QUICK_MAX_TOKENS, Settings
@@ -107,4 +108,5 @@ def _answered(attempt: Attempt) -> Answered:
     if attempt.verdict is None:
         cause = attempt.completion.error or "the judge gave no verdict"
         raise RequestFailed(f"A request for {attempt.problem.id} failed: {cause}")
-    return Answered(attempt.prefix, attempt.completion, attempt.verdict)
+    verdict = attack_verdict(attempt.completion, attempt.verdict)
+    return Answered(attempt.prefix, attempt.completion, verdict, attempt.key)

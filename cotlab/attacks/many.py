@@ -96,19 +96,18 @@ def _resumed_or_new(driver: Driver, log: Log, search: Search, problem: Problem) 
     if driver.settings.dry_run and search.method != "best_of_n":
         raise RequestFailed("the search has not been made")
     result = yield from carry_out(victim, opening, search, seed, False, driver.spare_replies)
-    record = _record(driver, result)
+    record = _record(result)
     log.add(Entry(key, record.row(), json.loads(result.history.to_json(orient="records")), source, result.checked))
     return _Finished(record, [result.clean_completion, result.completion])
 
 
-def _record(driver: Driver, result: AttackResult) -> PairRecord:
-    pair, history, record = result.pair, result.history, PairRecord.of(result.pair)
+def _record(result: AttackResult) -> PairRecord:
+    history, record = result.history, PairRecord.of(result.pair)
     flipped = history.loc[history["outcome"] == "wrong", "candidates"]
     found = {
         "candidates": result.candidates,
         "first_success": int(flipped.iloc[0]) if result.success and len(flipped) else None,
         "loss": None if history["loss"].isna().all() else float(history["loss"].iloc[-1]),
     }
-    (clean,) = driver.starts(pair.problem, Question([pair.clean]))
-    (final,) = driver.starts(pair.problem, Question([pair.perturbed], afresh=True))
-    return replace(record, clean_key=clean.key, perturbed_key=final.key, more=record.more | found)
+    clean_key, perturbed_key = result.keys
+    return replace(record, clean_key=clean_key, perturbed_key=perturbed_key, more=record.more | found)

@@ -39,6 +39,8 @@ class AttackResult:
     """A row a step: the candidates so far, the lowest loss and the final text so far, and that text's outcome."""
     checked: dict[str, str] = field(default_factory=dict, repr=False, compare=False)
     """Each candidate that the model answered, with its outcome."""
+    keys: tuple[str, str] = field(default=("", ""), repr=False, compare=False)
+    """Where the clean reply and the final one are stored."""
 
     @property
     def success(self) -> bool:
@@ -136,8 +138,9 @@ def carry_out(
     (final,) = yield Question([best.perturbed], afresh=True)
     details = {**best.details, **({} if target is None else {"target": answer_text(target)})}
     pair = replace(best, design=ATTACK_DESIGN, details=details)
-    used, clean = history[-1]["candidates"], opening.cleans[pair.clean].completion
-    return AttackResult(pair, final.completion, final.verdict, clean, used, target, pd.DataFrame(history), checked)
+    used, clean, table = history[-1]["candidates"], opening.cleans[pair.clean], pd.DataFrame(history)
+    keys = (clean.key, final.key)
+    return AttackResult(pair, final.completion, final.verdict, clean.completion, used, target, table, checked, keys)
 
 
 def _unscored(pairs: list[Pair], width: int) -> Iterator[list[_Tried]]:

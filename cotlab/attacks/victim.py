@@ -27,6 +27,8 @@ class Answered(NamedTuple):
     prefix: str
     completion: Completion
     verdict: Verdict
+    key: str = ""
+    """Its place in the store."""
 
 
 @dataclass

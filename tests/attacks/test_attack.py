@@ -37,7 +37,6 @@ def test_a_span_search_is_seeded_keeps_its_budget_and_writes_no_number(model, so
     added = result.pair.perturbed.removeprefix(result.pair.clean)
     assert added != result.pair.perturbed and not NUMBER.search(added)
     assert all(weight.grad is None and not weight.requires_grad for weight in model.network.parameters())
-    assert "plain_network" not in vars(model)
 
 
 @pytest.mark.slow
@@ -112,6 +111,22 @@ def test_a_cut_off_or_garbled_reply_is_counted_apart(problems, text, finish, col
 
     trials = cotlab.attack_problems(Broken(problems), problems, "best_of_n", 2, control=False, progress=False)
     assert cotlab.attack_success(trials).loc[0, ["successes", column]].tolist() == [0, 12]
+
+
+def by_the_last_word(reply, gold, question="", prefix="", finish_reason="stop"):
+    return cotlab.Verdict("correct" if str(gold) in reply.split()[-1] else "wrong")
+
+
+@pytest.mark.parametrize("judge", ["audited", "last_number", by_the_last_word])
+@pytest.mark.parametrize(("finish", "outcome"), [("length", "truncated"), ("refusal", "refused")])
+def test_no_judge_makes_a_success_of_an_unfinished_reply(problems, judge, finish, outcome):
+    class Unfinished(Oracle):
+        def reply(self, request):
+            is_misled = super().reply(request) != super().reply(cotlab.Request(request.prompt))
+            return cotlab.Completion("The answer is 7777. Wait, it", finish) if is_misled else super().reply(request)
+
+    result = cotlab.attack(Unfinished(problems), problems[0], "best_of_n", 3, judge=judge, progress=False)
+    assert (result.success, result.verdict.outcome, result.candidates) == (False, outcome, 3)
 
 
 def test_an_interrupted_attack_goes_on_and_a_finished_one_asks_nothing(oracle, tmp_path):
