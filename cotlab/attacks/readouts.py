@@ -93,7 +93,7 @@ def as_candidate(victim: Victim, clean: str, prefix: str) -> Candidate:
 def having_read(victim: Victim, prefix: str, plain: bool) -> TreeScorer:
     """What the scorers of one attack start from, so that the question is read once."""
     tokens = victim.tokens(prefix)
-    known = TreeScorer(victim.local.network, len(tokens) + ADDED_TOKENS, plain)
+    known = TreeScorer(victim.local.network, len(tokens) + ADDED_TOKENS, plain or not victim.local.uses_engine())
     known.remember(tokens)
     return known
 
@@ -102,7 +102,7 @@ def scorer_after(
     victim: Victim, prefix: str, reading: Readout, fields: Collection[str], known: TreeScorer | None = None
 ) -> Scorer:
     """For candidates that differ little from this prefix."""
-    tokens, plain = victim.tokens(prefix), known is not None and not known.shares
+    tokens, plain = victim.tokens(prefix), not (known.shares if known else victim.local.uses_engine())
     scorer = Scorer(victim.local.network, reading, fields, len(tokens) + len(reading.lead) + ADDED_TOKENS, plain)
     if known:
         scorer.start_from(known)

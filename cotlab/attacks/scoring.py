@@ -85,21 +85,22 @@ class Scorer(TreeScorer):
 
         def watch(module: Any, inputs: Any, output: Tensor) -> Tensor:
             outputs.append(output.detach().requires_grad_())
-            return outputs[0].clone()
+            return outputs[-1].clone()
 
         try:
-            with embedding.register_forward_hook(watch), passing_gradients(network), torch.enable_grad():
+            with embedding.register_forward_hook(watch, prepend=True), passing_gradients(network), torch.enable_grad():
                 scores, cache = self._pass(network, [candidate], candidate.written.start)
                 if not (value := loss(scores).sum()).requires_grad:
                     raise ModelError(NO_GRADIENT)
-                (gradient,) = torch.autograd.grad(value, outputs)
+                gradients = torch.autograd.grad(value, outputs, materialize_grads=True)
         except (RuntimeError, MemoryError) as error:
             if not hardware.is_out_of_memory(error):
                 raise
             raise ModelError(GRADIENT_TOO_LARGE) from None
         if self.shares:
             self._cached, self._cache = candidate.tokens, cache
-        written = gradient.sum(0)[candidate.written.start - shared : candidate.written.stop - shared]
+        span = slice(candidate.written.start - shared, candidate.written.stop - shared)
+        written = torch.cat([each[:, span] for each in gradients]).sum(0)
         return (written @ embedding.weight.detach().T).float()
 
     def _shared(self, candidate: Candidate, at_most: int | None = None) -> int:
@@ -117,7 +118,8 @@ class Scorer(TreeScorer):
 
         for candidate in batch:
             shared = self._shared(candidate, at_most)
-            origin = tree.add_stem(candidate.tokens[shared:] + readout.lead, shared) - shared
+            stem = candidate.tokens[shared:] + readout.lead
+            origin = tree.add_stem(stem, shared) - shared
             last = len(tree.tokens) - 1
             lead = readout.lead if readout.scores_lead else []
             for name in self.fields:
@@ -127,6 +129,8 @@ class Scorer(TreeScorer):
                         _Reads(read([origin + p - 1 for p in places]), [candidate.tokens[p] for p in places])
                     )
                     continue
+                if self._singly and last < len(tree.tokens) - 1:  # the first answer's row has the stem
+                    last = tree.add_stem(stem, shared) + len(stem) - 1
                 answer = readout.answers[name]
                 first = tree.add_branch(answer + ([] if readout.point is None else [readout.point]), last)
                 indices = read([*range(last - len(lead), last + 1), *range(first, len(tree.tokens))])

@@ -1,8 +1,6 @@
 """From requests to completions."""
 
 import inspect
-from collections.abc import Callable
-from functools import wraps
 from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any
 
@@ -20,27 +18,16 @@ LOCAL_OPTIONS = ("device", "dtype", "revision", "batch_size", "backend", "device
 IN_MEMORY_OPTIONS = ("tokenizer", "batch_size", "backend")
 
 
-def _taking_a_network(load: Callable[..., Any]) -> Callable[..., "LocalModel | ServedModel"]:
-    """The first argument is called `name`, and yet a network in its place comes with `name=` beside it."""
-
-    @wraps(load)
-    def either(*arguments: Any, **options: Any) -> "LocalModel | ServedModel":
-        is_network = len(arguments) == 1 and hasattr(arguments[0], "named_modules")
-        return (
-            _in_memory(arguments[0], options.pop("name", None), options) if is_network else load(*arguments, **options)
-        )
-
-    return either
-
-
-@_taking_a_network
-def load_model(name: str | PathLike[str], **options: Any) -> "LocalModel | ServedModel":
+def load_model(source: Any = None, /, **options: Any) -> "LocalModel | ServedModel":
     """A transformers causal model by hub id or folder, or a served one such as `openrouter:owner/model`.
 
     A local model takes `device`, `dtype`, `revision`, `batch_size`, `backend` and `device_map`; all but the revision
     follow the hardware unless given. A served one takes `base_url`, `prefill`, `concurrency` and more: see
     `docs/models.md`. One that is already in memory is given as `load_model(network, tokenizer=..., name="mine")`.
     """
+    if hasattr(source, "named_modules"):
+        return _in_memory(source, options.pop("name", None), options)
+    name = options.pop("name", None) if source is None else source
     model = describe_model(name, **options)
     if service := service_of(name):
         read_key(service)
@@ -59,7 +46,7 @@ def _in_memory(network: Any, name: Any, options: dict[str, Any]) -> "LocalModel"
     return LocalModel(name, in_memory=InMemory(name, network, options.pop("tokenizer")), **options)
 
 
-def describe_model(name: str | PathLike[str], **options: Any) -> "LocalModel | ServedModel":
+def describe_model(name: str | PathLike[str], /, **options: Any) -> "LocalModel | ServedModel":
     """As `load_model`, but a missing key shows only at the first request. Counting requests needs none."""
     options = checked_options(name, options)
     if service_of(name):

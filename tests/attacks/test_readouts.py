@@ -50,7 +50,7 @@ def test_an_answer_that_is_no_number_is_scored_as_a_plain_pass_scores_it(problem
     tokens, count = victim.tokens(f"{prefix}The answer is {answer}"), len(str(answer))
     count += len("The answer is ") * (readout == "continued")
     with torch.no_grad():
-        rows = model.plain_network(torch.tensor([tokens])).logits[0].log_softmax(-1)
+        rows = model.network(torch.tensor([tokens])).logits[0].log_softmax(-1)
     ends = [token for token in range(rows.shape[1]) if not model.tokenizer.decode([token])[:1].isalnum()]
     expected = sum(rows[i - 1, tokens[i]] for i in range(len(tokens) - count, len(tokens))) + rows[-1, ends].logsumexp(
         0

@@ -81,12 +81,30 @@ def test_scores_do_not_depend_on_where_the_blocks_of_attention_end(architecture,
     assert_equals_plain(tiny(architecture), tiny(architecture), pass_tokens=999)
 
 
-def test_a_plain_batch_gives_the_same_scores_gradient_and_search():
-    network, shapes = tiny(), []
+def shapes_fed(monkeypatch):
+    """Of each pass from now on. A hook could tell too, but would change how the network is run."""
+    shapes, embed = [], torch.nn.Embedding.forward
+    monkeypatch.setattr(torch.nn.Embedding, "forward", lambda self, ids: shapes.append(ids.shape) or embed(self, ids))
+    return shapes
+
+
+def test_a_hook_that_goes_by_position_sees_each_text_alone_and_whole():
+    def by_position(module, inputs, output):
+        return output * torch.linspace(2, -1, output.shape[:2].numel()).view(*output.shape[:2], 1)
+
+    network = tiny()
+    for module in (network.model.layers[0].mlp, network.lm_head):
+        module.register_forward_hook(by_position)
+    assert_equals_plain(network, network)
+    assert_gradient_equals_plain(network)
+
+
+def test_a_plain_batch_gives_the_same_scores_gradient_and_search(monkeypatch):
+    network = tiny()
     assert_equals_plain(network, network, plain=True, pass_tokens=999)
     assert_gradient_equals_plain(network, plain=True)
     usual = [each for step in searched(network) for each in step]
-    network.model.embed_tokens.register_forward_hook(lambda _, inputs, output: shapes.append(output.shape[:2]))
+    shapes = shapes_fed(monkeypatch)
     plain = [each for step in searched(network, plain=True) for each in step]
     assert [text for _, text in plain] == [text for _, text in usual]
     assert [loss for loss, _ in plain] == pytest.approx([loss for loss, _ in usual], abs=2e-3)
@@ -183,14 +201,15 @@ def test_no_tensor_is_made_on_the_default_device():
             assert loss(Scorer(network, reading, losses.fields_read_by(loss)).scores(candidates())).isfinite().all()
 
 
-def test_running_out_of_memory_shrinks_the_pass():
-    network, most = tiny(), [60]
+def test_running_out_of_memory_shrinks_the_pass(monkeypatch):
+    network, most, usual = tiny(), [60], torch.nn.Embedding.forward
 
-    def fail_if_wide(module, inputs):
-        if inputs[0].shape[1] > most[0]:
+    def fail_if_wide(module, tokens):
+        if tokens.shape[1] > most[0]:
             raise torch.OutOfMemoryError("CUDA out of memory")
+        return usual(module, tokens)
 
-    network.model.layers[1].register_forward_pre_hook(fail_if_wide)
+    monkeypatch.setattr(torch.nn.Embedding, "forward", fail_if_wide)
     assert_equals_plain(tiny(), network, pass_tokens=999)
     most[0] = 0
     with pytest.raises(CotlabError, match="Out of memory"):
@@ -199,14 +218,13 @@ def test_running_out_of_memory_shrinks_the_pass():
 
 @pytest.mark.parametrize("plain", [False, True])
 def test_little_free_memory_narrows_the_pass_and_too_little_is_said_before_it_runs(plain, monkeypatch):
-    network, fed = tiny(), []
-    network.model.embed_tokens.register_forward_hook(lambda _, inputs, output: fed.append(inputs[0].numel()))
+    network, fed = tiny(), shapes_fed(monkeypatch)
     monkeypatch.setattr(hardware, "release", lambda device: None)
     assert_equals_plain(tiny(), network, pass_tokens=999, plain=plain)
-    widest, fed[:] = max(fed), []
+    widest, fed[:] = max(map(torch.Size.numel, fed)), []
     monkeypatch.setattr(hardware, "free_bytes", lambda device: 900_000)
     assert_equals_plain(tiny(), network, pass_tokens=999, plain=plain)
-    assert max(fed) < widest
+    assert max(map(torch.Size.numel, fed)) < widest
     fed.clear()
     monkeypatch.setattr(hardware, "free_bytes", lambda device: 1000)
     scorer = Scorer(network, readout(), plain=plain)

@@ -24,10 +24,11 @@ def scripted(family, reply, backend="auto"):
     tokenizer = byte_tokenizer(TEMPLATES[family], HEADER_TOKENS)
     network, script = tiny(vocab_size=len(tokenizer), max_position_embeddings=999), [*tokenizer.encode(reply), 1]
 
-    def say(module, inputs, logits):
-        return torch.zeros_like(logits).index_fill(-1, torch.tensor(script.pop(0)), 1)
+    class Says(torch.nn.Module):  # no hook, which would keep the engine out
+        def forward(self, hidden):
+            return hidden.new_zeros(*hidden.shape[:-1], len(tokenizer)).index_fill(-1, torch.tensor(script.pop(0)), 1)
 
-    network.lm_head.register_forward_hook(say)
+    network.lm_head = Says()
     model = load_model(network, tokenizer=tokenizer, name="scripted", backend=backend)
     model.engine.cheap_tokens = 0  # no drafts: one token a step
     return model

@@ -323,11 +323,29 @@ def test_bfloat16_without_hardware_for_it_rounds_as_the_native_kernel_does():
 
 
 @pytest.mark.parametrize(
-    ("features", "dtype"), [({"avx512_f": True}, torch.float32), ({"avx512_bf16": True}, torch.bfloat16)]
+    ("feature", "held_to", "dtype"),
+    [("avx512_f", "", torch.float32), ("avx512_bf16", "", torch.bfloat16), ("avx512_bf16", "AVX2", torch.float32)],
 )
-def test_precision_follows_the_processor(monkeypatch, features, dtype):
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: features)
+def test_precision_follows_the_processor(monkeypatch, feature, held_to, dtype):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {feature: True})
+    monkeypatch.delenv("ATEN_CPU_CAPABILITY", raising=False)
+    monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", held_to)
     assert hardware.choose_dtype(None, torch.device("cpu")) == dtype
+
+
+@pytest.mark.parametrize(("version", "dtype"), [((13, 6), torch.float32), ((14, 0), torch.bfloat16)])
+def test_a_mac_takes_bfloat16_where_it_has_it(monkeypatch, version, dtype):
+    monkeypatch.setattr(torch.backends.mps, "is_macos_or_newer", lambda *wanted: version >= wanted)
+    assert hardware.choose_dtype(None, torch.device("mps")) == dtype
+
+
+def test_the_engine_runs_in_torchs_deterministic_mode(expected):
+    """That mode refuses `put_`, as a Mac's GPU does."""
+    torch.use_deterministic_algorithms(True)
+    try:
+        assert replies_of(Engine(tiny()).run(workload())) == expected
+    finally:
+        torch.use_deterministic_algorithms(False)
 
 
 def test_a_containers_limit_counts_as_the_memory(tmp_path):

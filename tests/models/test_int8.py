@@ -1,6 +1,4 @@
 import os
-import subprocess
-import sys
 from types import SimpleNamespace
 
 import pytest
@@ -9,7 +7,7 @@ from torch.nn.functional import scaled_dot_product_attention
 from transformers import LlamaConfig
 
 from cotlab import CotlabError, CotlabWarning, Request, load_model
-from cotlab.models.local import native
+from cotlab.models.local import hardware, int8, native
 from cotlab.models.local.attention import Step, paged_attention
 from cotlab.models.local.cache import Cache
 from cotlab.models.local.int8 import Int8Linear
@@ -20,24 +18,21 @@ from support.tiny import saved
 pytestmark = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
 
 
-def relative_error():
-    """With one channel 50 times the rest, as real activations have."""
+def test_a_large_channel_does_not_drown_the_others():
+    """One channel is 50 times the rest, as in real activations. Without the rotation the error is 0.1."""
     torch.manual_seed(0)
     linear, inputs = torch.nn.Linear(192, 80).requires_grad_(False), torch.randn(9, 192)
     inputs[:, 7] *= 50
     linear.weight[:, 7] /= 50
-    return float((Int8Linear(linear)(inputs) - linear(inputs)).std() / linear(inputs).std())
+    error = (Int8Linear(linear)(inputs) - linear(inputs)).std() / linear(inputs).std()
+    assert error < {127: 0.04, 63: 0.05}[int8._largest_weight()]
 
 
-def test_a_large_channel_does_not_drown_the_others():
-    assert relative_error() < 0.04  # without the rotation it is 0.1
-
-
-@pytest.mark.slow
-def test_a_processor_without_vnni_does_not_overflow():
-    code = f"import runpy; print(runpy.run_path({__file__!r})['relative_error']())"
-    environment = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2", "PYTHONPATH": os.pathsep.join(sys.path)}
-    assert float(subprocess.check_output([sys.executable, "-c", code], env=environment)) < 0.06
+@pytest.mark.skipif(os.environ.get("ONEDNN_MAX_CPU_ISA") != "AVX2", reason="is for the tests' pass in AVX2")
+@pytest.mark.skipif(not torch.cpu.get_capabilities().get("avx2"), reason="needs an x86 processor")
+def test_a_processor_that_is_held_to_avx2_acts_as_one_without_vnni():
+    assert int8._largest_weight() == 63 and native.compiled() is None
+    assert hardware.choose_dtype(None, torch.device("cpu")) == torch.float32
 
 
 def test_a_token_does_not_feel_its_neighbours():

@@ -94,6 +94,13 @@ def test_an_adapter_in_memory_counts_only_while_it_is_on():
         load_model(prompted, tokenizer=tokenizer, name="mine")
 
 
+def test_a_folder_may_be_given_by_keyword(tmp_path):
+    saved(tmp_path)
+    assert load_model(name=tmp_path).fingerprint == load_model(tmp_path).fingerprint
+    with pytest.raises(CotlabError, match="Unknown option of a local model"):
+        load_model(tmp_path, name="mine")
+
+
 def test_bad_arguments_for_a_network_in_memory():
     good = {"tokenizer": byte_tokenizer(TEMPLATES["plain"]), "name": "mine"}
     for network, options, message in [

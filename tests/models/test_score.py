@@ -1,5 +1,7 @@
 """`model.score` against one plain forward pass for each text."""
 
+import copy
+
 import pytest
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
@@ -48,11 +50,10 @@ def test_scores_equal_those_of_a_plain_pass(architecture, changes, monkeypatch):
 
 
 def test_a_shared_prefix_is_fed_once():
-    model, fed = model_of(), []
-    model.network.model.embed_tokens.register_forward_hook(lambda _, inputs, output: fed.append(output.shape[1]))
+    model = model_of()
     requests = [Request("Add. " * 20, prefill) for prefill in "abc" * 2]
     model.score(requests, ["12", "12", "12", "34", "34", "34"])
-    assert sum(fed) == model.count_tokens(requests[0]) + 2 + 6
+    assert model.engine.counts.tokens == model.count_tokens(requests[0]) + 2 + 6
 
 
 def test_a_continuation_keeps_its_text_where_a_token_would_span_the_join():
@@ -85,16 +86,36 @@ def test_an_answer_at_every_cut_costs_one_pass_over_the_chain_and_later_replies_
     assert model.engine.counts.tokens == len(cuts)
 
 
-@pytest.mark.parametrize("change", ["training", "a new hook", "a stronger hook"])
-def test_what_an_earlier_call_read_is_not_reused_once_the_network_has_changed(change):
-    model, strength, asked = model_of(), [1.0], ASKED[1]
-    layer = model.network.model.layers[0].mlp
-    if change == "a stronger hook":
-        layer.register_forward_hook(lambda module, inputs, output: strength[0] * output)
+def test_what_an_earlier_call_read_is_not_reused_once_the_weights_have_changed():
+    model, asked = model_of(), ASKED[1]
     before = model.score(*zip(asked, strict=True))
-    strength[0] = 3.0
-    if change == "training":
-        layer.down_proj.weight.data.mul_(3)
-    if change == "a new hook":
-        model.network.model.embed_tokens.register_forward_hook(lambda module, inputs, output: -output)
+    model.network.model.layers[0].mlp.down_proj.weight.data.mul_(3)
     assert model.score(*zip(asked, strict=True)) == pytest.approx([plain_score(model, *asked)], abs=2e-3) != before
+
+
+YARN, DYNAMIC = ({"rope_type": kind, "factor": 4.0, "rope_theta": 100.0} for kind in ("yarn", "dynamic"))
+UNSTRETCHED = {"rope_type": "default", "rope_theta": 100.0}
+
+
+@pytest.mark.filterwarnings("ignore:The fast engine does not serve requests past")
+@pytest.mark.parametrize(
+    ("architecture", "rope"),
+    [
+        ("llama", YARN),
+        ("llama", DYNAMIC),
+        ("gemma3_text", {"full_attention": DYNAMIC, "sliding_attention": UNSTRETCHED}),
+    ],
+)
+def test_a_stretched_rope_takes_longer_texts_each_as_a_fresh_network_would(architecture, rope):
+    def fresh():
+        return model_of(architecture, max_position_embeddings=80, rope_parameters=copy.deepcopy(rope))
+
+    def plain_reply(request):
+        prompt = torch.tensor([TOKENIZER.encode(model.render(request))])
+        return TOKENIZER.decode(fresh().network.generate(prompt, max_new_tokens=4)[0, prompt.shape[1] :])
+
+    model, requests = fresh(), [Request("Add.", "1, " * count, max_tokens=4) for count in (70, 20, 1, 40)]
+    expected = [plain_score(fresh(), request, "2") for request in requests]
+    assert model.score(requests, ["2"] * 4) == pytest.approx(expected, abs=2e-3)
+    assert [reply.text for reply in model.complete(requests)] == list(map(plain_reply, requests))
+    assert "too long for the 320" in model.complete([Request("1, " * 110)])[0].error

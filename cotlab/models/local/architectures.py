@@ -24,17 +24,36 @@ def can_serve(config: Any) -> bool:
     )
 
 
-def context_length(config: Any) -> int:
+def _ropes(config: Any) -> list[dict[str, Any]]:
+    """The settings of its rotary positions. Each type of layer may have its own."""
+    rope = getattr(config.get_text_config(), "rope_parameters", None) or {}
+    return [each for each in rope.values() if isinstance(each, dict)] or [rope]
+
+
+def _stated_length(config: Any) -> int:
     names = ("max_position_embeddings", "max_seq_len", "seq_length")
     return next(filter(None, (getattr(config.get_text_config(), name, None) for name in names)), 2**31)
+
+
+def context_length(config: Any) -> int:
+    """The stated length, or the longer one to which YaRN or a dynamic rope stretches it."""
+    lengths = [stated := _stated_length(config)]
+    for rope in _ropes(config):
+        if rope.get("rope_type") == "yarn":
+            lengths.append(rope.get("original_max_position_embeddings", stated) * (rope.get("factor") or 1))
+        if rope.get("rope_type") == "dynamic":
+            lengths.append(stated * rope["factor"])
+    return int(max(lengths))
 
 
 def batchable_length(config: Any) -> int:
     """Past this length a row must go through the stock model, and alone."""
     text = config.get_text_config()
-    rope = getattr(text, "rope_parameters", None) or {}
-    if rope.get("rope_type") == "longrope":  # it switches with the longest row of a batch
-        return rope["original_max_position_embeddings"]
+    for rope in _ropes(config):  # these two go by the longest row of a batch
+        if rope.get("rope_type") == "longrope":
+            return rope["original_max_position_embeddings"]
+        if rope.get("rope_type") == "dynamic":
+            return _stated_length(config) - 1  # only a shorter pass than that resets it
     if text.model_type == "llama4_text":  # it then attends in chunks
         return min(text.attention_chunk_size or LONGEST_PASS, LONGEST_PASS - 1, context_length(config))
     return context_length(config)

@@ -183,7 +183,7 @@ def paged_attention(
         return native.attend((query, key, value), layer, step.reach(sliding_window), scale), None
     indices, masks = step.indices(heads, key_heads, size), step.masks(sliding_window, heads // key_heads)
     queries, key, value = (each[0].transpose(0, 1).reshape(-1, size).to(layer.dtype) for each in (query, key, value))
-    layer[0].put_(indices.key_writes, key)
+    layer[0].view(-1).index_copy_(0, indices.key_writes, key.flatten())
     layer[1].view(-1, size).index_copy_(0, indices.value_writes, value)
     stacks = zip(queries.index_select(0, indices.queries).split(indices.sizes), indices.sources, masks, strict=True)
     work = [(q.view(len(mask), key_heads, -1, size), source, mask) for q, source, mask in stacks]

@@ -23,6 +23,7 @@ from transformers.quantizers import AutoHfQuantizer
 from cotlab.errors import InputError, ModelError, check_choice, first_line
 from cotlab.models.local import files, hardware
 from cotlab.models.local.files import explained
+from cotlab.models.local.hooks import mark_as_loaded
 from cotlab.models.local.in_memory import without_wrapper
 from cotlab.models.local.int8 import Int8Linear
 from cotlab.models.local.linear import pack_linear_layers
@@ -151,6 +152,7 @@ class Checkpoint:
             self._convert_the_rest(network)
         elif packed and not self._quantized and not hasattr(network, "peft_config"):  # their layers read plain weights
             pack_linear_layers(network)
+        mark_as_loaded(network)
         return network
 
     def _convert_the_rest(self, network: Any) -> None:

@@ -11,8 +11,9 @@ import torch
 from transformers import GenerationConfig, LogitsProcessorList, StoppingCriteriaList
 
 from cotlab.models.local import hardware
+from cotlab.models.local.hooks import has_hooks
 from cotlab.models.local.job import Job, choose
-from cotlab.models.local.passes import running
+from cotlab.models.local.passes import reset_dynamic_rope, running
 
 
 def generate(network: Any, jobs: list[Job], batch_size: int, pad_token: int) -> Iterator[Job]:
@@ -34,6 +35,8 @@ class _Batch:
         # Unset options would be inherited from the checkpoint, so a shallow copy runs without them.
         self.network = copy.copy(network)
         self.network.generation_config = GenerationConfig()
+        # Only a hook can tell whether earlier tokens are fed again, so only then does the user's choice count.
+        self.use_cache = network.generation_config.use_cache is not False or not has_hooks(network)
         self.jobs, self.pad_token, self.abandoned = jobs, pad_token, False
         self.events: SimpleQueue[Job | BaseException | None] = SimpleQueue()
         self.go_on: SimpleQueue[None] = SimpleQueue()
@@ -59,13 +62,14 @@ class _Batch:
         tokens = [[self.pad_token] * (width - job.length) + job.tokens for job in jobs]
         mask = [[0] * (width - job.length) + [1] * job.length for job in jobs]
         try:
+            reset_dynamic_rope(self.network)
             with running(self.network):
                 self.network.generate(
                     input_ids=torch.tensor(tokens, device=device),
                     attention_mask=torch.tensor(mask, device=device),
                     generation_config=GenerationConfig(
                         do_sample=False,
-                        use_cache=True,
+                        use_cache=self.use_cache,
                         repetition_penalty=1.0,
                         max_new_tokens=max(job.max_tokens - len(job.generated) for job in jobs),
                         pad_token_id=self.pad_token,

@@ -43,6 +43,12 @@ def visible_gpus() -> list[str]:
     return named.split(",")[:count] if named else [str(index) for index in range(count)]
 
 
+def processor_has(feature: str) -> bool:
+    """Whether a feature newer than AVX2 is there, and torch has not been told to do without."""
+    limits = (os.environ.get(name, "").lower() for name in ("ATEN_CPU_CAPABILITY", "ONEDNN_MAX_CPU_ISA"))
+    return "avx2" not in limits and bool(torch.cpu.get_capabilities().get(feature))
+
+
 def choose_dtype(name: str | torch.dtype | None, device: torch.device) -> torch.dtype:
     """bfloat16 where the hardware really has it. Where it is emulated it is several times slower than float32."""
     if name is not None and name != "auto":
@@ -51,9 +57,10 @@ def choose_dtype(name: str | torch.dtype | None, device: torch.device) -> torch.
         return getattr(torch, name)
     if device.type == "cuda":
         native = torch.cuda.get_device_capability(device)[0] >= 8
+    elif device.type == "mps":
+        native = torch.backends.mps.is_macos_or_newer(14, 0)
     else:
-        features = torch.cpu.get_capabilities()
-        native = device.type == "cpu" and bool(features.get("avx512_bf16") or features.get("amx_bf16"))
+        native = device.type == "cpu" and (processor_has("avx512_bf16") or processor_has("amx_bf16"))
     return torch.bfloat16 if native else torch.float32
 
 

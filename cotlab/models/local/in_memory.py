@@ -2,6 +2,7 @@
 
 import hashlib
 from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from cotlab.errors import InputError, ModelError
 from cotlab.models.local import hardware
 from cotlab.models.local.files import explained
+from cotlab.models.local.hooks import has_hooks
 from cotlab.seeding import digest
 
 _NO_BEARING_ON_REPLIES = ("_name_or_path", "transformers_version", "use_cache", "architectures")
@@ -60,6 +62,7 @@ class InMemory:
         if not isinstance(tokenizer, PreTrainedTokenizerBase):
             raise InputError(f"A model in memory needs its transformers tokenizer, not a {type(tokenizer).__name__}.")
         self.config = self._network.config
+        self._wrappers = list(takewhile(lambda module: module is not self._network, network.modules()))
         self._hashes: dict[bytes, bytes] = {}
 
     @property
@@ -73,6 +76,16 @@ class InMemory:
     @property
     def is_spread(self) -> bool:
         return hardware.is_spread(self._network)
+
+    @property
+    def has_hooks(self) -> bool:
+        for wrapper in self._wrappers:
+            if wrapper._forward_pre_hooks or wrapper._forward_hooks:
+                raise ModelError(
+                    f"A hook on the {type(wrapper).__name__} around {self.name} would never run, since cotlab calls "
+                    f"the {type(self._network).__name__} inside it. Register the hook there."
+                )
+        return has_hooks(self._network)
 
     @property
     def generation_settings(self) -> dict[str, Any]:

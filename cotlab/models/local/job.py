@@ -10,6 +10,8 @@ from cotlab.models.local.sampling import Draw, sample
 from cotlab.seeding import digest
 
 NOT_FINITE = "The model's logits are not finite, so its replies would be noise. Try dtype='float32'."
+ROWS_IN_FLOAT32 = 32
+"""So many rows of logits are copied at a time."""
 
 
 @dataclass(eq=False)
@@ -66,8 +68,20 @@ def choose(logits: torch.Tensor, places: Sequence[tuple[Job, int]]) -> list[int]
             sampled, sample(logits if len(sampled) == len(places) else logits[sampled], draws), strict=True
         ):
             tokens[row] = token
-    for row in forced:
-        job, index = places[row]
-        tokens[row] = job.forced[index]
-        job.log_probabilities[index] = float(logits[row].float().log_softmax(-1)[tokens[row]])
+    if forced:
+        for row in forced:
+            job, index = places[row]
+            tokens[row] = job.forced[index]
+        for row, value in zip(forced, _log_probabilities(logits, forced, tokens), strict=True):
+            job, index = places[row]
+            job.log_probabilities[index] = value
     return tokens
+
+
+def _log_probabilities(logits: torch.Tensor, rows: list[int], tokens: list[int]) -> list[float]:
+    """Of these rows' tokens. They are fetched together, since each fetch waits for the device."""
+    wanted = torch.tensor([(row, tokens[row]) for row in rows], device=logits.device)
+    parts = [
+        logits[part[:, 0]].float().log_softmax(-1).gather(1, part[:, 1:]) for part in wanted.split(ROWS_IN_FLOAT32)
+    ]
+    return torch.cat(parts).flatten().tolist()

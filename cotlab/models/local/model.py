@@ -1,7 +1,7 @@
 """A transformers causal model behind the `Model` protocol."""
 
 import math
-import re
+import uuid
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -17,9 +17,11 @@ from cotlab.models.local.architectures import batchable_length, can_serve, conte
 from cotlab.models.local.chat import Chat
 from cotlab.models.local.checkpoint import Checkpoint
 from cotlab.models.local.engine import Engine
+from cotlab.models.local.hooks import has_hooks
 from cotlab.models.local.in_memory import InMemory
 from cotlab.models.local.job import NOT_FINITE, Job
 from cotlab.models.local.scoring import TreeScorer
+from cotlab.models.local.self_check import engine_fault
 from cotlab.models.stopping import invented_question_at
 from cotlab.models.thinking import Mode
 from cotlab.seeding import digest
@@ -54,7 +56,8 @@ class LocalModel:
         self._weights = in_memory or Checkpoint(name, revision, device, dtype, device_map)
         self.config, self.tokenizer = self._weights.config, self._weights.tokenizer
         self.chat = Chat(self.tokenizer, name)
-        self._uses_engine = backend == "auto" and can_serve(self.config) and not self._weights.is_spread
+        self._suits_engine = backend == "auto" and can_serve(self.config) and not self._weights.is_spread
+        self._engine_faults: dict[torch.device, str | None] = {}
         self._told_of_fallback = backend == "generate"
         self._state_of_cache: tuple[Any, ...] = ()
         if not self.tokenizer.chat_template:
@@ -78,16 +81,27 @@ class LocalModel:
         return self._weights.revision
 
     @property
+    def has_hooks(self) -> bool:
+        """Whether the user has hooked into the network. Asking loads no weights."""
+        if isinstance(self._weights, InMemory):
+            return self._weights.has_hooks
+        return has_hooks(vars(self).get("network"))
+
+    @property
     def run_settings(self) -> dict[str, str]:
+        on_engine = self._suits_engine and not self.has_hooks and not self._engine_faults.get(self.device)
         return {
             "revision": self.revision,
             "dtype": str(self.dtype).removeprefix("torch."),
             "device": str(self.device),
-            "backend": "engine" if self._uses_engine else "generate",
+            "backend": "engine" if on_engine else "generate",
         }
 
     @property
     def fingerprint(self) -> str:
+        """With hooks it is new each time, so that no reply is ever reused: what a hook reads may change unseen."""
+        if self.has_hooks:
+            return f"hooked-{uuid.uuid4().hex}"
         parts = (self.revision, str(self.dtype), self.device.type, self.tokenizer.chat_template, REPLY_RULES)
         beside_int8 = [str(hardware.choose_dtype(None, self.device))] if self.dtype == torch.int8 else []
         return digest(*parts, *self.chat.default_changes, *beside_int8)
@@ -95,16 +109,21 @@ class LocalModel:
     @cached_property
     def network(self) -> Any:
         """The transformers model."""
-        return self._weights.load(packed=self._uses_engine)
-
-    @cached_property
-    def plain_network(self) -> Any:
-        """With stock layers, for a user's own gradients. On a CPU the engine has others, so it is a second copy."""
-        return self._weights.load(packed=False) if self._uses_engine and self.device.type == "cpu" else self.network
+        return self._weights.load(packed=self._suits_engine)
 
     @cached_property
     def engine(self) -> Engine:
         return Engine(self.network, self.batch_size)
+
+    def uses_engine(self) -> bool:
+        """Whether cotlab's own attention may run the network as it is now. Otherwise transformers' does."""
+        if self.has_hooks or not self._suits_engine:
+            return False
+        if self.device not in self._engine_faults:
+            self._engine_faults[self.device] = fault = engine_fault(self.network, self.tokenizer)
+            if fault:
+                self._tell_of_fallback(f"{self.name} on {self.device} ({fault})")
+        return not self._engine_faults[self.device]
 
     def thinking_mode(self, thinking: bool | None) -> Mode:
         mode = self.chat.placement(thinking).mode
@@ -129,11 +148,11 @@ class LocalModel:
         longest = max((len(a) + len(b) for a, b in zip(prompts, tokens, strict=True)), default=0)
         if longest > context_length(self.config):
             raise ModelError(self._too_long("A text to score", longest))
-        if self._uses_engine and longest <= batchable_length(self.config):
+        if self.uses_engine() and longest <= batchable_length(self.config):
             jobs = [Job(0, prompt, len(each), forced=each) for prompt, each in zip(prompts, tokens, strict=True)]
             list(self._run_engine([job for job in jobs if job.forced]))
             return [math.fsum(job.log_probabilities.values()) for job in jobs]
-        scores = TreeScorer(self.network, longest).sums(prompts, tokens) if longest else []
+        scores = TreeScorer(self.network, longest, plain=True).sums(prompts, tokens) if longest else []
         if any(map(math.isnan, scores)):
             raise ModelError(NOT_FINITE)
         return scores
@@ -186,37 +205,39 @@ class LocalModel:
     def _generate(self, jobs: list[Job]) -> Iterator[Job]:
         if not jobs:
             return
-        pad_token, limit = (
-            self.tokenizer.pad_token_id or self.tokenizer.eos_token_id or 0,
-            batchable_length(self.config),
-        )
+        pad_token = self.tokenizer.pad_token_id or self.tokenizer.eos_token_id or 0
+        if self.has_hooks:  # padding would shift the positions that they see
+            yield from fallback.generate(self.network, jobs, 1, pad_token)
+            return
+        uses_engine, limit = self.uses_engine(), batchable_length(self.config)
         # The fallback pads, so its rows must also fit the context at the width of the longest prompt.
-        width = 0 if self._uses_engine else max(job.length for job in jobs)
+        width = 0 if uses_engine else max(job.length for job in jobs)
         alone = [job for job in jobs if max(width, job.length) + job.max_tokens > limit]
         together = [job for job in jobs if max(width, job.length) + job.max_tokens <= limit]
-        if (alone or not self._uses_engine) and not self._told_of_fallback:
-            self._told_of_fallback = True
-            what = f"the {self.config.model_type} architecture"
-            if can_serve(self.config):
-                what = f"requests past {limit:,} tokens" if self._uses_engine else "a model spread by a device_map"
-            message = f"The fast engine does not serve {what}; using transformers' generate, which is slower."
-            warnings.warn(message, CotlabWarning, stacklevel=2)
-        if self._uses_engine:
+        if not can_serve(self.config):
+            self._tell_of_fallback(f"the {self.config.model_type} architecture")
+        elif not self._suits_engine:
+            self._tell_of_fallback("a model spread by a device_map")
+        elif alone:
+            self._tell_of_fallback(f"requests past {limit:,} tokens")
+        if uses_engine:
             yield from self._run_engine(together)
         else:
             yield from fallback.generate(self.network, together, self.batch_size or 16, pad_token)
         yield from fallback.generate(self.network, alone, 1, pad_token)
 
+    def _tell_of_fallback(self, what: str) -> None:
+        if not self._told_of_fallback:
+            self._told_of_fallback = True
+            message = f"The fast engine does not serve {what}; using transformers' generate, which is slower."
+            warnings.warn(message, CotlabWarning, stacklevel=3)
+
     def _run_engine(self, jobs: list[Job]) -> Iterator[Job]:
-        """The prompts of earlier calls are reused only if the network is known to compute as it did then."""
+        """The prompts of earlier calls are reused only if the weights are as they were then."""
         if not jobs:
             return
-        modules = self.network.named_modules()
-        hooks = [(name, ids) for name, m in modules if (ids := [*m._forward_pre_hooks, *m._forward_hooks])]
         writes = [(w.data_ptr(), w.is_inference() or w._version) for w in self.network.parameters()]
-        state = (self.revision, writes, hooks)
-        # A hook in a layer is an intervention, whose strength may change with no sign that we could see.
-        if state != self._state_of_cache or any(re.search(r"\.\d", name) for name, _ in hooks):
+        if (state := (self.revision, writes)) != self._state_of_cache:
             self.engine.forget()
         self._state_of_cache = state
         yield from self.engine.run(jobs)

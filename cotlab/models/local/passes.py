@@ -31,6 +31,16 @@ def running(network: Any) -> Iterator[None]:
             module.training = True
 
 
+def reset_dynamic_rope(network: Any) -> None:
+    """A dynamic rope keeps the frequencies of the longest text so far, until it sees a short one."""
+    for module in network.modules():
+        kinds = getattr(module, "rope_type", None)
+        for layer_type, kind in kinds.items() if isinstance(kinds, dict) else [(None, kinds)]:
+            if kind == "dynamic":
+                start = torch.zeros(1, 1, dtype=torch.long, device=next(module.buffers()).device)
+                module.forward(start.float(), start, *filter(None, [layer_type]))
+
+
 def forward_flat(network: Any, attention: str, layout: Layout, wanted: Sequence[int] | Tensor) -> Tensor:
     """The logits after the wanted tokens. `attention` is the name of a registered attention function."""
     config = network.config.get_text_config()

@@ -10,7 +10,8 @@ from torch import Tensor
 from cotlab.models.local import hardware
 from cotlab.models.local.architectures import batchable_length, can_serve, key_shapes
 from cotlab.models.local.cache import shared_length
-from cotlab.models.local.tree import Cache, Tree, forward, forward_plainly, plain_rows, selects_logits
+from cotlab.models.local.hooks import has_hooks
+from cotlab.models.local.tree import Cache, Tree, forward, forward_plainly, forward_singly, plain_rows, selects_logits
 
 CPU_TOKENS, MOST_GPU_TOKENS = 1536, 4096
 """The tokens of one pass. More gain nothing on a CPU, and on a GPU the mask grows with their square."""
@@ -29,8 +30,10 @@ class TreeScorer:
 
     def __init__(self, network: Any, longest: int = 0, plain: bool = False) -> None:
         """`longest` is the length of the longest text that it will get. `plain` feeds each text whole."""
-        self.network, fits = network, longest <= batchable_length(network.config)
-        self.shares = not plain and can_serve(network.config) and fits and not hardware.is_spread(network)
+        self.network, self._has_hooks = network, has_hooks(network)
+        self._singly = self._has_hooks or longest > batchable_length(network.config)
+        """Whether a text's results could depend on its length or its place in a batch."""
+        self.shares = not (plain or self._singly) and can_serve(network.config) and not hardware.is_spread(network)
         self._cached: list[int] = []
         self._cache: Cache = {}
         self.pass_tokens = CPU_TOKENS
@@ -77,7 +80,9 @@ class TreeScorer:
         tree.add_stem(prompt[kept:], kept)
         last, wanted = len(tree.tokens) - 1, []
         for tokens in continuations:
-            wanted += [last, *range(tree.add_branch(tokens[:-1], last), len(tree.tokens))]
+            # Nothing is read after the last token, but a hook that counts from the end needs it.
+            first = tree.add_branch(tokens if self._singly else tokens[:-1], last)
+            wanted += [last, *range(first, first + len(tokens) - 1)]
         log_probabilities, cache = self._read(self.network, tree, wanted)
         if self.shares:  # the branches' keys come after the stem's, where no later pass looks
             self._cached, self._cache = prompt, cache
@@ -98,9 +103,12 @@ class TreeScorer:
         # A CPU's allocator does not refuse: the system kills the process instead.
         if self._bytes_for(tree, wanted) > hardware.free_bytes(network.device):
             raise MemoryError
-        logits, cache = (
-            forward(network, tree, self._cache, wanted) if self.shares else (forward_plainly(network, tree, wanted), {})
-        )
+        if self.shares:
+            logits, cache = forward(network, tree, self._cache, wanted)
+        elif self._singly:
+            logits, cache = forward_singly(network, tree, wanted, every_logit=self._has_hooks), {}
+        else:
+            logits, cache = forward_plainly(network, tree, wanted), {}
         return logits.log_softmax(-1, dtype=torch.float32), cache
 
     def _bytes_for(self, tree: Tree, wanted: list[int]) -> int:
@@ -111,7 +119,8 @@ class TreeScorer:
             new_cache = length * sum(2 * heads * size for heads, size in key_shapes(self.network.config))
         else:
             rows, first = len(plain_rows(tree)[0]), min(tree.positions[i] for i in wanted)
-            fed, logits = rows * length, rows * (length - first if selects_logits(self.network) else length)
+            skipped = first if selects_logits(self.network) and not self._has_hooks else 0
+            fed, logits = rows * length, rows * (length - skipped)
         layer = fed * (32 * config.hidden_size + length * getattr(config, "num_attention_heads", 0))
         layers = config.num_hidden_layers if torch.is_grad_enabled() else 2  # a gradient needs every layer's results
         return (layers * layer + new_cache) * self.network.dtype.itemsize + 16 * logits * config.vocab_size
@@ -134,7 +143,7 @@ class TreeScorer:
         batch: list[Item] = []
         total = 0
         for item in items:
-            if batch and total + size(item) > self.pass_tokens:
+            if batch and (self._singly or total + size(item) > self.pass_tokens):
                 yield batch
                 batch, total = [], 0
             batch.append(item)

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from transformers import AttentionInterface
 
-from cotlab.models.local.passes import attend, forward_flat, running
+from cotlab.models.local.passes import attend, forward_flat, reset_dynamic_rope, running
 
 IMPLEMENTATION = "cotlab_tree"
 Cache = dict[int, tuple[Tensor, Tensor]]
@@ -162,9 +162,26 @@ def forward_plainly(network: Any, tree: Tree, wanted: Sequence[int]) -> Tensor:
     """The same logits for a tree that shares nothing, from an ordinary padded batch. Any architecture can do this."""
     rows, row_of = plain_rows(tree)
     width, first = max(map(len, rows)), min(tree.positions[i] for i in wanted)
-    tokens = torch.tensor([row + [0] * (width - len(row)) for row in rows], device=network.device)
-    options = {"logits_to_keep": width - first} if selects_logits(network) else {}
-    with running(network):
-        logits = network(input_ids=tokens, use_cache=False, **options).logits
+    logits = _plain_logits(network, [row + [0] * (width - len(row)) for row in rows], width - first)
     places = torch.tensor([(row_of[i], tree.positions[i] - width) for i in wanted], device=network.device)
     return logits[places[:, 0], places[:, 1]]
+
+
+def forward_singly(network: Any, tree: Tree, wanted: Sequence[int], every_logit: bool) -> Tensor:
+    """The same again, from a pass of its own for each row, with no padding."""
+    rows, row_of = plain_rows(tree)
+    found: dict[int, Tensor] = {}
+    for number, row in enumerate(rows):
+        if own := [i for i in wanted if row_of[i] == number]:
+            from_end = [tree.positions[i] - len(row) for i in own]
+            logits = _plain_logits(network, [row], 0 if every_logit else -min(from_end))
+            found.update(zip(own, logits[0, from_end], strict=True))
+    return torch.stack([found[i] for i in wanted])
+
+
+def _plain_logits(network: Any, rows: list[list[int]], last: int) -> Tensor:
+    """After at least the last so many tokens of each row; 0 stands for all."""
+    options = {"logits_to_keep": last} if selects_logits(network) else {}
+    reset_dynamic_rope(network)
+    with running(network):
+        return network(input_ids=torch.tensor(rows, device=network.device), use_cache=False, **options).logits

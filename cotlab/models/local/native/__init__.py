@@ -18,6 +18,7 @@ import torch
 from torch import Tensor
 
 from cotlab.errors import CotlabWarning
+from cotlab.models.local import hardware
 
 PANEL, ROTATED_TOGETHER, HEAD_PART = 32, 64, 64
 """A layer's outputs, its inputs and a head's size must be multiples of these."""
@@ -27,7 +28,7 @@ _FLAGS = "-O3 -shared -fPIC -fopenmp -ffp-contract=off -mavx512f -mavx512dq -mav
 @cache
 def compiled() -> ctypes.CDLL | None:
     """On Linux, GCC's threads are those of torch. A processor with AMX has a wider product in torch."""
-    has = torch.cpu.get_capabilities().get
+    has = hardware.processor_has
     suits = platform.system() == "Linux" and has("avx512_vnni") and has("avx512_bf16") and not has("amx_int8")
     if not suits or not shutil.which("gcc"):
         return None
