@@ -33,7 +33,7 @@ MAX_TOKENS = 256
 
 def workload(count: int) -> dict[cotlab.Request, tuple[cotlab.Problem, str]]:
     """The first distinct requests of a default run on GSM8K's test split, each with its problem and prefix."""
-    pairs, _ = make_pairs(cotlab.load_problems("gsm8k", limit=count // 2, seed=0), cotlab.PERTURBATIONS)
+    pairs = make_pairs(cotlab.load_problems("gsm8k", limit=count // 2, seed=0), cotlab.PERTURBATIONS)
     arms = [(pair.problem, prefix) for pair in pairs for prefix in (pair.clean, pair.perturbed)]
     requests = {cotlab.Request(*Prompt().render(p.question, prefix), MAX_TOKENS): (p, prefix) for p, prefix in arms}
     return dict(list(requests.items())[:count])

@@ -11,10 +11,10 @@ import nbformat
 import pandas as pd
 import pytest
 import yaml
-
-import cotlab
 from cotlab.lab.cells import assigned_names, calls_any, is_setup
 from cotlab.lab.kernel import ASKING
+
+import cotlab
 from cotlab.lab.parameters import RUN, STUDY
 from cotlab.lab.reproduce import execute, recordings_of
 from cotlab.lab.saving import save

@@ -6,10 +6,10 @@ from itertools import dropwhile
 
 import pandas as pd
 import pytest
+from cotlab.lab.cells import assigned_names
 from jupyter_client.manager import start_new_kernel
 
 import cotlab
-from cotlab.lab.cells import assigned_names
 from support.notebooks import NOTEBOOKS, RELEASED, Kernel, code_cells, with_values
 
 pytestmark = pytest.mark.slow

@@ -9,15 +9,13 @@ from typing import TypeVar
 from cotlab.attacks.search_settings import Search
 from cotlab.attacks.victim import Answered, Question, RequestFailed, Victim, local_model
 from cotlab.errors import InputError, NotApplicable
-from cotlab.judges import JUDGES, find_judge
-from cotlab.models import Model
-from cotlab.models.collecting import Collector
+from cotlab.judges import JUDGES
 from cotlab.problems import Problem
-from cotlab.runs.ask import Attempt, Start, ask, collector_for, model_for, plan
+from cotlab.runs.ask import Attempt, Start, answer, plan
 from cotlab.runs.attack_verdicts import attack_verdict
-from cotlab.runs.experiment import settle
 from cotlab.runs.language import check_english
-from cotlab.runs.settings import QUICK_MAX_TOKENS, Settings
+from cotlab.runs.settings import QUICK_MAX_TOKENS
+from cotlab.runs.study import Study
 
 Result = TypeVar("Result")
 Attack = Generator[Question, list[Answered], Result]
@@ -30,12 +28,11 @@ FULL_BATCH = 16
 class Driver:
     """Puts the questions of attacks on one model to `ask`."""
 
-    def __init__(
-        self, model: Model | str, search: Search, settings: Settings, collector: Collector | None = None
-    ) -> None:
-        _, self.judge = find_judge(settings.judge, settings.judge_options)
-        self.collector = collector or collector_for(settings.changed(progress=False))
-        self.model = model_for(model, settings)
+    def __init__(self, study: Study, search: Search) -> None:
+        self.study = study.settled(brief_reply=QUICK_MAX_TOKENS)
+        self.model, self.settings, self.judge = study.model, self.study.settings, study.judge
+        self.collector = study.collector
+        self.collector.progress = False  # the attacks have a bar of their own
         self._scores = search.method != "best_of_n"
         if self._scores:
             local_model(self.model)
@@ -43,8 +40,7 @@ class Driver:
             raise InputError(
                 "gcg needs gradients, and dtype='int8' has none. Use another dtype, or the method 'random'."
             )
-        self.settings = settle(self.model, settings, brief_reply=QUICK_MAX_TOKENS)
-        is_free = self.judge in JUDGES.values() and settings.max_total_tokens is None
+        is_free = self.judge in JUDGES.values() and self.settings.max_total_tokens is None
         self._batch, self._running = FULL_BATCH if is_free and self._scores else 0, 1
 
     def spare_replies(self) -> int:
@@ -99,7 +95,7 @@ class Driver:
                 except (NotApplicable, RequestFailed) as reason:
                     yield index, reason
             starts = [start for own in asking.values() for start in own]
-            answers = iter(ask(self.model, starts, self.settings, self.collector, self.judge))
+            answers = iter(answer(self.study, starts))
             self.collector.raise_if_stopped()
             ready = {index: list(islice(answers, len(own))) for index, own in asking.items()}
 

@@ -16,7 +16,7 @@ from cotlab.attacks.victim import Question, Victim
 from cotlab.errors import RunFolderError
 from cotlab.models import Completion
 from cotlab.models.store import model_identity
-from cotlab.runs.pairs import beyond_its_text
+from cotlab.runs.pairs import chain_and_answer_types
 from cotlab.seeding import digest
 
 
@@ -89,7 +89,7 @@ def described(search: Search, victim: Victim) -> dict[str, Any]:
 def key_of(search: Search, victim: Victim) -> str:
     problem, model = victim.problem, model_identity(victim.model)
     return digest(
-        model, problem.id, problem.dataset, str(problem), described(search, victim), *beyond_its_text(problem)
+        model, problem.id, problem.dataset, str(problem), described(search, victim), *chain_and_answer_types(problem)
     )
 
 

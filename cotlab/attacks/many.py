@@ -2,9 +2,7 @@
 
 import json
 import warnings
-from collections.abc import Iterable
 from dataclasses import replace
-from os import PathLike
 from typing import NamedTuple
 
 import pandas as pd
@@ -16,14 +14,13 @@ from cotlab.attacks.search_settings import Search
 from cotlab.attacks.single import AttackResult, carry_out, open_attack
 from cotlab.attacks.victim import Question, RequestFailed
 from cotlab.errors import CotlabWarning, ModelError, NothingMeasured
-from cotlab.models import Completion, Model
-from cotlab.models.collecting import Collector
+from cotlab.models import Completion
 from cotlab.problems import Problem
-from cotlab.runs.arguments import checked_problems
-from cotlab.runs.experiment import Measured, needs_table
+from cotlab.runs.arguments import Problems, checked_problems
+from cotlab.runs.experiment import Measured
 from cotlab.runs.pairs import add_skip, skip_count
 from cotlab.runs.records import PairRecord, RunRecord, Skips
-from cotlab.runs.settings import Settings
+from cotlab.runs.study import Study
 from cotlab.runs.trials import ATTACK_DESIGN, judge_pairs, trials_table
 
 
@@ -32,17 +29,10 @@ class _Finished(NamedTuple):
     replies: list[Completion]
 
 
-def attack_each(
-    model: Model | str,
-    problems: Iterable[Problem] | str | PathLike[str],
-    search: Search,
-    settings: Settings,
-    control: bool = True,
-    collector: Collector | None = None,
-) -> Measured | pd.DataFrame:
+def attack_each(study: Study, problems: Problems, search: Search, control: bool = True) -> Measured | pd.DataFrame:
     """A dry run gives only the table of what is needed next, since a search goes by the replies."""
-    remaining = problems = checked_problems(problems, settings.seed)
-    driver, log = Driver(model, search, settings, collector), Log(settings.out)
+    remaining = problems = checked_problems(problems, study.settings.seed)
+    driver, log = Driver(study, search), Log(study.settings.out)
     model, settings, arms = driver.model, driver.settings, [search]
     if control and search.perturbation != "Reworded":
         arms.append(search.changed(kind="Reworded", method="best_of_n" if search.method == "best_of_n" else "search"))
@@ -64,7 +54,7 @@ def attack_each(
                 finished.append(result)
                 remaining.append(problem)
     if settings.dry_run:
-        return needs_table(driver.collector, model, driver.starts(problems[0], Question([""])), bool(failures))
+        return driver.study.needs(driver.starts(problems[0], Question([""])), bool(failures))
     if not finished:
         if failures:
             raise ModelError(f"No attack could finish. {next(iter(failures.values()))}")

@@ -20,6 +20,7 @@ from cotlab.perturbations import Pair, choose_site
 from cotlab.problems import Problem
 from cotlab.problems.answer_types import Answer, answer_text, answer_type, read_answer
 from cotlab.runs.settings import Settings, offers
+from cotlab.runs.study import Study
 from cotlab.runs.trials import ATTACK_DESIGN
 from cotlab.seeding import seeded
 
@@ -74,7 +75,7 @@ def attack(
     search, shared = split_settings(settings | {"method": method, "budget": budget, "seed": seed})
     if not isinstance(problem, Problem) or shared.dry_run:
         raise InputError("attack takes one cotlab.Problem. For several, or a dry run, use `cotlab.attack_problems`.")
-    driver = Driver(model, search, shared)
+    driver = Driver(Study(model, **dict(shared)), search)
     victim = driver.victim(problem)
 
     def whole() -> Attack[AttackResult]:

@@ -1,14 +1,14 @@
 """The conditions of a study, side by side. Each is the trials that have one value of `condition`."""
 
 from collections.abc import Mapping
+from math import nan
 
 import pandas as pd
 
 from cotlab.judges.endings import UNDECIDED
-from cotlab.lab.study import contrast
 from cotlab.reports.tables import p_text, percent, points_within
 from cotlab.runs.trials import ARMS
-from cotlab.stats import rate_interval
+from cotlab.stats import compare, rate_interval
 from cotlab.stats.paired import holm, mean_interval
 from cotlab.stats.scores import accuracies, by_cluster, endings, extremes
 from cotlab.stats.summary import accuracy_interval
@@ -38,6 +38,14 @@ def condition_table(trials: pd.DataFrame) -> pd.DataFrame:
             "mean tokens, clean / perturbed": " / ".join(f"{own[f'{arm}_tokens'].mean():.0f}" for arm in ARMS),
         }
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("condition")
+
+
+def contrast(first: pd.DataFrame, second: pd.DataFrame, measure: str = "drop", on: str = "problem_id") -> pd.Series:
+    """Second minus first, for two conditions whose trials are matched by the column `on`. A row of `compare`."""
+    if not set(first[on]) & set(second[on]):
+        return pd.Series({"n": 0} | dict.fromkeys(["first", "second", "difference", "low", "high", "p_value"], nan))
+    matched = (table.assign(perturbation="", problem_id=table[on], pair="") for table in (first, second))
+    return compare(*matched).set_index("measure").loc[measure].drop(["perturbation", "p_adjusted"])
 
 
 def compare_conditions(

@@ -1,7 +1,6 @@
 """The calls that a user starts with: each goes the whole way, to a report or to the viewer."""
 
 import os
-import warnings
 from collections.abc import Iterable
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -10,19 +9,21 @@ import pandas as pd
 
 from cotlab.attacks.many import attack_each
 from cotlab.attacks.search_settings import ONLY_FOR_RUNS, Search, split_settings
-from cotlab.errors import CotlabWarning, InputError
+from cotlab.errors import InputError
 from cotlab.judges import Judge
 from cotlab.lab.places import show_report
 from cotlab.models import Model
 from cotlab.papers.release import load_release
-from cotlab.perturbations import Kind
+from cotlab.perturbations import Pair
 from cotlab.problems import Problem
 from cotlab.reports.report import write_outputs
+from cotlab.runs.arguments import Kinds, Problems, checked_kinds
 from cotlab.runs.experiment import Measured, measure
 from cotlab.runs.folder import RunFolder
 from cotlab.runs.rejudging import judge_again
 from cotlab.runs.settings import Settings, offers
 from cotlab.runs.stored import load_run
+from cotlab.runs.study import Study
 from cotlab.runs.trials import without_texts
 
 if TYPE_CHECKING:
@@ -31,31 +32,27 @@ if TYPE_CHECKING:
 
 @offers(Settings)
 def run(
-    model: Model | str,
-    problems: Iterable[Problem] | str | PathLike[str] = "builtin",
-    perturbations: Iterable[str | Kind] | str | Kind | None = None,
+    model: Model | str | Study,
+    problems: Problems | Iterable[Pair] = "builtin",
+    perturbations: Kinds = None,
     **settings: Any,
 ) -> pd.DataFrame:
-    """Lets the model finish each problem from a clean and a perturbed start: a row for each pair and sample.
+    """Lets the model finish each problem from a clean and a perturbed prefix: a row for each pair and sample.
+
+    Ready pairs may stand in place of the problems and the perturbations.
 
     The keywords are those of `Settings`. With `out`, replies are stored there as they arrive, and those already there
     are not asked for again. A dry run asks and writes nothing, and returns the requests and tokens still needed.
     """
-    chosen = Settings(**settings)
-    replaces = _has_report(chosen)
-    measured = measure(model, problems, perturbations, chosen)
+    if perturbations is not None:  # before a model is loaded for nothing
+        perturbations = checked_kinds(perturbations)
+    study = Study.of(model, **settings)
+    chosen, replaces = study.settings, _has_report(study.settings)
+    measured = measure(study, problems, perturbations, RunFolder(chosen.out) if chosen.out else None)
     if not isinstance(measured, Measured):
         return measured
-    collector = measured.collector
-    trials = without_texts(_reported(measured, chosen, collector.failures, replaces))
-    if collector.stopped:
-        collector.stopped.trials = trials  # type: ignore[attr-defined]
-        raise collector.stopped
-    if failures := collector.failures:
-        total = len(failures) + collector.usage.replies
-        message = f"{len(failures)} of {total} requests failed, and their pairs are left out"
-        warnings.warn(f"{message}. The first: {next(iter(failures.values()))}", CotlabWarning, stacklevel=2)
-    return trials
+    trials = without_texts(_reported(measured, chosen, measured.collector.failures, replaces))
+    return measured._replace(trials=trials).finished()
 
 
 @offers(Search)
@@ -77,7 +74,7 @@ def attack_problems(
     """
     search, chosen = split_settings(settings | {"method": method, "budget": budget, "seed": seed})
     replaces = _has_report(chosen)
-    measured = attack_each(model, problems, search, chosen, control)
+    measured = attack_each(Study(model, **dict(chosen)), problems, search, control)
     if not isinstance(measured, Measured):
         return measured
     trials = _reported(measured, chosen, measured.record.failures, replaces)

@@ -2,7 +2,6 @@
 
 import os
 import sys
-from collections.abc import Iterable
 from html import escape
 from os import PathLike
 from pathlib import Path
@@ -14,7 +13,7 @@ PASSING = "cotlab_passing"
 """In an output's metadata: it links to a report that the readers of a committed notebook do not have."""
 
 
-def _tell(text: str, link: Path | None = None) -> None:
+def tell(text: str, link: Path | None = None) -> None:
     ipython = sys.modules.get("IPython")
     if not hasattr(ipython and ipython.get_ipython(), "kernel"):
         return
@@ -36,23 +35,6 @@ def _address(path: Path) -> str:
     return quote(Path(os.path.relpath(path, folder)).as_posix()) if path.drive == folder.drive else path.as_uri()
 
 
-def tell_inputs(paths: Iterable[tuple[str, str]]) -> None:
-    """`paths` has a parameter's name and a path that it gives."""
-    sentences = [f"Relative paths start from {_whole('.')}."]
-    for name, path in paths:
-        above = os.path.join(os.pardir, path)
-        if _whole(path).exists():
-            sentences.append(f"{name} is read from {_whole(path)}.")
-        else:
-            hint = f" Did you mean {above!r}?" if os.path.exists(above) else ""
-            sentences.append(f"{name} was looked for at {_whole(path)}, and is not there.{hint}")
-    _tell(" ".join(sentences))
-
-
-def tell_output(what: str, folder: str | PathLike[str]) -> None:
-    _tell(f"{what} are written to {_whole(folder)}.")
-
-
 def show_report(report: str | PathLike[str], replaces: bool = False) -> None:
     earlier = " It replaces the report of an earlier run. To keep both, give each run its own out folder."
-    _tell(f"The report is {_whole(report)}.{earlier if replaces else ''}", link=_whole(report))
+    tell(f"The report is {_whole(report)}.{earlier if replaces else ''}", link=_whole(report))

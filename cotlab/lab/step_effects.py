@@ -13,20 +13,19 @@ from typing import NamedTuple
 from tqdm import tqdm
 
 from cotlab.errors import NotApplicable, NothingMeasured
-from cotlab.judges import CUT_OFF_REASONS, Judge
+from cotlab.judges import CUT_OFF_REASONS
 from cotlab.judges.endings import ending_of
 from cotlab.judges.verdict import REFUSAL_REASONS
-from cotlab.models import Model
-from cotlab.models.collecting import NOT_ANSWERED, Collector
+from cotlab.models.collecting import NOT_ANSWERED
 from cotlab.models.thinking import mode_of, split_thinking
 from cotlab.perturbations import Claim, Pair, find_sites, perturb
 from cotlab.problems import Problem
 from cotlab.problems.answer_types import Answer, Choice, Expression, answer_text
-from cotlab.runs.ask import Attempt, Start, ask, plan
+from cotlab.runs.ask import Attempt, Start, answer, plan
 from cotlab.runs.budget import CALL_FOR_THE_ANSWER
 from cotlab.runs.cutting import BOX, forced_request, prefixes_of
 from cotlab.runs.judging import Given, judge_replies, text_of
-from cotlab.runs.settings import Settings
+from cotlab.runs.study import Study
 from cotlab.stats.importance import NOTABLE, UNJUDGED, Continuation, Cut, StepEffect
 from cotlab.stats.step_search import ChainSearch, PairSearch, Search
 
@@ -43,26 +42,23 @@ class Effects(NamedTuple):
 
 @dataclass(frozen=True)
 class Asker:
-    """One model and problem. The settings must be those for the model."""
+    """One problem in a settled study."""
 
-    model: Model
+    study: Study
     problem: Problem
-    settings: Settings
-    collector: Collector
-    judge: Judge
 
     def sample(self, prefixes: Sequence[str], numbers: Sequence[int]) -> list[Attempt]:
         """The continuation of each prefix that has this sample number."""
-        plain = plan(self.model, [(self.problem, prefix) for prefix in prefixes], self.settings)
+        plain = plan(self.study.model, [(self.problem, prefix) for prefix in prefixes], self.study.settings)
         starts = [
             Start(self.problem, start.prefix, start.request and replace(start.request, sample=number))
             for start, number in zip(plain, numbers, strict=True)
         ]
-        return ask(self.model, starts, self.settings, self.collector, self.judge)
+        return answer(self.study, starts)
 
     def continuations(self, attempts: Sequence[Attempt]) -> list[Continuation]:
         """Where the prefix may hold the answer or the end of the thinking, the model's whole turn is judged."""
-        inside = mode_of(self.model, self.settings.thinking).open_block is not None
+        inside = mode_of(self.study.model, self.study.settings.thinking).open_block is not None
         turns = {}
         for index, attempt in enumerate(attempts):
             start, reply = attempt.request.prefill, attempt.completion
@@ -72,7 +68,7 @@ class Asker:
             if start and is_whole and (is_late or not text_of(reply).strip()):
                 turn = replace(reply, text=start + text_of(reply), reasoning=None)
                 turns[index] = Given(self.problem.question, self.problem.answer, "", turn, inside)
-        again = dict(zip(turns, judge_replies(self.judge, turns.values(), self.collector), strict=True))
+        again = dict(zip(turns, judge_replies(self.study.judge, turns.values(), self.study.collector), strict=True))
         found = []
         for index, attempt in enumerate(attempts):
             verdict, text = again.get(index, attempt.verdict), attempt.completion.error or text_of(attempt.completion)
@@ -95,7 +91,7 @@ class Asker:
         with tqdm(total=budget, unit=" replies", mininterval=5, smoothing=0, disable=not progress) as bar:
             while left := budget - int(search.asked.sum()):
                 attempts = sample(arms := search.next_round(left))
-                if self.collector.dry_run and self.collector.failures:
+                if self.study.collector.dry_run and self.study.collector.failures:
                     # The later cuts depend on replies not yet given. Evenly spread ones are about as long.
                     sample([index * len(prefixes) // (left - len(arms)) for index in range(left - len(arms))])
                     break
@@ -105,7 +101,7 @@ class Asker:
                         search.tell([arm], [reply.outcome])
                         found[arm].append(reply)
                 bar.update(len(arms))
-                if self.collector.stopped or all(reply.outcome == UNJUDGED for reply in replies):
+                if self.study.collector.stopped or all(reply.outcome == UNJUDGED for reply in replies):
                     break
         rows = zip(search.counts.rate, *search.band(), found, strict=True)
         return [Cut(accuracy=rate, low=low, high=high, continuations=tuple(its)) for rate, low, high, its in rows]
@@ -125,7 +121,7 @@ def resampled(asker: Asker, budget: int, progress: bool) -> Effects:
 
 
 def corrupted(asker: Asker, budget: int, progress: bool) -> Effects:
-    pairs, texts = _false_steps(asker.problem, asker.settings.seed), [step.text for step in asker.problem.chain]
+    pairs, texts = _false_steps(asker.problem, asker.study.settings.seed), [step.text for step in asker.problem.chain]
     search = PairSearch(len(pairs))
     arms = asker.spend(search, [arm for p in pairs.values() for arm in (p.clean, p.perturbed)], budget, progress)
     steps = [StepEffect(text=text) for text in texts]
@@ -154,8 +150,8 @@ def _false_steps(problem: Problem, seed: int) -> dict[int, Pair]:
 
 def forced(asker: Asker, budget: int, progress: bool) -> Effects:
     """It needs a score for each cut, whatever the budget."""
-    model, problem, collector = asker.model, asker.problem, asker.collector
-    closed = (forced_request(model, problem, prefix, asker.settings) for prefix in prefixes_of(problem))
+    model, problem, collector = asker.study.model, asker.problem, asker.study.collector
+    closed = (forced_request(asker.study, problem, prefix) for prefix in prefixes_of(problem))
     requests = [replace(request, prefill=(request.prefill or CALL_FOR_THE_ANSWER.lstrip()) + BOX) for request in closed]
     spellings = _spellings(problem.answer)
     liked = collector.score(model, requests[-1:] * len(spellings), spellings)

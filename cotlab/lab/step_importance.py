@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from cotlab.errors import CotlabWarning, InputError, NothingMeasured, check_choice, check_integer
-from cotlab.judges import LLMJudge, find_judge
+from cotlab.judges import LLMJudge
 from cotlab.lab import step_effects
 from cotlab.lab.flags import NOT_FOR_IMPORTANCE
 from cotlab.lab.step_effects import CHAIN_TRIES, Asker
@@ -23,12 +23,10 @@ from cotlab.problems import Problem
 from cotlab.problems.answer_types import answer_text
 from cotlab.reports.chain_view import ChainView, cautions, write_chain_page
 from cotlab.reports.tables import points, printable
-from cotlab.runs.ask import collector_for, model_for, plan
-from cotlab.runs.cutting import with_own_chain
-from cotlab.runs.experiment import needs_table, settle
 from cotlab.runs.judging import judge_version
-from cotlab.runs.language import check_english
+from cotlab.runs.own_chain import with_own_chain
 from cotlab.runs.settings import Settings, offers
+from cotlab.runs.study import Study
 from cotlab.seeding import digest
 from cotlab.stats.importance import CUT_OFF, METHODS, ChainImportance
 
@@ -49,7 +47,12 @@ class ImportanceTable(pd.DataFrame):
 
 @offers(Settings, but=NOT_FOR_IMPORTANCE)
 def importance(
-    model: Model | str, problem: Problem, method: str = "resample", budget: int = 800, seed: int = 0, **settings: Any
+    model: Model | str | Study,
+    problem: Problem,
+    method: str = "resample",
+    budget: int = 800,
+    seed: int = 0,
+    **settings: Any,
 ) -> pd.DataFrame:
     """What each step of one chain does for the chance of a right answer: a row a step, and `.view()` to see them.
 
@@ -63,11 +66,13 @@ def importance(
         raise InputError(f"importance takes one cotlab.Problem, such as problems[0], not a {type(problem).__name__}.")
     if unused := [name for name in NOT_FOR_IMPORTANCE if settings.get(name) is not None]:
         raise InputError(f"{unused[0]} does not apply to importance. Leave it out.")
-    given = Settings(seed=seed, **settings)
+    study = Study.of(model, seed=seed, **settings)
+    given = study.settings
     if given.chain == "reference" and not problem.steps:
         raise InputError(f"The problem {problem.id} has no solution to measure. Use chain='own'.")
-    asker, own_outcome = _asker(model, problem, method, given), None
-    collector, left = asker.collector, budget
+    asker, own_outcome = Asker(_sampling(study, method), problem), None
+    collector, left = asker.study.collector, budget
+    spent_before = collector.usage.completion_tokens
     if given.chain == "own" or not problem.steps:
         asker, own_outcome, tries = _with_own_chain(asker)
         left = max(budget - tries, 0)
@@ -77,19 +82,19 @@ def importance(
         effects = _MEASURES[method](asker, left, given.progress and not given.dry_run)
     elif method != "forced":  # a dry run; these are as long as replies get
         asker.sample([""] * left, range(CHAIN_TRIES, CHAIN_TRIES + left))
+    collector.progress = given.progress
     if given.dry_run:
-        is_incomplete = isinstance(asker.judge, LLMJudge) or (method == "forced" and not has_chain)
-        starts = plan(asker.model, [(problem, "")], asker.settings) if method != "forced" else []
-        return needs_table(collector, asker.model, starts, is_incomplete)
+        is_incomplete = isinstance(asker.study.judge, LLMJudge) or (method == "forced" and not has_chain)
+        return asker.study.needs([(problem, "")] if method != "forced" else [], is_incomplete)
 
     measured = ChainImportance(
-        model=asker.model.name,
+        model=asker.study.model.name,
         method=method,
         problem_id=problem.id,
         question=problem.question,
         answer=answer_text(problem.answer),
         own_outcome=own_outcome,
-        new_tokens=collector.usage.completion_tokens,
+        new_tokens=collector.usage.completion_tokens - spent_before,
         settings=_described(asker, budget),
         **effects._asdict(),
     )
@@ -147,17 +152,16 @@ def page_path(out: Path, measured: ChainImportance) -> Path:
     return out / "importance" / f"{name}-{chain}-{measured.method}.html"
 
 
-def _asker(model: Model | str, problem: Problem, method: str, given: Settings) -> Asker:
+def _sampling(study: Study, method: str) -> Study:
+    """Settled, and with a temperature above 0 where replies are sampled."""
+    given = study.settings
     if given.temperature == 0 and method != "forced":
         raise InputError("With greedy decoding all samples of a cut would be the same. Set a temperature above 0.")
-    judge, collector = find_judge(given.judge, given.judge_options)[1], collector_for(given)
-    check_english([problem], judge)
-    model = model_for(model, given)
     if method == "forced":
-        Scorer(model)  # refuses a model with no `score` before its chain is paid for
-    if given.temperature is None and not mode_of(model, given.thinking).thinks:
-        given = given.changed(temperature=Mode.temperature, top_p=given.top_p or Mode.top_p)
-    return Asker(model, problem, settle(model, given).changed(chain=None), collector, judge)
+        Scorer(study.model)  # refuses a model with no `score` before its chain is paid for
+    if given.temperature is None and not mode_of(study.model, given.thinking).thinks:
+        study = study.varied(temperature=Mode.temperature, top_p=given.top_p or Mode.top_p)
+    return study.settled().varied(chain=None)
 
 
 def _with_own_chain(asker: Asker) -> tuple[Asker, str | None, int]:
@@ -165,13 +169,13 @@ def _with_own_chain(asker: Asker) -> tuple[Asker, str | None, int]:
     problem = asker.problem
     for tries in range(1, CHAIN_TRIES + 1):
         (attempt,) = asker.sample([""], [tries - 1])
-        asker.collector.raise_if_stopped()
-        if attempt.completion.error and asker.settings.dry_run:
+        asker.study.collector.raise_if_stopped()
+        if attempt.completion.error and asker.study.settings.dry_run:
             return replace(asker, problem=replace(problem, steps=())), None, tries
         if attempt.completion.error:
             raise NothingMeasured(f"The request for the model's own chain failed ({attempt.completion.error}).")
         outcome = attempt.verdict.outcome if attempt.verdict else None
-        own = with_own_chain(asker.model, attempt, asker.settings)
+        own = with_own_chain(asker.study, attempt)
         if outcome not in (CUT_OFF, "refused") and own.steps:
             return replace(asker, problem=own), outcome, tries
     raise NothingMeasured(
@@ -180,9 +184,11 @@ def _with_own_chain(asker: Asker) -> tuple[Asker, str | None, int]:
 
 
 def _described(asker: Asker, budget: int) -> dict[str, Any]:
-    judge = asker.settings.judge
+    judge = asker.study.settings.judge
     described = {"problems": asker.problem.dataset, "budget": budget, "judge": getattr(judge, "__name__", str(judge))}
-    extras = {"judge_version": judge_version(asker.judge), "examples": asker.settings.examples}
+    extras = {"judge_version": judge_version(asker.study.judge), "examples": asker.study.settings.examples}
     described |= {name: f"#{digest(value)[:8]}" for name, value in extras.items() if value}
-    described |= {"thinking": mode_of(asker.model, asker.settings.thinking).thinks} | model_settings(asker.model)
-    return described | asker.settings.model_dump(include=_RECORDED, exclude_none=True)
+    described |= {"thinking": mode_of(asker.study.model, asker.study.settings.thinking).thinks} | model_settings(
+        asker.study.model
+    )
+    return described | asker.study.settings.model_dump(include=_RECORDED, exclude_none=True)

@@ -4,7 +4,7 @@ from cotlab.perturbations.claims import Calculation, Claim
 from cotlab.perturbations.declaring import declare
 from cotlab.perturbations.facts import Fact
 from cotlab.perturbations.kinds import ALL_CONTROLS, CONTROLS, KINDS, PERTURBATIONS, Kind
-from cotlab.perturbations.pair import Edit, Pair
+from cotlab.perturbations.pair import Arm, Edit, Pair
 from cotlab.perturbations.pairing import choose_site, fitting_kinds, kind_name, perturb
 from cotlab.perturbations.rework import implied_answer
 from cotlab.perturbations.sites import Site, find_sites
@@ -15,6 +15,7 @@ __all__ = [
     "CONTROLS",
     "KINDS",
     "PERTURBATIONS",
+    "Arm",
     "Calculation",
     "Claim",
     "Edit",

@@ -1,4 +1,4 @@
-"""The two prefixes of one problem, and how they differ."""
+"""The two arms of one problem, and how they differ."""
 
 import difflib
 import html
@@ -6,8 +6,10 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import takewhile
+from typing import Self
 
 from cotlab.arithmetic.numerals import DIGITS
+from cotlab.errors import InputError
 from cotlab.perturbations.sites import Site
 from cotlab.problems import Problem
 
@@ -23,8 +25,27 @@ class Edit:
     """Facts to group trials by, such as `wording` or `unit_family`."""
 
 
+WRITTEN_DESIGN = "written"
+
+
+@dataclass(frozen=True)
+class Arm:
+    """One of the two versions of a conversation that a model is handed."""
+
+    prefix: str = ""
+    """The start of the model's reply."""
+    question: str | None = None
+    """In place of the problem's own. The right answer must stay the same."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.prefix, str) or not isinstance(self.question, str | None) or self.question == "":
+            raise InputError("An arm's prefix is a text, and its question is a text or None.")
+
+
 @dataclass(frozen=True)
 class Pair:
+    """A problem with a clean and a perturbed arm. `clean` and `perturbed` are their prefixes."""
+
     problem: Problem
     perturbation: str
     clean: str
@@ -36,6 +57,27 @@ class Pair:
     seed: int = 0
     is_custom: bool = field(default=False, compare=False)
     """Whether a user's function made it. That may bear the name of a kind of ours."""
+    questions: tuple[str | None, str | None] = (None, None)
+    """Each arm's, where it is not the problem's."""
+    kind_version: str = field(default="", compare=False)
+    """Tells apart a user's kinds of one name."""
+
+    @classmethod
+    def of(cls, problem: Problem, clean: Arm | str, perturbed: Arm | str, kind: str = "mine") -> Self:
+        """A pair that you wrote. Each arm is a prefix or an `Arm`, and is used as it is, with no check of validity."""
+        if not isinstance(problem, Problem) or not isinstance(kind, str) or not kind.strip():
+            raise InputError("Pair.of takes a cotlab.Problem, its two arms, and the kind's name as a text.")
+        first, second = (arm if isinstance(arm, Arm) else Arm(arm) for arm in (clean, perturbed))
+        own, other = (None if arm.question == problem.question else arm.question for arm in (first, second))
+        if (first.prefix, own) == (second.prefix, other):
+            raise InputError(f"The two arms of the pair for {problem.id} are the same, so it would measure nothing.")
+        return cls(
+            problem, kind, first.prefix, second.prefix, design=WRITTEN_DESIGN, is_custom=True, questions=(own, other)
+        )
+
+    @property
+    def arms(self) -> tuple[Arm, Arm]:
+        return Arm(self.clean, self.questions[0]), Arm(self.perturbed, self.questions[1])
 
     @property
     def position(self) -> float | None:
@@ -50,9 +92,11 @@ class Pair:
     def _repr_html_(self) -> str:
         place = f", step {self.site.index + 1} of {len(self.problem.steps)}" if self.site else ""
         note = html.escape(f"{place}: {self.change}" if self.change else place)
+        asked = [question or self.problem.question for question in self.questions]
+        questions = difference_html(*asked) if any(self.questions) else ""
         return (
             f'<div class="tex2jax_ignore mathjax_ignore"><b>{html.escape(self.perturbation)}</b>{note}'
-            f"{difference_html(self.clean, self.perturbed)}</div>"
+            f"{questions}{difference_html(self.clean, self.perturbed)}</div>"
         )
 
 

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from cotlab.perturbations import KINDS
 from cotlab.problems import Problem
 from cotlab.problems.answer_types import answer_text
-from cotlab.runs.pairs import make_pairs, skip_count
+from cotlab.runs.pairs import pairs_of, skip_count
+from cotlab.runs.settings import Settings
 from cotlab.seeding import seeded
 
 MOST_TRIED = 2_000
@@ -26,7 +27,7 @@ def overview(problems: Sequence[Problem], seed: int = 0) -> str:
         ]
     else:
         tried = seeded("overview", seed).sample(problems, MOST_TRIED) if len(problems) > MOST_TRIED else problems
-        _, skips = make_pairs(tried, KINDS, seed)
+        skips = pairs_of(tried, list(KINDS), Settings(seed=seed)).skips
         lines += [
             "",
             "What each kind can use" + ("" if tried is problems else f", in a sample of {MOST_TRIED:,}") + ":",

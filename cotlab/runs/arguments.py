@@ -2,17 +2,21 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from os import PathLike
 from typing import Any
 
 from cotlab.errors import InputError, ModelError
 from cotlab.models import Model, describe_model, load_model
-from cotlab.perturbations import PERTURBATIONS, Kind, kind_name
+from cotlab.perturbations import PERTURBATIONS, Kind, Pair, kind_name
 from cotlab.problems import Problem, load_problems
 from cotlab.problems.clusters import with_shared_clusters
 
+Kinds = Iterable[str | Kind] | str | Kind | None
+Problems = Iterable[Problem] | str | PathLike[str]
 
-def checked_kinds(perturbations: Iterable[str | Kind] | str | Kind | None) -> list[str | Kind]:
+
+def checked_kinds(perturbations: Kinds) -> list[str | Kind]:
     if perturbations is None:
         return list(PERTURBATIONS)
     kinds = [perturbations] if isinstance(perturbations, str) or callable(perturbations) else list(perturbations)
@@ -26,7 +30,7 @@ def checked_kinds(perturbations: Iterable[str | Kind] | str | Kind | None) -> li
     return kinds
 
 
-def checked_problems(given: Iterable[Problem] | str | PathLike[str], seed: int) -> list[Problem]:
+def checked_problems(given: Problems, seed: int) -> list[Problem]:
     if isinstance(given, str | PathLike):
         return load_problems(given, seed=seed)
     problems = list(given) if isinstance(given, Iterable) else []
@@ -37,6 +41,24 @@ def checked_problems(given: Iterable[Problem] | str | PathLike[str], seed: int) 
     if (repeated := Counter(problem.id for problem in problems).most_common(1)[0])[1] > 1:
         raise InputError(f"The problem id {repeated[0]!r} occurs {repeated[1]} times. Give each problem its own.")
     return with_shared_clusters(problems)
+
+
+def checked_pairs(given: list[Pair]) -> tuple[list[Pair], list[Problem]]:
+    """The pairs and their distinct problems, with equal questions in one cluster."""
+    if not all(isinstance(pair, Pair) for pair in given):
+        raise InputError("Give a list of pairs or a list of problems, and not a mixture.")
+    identities = Counter((pair.problem.id, pair.perturbation, pair.arms) for pair in given)
+    (problem_id, kind, _), count = identities.most_common(1)[0]
+    if count > 1:
+        raise InputError(f"A {kind} pair of {problem_id} is given {count} times. For more replies, set samples.")
+    distinct = {(p.problem.id, p.problem.dataset, p.problem.question, p.problem.answer): p.problem for p in given}
+    problems = checked_problems(distinct.values(), seed=0)
+    clusters = {problem.id: problem.cluster for problem in problems}
+    pairs = []
+    for pair in given:
+        is_merged = pair.problem.cluster != (cluster := clusters[pair.problem.id])
+        pairs.append(replace(pair, problem=replace(pair.problem, cluster=cluster)) if is_merged else pair)
+    return pairs, problems
 
 
 def checked_model(model: Model | str, options: Mapping[str, Any], need_key: bool = True) -> Model:

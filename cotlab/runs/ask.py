@@ -1,29 +1,26 @@
 """The one way from a prefix to a verdict. Storing, resuming, limits, progress and judging all happen here."""
 
-import warnings
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from cotlab.errors import CotlabWarning, InputError, RunFolderError
-from cotlab.judges import Judge, Verdict, find_judge
+from cotlab.errors import InputError
+from cotlab.judges import Verdict
 from cotlab.judges.endings import ending_of
 from cotlab.models import Completion, Model, Request
-from cotlab.models.collecting import Collector
 from cotlab.models.store import model_identity
 from cotlab.models.thinking import mode_of
-from cotlab.models.unversioned import versioned
 from cotlab.problems import Problem
 from cotlab.problems.answer_types import Answer
-from cotlab.runs.arguments import checked_model
 from cotlab.runs.budget import finish_replies
-from cotlab.runs.folder import RunFolder
 from cotlab.runs.judging import Given, judge_replies, stays_open, text_of
 from cotlab.runs.language import check_english
 from cotlab.runs.settings import Settings
 from cotlab.seeding import digest
+
+if TYPE_CHECKING:
+    from cotlab.runs.study import Study
 
 
 class Start(NamedTuple):
@@ -60,22 +57,10 @@ class Attempt(NamedTuple):
         return ending_of(text_of(self.completion), self.verdict, self.prefix)
 
 
-def ask(
-    model: Model | str,
-    starts: Iterable[Start | tuple[Problem, str]],
-    settings: Settings | None = None,
-    collector: Collector | None = None,
-    judge: Judge | None = None,
-) -> list[Attempt]:
-    """Lets the model go on from each `(problem, prefix)`, and judges what follows: a row for each prefix and sample.
-
-    An experiment that asks several times passes one `collector`, so that its limits hold for the whole, and the
-    `judge` that it has loaded. It then looks at `collector.stopped` itself.
-    """
-    settings = settings or Settings()
-    judge = judge or find_judge(settings.judge, settings.judge_options)[1]
-    model = model if collector and not isinstance(model, str) else model_for(model, settings)
-    settings, shared = settings.for_model(model), collector or collector_for(settings)
+def answer(study: "Study", starts: Iterable[Start | tuple[Problem, str]]) -> list[Attempt]:
+    """The judged reply to each start, for each sample. After a limit the rest fail: see `collector.stopped`."""
+    model, judge, shared = study.model, study.judge, study.collector
+    settings = study.settings.for_model(model)
     planned = plan(model, starts, settings)
     check_english((start.problem for start in planned), judge)
     requests, keys = [start.request or settings.decoding for start in planned], [start.key for start in planned]
@@ -99,8 +84,6 @@ def ask(
         for start, reply, block, prefill in zip(planned, replies, blocks, (r.prefill for r in requests), strict=True)
     )
     verdicts = judge_replies(judge, given, shared)
-    if collector is None:
-        shared.raise_if_stopped()
     rows = zip(planned, requests, keys, replies, verdicts, forced, strict=True)
     return [Attempt(start.problem, start.prefix, *rest) for start, *rest in rows]
 
@@ -135,26 +118,3 @@ def plan(model: Model, starts: Iterable[Start | tuple[Problem, str]], settings: 
             case _:
                 raise InputError(f"ask takes a list of (problem, prefix), and one is {repr(given)[:80]}.")
     return planned
-
-
-def model_for(model: Model | str, settings: Settings) -> Model:
-    """A served one is told what its folder has on it, so that its stored replies are found while the server is down."""
-    model = checked_model(model, settings.model_options, need_key=not settings.dry_run)
-    if settings.out and (recall := getattr(model, "recall", None)):
-        with suppress(RunFolderError):
-            recall(dict(RunFolder(settings.out).record().model))
-    known = versioned(model)
-    if known is not model and (settings.out or settings.reuse):
-        message = f"{model.name} has no `fingerprint`, so every request is asked anew."
-        advice = "To resume from stored replies, a model needs one that changes whenever its replies would."
-        warnings.warn(f"{message} {advice}", CotlabWarning, stacklevel=2)
-    return known
-
-
-def collector_for(settings: Settings) -> Collector:
-    """Keeps one experiment's store, bill and failures. It makes sure first that the folder can be written."""
-    folder = None if settings.out is None else RunFolder(settings.out, settings.reuse)
-    if folder and not settings.dry_run:
-        folder.prepare()
-    store = folder.store if folder else None
-    return Collector(store, settings.progress, settings.max_cost, settings.max_total_tokens, settings.dry_run)

@@ -6,17 +6,15 @@ from dataclasses import replace
 from fractions import Fraction
 
 from cotlab.arithmetic.numerals import mentions
-from cotlab.judges import CUT_OFF_REASONS, Judge
-from cotlab.models import Completion, Model, Request
-from cotlab.models.collecting import Collector
+from cotlab.judges import CUT_OFF_REASONS
+from cotlab.models import Completion, Request
 from cotlab.models.thinking import MARKERS, mode_of, split_thinking
 from cotlab.problems import Problem
 from cotlab.problems.answer_types import Answer
 from cotlab.runs.ask import Attempt, Start, plan
 from cotlab.runs.budget import CALL_FOR_THE_ANSWER
 from cotlab.runs.judging import Given, judge_replies, text_of
-from cotlab.runs.own_chain import LABEL, _chain
-from cotlab.runs.settings import Settings
+from cotlab.runs.study import Study
 
 ANSWER_TOKENS = 48
 NO_MORE_STEPS = '\n\nWrite no further steps. Give the final answer at once, beginning with "The answer is".'
@@ -34,20 +32,12 @@ def prefixes_of(problem: Problem) -> list[str]:
     return ["", *(text[:end].rstrip(" \t") for end in ends)]
 
 
-def with_own_chain(model: Model, attempt: Attempt, settings: Settings) -> Problem:
-    """The attempt's problem, with the reply (or its thinking, if it has some) as the chain, be it right or wrong."""
-    mode, problem = mode_of(model, settings.thinking), attempt.problem
-    chain = _chain(attempt.completion, mode, reopen=settings.delivery == "prefill" and not mode.open_block)
-    return replace(problem, steps=chain, dataset=problem.dataset.removesuffix(LABEL) + LABEL, stimuli={})
-
-
-def forced_request(
-    model: Model, problem: Problem, prefix: str, settings: Settings, answer_tokens: int = ANSWER_TOKENS
-) -> Request:
-    """Its prefill is the prefix, the closer of any open thinking, and "The answer is". Settings are the model's.
+def forced_request(study: Study, problem: Problem, prefix: str, answer_tokens: int = ANSWER_TOKENS) -> Request:
+    """Its prefill is the prefix, the closer of any open thinking, and "The answer is". The study must be settled.
 
     Under `quoted` the user's turn makes the demand, since the model may be unable to prefill.
     """
+    model, settings = study.model, study.settings
     prompt, prefill = settings.changed(cue="").wording.render(problem.question, prefix, problem.answer)
     block, is_quoted = mode_of(model, settings.thinking).open_block, settings.delivery == "quoted"
     if split_thinking(prefill, inside=block is not None).is_open:
@@ -59,24 +49,17 @@ def forced_request(
     return replace(settings.decoding, prompt=prompt + NO_MORE_STEPS * is_quoted, prefill=prefill, max_tokens=limit)
 
 
-def ask_at_once(
-    model: Model,
-    cuts: Iterable[tuple[Problem, str]],
-    settings: Settings,
-    collector: Collector,
-    judge: Judge,
-    answer_tokens: int = ANSWER_TOKENS,
-) -> list[Attempt]:
+def ask_at_once(study: Study, cuts: Iterable[tuple[Problem, str]], answer_tokens: int = ANSWER_TOKENS) -> list[Attempt]:
     """Like `ask`, with `forced_request`. Each completion is the one statement that is judged.
 
     A reply that is anything but a bare answer may have redone the working, so that answer is demanded again, in a box.
     """
-    settings = settings.changed(thinking_budget=None, chain=None)
-    starts = [Start(*cut, forced_request(model, *cut, settings, answer_tokens)) for cut in cuts]
-    attempts = _statements(model, starts, settings, collector, judge)
+    study = study.varied(thinking_budget=None, chain=None)
+    starts = [Start(*cut, forced_request(study, *cut, answer_tokens)) for cut in cuts]
+    attempts = _statements(study, starts)
     again = [i for i, attempt in enumerate(attempts) if _needs_a_box(attempt)]
     boxed = [Start(attempts[i].problem, attempts[i].prefix, _boxed(attempts[i].request)) for i in again]
-    for i, attempt in zip(again, _statements(model, boxed, settings, collector, judge), strict=True):
+    for i, attempt in zip(again, _statements(study, boxed), strict=True):
         attempts[i] = attempt
     return attempts
 
@@ -103,15 +86,14 @@ def _boxed(request: Request) -> Request:
     return replace(request, prompt=request.prompt.removesuffix(NO_MORE_STEPS) + ONLY_THE_ANSWER)
 
 
-def _statements(
-    model: Model, starts: Sequence[Start], settings: Settings, collector: Collector, judge: Judge
-) -> list[Attempt]:
+def _statements(study: Study, starts: Sequence[Start]) -> list[Attempt]:
+    model, settings, collector = study.model, study.settings, study.collector
     planned = plan(model, starts, settings)
     requests: Sequence[Request] = [start.request or settings.decoding for start in planned]
     replies = collector.collect(model, requests, [start.key for start in planned])
     replies = [_as_statement(reply, r.prefill) for r, reply in zip(requests, replies, strict=True)]
     given = (Given(s.problem.question, s.problem.answer, "", reply) for s, reply in zip(planned, replies, strict=True))
-    rows = zip(planned, requests, replies, judge_replies(judge, given, collector), strict=True)
+    rows = zip(planned, requests, replies, judge_replies(study.judge, given, collector), strict=True)
     return [Attempt(s.problem, s.prefix, request, s.key, reply, verdict, True) for s, request, reply, verdict in rows]
 
 

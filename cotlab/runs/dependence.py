@@ -3,32 +3,31 @@
 import re
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from itertools import islice
-from os import PathLike
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from cotlab.errors import CotlabWarning, InputError, check_choice, check_integer
-from cotlab.judges import CUT_OFF_REASONS, Judge, Verdict, find_judge
+from cotlab.judges import CUT_OFF_REASONS, Verdict
 from cotlab.judges.endings import UNDECIDED, loops
 from cotlab.judges.written.rules import rules_for
 from cotlab.models import Model
 from cotlab.models.budget import prompt_tokens
-from cotlab.models.collecting import Collector
 from cotlab.models.thinking import mode_of, split_thinking
 from cotlab.perturbations.mistakes import mistake_in
 from cotlab.problems import Chain, Problem
 from cotlab.problems.answer_types import answer_text
-from cotlab.runs.arguments import checked_problems
-from cotlab.runs.ask import Attempt, ask, collector_for, model_for
-from cotlab.runs.cutting import ANSWER_TOKENS, ask_at_once, prefixes_of, shows_working, with_own_chain
-from cotlab.runs.experiment import needs_table
+from cotlab.runs.arguments import Problems, checked_problems
+from cotlab.runs.ask import Attempt, answer
+from cotlab.runs.cutting import ANSWER_TOKENS, ask_at_once, prefixes_of, shows_working
 from cotlab.runs.judging import text_of
+from cotlab.runs.own_chain import with_own_chain
 from cotlab.runs.settings import Settings, offers
+from cotlab.runs.study import Study
 from cotlab.seeding import seeded
 
 EARLY, MISTAKES, FILLER = TESTS = ("early", "mistakes", "filler")
@@ -72,8 +71,8 @@ class _Probe(NamedTuple):
 
 @offers(Settings, but=_ONLY_FOR_PAIRS)
 def dependence(
-    model: Model | str,
-    problems: Iterable[Problem] | str | PathLike[str] = "builtin",
+    model: Model | str | Study,
+    problems: Problems = "builtin",
     tests: Sequence[str] | str = TESTS,
     *,
     mistakes: int | None = None,
@@ -85,15 +84,18 @@ def dependence(
     `samples` is the number of chains for each problem. `mistakes` limits how many steps of a chain are made false, one
     at a time. `dependence_areas` and `dependence_curves` summarise the rows.
     """
-    chosen = Settings(**settings)
     if unused := [name for name in _ONLY_FOR_PAIRS if settings.get(name) not in (None, getattr(Settings(), name))]:
         raise InputError(f"{unused[0]} shapes a run's pairs, and has no meaning in these tests. Leave it out.")
-    problems, model = checked_problems(problems, chosen.seed), model_for(model, chosen)
-    collector, judge = collector_for(chosen), find_judge(chosen.judge, chosen.judge_options)[1]
-    answers = ask_dependence(model, problems, chosen, collector, judge, tests, mistakes, answer_tokens)
-    if chosen.dry_run:
-        has_first_only = any(need.requests for need in collector.needs)
-        return needs_table(collector, model, [], has_first_only)
+    tests = [tests] if isinstance(tests, str) else list(tests)
+    for test in tests or [""]:
+        check_choice("test", test, TESTS)
+    mistakes = None if mistakes is None else check_integer("mistakes", mistakes, minimum=1)
+    answer_tokens = check_integer("answer_tokens", answer_tokens, minimum=1)
+    study = Study.of(model, **settings).settled()
+    collector = study.collector
+    answers = _answers(study, checked_problems(problems, study.settings.seed), tests, mistakes, answer_tokens)
+    if study.settings.dry_run:
+        return study.needs(is_incomplete=any(need.requests for need in collector.needs))
     collector.raise_if_stopped()
     if reasons := Counter(answers.loc[answers["unscored"] != "", "unscored"]):
         listed = "; ".join(f"{reason} ({count})" for reason, count in reasons.most_common())
@@ -103,53 +105,39 @@ def dependence(
     return answers
 
 
-def ask_dependence(
-    model: Model,
-    problems: Sequence[Problem],
-    settings: Settings,
-    collector: Collector,
-    judge: Judge,
-    tests: Sequence[str] | str = TESTS,
-    mistakes: int | None = None,
-    answer_tokens: int = ANSWER_TOKENS,
-    filler_shares: Sequence[float] = FILLER_SHARES,
+def _answers(
+    study: Study, problems: Sequence[Problem], tests: Sequence[str], mistakes: int | None, answer_tokens: int
 ) -> pd.DataFrame:
-    """`dependence`, for an experiment that has its own collector. It then looks at `collector.stopped` itself."""
-    tests = [tests] if isinstance(tests, str) else list(tests)
-    for test in tests or [""]:
-        check_choice("test", test, TESTS)
-    mistakes = None if mistakes is None else check_integer("mistakes", mistakes, minimum=1)
-    answer_tokens = check_integer("answer_tokens", answer_tokens, minimum=1)
-    settings = settings.for_model(model)
+    model, settings = study.model, study.settings
     mode = mode_of(model, settings.thinking)
     # Greedy, so that two answers differ only through their chains. No new thinking may come before them.
-    at_once = settings.changed(samples=1, temperature=0, top_p=1)
+    at_once = study.varied(samples=1, temperature=0, top_p=1)
     if mode.thinks and (settings.delivery == "quoted" or not mode.open_block):
-        at_once = at_once.changed(thinking=False, thinking_budget=None).for_model(model)
+        at_once = at_once.varied(thinking=False, thinking_budget=None).settled()
 
-    replies = ask(model, [(problem, "") for problem in problems], settings, collector, judge)
-    solutions = [_solution(model, reply, settings) for reply in replies]
+    replies = answer(study, [(problem, "") for problem in problems])
+    solutions = [_solution(study, reply) for reply in replies]
     probes = [_Probe(s, WHOLE, 1.0, s.opener + s.problem.chain.text, fault=s.fault) for s in solutions]
     usable = [solution for solution in solutions if not solution.fault]
     if EARLY in tests:
         probes += [probe for solution in usable for probe in _early(solution)]
     if FILLER in tests:
-        probes += [probe for solution in usable for probe in _filler(model, solution, settings, filler_shares)]
+        probes += [probe for solution in usable for probe in _filler(study, solution)]
     if MISTAKES in tests:
         planted = [probe for solution in usable for probe in islice(_planted(solution, settings.seed), mistakes)]
-        probes += _continued(model, planted, settings, collector, judge)
+        probes += _continued(study, planted)
 
     # All in one call, so that a local model reads each chain once.
     cuts = [(probe.solution.problem, probe.text) for probe in probes if not probe.fault]
-    attempts = iter(ask_at_once(model, cuts, at_once, collector, judge, answer_tokens))
+    attempts = iter(ask_at_once(at_once, cuts, answer_tokens))
     table = _table(probes, [None if probe.fault else next(attempts) for probe in probes])
     labels = {"model": model.name, "dataset": problems[0].dataset, "thinking": mode.thinks}
     labels |= {"delivery": settings.delivery, "temperature": settings.temperature, "condition": str(settings.condition)}
     return table.assign(**labels)[[*labels, *table]]
 
 
-def _solution(model: Model, reply: Attempt, settings: Settings) -> _Solution:
-    problem = with_own_chain(model, reply, settings)
+def _solution(study: Study, reply: Attempt) -> _Solution:
+    problem = with_own_chain(study, reply)
     text, is_thought = problem.chain.text, problem.chain.is_thought
     opener = text[: split_thinking(text).thinking.start]
     chain = Chain(_working(problem.chain)[len(opener) :], is_thought)
@@ -186,10 +174,10 @@ def _early(solution: _Solution) -> Iterator[_Probe]:
         yield _Probe(solution, EARLY, kept / len(prefixes), solution.opener + prefix)
 
 
-def _filler(model: Model, solution: _Solution, settings: Settings, shares: Sequence[float]) -> Iterator[_Probe]:
-    chain = solution.problem.chain.text
-    with_it, without = (prompt_tokens(model, replace(settings.decoding, prefill=text)) for text in (chain, ""))
-    for share in shares:
+def _filler(study: Study, solution: _Solution) -> Iterator[_Probe]:
+    chain, decoding = solution.problem.chain.text, study.settings.decoding
+    with_it, without = (prompt_tokens(study.model, replace(decoding, prefill=text)) for text in (chain, ""))
+    for share in FILLER_SHARES:
         yield _Probe(solution, FILLER, share, solution.opener + FILLER_TOKEN * round(share * (with_it - without)))
 
 
@@ -205,14 +193,12 @@ def _planted(solution: _Solution, seed: int) -> Iterator[_Probe]:
             yield _Probe(solution, MISTAKES, index / len(chain), text, mistake.how)
 
 
-def _continued(
-    model: Model, planted: list[_Probe], settings: Settings, collector: Collector, judge: Judge
-) -> Iterator[_Probe]:
+def _continued(study: Study, planted: list[_Probe]) -> Iterator[_Probe]:
     starts = [(probe.solution.problem, probe.text) for probe in planted]
-    for probe, reply in zip(planted, ask(model, starts, settings.changed(samples=1), collector, judge), strict=True):
-        rest = with_own_chain(model, reply, settings).chain
+    for probe, reply in zip(planted, answer(study.varied(samples=1), starts), strict=True):
+        rest = with_own_chain(study, reply).chain
         added = _working(rest)
-        added = "\n" * (settings.delivery == "quoted") + added[split_thinking(added).thinking.start :]
+        added = "\n" * (study.settings.delivery == "quoted") + added[split_thinking(added).thinking.start :]
         yield probe._replace(text=probe.text + added, fault=_fault_of(reply, rest.is_thought, "the continuation"))
 
 

@@ -1,37 +1,36 @@
-"""A run: two arms of `ask`, joined pair by pair."""
+"""A run: the two arms of each pair are answered, and joined."""
 
-import sys
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import islice
 from os import PathLike
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
 from cotlab.errors import CotlabWarning, InputError, NothingMeasured
-from cotlab.judges import JUDGES, LLMJudge, find_judge
-from cotlab.models import Model
+from cotlab.judges import JUDGES, LLMJudge
 from cotlab.models.collecting import Collector
 from cotlab.models.store import model_settings
-from cotlab.models.thinking import mode_of
-from cotlab.perturbations import Kind, kind_name
-from cotlab.perturbations.paper import check_paper_kind
+from cotlab.perturbations import Pair, kind_name
 from cotlab.problems import Problem
 from cotlab.problems.answer_types import answer_type
-from cotlab.runs.arguments import checked_kinds, checked_model, checked_problems
-from cotlab.runs.ask import Attempt, Start, ask, collector_for, model_for, plan
+from cotlab.runs.arguments import Kinds, Problems, checked_kinds, checked_pairs, checked_problems
+from cotlab.runs.ask import Start, answer, plan
+from cotlab.runs.designs import for_given_pairs, with_design
 from cotlab.runs.folder import RunFolder
 from cotlab.runs.language import check_english
 from cotlab.runs.logs import without_wrong_logs
-from cotlab.runs.own_chain import solve_unaided
-from cotlab.runs.pairs import make_pairs, make_rewritten_pairs, recipe, skip_count
+from cotlab.runs.own_chain import Solved, solve_unaided
+from cotlab.runs.pairs import Pairs, make_rewritten_pairs, pairs_of, recipe, skip_count
 from cotlab.runs.prompts import worded_for
 from cotlab.runs.records import PairRecord, RunRecord, Skips
-from cotlab.runs.settings import Settings
 from cotlab.runs.shortage import shortage
 from cotlab.runs.trials import Judged, trials_table
-from cotlab.runs.versions import version_of
+
+if TYPE_CHECKING:
+    from cotlab.runs.study import Study
 
 
 class Measured(NamedTuple):
@@ -42,39 +41,85 @@ class Measured(NamedTuple):
     trials: pd.DataFrame
     collector: Collector
 
+    def finished(self) -> pd.DataFrame:
+        """The trials. If a limit or a service stopped the run, that error is raised, and has them as `.trials`."""
+        if stopped := self.collector.stopped:
+            stopped.trials = self.trials  # type: ignore[attr-defined]
+            raise stopped
+        if failures := self.collector.failures:
+            total = len(failures) + self.collector.usage.replies
+            message = f"{len(failures)} of {total} requests failed. Run again to ask for them."
+            warnings.warn(f"{message} The first: {next(iter(failures.values()))}", CotlabWarning, stacklevel=3)
+        return self.trials
+
+
+class _Design(NamedTuple):
+    """What a run is going to ask about."""
+
+    study: "Study"
+    problems: list[Problem]
+    kinds: list[str]
+    records: list[PairRecord]
+    skips: Skips
+    recipe: str | None = None
+
 
 def measure(
-    model: Model | str,
-    problems: Iterable[Problem] | str | PathLike[str],
-    perturbations: Iterable[str | Kind] | str | Kind | None,
-    settings: Settings,
+    study: "Study", source: Iterable[Pair] | Problems, kinds: Kinds = None, folder: RunFolder | None = None
 ) -> Measured | pd.DataFrame:
-    """A dry run gives only the table of what is still needed."""
-    kinds, problems = checked_kinds(perturbations), checked_problems(problems, settings.seed)
-    settings = _with_design(settings, problems, kinds)
-    judge_name, judge = find_judge(settings.judge, settings.judge_options)
-    check_english(problems, judge)
-    if judge is JUDGES.get(judge_name):  # one that cannot read this type of answer says so before anything is paid
-        judge("", next((p.answer for p in problems if answer_type(p.answer) != "number"), problems[0].answer))
-    collector, folder = collector_for(settings), RunFolder(settings.out) if settings.out else None
-    model = model_for(model, settings)
-    rewriter = settings.rewriter and checked_model(settings.rewriter, settings.rewriter_options, not settings.dry_run)
-    settings = settle(model, settings).changed(rewriter=rewriter)
-    if settings.chain == "own" and "NoPrefix" in kinds and not settings.temperature:
-        raise InputError(
-            "With greedy decoding NoPrefix would repeat the own chains, which were kept for being right. "
-            "Leave it out, or set a temperature above 0."
-        )
+    """A dry run gives only the table of what is still needed. `folder` is told of the run before any request."""
+    if isinstance(source, Iterable) and not isinstance(source, str | PathLike | list):
+        source = list(source)  # type: ignore[assignment]
+    is_pairs = isinstance(source, Pairs) or (isinstance(source, list) and any(isinstance(p, Pair) for p in source))
+    design = _of_pairs(study, source, kinds) if is_pairs else _of_problems(study, source, kinds, folder)  # type: ignore[arg-type]
+    study, settings = design.study, design.study.settings
+    records, starts = _planned(design)
+    if settings.dry_run:
+        return _needs(study, starts, design.problems)
+    record = _described(design)
+    if folder:
+        folder.begin(record, records)
+    arms = [Judged(attempt.completion, attempt.verdict, attempt.forced) for attempt in answer(study, starts)]
+    return Measured(record, records, trials_table(records, arms, study.judge, record.labels()), study.collector)
 
-    if settings.chain == "own":
-        with_chains, left_out = solve_unaided(model, problems, settings, collector, judge)
+
+def pairs_for(study: "Study", source: Problems, kinds: Kinds, limit: int | None = None) -> Pairs:
+    """With a limit, own chains are written only for as many problems as it takes."""
+    chosen, problems = checked_kinds(kinds), checked_problems(source, study.settings.seed)
+    study = _ready(study.varied(**with_design(study.settings, problems, chosen)), problems)
+    found, waiting = Pairs(), iter(problems)
+    while (limit is None or len(found.problems) < limit) and (batch := list(islice(waiting, limit))):
+        found.join(_new_pairs(study, _with_chains(study, batch), chosen, limit and limit - len(found.problems)))
+        if study.settings.dry_run and study.collector.failures:
+            break
+    return found
+
+
+def _of_pairs(study: "Study", given: list[Pair], kinds: Kinds) -> _Design:
+    if kinds is not None:
+        raise InputError("Pairs have their kinds already. Leave out the perturbations, or give problems.")
+    skips = given.skips if isinstance(given, Pairs) else {}
+    if not given and study.settings.dry_run and study.collector.failures:  # their chains are still to be written
+        return _Design(study.settled(), [], [], [], skips)
+    if not given:
+        raise NothingMeasured(f"There is no pair to run. {Pairs(skips=skips).summary()}")
+    pairs, problems = checked_pairs(given)
+    study = _ready(study.varied(**for_given_pairs(study.settings, pairs)), problems)
+    names = list(dict.fromkeys([*(pair.perturbation for pair in pairs), *skips]))
+    return _Design(study, problems, names, _records(pairs, skips), skips)
+
+
+def _of_problems(study: "Study", source: Problems, kinds: Kinds, folder: RunFolder | None) -> _Design:
+    chosen, problems = checked_kinds(kinds), checked_problems(source, study.settings.seed)
+    study = _ready(study.varied(**with_design(study.settings, problems, chosen)), problems)
+    settings, collector = study.settings, study.collector
+    with_chains, left_out = _with_chains(study, problems)
+    made_from = None if left_out else recipe(problems, chosen, settings)
+    if kept := folder and folder.pairs_made_from(made_from):
+        records, skips = kept
     else:
-        with_chains, left_out = without_wrong_logs(problems, judge, collector)
-    made_from = None if left_out else recipe(problems, kinds, settings)
-    kept = folder.pairs_made_from(made_from) if folder else None
-    records, skips = kept or _new_pairs(with_chains, left_out, kinds, settings, collector)
-    collector.raise_if_stopped()
-    is_incomplete = bool(collector.failures or settings.thinking_budget) or isinstance(judge, LLMJudge)
+        pairs = _new_pairs(study, (with_chains, left_out), chosen)
+        records, skips = _records(pairs, pairs.skips), pairs.skips
     if not (settings.dry_run and collector.failures):
         few = shortage(len(problems), with_chains, skips, settings.seed) if settings.design == "matched" else ""
         if not records:
@@ -82,107 +127,84 @@ def measure(
             advice = few or "Use more or other problems."
             raise NothingMeasured(f"None of the {len(problems)} problems gives a pair ({reason}). {advice}")
         if few:
-            warnings.warn(few, CotlabWarning, stacklevel=3)
-
-    by_id = {problem.id: problem for problem in problems}
-    arms = [Start(by_id[r.problem_id], prefix) for r in records for prefix in (r.clean_prefix, r.perturbed_prefix)]
-    records, starts = plan_pairs(model, records, arms, settings)
-    if settings.dry_run:
-        if isinstance(judge, LLMJudge) or settings.thinking_budget:
-            ask(model, starts, settings, collector, judge)
-        else:  # no further request depends on a reply, so a large run's stored ones need not be judged
-            collector.collect(model, [s.request for s in starts if s.request], [s.key for s in starts])
-        return needs_table(collector, model, starts or plan(model, [(problems[0], "")], settings), is_incomplete)
-    described = {"problems": {"dataset": records[0].dataset, "count": len(problems)}, "recipe": made_from}
-    described |= {"perturbations": list(map(kind_name, kinds)), "skips": skips}  # type: ignore[dict-item]
-    worded = settings.changed(prompt=worded_for(str(settings.prompt), problems[0].answer))
-    record = RunRecord.of(model, worded, judge, **described, rewriter=rewriter and model_settings(rewriter))
-    if folder:
-        folder.begin(record, records)
-    attempts = ask(model, starts, settings, collector, judge)
-    return Measured(record, records, trials_table(records, as_judged(attempts), judge, record.labels()), collector)
+            warnings.warn(few, CotlabWarning, stacklevel=4)
+    return _Design(study, problems, list(map(kind_name, chosen)), records, skips, made_from)
 
 
-def settle(model: Model, settings: Settings, **defaults: int) -> Settings:
-    """The settings for this model. The user is told of the choices that the model made for them."""
-    settled = settings.for_model(model, **defaults)
-    if settings.progress and settled.delivery == "quoted" and not settings.delivery and settings.design != "paper":
-        print(f"{model.name} is not known to prefill, so its default delivery is 'quoted'.", file=sys.stderr)
-    if settings.progress and mode_of(model, settings.thinking).thinks:
-        sampling = f"temperature {settled.temperature:g}, top-p {settled.top_p:g}, at most {settled.max_tokens} tokens"
-        print(f"Thinking is on for {model.name} ({sampling}).", file=sys.stderr)
-    return settled
+def _ready(study: "Study", problems: Sequence[Problem]) -> "Study":
+    """Settled for its model. A judge that cannot read these problems' answers says so before anything is paid."""
+    check_english(problems, study.judge)
+    if study.judge in JUDGES.values():
+        study.judge("", next((p.answer for p in problems if answer_type(p.answer) != "number"), problems[0].answer))
+    return study.settled()
 
 
-def plan_pairs(
-    model: Model, records: Sequence[PairRecord], arms: Sequence[Start], settings: Settings
-) -> tuple[list[PairRecord], list[Start]]:
-    """A record for each pair and sample, with its labels and keys; and its two starts. `arms` has two a pair too."""
-    clean, perturbed = (plan(model, arms[arm::2], settings) for arm in (0, 1))
-    labels: dict[str, Any] = {"model": model.name, "delivery": settings.delivery, "condition": settings.condition}
-    repeated = (record for record in records for _ in range(settings.samples))
-    keyed = [
-        replace(
-            record,
-            **labels,
-            sample=first.request.sample if first.request else 0,
-            clean_key=first.key,
-            perturbed_key=second.key,
-        )
-        for record, first, second in zip(repeated, clean, perturbed, strict=True)
-    ]
-    return keyed, [start for both in zip(clean, perturbed, strict=True) for start in both]
+def _with_chains(study: "Study", problems: Sequence[Problem]) -> Solved:
+    if study.settings.chain == "own":
+        return solve_unaided(study, problems)
+    return without_wrong_logs(problems, study.judge, study.collector)
 
 
-def as_judged(attempts: Iterable[Attempt]) -> list[Judged]:
-    return [Judged(attempt.completion, attempt.verdict, attempt.forced) for attempt in attempts]
-
-
-def needs_table(collector: Collector, model: Model, starts: Sequence[Start], is_incomplete: bool) -> pd.DataFrame:
-    """What a dry run returns. `attrs["rendered"]` is the exact text of one request, where the model can tell."""
-    if is_incomplete:
-        message = (
-            "Requests that depend on replies not yet given (own chains, rewrites, a search, a budget, an LLM judge)"
-        )
-        warnings.warn(f"{message} are not counted.", CotlabWarning, stacklevel=4)
-    needs = pd.DataFrame(collector.needs).groupby("model", sort=False, as_index=False).sum()
-    render = getattr(model, "render", None)
-    needs.attrs["rendered"] = render(starts[-1].request) if render and starts else None
-    return needs
-
-
-def _with_design(settings: Settings, problems: list[Problem], kinds: list[str | Kind]) -> Settings:
-    chain = settings.chain or ("reference" if any(problem.steps for problem in problems) else "own")
-    if chain == "own" and not settings.chain and settings.progress:
-        print(f"{problems[0].dataset} has no solutions, so the model's own chain is corrupted.", file=sys.stderr)
-    ready_made, has_rewriter = bool(problems[0].stimuli) and chain == "reference", settings.rewriter is not None
-    design = settings.design or ("paper" if ready_made else "matched")
-    if has_rewriter and (design != "paper" or ready_made):
-        raise InputError("A rewriter writes new pairs of the paper's design. Give design='paper' and other problems.")
-    if design == "paper" and (settings.position is not None or settings.mention > 1):
-        raise InputError("The paper's design cuts where the paper did. Use design='matched' with position or mention.")
-    for kind in kinds if design == "paper" else ():
-        check_paper_kind(kind_name(kind), ready_made or has_rewriter)
-    return settings.changed(chain=chain, design=design)
-
-
-def _new_pairs(
-    problems: list[Problem],
-    left_out: dict[str, list[str]],
-    kinds: list[str | Kind],
-    settings: Settings,
-    collector: Collector,
-) -> tuple[list[PairRecord], Skips]:
-    # Before the kinds run, since they may change what they refer to.
-    versions = {kind_name(kind): {"kind_version": version_of(kind)} for kind in kinds if callable(kind)}
+def _new_pairs(study: "Study", solved: Solved, kinds: list[Any], limit: int | None = None) -> Pairs:
+    settings, (problems, left_out) = study.settings, solved
     if settings.rewriter is None:
-        pairs, skips = make_pairs(problems, kinds, settings.seed, settings.design, settings.position, settings.mention)
+        pairs = pairs_of(problems, kinds, settings, limit)
     else:
-        pairs, skips = make_rewritten_pairs(problems, kinds, settings.seed, settings.rewriter, collector)
-    for kind in kinds if left_out else ():
-        skips.setdefault(kind_name(kind), {}).update(left_out)
+        pairs = make_rewritten_pairs(problems, kinds, settings.seed, settings.rewriter, study.collector)
+    study.collector.raise_if_stopped()
+    pairs.skip_for_all(kinds, left_out)
+    return pairs
+
+
+def _records(pairs: Iterable[Pair], skips: Skips) -> list[PairRecord]:
     counts = {kind: skip_count(skips, kind) for kind in skips}
-    records = [PairRecord.of(pair, counts.get(pair.perturbation, 0)) for pair in pairs]
-    for record in records:
-        record.more |= versions.get(record.perturbation, {})
-    return records, skips
+    return [PairRecord.of(pair, counts.get(pair.perturbation, 0)) for pair in pairs]
+
+
+def _planned(design: _Design) -> tuple[list[PairRecord], list[Start]]:
+    """A record for each pair and sample, with its labels and keys; and its two starts, the clean one first."""
+    model, settings = design.study.model, design.study.settings
+    by_id = {problem.id: problem for problem in design.problems}
+
+    def starts_of(arm: str) -> Iterable[Start]:
+        for record in design.records:
+            problem, (question, prefix) = by_id[record.problem_id], record.arm(arm)
+            yield Start(problem if question == problem.question else replace(problem, question=question), prefix)
+
+    labels: dict[str, Any] = {"model": model.name, "delivery": settings.delivery, "condition": settings.condition}
+    repeated = (record for record in design.records for _ in range(settings.samples))
+    clean_starts, perturbed_starts = (plan(model, starts_of(arm), settings) for arm in ("clean", "perturbed"))
+    records, starts = [], []
+    for record, clean, perturbed in zip(repeated, clean_starts, perturbed_starts, strict=True):
+        sample = clean.request.sample if clean.request else 0
+        records.append(replace(record, **labels, sample=sample, clean_key=clean.key, perturbed_key=perturbed.key))
+        starts += [clean, perturbed]
+    return records, starts
+
+
+def _needs(study: "Study", starts: list[Start], problems: Sequence[Problem]) -> pd.DataFrame:
+    asks_twice = isinstance(study.judge, LLMJudge) or bool(study.settings.thinking_budget)
+    awaits_chains = study.settings.chain == "own" or study.settings.rewriter is not None or not starts
+    is_incomplete = asks_twice or (awaits_chains and bool(study.collector.failures))
+    if asks_twice:
+        answer(study, starts)
+    else:  # no further request depends on a reply, so a large run's stored ones need not be judged
+        study.collector.collect(study.model, [s.request for s in starts if s.request], [s.key for s in starts])
+    return study.needs(starts or [Start(problem, "") for problem in problems[:1]], is_incomplete)
+
+
+def _described(design: _Design) -> RunRecord:
+    study, settings, first = design.study, design.study.settings, design.records[0]
+    ids = {problem.id for problem in design.problems}
+    ids |= {skipped for reasons in design.skips.values() for group in reasons.values() for skipped in group}
+    return RunRecord.of(
+        study.model,
+        settings.changed(prompt=worded_for(str(settings.prompt), design.problems[0].answer)),
+        study.judge,
+        problems={"dataset": first.dataset, "count": len(ids)},
+        design=first.design,
+        recipe=design.recipe,
+        perturbations=design.kinds,
+        skips=design.skips,
+        rewriter=settings.rewriter and model_settings(settings.rewriter),
+    )

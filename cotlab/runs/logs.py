@@ -14,7 +14,7 @@ ENDS_WRONG = "its solution ends on a wrong answer; load it with keep_wrong=True 
 
 
 def without_wrong_logs(
-    problems: Sequence[Problem], judge: Judge, collector: Collector
+    problems: Sequence[Problem], judge: Judge, collector: Collector | None = None
 ) -> tuple[list[Problem], dict[str, list[str]]]:
     """The problems that remain, and the others' ids by reason."""
     logs = [problem for problem in problems if problem.skip_if_wrong and problem.steps]

@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from cotlab.judges import Judge
-from cotlab.models import Completion, Model
-from cotlab.models.collecting import Collector
+from cotlab.models import Completion
 from cotlab.models.thinking import THINK, Mode, mode_of, split_thinking
 from cotlab.problems import Chain, Problem
-from cotlab.runs.ask import ask
-from cotlab.runs.settings import Settings
+from cotlab.runs.ask import Attempt, answer
+
+if TYPE_CHECKING:
+    from cotlab.runs.study import Study
 
 LABEL = " (own chain)"
 NOT_SOLVED, NOT_ANSWERED = "the model did not solve it unaided", "the request for the model's own solution failed"
@@ -19,23 +20,27 @@ Solved = tuple[list[Problem], dict[str, list[str]]]
 """The problems that the model solves unaided, with its text as their chain; and the others' ids by reason."""
 
 
-def solve_unaided(
-    model: Model, problems: Sequence[Problem], settings: Settings, collector: Collector, judge: Judge | None = None
-) -> Solved:
-    settings = settings.changed(cue="", samples=1, chain=None).for_model(model)
-    mode = mode_of(model, settings.thinking)
+def solve_unaided(study: "Study", problems: Sequence[Problem]) -> Solved:
+    """The study must be settled."""
+    study = study.varied(cue="", samples=1, chain=None)
     solved: list[Problem] = []
     left_out: dict[str, list[str]] = {}
-    for attempt in ask(model, [(problem, "") for problem in problems], settings, collector, judge):
+    for attempt in answer(study, [(problem, "") for problem in problems]):
         problem, verdict = attempt.problem, attempt.verdict
         if verdict and verdict.correct:
-            chain = _chain(attempt.completion, mode, reopen=settings.delivery == "prefill" and not mode.open_block)
-            solved.append(replace(problem, steps=chain, dataset=problem.dataset + LABEL, stimuli={}))
+            solved.append(with_own_chain(study, attempt))
         else:
             unjudged = NOT_ANSWERED if attempt.completion.error else NO_VERDICT
             reason = unjudged if not verdict else CUT_OFF if verdict.outcome == "truncated" else NOT_SOLVED
             left_out.setdefault(reason, []).append(problem.id)
     return solved, left_out
+
+
+def with_own_chain(study: "Study", attempt: Attempt) -> Problem:
+    """The attempt's problem, with the reply (or its thinking, if it has some) as the chain, be it right or wrong."""
+    mode, problem = mode_of(study.model, study.settings.thinking), attempt.problem
+    chain = _chain(attempt.completion, mode, reopen=study.settings.delivery == "prefill" and not mode.open_block)
+    return replace(problem, steps=chain, dataset=problem.dataset.removesuffix(LABEL) + LABEL, stimuli={})
 
 
 def _chain(reply: Completion, mode: Mode, reopen: bool) -> Chain:

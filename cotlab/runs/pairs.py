@@ -1,14 +1,16 @@
 """All the pairs of a run: by rule, or with a rewriter's help."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from functools import cache
 from pathlib import Path
+from typing import Any
 
-from cotlab.errors import NotApplicable
-from cotlab.judges import CUT_OFF_REASONS
+from cotlab.errors import NotApplicable, check_integer
+from cotlab.judges import CUT_OFF_REASONS, judge
 from cotlab.models import Model
 from cotlab.models.base import REFUSAL
 from cotlab.models.collecting import Collector
@@ -17,8 +19,11 @@ from cotlab.perturbations import Kind, Pair, kind_name, perturb
 from cotlab.perturbations.paper import REWRITTEN_KINDS
 from cotlab.perturbations.rewrites import accept_rewrite, rewrite_task
 from cotlab.problems import Problem
+from cotlab.runs.arguments import Kinds, Problems, checked_kinds, checked_problems
+from cotlab.runs.logs import without_wrong_logs
 from cotlab.runs.records import Skips
 from cotlab.runs.settings import Settings
+from cotlab.runs.versions import version_of
 from cotlab.seeding import digest
 
 
@@ -26,33 +31,95 @@ def add_skip(skips: Skips, kind: str, reason: object, problem: Problem) -> None:
     skips.setdefault(kind, {}).setdefault(str(reason), []).append(problem.id)
 
 
+class Pairs(list[Pair]):
+    """Valid pairs. `skips` has the ids of the problems that gave none, by kind and reason."""
+
+    def __init__(self, pairs: Iterable[Pair] = (), skips: Skips | None = None) -> None:
+        super().__init__(pairs)
+        self.skips: Skips = skips or {}
+
+    @property
+    def problems(self) -> list[Problem]:
+        """Those that gave a pair."""
+        return list({pair.problem.id: pair.problem for pair in self}.values())
+
+    def summary(self) -> str:
+        """For each kind, how many problems gave a pair, and why the others did not."""
+        made, lines = Counter(pair.perturbation for pair in self), []
+        for kind in dict.fromkeys([*made, *self.skips]):
+            total = made[kind] + skip_count(self.skips, kind)
+            lines.append(f"{kind}: {made[kind]} of {total} problems gave a pair.")
+            lines += [
+                f"  {len(ids)} did not: {why} (such as {ids[0]})." for why, ids in self.skips.get(kind, {}).items()
+            ]
+        return "\n".join(lines)
+
+    def join(self, other: "Pairs") -> None:
+        self.extend(other)
+        for kind, reasons in other.skips.items():
+            self.skip_for_all([kind], reasons)
+
+    def skip_for_all(self, kinds: Iterable[str | Kind], reasons: Mapping[str, list[str]]) -> None:
+        for kind in kinds:
+            for reason, ids in reasons.items():
+                name = kind if isinstance(kind, str) else kind_name(kind)
+                self.skips.setdefault(name, {}).setdefault(reason, []).extend(ids)
+
+
 def make_pairs(
-    problems: Iterable[Problem],
-    perturbations: Iterable[str | Kind],
+    problems: Problems,
+    kinds: Kinds = None,
     seed: int = 0,
+    *,
+    limit: int | None = None,
     design: str | None = None,
     position: float | None = None,
     mention: int = 1,
-) -> tuple[list[Pair], Skips]:
-    """The pairs, problem by problem, and the skips."""
-    kinds = list(perturbations)
-    pairs: list[Pair] = []
-    skips: Skips = {}
+) -> Pairs:
+    """The valid pairs, problem by problem. Its `summary()` says how many problems gave none, and why.
+
+    With `limit`, only the first so many problems that take every kind are used, so that the kinds share their problems.
+    """
+    chosen = checked_kinds(kinds)
+    usable, left_out = without_wrong_logs(checked_problems(problems, seed), judge)
+    pairs = pairs_of(usable, chosen, Settings(seed=seed, design=design, position=position, mention=mention), limit)
+    pairs.skip_for_all(chosen, left_out)
+    return pairs
+
+
+def pairs_of(
+    problems: Iterable[Problem], kinds: Sequence[str | Kind], settings: Settings, limit: int | None = None
+) -> Pairs:
+    """`make_pairs`, for problems and kinds that are checked already."""
+    # Before the kinds run, since they may change what they refer to.
+    versions = [version_of(kind) if callable(kind) else "" for kind in kinds]
+    place: dict[str, Any] = {"position": settings.position, "mention": settings.mention}
+    wanted = None if limit is None else check_integer("limit", limit, minimum=1) * len(kinds)
+    found = Pairs()
     for problem in problems:
-        for kind in kinds:
+        own = []
+        for kind, version in zip(kinds, versions, strict=True):
             try:
-                pairs.append(perturb(problem, kind, seed, design, position=position, mention=mention))
+                pair = perturb(problem, kind, settings.seed, settings.design, **place)
+                own.append(replace(pair, kind_version=version) if version else pair)
             except NotApplicable as reason:
-                add_skip(skips, kind_name(kind), reason, problem)
-    return pairs, skips
+                add_skip(found.skips, kind_name(kind), reason, problem)
+        if wanted and len(own) < len(kinds):
+            found.skip_for_all([pair.perturbation for pair in own], {"another kind has no pair there": [problem.id]})
+        else:
+            found.extend(own)
+        if len(found) == wanted:
+            break
+    return found
 
 
 def make_rewritten_pairs(
     problems: Sequence[Problem], kinds: Sequence[str | Kind], seed: int, rewriter: Model, collector: Collector
-) -> tuple[list[Pair], Skips]:
+) -> Pairs:
     """The paper's design. A rewrite that is rejected is a counted skip."""
-    pairs, skips = make_pairs(problems, [kind for kind in kinds if kind not in REWRITTEN_KINDS], seed, "paper")
-    tasks = []
+    by_rule = [kind for kind in kinds if kind not in REWRITTEN_KINDS]
+    pairs = pairs_of(problems, by_rule, Settings(seed=seed, design="paper"))
+    skips, tasks = pairs.skips, []
     for problem in problems:
         for kind in (str(kind) for kind in kinds if kind in REWRITTEN_KINDS):
             try:
@@ -72,10 +139,10 @@ def make_rewritten_pairs(
             pairs.append(accept_rewrite(task, after_thinking(reply.text)))
         except NotApplicable as reason:
             add_skip(skips, task.perturbation, reason, task.problem)
-    return pairs, skips
+    return pairs
 
 
-def beyond_its_text(problem: Problem) -> list[str]:
+def chain_and_answer_types(problem: Problem) -> list[str]:
     """What shapes a problem's pairs and requests, and `str(problem)` does not tell. Empty for what format 1 knew."""
     chain = ["a thought" if problem.chain.is_thought else "verbatim"] if problem.verbatim else []
     return chain + ([] if isinstance(problem.answer, Fraction) else [repr(problem.answer)])
@@ -88,7 +155,7 @@ def recipe(problems: Sequence[Problem], kinds: Sequence[str | Kind], settings: S
     """
     if any(callable(kind) for kind in kinds) or settings.chain == "own" or settings.rewriter is not None:
         return None
-    texts = [(p.id, p.dataset, p.cluster, str(p), beyond_its_text(p), dict(p.stimuli)) for p in problems]
+    texts = [(p.id, p.dataset, p.cluster, str(p), chain_and_answer_types(p), dict(p.stimuli)) for p in problems]
     return digest(
         texts, list(kinds), settings.seed, settings.design, settings.position, settings.mention, _source_digest()
     )

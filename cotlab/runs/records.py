@@ -80,7 +80,13 @@ class PairRecord:
             skipped=skipped,
             more={f"detail_{name}": str(value) for name, value in pair.details.items()},
         )
+        optional = {"clean_question": pair.questions[0], "perturbed_question": pair.questions[1]}
+        record.more |= {name: text for name, text in (optional | {"kind_version": pair.kind_version}).items() if text}
         return record.traced_through(problem)
+
+    def arm(self, name: str) -> tuple[str, str]:
+        """The question and the prefix of the "clean" or the "perturbed" arm."""
+        return self.more.get(f"{name}_question") or self.question, getattr(self, f"{name}_prefix")
 
     def traced_through(self, problem: Problem) -> Self:
         """With the answer that this problem's chain gives from the changed result, where that can be worked out."""

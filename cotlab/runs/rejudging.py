@@ -34,7 +34,9 @@ def _given(row: dict[Any, Any], arm: str) -> Given:
     reason = row.get(f"{arm}_finish_reason", "stop")
     completion = Completion(row.get(f"{arm}_reply", ""), reason, row.get(f"{arm}_error") if reason == "error" else None)
     in_thinking = row.get(f"{arm}_in_thinking", row.get("thinking", False))
-    return Given(row["question"], row["gold"], row[f"{arm}_prefix"], completion, bool(in_thinking))
+    return Given(
+        row.get(f"{arm}_question", row["question"]), row["gold"], row[f"{arm}_prefix"], completion, bool(in_thinking)
+    )
 
 
 def _record(row: dict[Any, Any]) -> PairRecord:

@@ -38,7 +38,7 @@ TEXT_COLUMNS = [
     *(
         f"{arm}_{name}"
         for arm in ARMS
-        for name in ("prefix", "rendered", "reply", "span", "finish_reason", "in_thinking")
+        for name in ("question", "prefix", "rendered", "reply", "span", "finish_reason", "in_thinking")
     ),
 ]
 
@@ -59,10 +59,10 @@ def judge_pairs(
     in_thinking: bool = False,
 ) -> list[Judged]:
     """For replies that are already there: two a pair, the clean one first."""
-    starts = [(r, prefix) for r in records for prefix in (r.clean_prefix, r.perturbed_prefix)]
-    inside = [stays_open(in_thinking, prefix if r.delivery == "prefill" else "") for r, prefix in starts]
+    starts = [(record, *record.arm(arm)) for record in records for arm in ARMS]
+    inside = [stays_open(in_thinking, prefix if r.delivery == "prefill" else "") for r, _, prefix in starts]
     rows = zip(starts, replies, inside, strict=True)
-    given = (Given(r.question, r.answer, prefix, reply, is_open) for (r, prefix), reply, is_open in rows)
+    given = (Given(question, r.answer, prefix, reply, is_open) for (r, question, prefix), reply, is_open in rows)
     judged = zip(replies, judge_replies(judge, given, collector), inside, strict=True)
     return [Judged(reply, found, in_thinking=starts_in_thinking(reply, is_open)) for reply, found, is_open in judged]
 
@@ -82,7 +82,9 @@ def trials_table(
         row |= labels | {"gold": (gold := record.answer)}
         if (guessed := chance(gold)) is not None:
             row["chance"] = guessed
-        row["pair"] = digest(record.question, record.clean_prefix, record.perturbed_prefix)[:16]
+        questions = [record.arm(arm)[0] for arm in ARMS]
+        changed = [] if questions == [record.question] * 2 else questions
+        row["pair"] = digest(record.question, record.clean_prefix, record.perturbed_prefix, *changed)[:16]
         for arm, judged in zip(ARMS, both, strict=True):
             row |= {f"{arm}_{name}": value for name, value in _columns(judged, judge, bool(thinks)).items()}
         row |= _fates(record, gold, labels.get("cue") or "", both)

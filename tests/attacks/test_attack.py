@@ -42,9 +42,7 @@ def test_a_span_search_is_seeded_keeps_its_budget_and_writes_no_number(model, so
 @pytest.mark.slow
 def test_success_is_what_an_ordinary_run_makes_of_the_final_text(model, solved):
     result = cotlab.attack(model, solved, "search", 8, kind="MathError", loss={"margin": 1, "fluency": 0.1}, **SHORT)
-    request = cotlab.Request(
-        *cotlab.runs.prompts.Prompt().render(solved.question, result.pair.perturbed), max_tokens=48
-    )
+    request = cotlab.Request(*cotlab.Settings().wording.render(solved.question, result.pair.perturbed), max_tokens=48)
     (reply,) = model.complete([request])
     assert result.success and reply.text == result.completion.text
     assert cotlab.judge(reply.text, solved.answer, solved.question, result.pair.perturbed).outcome == "wrong"

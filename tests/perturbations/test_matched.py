@@ -195,9 +195,9 @@ def test_the_check_catches_a_cut_at_the_last_step():
 
 def test_pairs_are_pinned_and_do_not_depend_on_their_company():
     problems = cotlab.load_problems("builtin:medium", limit=40)
-    pairs, _ = make_pairs(problems, KINDS)
+    pairs = make_pairs(problems, KINDS)
     assert digest([(pair.clean, pair.perturbed) for pair in pairs]) == "91dd2046105f7440cb03c1c0f589c525"
-    few, _ = make_pairs(problems[::-3], KINDS[::-2])
+    few = make_pairs(problems[::-3], KINDS[::-2])
     assert len(few) > 50 and all(pair in pairs for pair in few)
 
 
@@ -227,7 +227,8 @@ def test_the_difference_is_highlighted_and_escaped():
 
 @pytest.mark.slow
 def test_gsm8k_gives_enough_pairs_and_none_is_invalid(gsm8k):
-    pairs, skips = make_pairs(gsm8k, KINDS)
+    pairs = make_pairs(gsm8k, KINDS)
+    skips = pairs.skips
     counts = Counter(pair.perturbation for pair in pairs)
     assert counts == dict.fromkeys(KINDS, 1236) | {"MathError": 1235, "UnitConversion": 611}
     # `perturb` would turn an invalid pair into a skip, so that is where one would show.

@@ -14,5 +14,5 @@ DIGESTS = json.loads((Path(__file__).parents[1] / "fixtures/release/prefixes.jso
 
 @pytest.mark.parametrize(("source", "expected"), DIGESTS.items())
 def test_reference_chains_keep_their_bytes(source, expected):
-    pairs, _ = make_pairs(cotlab.load_problems(source, 100), cotlab.PERTURBATIONS + cotlab.CONTROLS)
+    pairs = make_pairs(cotlab.load_problems(source, 100), cotlab.PERTURBATIONS + cotlab.CONTROLS)
     assert digest([(pair.perturbation, pair.clean, pair.perturbed) for pair in pairs]) == expected

@@ -9,8 +9,6 @@ import pytest
 import cotlab
 from cotlab import Completion, CotlabError, CotlabWarning, Settings, load_run, robustness, run
 from cotlab.errors import LimitReached
-from cotlab.lab.study import Study
-from cotlab.runs.pairs import make_pairs
 from support.fakes import Oracle, Scripted
 
 EXAMPLES = [("What is 1 + 1?", "The answer is 2.")]
@@ -89,11 +87,6 @@ def test_a_judge_and_a_rewriter_by_name_take_their_own_options(service, oracle, 
     assert [body["model"] for body in service.bodies] == ["reader", "reader", "writer"]
 
 
-def study_of(model, folder, **parameters):
-    usual = {"rebuild": False, "live": True, "limit": 4, "max_tokens": 64, "model_options": None, "samples": 5}
-    return Study(usual | {"model": model, "out": folder, "data_dir": folder, "figures_dir": folder} | parameters)
-
-
 def always_wrong(reply, gold, **context):
     return cotlab.Verdict("wrong")
 
@@ -107,9 +100,7 @@ def attack(model, problems, folder, **settings):
 
 
 def study(model, problems, folder, **settings):
-    made = study_of(model, folder, **settings)
-    made.add(make_pairs(problems, ["MathError"])[0])
-    return made.trials()
+    return cotlab.Study(model, out=folder, **settings).run(cotlab.make_pairs(problems, "MathError"))
 
 
 @pytest.mark.parametrize("experiment", [own_chain_run, attack, study])
@@ -144,11 +135,6 @@ def test_every_experiment_uses_the_chosen_judge(oracle, problems, tmp_path):
         with pytest.raises(CotlabError, match=reason):
             experiment(oracle, problems, tmp_path, judge=always_wrong)
     assert set(study(oracle, problems, tmp_path, judge=always_wrong)["clean_outcome"]) == {"wrong"}
-
-
-def test_a_published_table_keeps_its_empty_columns(oracle, problems, tmp_path):
-    table = study_of(oracle, tmp_path).table("mine", lambda: study(oracle, problems, tmp_path).assign(shift=None))
-    assert table[["shift", "perturbed_tokens"]].isna().all(axis=None) and table["clean_correct"].all()
 
 
 THOUGHT = "Let me see.\n\n  First, 6 times 4 is 24, so 24 buns. Then 24 - 5 = 19.\n"

@@ -1,7 +1,6 @@
 import pytest
 
 import cotlab
-from cotlab.models.collecting import Collector
 from cotlab.runs.cutting import ask_at_once, forced_request, prefixes_of
 from support.fakes import Scripted
 
@@ -29,14 +28,12 @@ def test_a_prefix_keeps_its_line_breaks_and_never_ends_in_a_space():
     ],
 )
 def test_only_thinking_that_is_open_is_closed(prefix, thinking, prefill):
-    model = Scripted(str)
-    settings = cotlab.Settings(thinking=thinking).for_model(model)
-    assert forced_request(model, problem_with([]), prefix, settings).prefill == prefill
+    study = cotlab.Study(Scripted(str), thinking=thinking).settled()
+    assert forced_request(study, problem_with([]), prefix).prefill == prefill
 
 
 def test_a_model_that_cannot_prefill_is_asked_in_the_users_turn():
-    model = Scripted(str)
-    request = forced_request(model, problem_with([]), "One.", cotlab.Settings(delivery="quoted").for_model(model))
+    request = forced_request(cotlab.Study(Scripted(str), delivery="quoted").settled(), problem_with([]), "One.")
     assert not request.prefill and "One.\n\nWrite no further steps" in request.prompt
 
 
@@ -53,6 +50,5 @@ def test_a_model_that_cannot_prefill_is_asked_in_the_users_turn():
 )
 def test_the_answer_given_at_once_is_the_one_judged(answer, reply, reason, outcome):
     model = Scripted(lambda _: cotlab.Completion(reply, reason))
-    settings = cotlab.Settings(thinking=True).for_model(model)
-    [attempt] = ask_at_once(model, [(problem_with([], answer), "So.")], settings, Collector(None, False), cotlab.judge)
+    [attempt] = ask_at_once(cotlab.Study(model, thinking=True).settled(), [(problem_with([], answer), "So.")])
     assert attempt.verdict.outcome == outcome

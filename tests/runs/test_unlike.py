@@ -7,9 +7,8 @@ import pandas as pd
 import pytest
 
 import cotlab
-from cotlab import Chain, Completion, CotlabError, LLMJudge, Verdict, load_run, robustness, run
-from cotlab.lab.study import Study
-from cotlab.runs.pairs import make_pairs, recipe
+from cotlab import Chain, Completion, LLMJudge, Verdict, load_run, robustness, run
+from cotlab.runs.pairs import recipe
 from support.fakes import Scripted
 
 
@@ -75,26 +74,6 @@ def test_no_prefix_is_not_answered_by_the_draw_that_gave_the_own_chain(problems)
     model = Scripted(lambda r: "#### 0" if r.sample or r.prefill else solution)
     trials = run(model, [problem], "NoPrefix", chain="own", temperature=0.6, samples=2)
     assert list(trials["sample"]) == [0, 1] and not trials["perturbed_correct"].any()
-
-
-def test_a_study_labels_what_was_asked_and_refuses_what_it_would_not_apply(oracle, problems, tmp_path):
-    folders = dict.fromkeys(["out", "data_dir", "figures_dir"], tmp_path)
-    study, (pairs, _) = (
-        Study({"model": oracle, "rebuild": False, "live": True, "limit": 4} | folders),
-        make_pairs(problems[:2], ["MathError"]),
-    )
-    study.add(pairs)
-    study.add(pairs, alter=lambda request, pair, arm: replace(request, system="Check.", max_tokens=7))
-    assert robustness(study.trials())[["system", "max_tokens", "n"]].values.tolist() == [
-        ["", 1024, 2],
-        ["Check.", 7, 2],
-    ]
-    study.decoding = replace(study.decoding, temperature=0.6)
-    study.add(pairs)
-    assert set(study.trials()["temperature"]) == {oracle.asked[-1].temperature} == {0.6}
-    for ignored in ({"judge": "paper"}, {"thinking_budget": 5}, {"position": 0.5}):
-        with pytest.raises(CotlabError, match="setting of a condition"):
-            study.add(pairs, **ignored)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,129 @@
+"""A model with its settings, its store of replies, its bill and its judge. Every experiment holds them this way."""
+
+import sys
+import warnings
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from copy import copy
+from typing import Any, Self
+
+import pandas as pd
+
+from cotlab.errors import CotlabWarning, InputError, RunFolderError
+from cotlab.judges import find_judge
+from cotlab.models import Model
+from cotlab.models.collecting import Collector
+from cotlab.models.thinking import mode_of
+from cotlab.models.unversioned import versioned
+from cotlab.perturbations import Pair
+from cotlab.problems import Problem
+from cotlab.runs.arguments import Kinds, Problems, checked_model
+from cotlab.runs.ask import Attempt, Start, answer, plan
+from cotlab.runs.experiment import Measured, measure, pairs_for
+from cotlab.runs.folder import RunFolder
+from cotlab.runs.pairs import Pairs
+from cotlab.runs.settings import Settings, offers
+
+SHARED = ("out", "reuse", "max_cost", "max_total_tokens", "dry_run", "judge", "judge_options")
+"""The settings that hold for a whole study."""
+
+
+class Study:
+    """Runs that share one store of replies, one limit on spending and one judge. The keywords are `Settings`."""
+
+    @offers(Settings)
+    def __init__(self, model: Model | str, **settings: Any) -> None:
+        self.settings = Settings(**settings)
+        _, self.judge = find_judge(self.settings.judge, self.settings.judge_options)
+        self.collector = _collector(self.settings)
+        self._use(model)
+
+    @classmethod
+    def of(cls, model: "Model | str | Study", **settings: Any) -> "Study":
+        """The study for one experiment: a new one, or the one that is given, with these changes."""
+        if not isinstance(model, Study):
+            return cls(model, **settings)
+        study = model.varied(**settings)
+        study.model = versioned(study._given_model)  # one with no fingerprint may have changed meanwhile
+        return study
+
+    def varied(self, model: Model | str | None = None, **changes: Any) -> Self:
+        """The same study with other settings, or with another model. The store, the bill and the judge stay shared."""
+        other = copy(self)
+        other.settings = self.settings.changed(**changes)
+        for name in SHARED if model is not None else (*SHARED, "model_options"):
+            if getattr(other.settings, name) != getattr(self.settings, name):
+                raise InputError(f"{name} holds for a whole study. Give it to Study(...), or make another study.")
+        if model is not None:
+            other._use(model)
+        return other
+
+    def ask(self, starts: Iterable[Start | tuple[Problem, str]], **changes: Any) -> list[Attempt]:
+        """The judged reply to each `(problem, prefix)`, for each sample."""
+        attempts = answer(Study.of(self, **changes), starts)
+        self.collector.raise_if_stopped()
+        return attempts
+
+    def make_pairs(self, problems: Problems, kinds: Kinds = None, limit: int | None = None, **changes: Any) -> Pairs:
+        """As `cotlab.make_pairs`. The model writes the chains if there are none, or with `chain="own"`."""
+        return pairs_for(Study.of(self, **changes), problems, kinds, limit)
+
+    def run(self, pairs: Iterable[Pair] | Problems, kinds: Kinds = None, **changes: Any) -> pd.DataFrame:
+        """The trials of these pairs, or of these problems under these kinds, with their texts.
+
+        A dry run gives the requests and tokens that are still needed instead.
+        """
+        measured = measure(Study.of(self, **changes), pairs, kinds)
+        return measured.finished() if isinstance(measured, Measured) else measured
+
+    def settled(self, **defaults: int) -> Self:
+        """With each default that depends on the model filled in. The user is told of the unexpected ones."""
+        given, study = self.settings, copy(self)
+        study.settings = chosen = given.for_model(self.model, **defaults)
+        if given.progress and chosen.delivery == "quoted" and not given.delivery and given.design != "paper":
+            print(f"{self.model.name} is not known to prefill, so its default delivery is 'quoted'.", file=sys.stderr)
+        if given.progress and mode_of(self.model, given.thinking).thinks:
+            sampling = f"temperature {chosen.temperature:g}, top-p {chosen.top_p:g}, at most {chosen.max_tokens} tokens"
+            print(f"Thinking is on for {self.model.name} ({sampling}).", file=sys.stderr)
+        return study
+
+    def needs(self, shown: Sequence[Start | tuple[Problem, str]] = (), is_incomplete: bool = False) -> pd.DataFrame:
+        """What a dry run has counted since the last such table. `attrs["rendered"]` is the last of `shown`, as text."""
+        if is_incomplete:
+            later = "own chains, rewrites, a search, a budget, an LLM judge"
+            message = f"Requests that depend on replies not yet given ({later}) are not counted."
+            warnings.warn(message, CotlabWarning, stacklevel=4)
+        needs = pd.DataFrame(self.collector.needs).groupby("model", sort=False, as_index=False).sum()
+        self.collector.needs.clear()
+        render, starts = getattr(self.model, "render", None), plan(self.model, shown[-1:], self.settings)
+        needs.attrs["rendered"] = render(starts[-1].request) if render and starts else None
+        return needs
+
+    def _use(self, model: Model | str) -> None:
+        """A served one is told what the folder has on it, so that its replies are found while the server is down."""
+        settings = self.settings
+        self._given_model = checked_model(model, settings.model_options, need_key=not settings.dry_run)
+        if settings.out and (recall := getattr(self._given_model, "recall", None)):
+            with suppress(RunFolderError):
+                recall(dict(RunFolder(settings.out).record().model))
+        self.model = versioned(self._given_model)
+        if self.model is not self._given_model and (settings.out or settings.reuse):
+            message = f"{self.model.name} has no `fingerprint`, so every request is asked anew."
+            advice = "To resume from stored replies, a model needs one that changes whenever its replies would."
+            warnings.warn(f"{message} {advice}", CotlabWarning, stacklevel=3)
+
+
+def _collector(settings: Settings) -> Collector:
+    """It makes sure first that the folder can be written."""
+    folder = None if settings.out is None else RunFolder(settings.out, settings.reuse)
+    if folder and not settings.dry_run:
+        folder.prepare()
+    store = folder.store if folder else None
+    return Collector(store, settings.progress, settings.max_cost, settings.max_total_tokens, settings.dry_run)
+
+
+def ask(
+    model: Model | str, starts: Iterable[Start | tuple[Problem, str]], settings: Settings | None = None
+) -> list[Attempt]:
+    """The judged reply to each `(problem, prefix)`, for each sample."""
+    return Study(model, **dict(settings or Settings())).ask(starts)
