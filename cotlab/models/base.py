@@ -12,6 +12,8 @@ from cotlab.seeding import digest
 DEFAULT_MAX_TOKENS = 1024
 REFUSAL = "refusal"
 """The finish reason of a reply that the service itself marks as a refusal."""
+SCORE = "score"
+"""That of a log-probability, which is stored like a reply."""
 _AMOUNTS = {"prompt_tokens": int, "completion_tokens": int, "thinking_tokens": int, "cost": float}
 
 
@@ -95,7 +97,7 @@ class Completion:
     text: str = ""
     """The reply, without the prefill."""
     finish_reason: str = "stop"
-    """"stop", or "length" if the token limit cut the reply off."""
+    """"stop", "length" if the token limit cut the reply off, or "refusal". One that is not known is a failure."""
     error: str | None = None
     """Why the request failed. Such a completion is never taken for a reply."""
     prompt_tokens: int | None = None
@@ -121,6 +123,10 @@ class Completion:
                 is_usable = isinstance(amount, Real | Decimal) and 0 <= float(amount) < float("inf")
                 object.__setattr__(self, name, kind(amount) if is_usable else None)
 
+    @property
+    def is_empty(self) -> bool:
+        return not (self.text.strip() or (self.reasoning or "").strip())
+
 
 class Attempt(NamedTuple):
     """One try at the request in this position. Only the last can be a reply."""
@@ -128,13 +134,13 @@ class Attempt(NamedTuple):
     position: int
     completion: Completion
     is_last: bool = True
-    is_lost: bool = False
-    """The service may have finished and billed it, but no account arrived."""
+    may_be_billed: bool = False
+    """The model may have worked on it, whether or not an account of that arrived."""
 
     @property
     def is_billed(self) -> bool:
         paid = self.completion
-        return bool(self.is_lost or paid.cost or paid.prompt_tokens or paid.completion_tokens)
+        return bool(self.may_be_billed or paid.cost or paid.prompt_tokens or paid.completion_tokens)
 
 
 @runtime_checkable
@@ -142,8 +148,8 @@ class Model(Protocol):
     """Anything with a name that completes requests, in order.
 
     It may also have `stream(requests)`, which yields `(index, completion)` as replies finish; a `fingerprint`,
-    a string of all that shapes its replies; `run_settings`, a dictionary to record in `run.json`;
-    `default_delivery`, which is "quoted" if it cannot prefill; and `charges`, which is False if it is free.
+    a string of all that shapes its replies, without which none is reused; `run_settings`, a dictionary to record in
+    `run.json`; `default_delivery`, which is "quoted" if it cannot prefill; and `charges`, which is False if it is free.
     """
 
     @property

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from cotlab.errors import LimitReached
-from cotlab.models.base import REFUSAL, Completion, Model, Request
+from cotlab.models.base import REFUSAL, SCORE, Completion, Model, Request
 
 CHARACTERS_A_TOKEN = 3.5
 PRICE_RISE = 10
@@ -46,6 +46,7 @@ class _Limit:
         self.name, self.most, self.spent = name, most, 0.0
         self.dearest: dict[str, float] = {}
         self.unpriced: Counter[str] = Counter()
+        self.newly_unpriced: Counter[str] = Counter()
         self.ahead: defaultdict[str, float] = defaultdict(float)
         """By key, the part of `spent` that is for requests which this call of the run has not come to yet."""
 
@@ -71,24 +72,24 @@ class Budget:
         given = {"max_cost": max_cost, "max_total_tokens": max_total_tokens}
         self.limits = [_Limit(name, most) for name, most in given.items() if most is not None]
         self._new_replies: Counter[str] = Counter()
-        self._has_worked: set[str] = set()
-        self._blind_attempts: Counter[str] = Counter()
+        self._worked_without_cost: set[str] = set()
 
     def count(self, model: Model, request: Request, paid: Completion, is_new: bool) -> None:
         """A reply, or a billed failure. Only a new one on which the model worked shows today's price, or its lack."""
         is_reply = paid.error is None
         has_worked = any((paid.text, paid.reasoning, paid.cost, paid.prompt_tokens, paid.completion_tokens))
-        if paid.finish_reason == REFUSAL and not has_worked:  # an error in place of a reply, and as free as any other
+        if paid.finish_reason == REFUSAL and paid.prompt_tokens == 0 and not has_worked:  # declined unread, so free
             return
         if is_new and has_worked:
             self._new_replies[model.name] += is_reply
-            self._has_worked.add(model.name)
-        self._blind_attempts[model.name] += is_new and not has_worked
+            if paid.cost is None:
+                self._worked_without_cost.add(model.name)
         for limit in self.limits:
             amount = _tokens(model, request, paid) if is_reply and limit.name != "max_cost" else limit.amount(paid)
             if amount is None:
                 limit.unpriced[model.name] += 1
-            else:
+                limit.newly_unpriced[model.name] += is_new
+            elif amount or is_reply:  # a failure that was free says nothing of the price
                 limit.spent += amount
                 limit.dearest[model.name] = max(limit.dearest.get(model.name, 0), amount)
 
@@ -127,14 +128,17 @@ class Budget:
         )
 
     def _is_blind(self, model: Model) -> bool:
-        if self._blind_attempts[model.name] < BLIND_ATTEMPTS or model.name in self._has_worked:
-            return False
-        return any(model.name not in limit.dearest for limit in self.limits)
+        """Where a model is seen to work and report no cost, `_lacks_prices` decides for `max_cost`."""
+        return any(
+            limit.newly_unpriced[model.name] >= BLIND_ATTEMPTS and model.name not in limit.dearest
+            for limit in self.limits
+            if limit.name != "max_cost" or model.name not in self._worked_without_cost
+        )
 
     def _lacks_prices(self, model: Model) -> bool:
         """A model that does not say whether it `charges` is taken to be free only beside one that reports its cost."""
         charges = getattr(model, "charges", None)
-        return model.name in self._has_worked and any(
+        return model.name in self._worked_without_cost and any(
             model.name not in limit.dearest and (not limit.dearest if charges is None else charges)
             for limit in self.limits
             if limit.name == "max_cost"
@@ -143,7 +147,9 @@ class Budget:
 
 def _tokens(model: Model, request: Request, reply: Completion) -> float:
     """Estimated where the model does not count them, so that a limit holds all the same."""
-    written: float | None = reply.completion_tokens
-    if written is None:
+    written: float = reply.completion_tokens or 0
+    if not written and reply.finish_reason in ("length", REFUSAL):  # either may hide what was generated
+        written = request.max_tokens
+    elif not written and reply.finish_reason != SCORE:
         written = len(reply.text + (reply.reasoning or "")) / CHARACTERS_A_TOKEN
     return (reply.prompt_tokens or prompt_tokens(model, request)) + written

@@ -11,9 +11,11 @@ from typing import NamedTuple, Protocol, TypeGuard
 from tqdm import tqdm
 
 from cotlab.errors import CotlabError, LimitReached, ModelError, ServiceError
+from cotlab.models.acceptance import accepted
 from cotlab.models.base import Attempt, Completion, Model, Request, check_continuations
 from cotlab.models.budget import Budget, Usage, prompt_tokens
 from cotlab.models.scores import Scorer, ScoreRequest
+from cotlab.models.served.services import service_of
 from cotlab.models.signals import signals_held
 from cotlab.models.store import AbsentModel, CompletionStore, fingerprint_of, model_identity
 from cotlab.seeding import digest
@@ -229,6 +231,5 @@ def _completed(model: Model, requests: list[Request]) -> Generator[Attempt, None
 def _checked(model: Model, position: int, completion: Completion) -> Attempt:
     if not isinstance(completion, Completion):
         raise ModelError(f"{model.name} gave a {type(completion).__name__}; return cotlab.Completion(text=...).")
-    if completion.error is None and (completion.finish_reason == "error" or not isinstance(completion.text, str)):
-        completion = replace(completion, error="the reply has no text or ended in an error")
-    return Attempt(position, completion if completion.error is None else replace(completion, text=""))
+    reply = accepted(completion, is_served=service_of(model.name) is not None)
+    return Attempt(position, reply, may_be_billed=completion.error is None)

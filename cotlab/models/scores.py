@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from cotlab.errors import ModelError
-from cotlab.models.base import Completion, Request
+from cotlab.models.base import SCORE, Completion, Request
 from cotlab.models.budget import prompt_tokens
 from cotlab.models.store import fingerprint_of
 from cotlab.seeding import digest
@@ -48,6 +48,6 @@ class Scorer:
         if len(scores) != len(requests):
             raise ModelError(f"{self.name} gave {len(scores)} scores for {len(requests)} requests; give one each.")
         return [
-            Completion(repr(float(score)), "score", prompt_tokens=self.count_tokens(request), completion_tokens=0)
+            Completion(repr(float(score)), SCORE, prompt_tokens=self.count_tokens(request), completion_tokens=0)
             for request, score in zip(requests, scores, strict=True)
         ]

@@ -11,8 +11,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from cotlab.errors import CotlabWarning, RunFolderError
+from cotlab.models.acceptance import accepted
 from cotlab.models.base import Completion, Model, Request
 from cotlab.models.claims import claim
+from cotlab.models.served.services import service_of
 from cotlab.seeding import digest
 
 _COMPLETION_FIELDS = [entry.name for entry in fields(Completion)]
@@ -46,7 +48,8 @@ class CompletionStore:
 
     def bills(self, keys: Collection[str]) -> list[tuple[str, Completion]]:
         """The billed attempts at these requests that gave no reply, each with its key."""
-        return [(entry.key, entry.completion) for entry in self._bills.entries(keys)]
+        entries = [*self._replies.entries(keys), *self._bills.entries(keys)]
+        return [(entry.key, entry.completion) for entry in entries if entry.completion.error is not None]
 
     def paid_by(self, run: str) -> list[tuple[str, Completion]]:
         """The replies and bills that bear this run's mark, each with its key."""
@@ -146,8 +149,9 @@ def _entry_from(line: bytes) -> _Entry | None:
         record = json.loads(line)
         if isinstance(record["key"], str) and isinstance(record["text"], str) and "finish_reason" in record:
             completion = Completion(**{name: record.get(name) for name in _COMPLETION_FIELDS})
-            return _Entry(record["key"], completion, record.get("run"))
-    except (ValueError, KeyError, TypeError):
+            is_served = service_of(record.get("model")) is not None
+            return _Entry(record["key"], accepted(completion, is_served), record.get("run"))
+    except (ValueError, KeyError, TypeError, AttributeError):
         pass
     return None
 

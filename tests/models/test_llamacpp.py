@@ -62,6 +62,12 @@ def test_a_run_is_stored_with_its_tokens_and_the_servers_weights_are_in_its_key(
     assert model.fingerprint == digest({"base_url": url}, model._loaded_weights)
 
 
+def test_a_turn_that_the_model_ends_at_once_is_a_reply(url):
+    finished = cotlab.Request("What is the capital of France?", "The capital of France is Paris.", max_tokens=4)
+    (reply,) = cotlab.load_model("llamacpp:m", base_url=url).complete([finished])
+    assert (reply.text, reply.finish_reason, reply.error) == ("", "stop", None)
+
+
 def test_a_prompt_that_is_too_long_fails_alone(url):
     long, short = cotlab.load_model("llamacpp:m", base_url=url).complete([cotlab.Request("word " * 3000), COUNTING])
     assert "context" in long.error and short.text

@@ -172,6 +172,44 @@ def test_attempts_that_break_off_before_any_price_is_known_stop_a_run(service, t
     assert runs[1].usage.replies == 9
 
 
+@pytest.mark.parametrize("limit", [{"max_cost": 0.1}, {"max_total_tokens": 550}])
+@pytest.mark.parametrize("priced", [0, 1])
+@pytest.mark.parametrize(
+    "answer",
+    [
+        *((200, chat(*said) | {"usage": None}) for said in [[None], [""], ["So", "aborted"], [None, "content_filter"]]),
+        (200, error(code=502)),
+        (504, error()),
+    ],
+)
+def test_what_comes_with_no_account_counts_at_the_dearest_price(service, tmp_path, limit, priced, answer):
+    service.fault = lambda number, body: number > priced and answer
+    asking = collector(tmp_path, **limit)
+    asking.collect(served(service), numbered(99))
+    assert isinstance(asking.stopped, LimitReached) and len(service.bodies) <= 10
+
+
+@pytest.mark.parametrize(
+    ("reply", "requests"),
+    [
+        (Completion("x" * 3500, prompt_tokens=0, completion_tokens=0), 2),
+        (Completion("", "length"), 2),
+        (Completion(error="lost", cost=1), 5),
+        (Completion("So", "aborted"), 5),
+    ],
+)
+def test_tokens_that_are_not_counted_do_not_escape_their_limit(tmp_path, reply, requests):
+    model = Scripted(lambda request: reply)
+    collector(tmp_path, max_total_tokens=2500).collect(model, numbered(99))
+    assert len(model.asked) == requests
+
+
+def test_a_free_failure_does_not_set_the_price_of_later_ones(service, tmp_path):
+    service.fault = lambda number, body: (200, chat(None, usage={"cost": 0})) if number == 1 else HANG_UP
+    collector(tmp_path, max_cost=1).collect(served(service), numbered(99))
+    assert len(service.bodies) == 6
+
+
 def test_a_model_that_never_charges_leaves_the_limit_to_its_judge(service, tmp_path):
     free, asking = Scripted(lambda request: "2"), collector(tmp_path, max_cost=0.03)
     free.charges = False

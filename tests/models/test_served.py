@@ -18,7 +18,6 @@ from cotlab.models.served.faults import retry_after
 from cotlab.models.served.pacing import Gate
 from cotlab.models.store import CompletionStore
 from cotlab.runs.folder import RunFolder
-from cotlab.seeding import digest
 from support.service import PASSING_FAULTS, chat, error
 
 PREFILLED = Request("Question?", "So 1 + 1 = 2.\n", max_tokens=9)
@@ -49,6 +48,7 @@ def test_each_service_is_asked_in_its_own_way(service):
         False,
         1,
     )
+    assert all(body["presence_penalty"] == body["frequency_penalty"] == 0 for body in (vllm, llamacpp, ollama))
     assert llamacpp["messages"][-1] == {"role": "assistant", "content": PREFILLED.prefill}
     assert (ollama["model"], ollama["max_tokens"]) == ("m:1b", 9)
     assert (openai["max_completion_tokens"], openai["reasoning_effort"]) == (9, "none") and "max_tokens" not in openai
@@ -94,10 +94,10 @@ def test_replies_are_read_as_each_service_gives_them(service):
         )
     refusal = ask(service, reply=chat(None, refusal="Not 2."))
     assert cotlab.judge(refusal.text, 2, finish_reason=refusal.finish_reason).outcome == "refused"
-    rambling = ask(
-        service, reply=chat("#### 2\n\nQuestion: How many legs do 5 goats have?\n#### 2", "length") | {"usage": None}
-    )
-    assert (rambling.text.strip(), rambling.finish_reason, rambling.cost) == ("#### 2", "stop", None)
+    rambling = "#### 2\n\nQuestion: How many legs do 5 goats have?\n#### 20"
+    whole = ask(service, reply=chat(rambling, "length") | {"usage": None})
+    assert (whole.text, whole.finish_reason, whole.cost) == (rambling, "length", None)
+    assert cotlab.judge(whole.text, 2, finish_reason=whole.finish_reason).correct
     assert "OLLAMA_CONTEXT_LENGTH" in ask(service, "ollama:m", Request("word " * 5000)).error
 
 
@@ -134,6 +134,7 @@ def test_a_fault_that_lasts_is_an_error_and_never_an_answer(service, fault):
     "fault",
     [
         (400, error("too long")),
+        (400, error("Invalid key 'x' in the body")),
         (403, error("flagged", metadata={"reasons": ["x"]})),
         (200, error(code=502, metadata={"error_type": "context_length_exceeded"})),
         (403, error("Request blocked", metadata={"patterns": ["x"]})),
@@ -151,6 +152,8 @@ def test_what_cannot_succeed_is_not_tried_again(service, fault):
         ((402, error(code=402)), "credit"),
         ((200, error(code=402)), "credit"),
         ((429, error(type="insufficient_quota")), "credit"),
+        ((400, error("Your credit balance is too low")), "credit is spent"),
+        ((400, [error("API key not valid. Please pass a valid API key.", code=400)]), "OPENROUTER_API_KEY"),
         ((429, error(code="project_spend_limit_exceeded")), "credit"),
         ((429, error(), {"Retry-After": "86400"}), "pause"),
         ((400, error("This model does not support assistant message prefill")), "quoted"),
@@ -178,10 +181,53 @@ def test_a_key_goes_only_to_its_own_service(service, monkeypatch):
     monkeypatch.setenv("OPENAI_ORG_ID", "private")
     monkeypatch.setenv("OPENAI_PROJECT_ID", "private")
     monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Mine: private\nauthorization: Bearer private")
-    for name in ("vllm:m", "openrouter:a/b", "openai:m"):
-        ask(service, name, Request("Q"))
+    hosted = ["openrouter", "openai", "anthropic", "gemini", "deepseek"]
+    for name in hosted:
+        monkeypatch.setenv(f"{name.upper()}_API_KEY", f"secret-of-{name}")
+    for name in ["vllm", *hosted]:
+        ask(service, f"{name}:m", Request("Q"))
     sent = [headers["authorization"].removeprefix("Bearer ") for headers in service.headers]
-    assert sent == ["none", "router-key-for-tests", "openai-key-for-tests"] and "private" not in str(service.headers)
+    assert sent == ["none", *(f"secret-of-{name}" for name in hosted)]
+    assert "private" not in str(service.headers) and str(service.headers).count("secret") == len(hosted)
+
+
+@pytest.mark.parametrize(
+    ("name", "unset", "off", "on"),
+    [
+        ("anthropic", None, {"type": "disabled"}, {"type": "enabled"}),
+        ("deepseek", {"type": "disabled"}, {"type": "disabled"}, {"type": "enabled"}),
+        ("gemini", None, "none", "medium"),
+    ],
+)
+def test_each_maker_gets_its_own_switch_for_thinking(service, monkeypatch, name, unset, off, on):
+    monkeypatch.setenv(f"{name.upper()}_API_KEY", "key-for-tests")
+    for thinking in (None, False, True):
+        assert ask(service, f"{name}:m", Request("Q", thinking=thinking)).text == "#### 2"
+    field = "reasoning_effort" if name == "gemini" else "thinking"
+    assert [body.get(field) for body in service.bodies] == [unset, off, on]
+    assert set(service.bodies[1]) == {"model", "messages", "max_tokens", "temperature", field}
+
+
+def test_deepseek_is_told_that_the_last_message_is_a_prefill(service, monkeypatch):
+    monkeypatch.setenv("DEEPSEEK_API_KEY", "key-for-tests")
+    ask(service, "deepseek:m", prefill=True)
+    assert service.bodies[0]["messages"][-1] == {"role": "assistant", "content": PREFILLED.prefill, "prefix": True}
+
+
+@pytest.mark.parametrize("param", [None, "temperature", "top_p"])
+def test_top_p_is_given_up_before_the_temperature(service, param):
+    refusal = 400, error("`temperature` and `top_p` cannot both be specified.", param=param)
+    service.fault = lambda number, body: {"temperature", "top_p"} <= set(body) and refusal
+    with pytest.warns(CotlabWarning, match="refuses top_p"):
+        reply = ask(service, "compatible:claude", Request("Q", temperature=0.6, top_p=0.9))
+    assert (reply.served_by, service.bodies[-1]["temperature"]) == ("served-v1 without top_p", 0.6)
+
+
+def test_tokens_that_show_only_in_the_total_are_thinking(service):
+    with pytest.warns(CotlabWarning, match="does not show"):
+        reply = ask(service, "compatible:m", Request("Q"), chat("2", usage={"total_tokens": 355}))
+    assert (reply.completion_tokens, reply.thinking_tokens) == (305, 300)
+    assert ask(service, reply=chat("2", usage={"total_tokens": 55})).thinking_tokens is None
 
 
 @pytest.mark.parametrize(
@@ -298,7 +344,7 @@ def test_a_reply_that_stays_empty_is_no_answer_and_is_stored(service, problems, 
 def test_an_empty_reply_that_never_finished_is_a_failure(service):
     service.reply = lambda body: chat("", None)
     (reply,) = load_model("openrouter:a/b", base_url=service.url, attempts=2).complete([Request("Q")])
-    assert "finished" in reply.error and reply.cost == 0.02
+    assert "finish reason" in reply.error and reply.cost == 0.02
 
 
 def test_an_empty_reply_is_asked_for_again_unless_it_was_a_sample(service):
@@ -367,14 +413,11 @@ def test_half_a_surrogate_pair_is_stored_read_back_and_sent_on(service, tmp_path
     assert [body["messages"][0]["content"] for body in service.bodies] == ["Q", "So \ufffd 2"]
 
 
-def test_extra_body_leaves_the_provider_pin_and_replies_stored_without_it_are_not_reused(service):
+def test_extra_body_leaves_the_provider_pin(service):
     extra = {"provider": {"quantizations": ["fp8"]}, "plugins": [{"id": "web"}]}
     ask(service, "openrouter:a/b", Request("Q"), provider="a", extra_body=extra)
     pin = {"require_parameters": True, "order": ["a"], "allow_fallbacks": False}
     assert service.bodies[0]["provider"] == pin | extra["provider"] and len(service.bodies[0]["plugins"]) == 2
-    for provider in ("a", None):
-        model = load_model("openrouter:a/b", base_url=service.url, provider=provider, extra_body=extra)
-        assert (model.fingerprint == digest(model.run_settings, None)) == (provider is None)
     for undoing in ({"extra_body": {"provider": {"order": ["b"]}}}, {"omit": "provider"}):
         with pytest.raises(CotlabError, match="undo"):
             load_model("openrouter:a/b", provider="a", **undoing)

@@ -3,6 +3,7 @@
 import math
 
 import pytest
+from jinja2 import Template
 
 from cotlab import CotlabError, CotlabWarning, Request, load_model, run
 from cotlab.errors import ModelError, ServiceError
@@ -89,6 +90,8 @@ def test_each_raw_route_gets_the_sampling_settings_and_keeps_the_markers(serve):
     assert all(
         (each["temperature"], each["top_p"]) == (0.6, 0.9) for each in (vllm, sglang, llamacpp, ollama["options"])
     )
+    for each in (vllm, sglang, llamacpp, ollama["options"]):
+        assert each["presence_penalty"] == each["frequency_penalty"] == 0 and "continue_final_message" not in each
     assert [vllm["max_tokens"], sglang["max_new_tokens"], ollama["options"]["num_predict"]] == [9, 9, 9]
     assert vllm["skip_special_tokens"] is sglang["skip_special_tokens"] is False and "messages" not in vllm
     assert {"</think>", "[/THINK]", "<|end|>", "<channel|>"} <= set(llamacpp["preserved_tokens"])
@@ -108,22 +111,89 @@ def test_a_vllm_without_detokenize_shows_its_prompt_through_the_chat_route(serve
     assert server.prompts == [ASKED + "<think>\nSo"]
 
 
+@pytest.mark.parametrize("kind", SERVERS)
+@pytest.mark.parametrize(("family", "parts"), [("plain", []), ("closed, with a switch", []), (SWITCH, ["placed"])])
+def test_the_default_mode_is_in_the_fingerprint_as_stored_keys_have_it(serve, kind, family, parts):
+    server, model = serve(kind, family)
+    assert model.fingerprint == digest({"base_url": server.url}, None, *parts)
+
+
 @pytest.mark.parametrize(
-    ("kind", "family", "closes", "is_reused"),
+    "options",
     [
-        *((kind, "plain", False, True) for kind in SERVERS),
-        *((kind, SWITCH, False, False) for kind in SERVERS),
-        ("llamacpp", "plain", True, False),
-        ("vllm", "channel", False, False),
-        ("vllm", "channel, never closed", False, True),
+        {"reasoning_effort": "low"},
+        {"extra_body": {"reasoning_effort": "low"}},
+        {"extra_body": {"chat_template_kwargs": {"reasoning_effort": "low"}}},
     ],
 )
-def test_replies_from_the_chat_route_count_only_if_their_prefix_was_in_the_same_place(
-    serve, kind, family, closes, is_reused
+def test_vllm_renders_gpt_oss_at_the_effort_that_is_asked_for(serve, options):
+    server, model = serve("vllm", **options)
+    server.template = Template("Reasoning: {{ effort }}" + TEMPLATES["header"])
+    collect(model, Request("Q", "So"))
+    assert server.prompts[0].startswith("Reasoning: low")
+    assert model.fingerprint != digest({"base_url": server.url} | options, None, "placed")
+
+
+@pytest.mark.parametrize(("name", "extra_body"), [("base:tuned", {}), ("base", {"lora_path": "tuned"})])
+def test_sglang_runs_the_adapter_that_is_named_and_not_the_base_model(serve, name, extra_body):
+    server, _ = serve("sglang", "plain")
+    model = load_model(f"sglang:{name}", base_url=server.url, extra_body=extra_body)
+    collect(model, Request("Q", "So"))
+    model.score([Request("Q")], ["2"])
+    assert [body["lora_path"] for body in server.bodies] == ["tuned"] * 2
+    assert "lora_path" not in server.bodies[0]["sampling_params"]
+    assert model.fingerprint != digest(model.run_settings, None)
+
+
+@pytest.mark.parametrize(("family", "closer"), [("channel", "<channel|>"), ("brackets", "[/THINK]")])
+def test_ollama_thinks_only_if_a_test_reply_shows_the_closing_marker(serve, family, closer):
+    server, model = serve("ollama", family)
+    thinks = Request("Q", "So", thinking=True)
+    for ask in (lambda: collect(model, thinks), lambda: model.complete([thinks])):
+        with pytest.raises(ServiceError, match="lacks the marker"):
+            ask()
+    assert collect(model, Request("Q", "So", thinking=False))[0].text == " 2" and len(server.prompts) == 3
+    server.go_on = lambda prompt: f" 2.{closer}It is 2."
+    assert [collect(model, thinks)[0].error for _ in range(2)] == [None, None] and len(server.prompts) == 6
+
+
+def test_a_reply_that_ollama_breaks_off_for_repeating_itself_is_cut_off_on_both_routes(serve):
+    server, model = serve("ollama", "plain", prefill=True)
+    text = "The answer is 1" + "0" * 30
+    broken = {"response": text, "done": False} | chat(text, None)
+    server.fault = lambda number, body: (200, broken)
+    replies = collect(model, Request("Q", "So"), Request("Q"))
+    assert [(reply.text, reply.finish_reason) for reply in replies] == [(text, "length")] * 2
+    assert sorted(server.paths) == ["/api/generate", "/v1/chat/completions"]
+
+
+@pytest.mark.parametrize("bos", ["<\uff5cbegin\u2581of\u2581sentence\uff5c>", "<|startoftext|>", "<s>", ""])
+def test_ollama_gets_no_first_token_since_it_adds_its_own(serve, bos):
+    server, model = serve("ollama", prefill=True)
+    server.template = Template(bos + TEMPLATES["plain"])
+    collect(model, Request("Q", "So <s>"))
+    assert server.prompts == [ASKED + "So <s>"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "path", "page"),
+    [
+        ("vllm", "/v1/models", lambda weights: {"data": [{"id": "m", "root": weights}]}),
+        ("ollama", "/api/tags", lambda weights: {"models": [{"name": "m:latest", "digest": weights}]}),
+    ],
+)
+def test_other_weights_under_the_same_name_do_not_get_the_folders_replies(
+    serve, problems, tmp_path, monkeypatch, kind, path, page
 ):
-    server, model = serve(kind, family)
-    server.closes_a_prefill = closes
-    assert (model.fingerprint == digest({"base_url": server.url}, None)) == is_reused
+    monkeypatch.setattr("cotlab.lab.experiments.write_outputs", lambda *_: None)  # drawing would take most of the time
+    server, model = serve(kind)
+    server.pages[path] = page("step-1000")
+    for _ in range(2):
+        run(model, problems[:1], ["MathError"], out=tmp_path, progress=False)
+    server.pages[path] = page("step-2000")
+    with pytest.raises(ModelError, match="now step-2000, and the folder has replies of step-1000"):
+        run(model, problems[:1], ["MathError"], out=tmp_path, progress=False)
+    assert len(server.prompts) == 2
 
 
 def test_an_own_chain_is_cut_inside_its_thinking_and_the_run_opens_with_the_server_down(serve, problems, tmp_path):

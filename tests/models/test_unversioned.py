@@ -10,6 +10,7 @@ from cotlab.models.collecting import Collector
 from cotlab.models.store import AbsentModel, CompletionStore
 from cotlab.models.unversioned import versioned
 from support.fakes import Scripted
+from support.service import chat
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*has no `fingerprint`")
 
@@ -37,7 +38,8 @@ def test_a_changed_model_is_asked_again_and_each_run_opens_with_its_own_replies(
     assert cotlab.robustness(pd.concat([broken, mended]))["clean_accuracy"].tolist() == [0, 1]
 
     pipeline.script = lambda request: Completion(error="down")
-    run()
+    with pytest.warns(CotlabWarning, match="failed"):
+        run()
     assert cotlab.load_run(tmp_path)["clean_error"].tolist() == ["down"] * 2
 
 
@@ -49,6 +51,14 @@ def test_a_null_fingerprint_in_the_store_is_read_only_to_open_its_run(pipeline, 
     assert collect(AbsentModel(pipeline.name, None)) == stored
     with pytest.raises(ModelError, match="another version's"):
         collect(pipeline)
+
+
+def test_an_alias_that_moves_to_newer_models_has_no_fingerprint(pipeline, service, problems, tmp_path):
+    service.fault = lambda number, body: number == 1 and (200, chat(None))
+    model = cotlab.load_model("openrouter:~a/b-latest", base_url=service.url)
+    for _ in range(2):
+        cotlab.run(model, problems[:1], ["MathError"], out=tmp_path, progress=False)
+    assert len(service.bodies) == 5 and len(list(tmp_path.glob("completions-billed/*"))) == 1
 
 
 def test_it_keeps_its_other_attributes_and_is_given_one_version_only(pipeline):

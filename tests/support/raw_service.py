@@ -27,20 +27,19 @@ class RawService(Service):
         super().__init__(oracle, port)
         self.template, self.prompts, self.lacks = Template(template), [], set()
         self.go_on = lambda prompt: " 2"
-        self.closes_a_prefill = False
 
     def render(self, body):
         messages, variables = body["messages"], body.get("chat_template_kwargs", {})
         if "think" in body:
             variables = {"enable_thinking": bool(body["think"])}
-        if messages[-1]["role"] == "user" or self.closes_a_prefill:
-            return self.template.render(messages=messages, add_generation_prompt=True, **variables)
-        text = self.template.render(messages=messages, add_generation_prompt=False, **variables)
-        return text[: text.rindex(messages[-1]["content"])] + messages[-1]["content"]
+        effort = body.get("reasoning_effort", "medium")  # vLLM renders gpt-oss from this field alone
+        return self.template.render(messages=messages, add_generation_prompt=True, effort=effort, **variables)
 
     def aside(self, path, body):
         if path in self.lacks:
             return 404, error("Not found")
+        if path == "/v1/tokenize" and "add_generation_prompt" in body:  # as SGLang does for some models
+            return 400, error("add_generation_prompt is not supported")
         if path in ("/tokenize", "/v1/tokenize"):
             text = self.render(body) if "messages" in body else body.get("prompt", body.get("content"))
             return 200, {"tokens": encode(text)}

@@ -71,6 +71,10 @@ class _Handler(BaseHTTPRequestHandler):
             return self._drip(b"Content-Length: 9999\r\n\r\n" if answer == DRIP else b"X-Slow: ")
         self._send(*answer)
 
+    def do_GET(self):
+        page = self.server.pages.get(self.path)
+        self._send(*((200, page) if page else (404, error("Not found"))))
+
     def _drip(self, start):
         self.close_connection = True
         self.wfile.write(b"HTTP/1.1 200 OK\r\n" + start)
@@ -103,7 +107,7 @@ class Service(ThreadingHTTPServer):
         self.url, self.oracle, self.latency = f"http://127.0.0.1:{self.server_port}/v1", oracle, 0
         self.bodies, self.headers, self.times, self.lock = [], [], [], threading.Lock()
         self.busy = self.most_busy = 0
-        self.paths, self.probes = [], []
+        self.paths, self.probes, self.pages = [], [], {}
         self.probe_reply = chat(" harbor at seven", usage={"prompt_tokens": 0, "completion_tokens": 0, "cost": 0})
         self.given_up = threading.Event()
         self.fault = lambda number, body: None

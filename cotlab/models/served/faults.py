@@ -20,9 +20,12 @@ class Fault(Exception):
     status: int | None = None
     paid = Completion()
     """The cost and tokens that the service reported all the same."""
+    may_be_billed = False
 
     def having_paid(self, paid: Completion) -> Self:
+        """For a fault in an answer with status 200. Unless that turns the request away, the model may have worked."""
         self.paid = paid
+        self.may_be_billed = isinstance(self, Passing) and not isinstance(self, SlowDown)
         return self
 
 
@@ -37,9 +40,15 @@ class Unreachable(Passing):
 class Lost(Passing):
     """The request went out and no readable answer came back, so it may have been billed."""
 
+    may_be_billed = True
+
 
 class TimedOut(Lost):
     pass
+
+
+class Unusable(Passing):
+    """A reply came that does not count. It may be paid for, and the next may be the same, so it gets few tries."""
 
 
 class Empty(Passing):
@@ -61,9 +70,11 @@ class Fatal(Fault):
 
 
 class RefusedField(Fault):
-    def __init__(self, message: str, field: str) -> None:
+    """`fields` are those that the service names, in the order in which to give them up."""
+
+    def __init__(self, message: str, fields: list[str]) -> None:
         super().__init__(message)
-        self.field = field
+        self.fields = fields
 
 
 _SPENT = {
@@ -85,8 +96,12 @@ _STATUS_OF_TYPE = {
         400,
     ),
 }
-_BAD_KEY = re.compile(r"\b(?:invalid|incorrect|bad|missing) (?:api[ _])?key|key (?:is )?(?:invalid|not valid|expired)")
-_OPTIONAL_FIELDS = dict.fromkeys(["openai", "compatible"], ("reasoning_effort", "temperature", "top_p", "seed"))
+_BAD_KEY = re.compile(
+    r"\b(?:invalid|incorrect|bad|missing) (?:api[ _])?key|key (?:is )?(?:invalid|not valid|expired)|valid api key"
+)
+_WITH_OPTIONAL_FIELDS = ("openai", "anthropic", "gemini", "deepseek", "compatible")
+_OPTIONAL_FIELDS = ("reasoning_effort", "top_p", "temperature", "seed")
+_GATEWAY_TIMEOUTS = (504, 524)
 USE_QUOTED = "Use delivery 'quoted' (--delivery quoted), which puts the partial solution in the user's turn."
 
 
@@ -108,6 +123,8 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
 
 def classify(service: Service, status: int, error: Any, headers: Mapping[str, str]) -> Fault:
     """`error` is the inner error object of a reply, or whatever came in its place."""
+    if isinstance(error, list) and error and isinstance(error[0], dict):  # Gemini's
+        error = error[0].get("error", error[0])
     if not isinstance(error, dict):
         error = {"message": "an HTML page" if str(error).lstrip().startswith("<") else error or "no message"}
     metadata = error["metadata"] if isinstance(error.get("metadata"), dict) else {}
@@ -123,13 +140,16 @@ def classify(service: Service, status: int, error: Any, headers: Mapping[str, st
         return Refusal(message)
 
     in_flight = wait is not None or metadata.get("limit_source") == "openrouter_in_flight_budget"
-    if {code, str(error.get("type"))} & _SPENT or (status == 402 and not in_flight):
+    is_spent = {code, str(error.get("type"))} & _SPENT or (status == 400 and "credit balance" in lowered)
+    if is_spent or (status == 402 and not in_flight):
         return Fatal(f"The credit is spent. Add some. {message}")
     if status == 403 and ({"reasons", "patterns"} & metadata.keys() or re.search("moderation|guardrail", lowered)):
         return Fault(f"A guardrail blocked the request. {message}")
     if status == 403 and re.search(r"(?<![a-z])(?:region|country|territory|location)", lowered):
         return Fatal(f"The service does not offer this model where you are. {message}")
-    if status == 401 or (status == 403 and _BAD_KEY.search(lowered)):
+    # A 400 may speak of a key in the request's JSON.
+    says_api_key = status == 403 or (status == 400 and re.search("api[ _]key", lowered))
+    if status == 401 or (says_api_key and _BAD_KEY.search(lowered)):
         return Fatal(f"The key was refused. Check {service.key_variable}. {message}")
     if status == 403:
         return Fatal(f"Access is denied. Check the account's permissions, guardrails and region. {message}")
@@ -141,7 +161,7 @@ def classify(service: Service, status: int, error: Any, headers: Mapping[str, st
         thinks = service.name == "llamacpp" and "thinking" in lowered
         return Fatal(f"{'Start the server with --reasoning off. Or: ' if thinks else ''}{USE_QUOTED} {message}")
     if status in (408, 409) or status >= 500:
-        return Passing(message)
+        return Lost(message) if status in _GATEWAY_TIMEOUTS else Passing(message)
     if "reasoning is mandatory" in lowered:
         return Fatal(f"This model always thinks. Leave thinking and reasoning_effort unset. {message}")
     if "requested parameters" in lowered:
@@ -149,8 +169,8 @@ def classify(service: Service, status: int, error: Any, headers: Mapping[str, st
     if status in (404, 405) or 300 <= status < 400 or "not a valid model" in lowered:
         return Fatal(f"Check the model's name and base_url. {message}")
     if service.name == "compatible" and "max_tokens" in lowered and "max_completion_tokens" in lowered:
-        return RefusedField(message, "max_tokens")
-    for field in _OPTIONAL_FIELDS.get(service.name, ()):
-        if error.get("param") == field or (not error.get("param") and field in lowered):
-            return RefusedField(message, field)
-    return Fault(message)
+        return RefusedField(message, ["max_tokens"])
+    named = [field for field in _OPTIONAL_FIELDS if field in str(error.get("param") or lowered)]
+    if named == ["temperature"] and "top_p" in lowered:  # it refuses only the two together
+        named.insert(0, "top_p")
+    return RefusedField(message, named) if named and service.name in _WITH_OPTIONAL_FIELDS else Fault(message)

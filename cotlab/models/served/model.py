@@ -7,6 +7,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Se
 from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict, replace
 from functools import cached_property, partial
+from itertools import chain
 from typing import Any
 
 from cotlab.errors import CotlabWarning, InputError, ModelError, ServiceError, check_integer, check_number
@@ -15,13 +16,13 @@ from cotlab.models.placement import Placement
 from cotlab.models.served import faults
 from cotlab.models.served.connection import Connection, start
 from cotlab.models.served.pacing import Gate, Job, Pacer
-from cotlab.models.served.probe import PROBE, was_continued
-from cotlab.models.served.raw import ROUTES, scored
+from cotlab.models.served.probe import CLOSER_PROBE, PROBE, was_continued
+from cotlab.models.served.raw import ROUTES, lora_adapter, scored
 from cotlab.models.served.sending import Sender
-from cotlab.models.served.services import SERVICES, Options, check_pin, checked_url, shares_a_field_with_extra_body
+from cotlab.models.served.services import SERVICES, Options, check_pin, checked_url, request_body
 from cotlab.models.served.template import Template, Traits, patiently
 from cotlab.models.signals import signals_held
-from cotlab.models.thinking import THINK, Mode
+from cotlab.models.thinking import HARMONY, THINK, Mode, split_thinking
 from cotlab.seeding import digest
 
 Room = Callable[[], int]
@@ -68,8 +69,9 @@ class ServedModel:
         self._sender = Sender(self._connection, self.model_id, self.options)
         self._prefill, self._warned, self._is_probed = prefill, set[str](), False
         self._template: Template | None = None
+        self._recalled_weights: str | None = None
         self._has_looked, self._is_down, self._recalled = prefix not in ROUTES, False, Traits()
-        self._recalls_no_routes = False
+        self._recalls_no_routes = self._keeps_closer = False
         check_pin(self.service, self.options)
         if prefill:
             self.check_can_prefill()
@@ -124,10 +126,12 @@ class ServedModel:
 
     @property
     def run_settings(self) -> dict[str, Any]:
-        if any(self._traits):
-            return self._options_set | {"template": self._traits._asdict()}
-        lacks_routes = self.service.name in ROUTES and not (self._template or self._is_down)
-        return self._options_set | ({"shows_prompt": False} if lacks_routes else {})
+        shown: dict[str, Any] = {"template": self._traits._asdict()} if any(self._traits) else {}
+        if self.service.name in ROUTES and not (self._template or self._is_down):
+            shown["shows_prompt"] = False
+        if weights := self._reported_weights() or self._recalled_weights:
+            shown["weights"] = weights
+        return self._options_set | shown
 
     @property
     def _options_set(self) -> dict[str, Any]:
@@ -138,21 +142,44 @@ class ServedModel:
 
         A server that showed no prompt may bill for being asked, so it is asked again only if replies are missing.
         """
-        if (recorded.get("name"), recorded.get("base_url")) == (self.name, self.base_url):
-            if recorded.get("shows_prompt") is False and not self._has_looked:
-                self._has_looked = self._recalls_no_routes = True
-            with suppress(TypeError):
-                self._recalled = Traits(**recorded.get("template", {}))
+        if (recorded.get("name"), recorded.get("base_url")) != (self.name, self.base_url):
+            return
+        if recorded.get("shows_prompt") is False and not self._has_looked:
+            self._has_looked = self._recalls_no_routes = True
+        with suppress(LookupError, TypeError):
+            self._recalled = Traits(*(recorded["template"][name] for name in Traits._fields))
+        if (before := recorded.get("weights")) and (now := self._reported_weights() or before) != before:
+            raise ModelError(f"{self.name} is now {now}, and the folder has replies of {before}. Use a new folder.")
+        self._recalled_weights = before
+
+    def _reported_weights(self) -> str | None:
+        self._look(patient=False)
+        with suppress(faults.Fault):
+            return start(self._template.routes.weights()).result() if self._template else None
+        return None
 
     @property
-    def fingerprint(self) -> str:
-        marks = ["merged"] if shares_a_field_with_extra_body(self.service, self.options) else []
-        marks += ["placed"] if self._traits.is_placed_by_hand else []
-        return digest(self._options_set, self._loaded_weights, *marks)
+    def fingerprint(self) -> str | None:
+        """None for an alias that moves to newer models. Stored keys depend on the form of each part."""
+        if self.model_id.startswith("~"):
+            return None
+        parts = [self._options_set, self._loaded_weights]
+        if self._traits.thinks_by_default:  # a request that leaves `thinking` unset then has its prefill in the block
+            parts.append("placed")
+        if self.service.name == "vllm" and self._traits.markers == HARMONY and self._asks_for_an_effort:
+            parts.append("effort")  # stored replies without this were rendered at the default effort
+        return digest(*parts)
+
+    @property
+    def _asks_for_an_effort(self) -> bool:
+        body = request_body(self.service, self.model_id, Request(""), self.options)
+        return "reasoning_effort" in {*body, *body.get("chat_template_kwargs", ())}
 
     @cached_property
     def _loaded_weights(self) -> Any:
-        """llama.cpp ignores the model's name, so only its own word tells one file of weights from another."""
+        """What the raw route runs, where that does not go by the model's name."""
+        if self.service.name == "sglang":
+            return lora_adapter(self.model_id, self.options)
         if self.service.name == "llamacpp":
             with suppress(faults.Fault, LookupError, TypeError):
                 listed = start(self._connection.call("models", timeout=10)).result().content
@@ -171,8 +198,7 @@ class ServedModel:
         if self._has_looked and not (patient and (self._is_down or self._recalls_no_routes)):
             return
         routes = ROUTES[self.service.name](self._connection, self.model_id, self.options)
-        # vLLM and SGLang are told to continue a final assistant message. The others may close it.
-        look = partial(Template, routes, self.name, self._prefills and not self.service.prefill_fields)
+        look = partial(Template, routes, self.name)
         try:
             self._template, self._is_down = patiently(look, self.attempts, BACKOFF, patient), False
         except ServiceError:
@@ -186,7 +212,7 @@ class ServedModel:
         """For each mode that is asked for, or none if the server does not show its prompt."""
         assumed, was_down = self._traits if self._has_looked else None, self._is_down
         self._look(patient=True)
-        if assumed is not None and assumed[1:] != self._traits[1:]:
+        if assumed is not None and assumed.thinks_by_default != self._traits.thinks_by_default:
             raise ServiceError(
                 f"{self.name} did not answer when the run began, so its mode was not known. Run again."
                 if was_down
@@ -203,7 +229,8 @@ class ServedModel:
             return {thinking: self._template.placement(thinking) for thinking in modes}
 
     def complete(self, requests: Sequence[Request]) -> list[Completion]:
-        finished = dict(_outcomes(self._run(self._jobs(requests), lambda: self.concurrency)))
+        jobs, room = self._jobs(requests), lambda: self.concurrency
+        finished = dict(_outcomes(chain(self._probe_closer(requests, room), self._run(jobs, room))))
         return [finished[index] for index in range(len(requests))]
 
     def stream(self, requests: Sequence[Request]) -> Iterator[tuple[int, Completion]]:
@@ -220,7 +247,8 @@ class ServedModel:
                 return 0 if received else room()
 
             if self._template is None and not self._is_probed and (first := _first_prefilled(requests)):
-                yield from self._probe(first, room_until_signalled)
+                yield from self._probe_prefill(first, room_until_signalled)
+            yield from self._probe_closer(requests, room_until_signalled)
             yield from self._run(jobs, room_until_signalled)
         if received:  # the program's own handler let it pass, but the rest was never sent
             raise KeyboardInterrupt
@@ -247,8 +275,6 @@ class ServedModel:
     def _jobs(self, requests: Sequence[Request]) -> list[Job]:
         if _first_prefilled(requests):
             self.check_can_prefill()
-        if self.model_id.startswith("~"):
-            self._warn_once(f"{self.model_id} moves to newer models, so stored replies may be another model's.")
         placements, template = self._placements(requests), self._template
         return [
             partial(self._sender.raw, template.routes, request, placements[request.thinking])
@@ -265,18 +291,43 @@ class ServedModel:
                 for message in list(self._sender.notes):
                     self._warn_once(f"{self.name} {message}")
 
-    def _probe(self, like: Request, room: Room) -> Attempts:
-        """It is billed with the first request, and is no reply."""
-        for attempt in self._run([partial(self._sender.chat, replace(PROBE, thinking=like.thinking))], room):
+    def _probe(self, job: Job, room: Room) -> Generator[Attempt, None, Completion | None]:
+        """Returns the outcome, unless the room ran out. It is billed with the first request, and is no reply."""
+        outcome = None
+        for attempt in self._run([job], room):
             reply = attempt.completion
-            yield attempt._replace(completion=replace(reply, error=reply.error or "a probe"), is_last=False)
-            if attempt.is_last:
-                continued = was_continued(reply, self.service.prefill == "always")
-                if continued is False:
-                    raise ServiceError(f"{self.name} started afresh after a test prefill. {faults.USE_QUOTED}")
-                if continued is None:
-                    self._warn_once(f"A test did not show whether {self.name} continues a prefill. Read some replies.")
-                self._is_probed = True
+            may_be_billed = attempt.may_be_billed or (reply.error is None and reply.cost is None)
+            yield Attempt(0, replace(reply, error=reply.error or "a probe"), False, may_be_billed)
+            outcome = reply if attempt.is_last else None
+        return outcome
+
+    def _probe_prefill(self, like: Request, room: Room) -> Attempts:
+        reply = yield from self._probe(partial(self._sender.chat, replace(PROBE, thinking=like.thinking)), room)
+        if reply is None:
+            return
+        continued = was_continued(reply, self.service.prefill == "always")
+        if continued is False:
+            raise ServiceError(f"{self.name} started afresh after a test prefill. {faults.USE_QUOTED}")
+        if continued is None:
+            self._warn_once(f"A test did not show whether {self.name} continues a prefill. Read some replies.")
+        self._is_probed = True
+
+    def _probe_closer(self, requests: Sequence[Request], room: Room) -> Attempts:
+        """Without its closing marker, a thought cannot be told from the answer. The usual one is no control token."""
+        template, markers = self._template, self._traits.markers
+        if not (template and template.routes.DROPS_CONTROL_TOKENS) or markers in (None, THINK) or self._keeps_closer:
+            return
+        if not any(template.placement(request.thinking).starts_inside(request.prefill) for request in requests):
+            return
+        job = partial(self._sender.raw, template.routes, CLOSER_PROBE, template.placement(True))
+        if reply := (yield from self._probe(job, room)):
+            if split_thinking(reply.text, inside=True).is_open:
+                cause = reply.error or f"{self.service.name} drops it from the replies of some models."
+                raise ServiceError(
+                    f"A test reply of {self.name} lacks the marker that ends its thinking. {cause} "
+                    "Set thinking=False, or serve it with llama.cpp, vLLM or SGLang."
+                )
+            self._keeps_closer = True
 
     def _warn_once(self, message: str) -> None:
         if message not in self._warned:

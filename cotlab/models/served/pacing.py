@@ -17,6 +17,7 @@ from cotlab.models.served.connection import Connection, start
 Job = Callable[[], Coroutine[Any, Any, Completion]]
 ATTEMPTS_TO_FIND_A_SERVER = 3
 ATTEMPTS_AT_AN_EMPTY_REPLY = 2
+ATTEMPTS_AT_AN_UNUSABLE_REPLY = 3
 FAILURES_IN_A_ROW = 100
 """After so many requests have failed for good, with no success between them, the run stops."""
 POLL_SECONDS = 0.1
@@ -94,11 +95,12 @@ class Pacer:
             self._fatal = self._fatal or fault
             return Attempt(position, Completion(error=str(fault)), is_last=False)
         if isinstance(fault, faults.Refusal):
-            return self._answered(position, replace(fault.paid, finish_reason=REFUSAL))
+            read = fault.paid.prompt_tokens or 0  # an error that gives no account is free
+            return self._answered(position, replace(fault.paid, finish_reason=REFUSAL, prompt_tokens=read))
         if isinstance(fault, faults.SlowDown):
             self.gate.slow_down(fault.seconds or 0.0, set_out)
         self._empties[position] += isinstance(fault, faults.Empty)
-        failed = Attempt(position, replace(fault.paid, error=str(fault)), False, isinstance(fault, faults.Lost))
+        failed = Attempt(position, replace(fault.paid, error=str(fault)), False, fault.may_be_billed)
         if self._may_try_again(position, fault):
             heapq.heappush(self._retries, (time.monotonic() + self.backoff(self._tries[position]), position))
             return failed
@@ -120,6 +122,8 @@ class Pacer:
 
     def _may_try_again(self, position: int, fault: faults.Fault) -> bool:
         if isinstance(fault, faults.Empty) and self._empties[position] >= ATTEMPTS_AT_AN_EMPTY_REPLY:
+            return False
+        if isinstance(fault, faults.Unusable) and self._tries[position] >= ATTEMPTS_AT_AN_UNUSABLE_REPLY:
             return False
         is_absent = isinstance(fault, faults.Unreachable) and not self.connection.has_answered
         most = min(self.attempts, ATTEMPTS_TO_FIND_A_SERVER) if is_absent else self.attempts

@@ -1,4 +1,4 @@
-"""One request that shows whether a server which cannot show its prompt goes on from a prefill."""
+"""Single requests that show what a server does where it cannot be asked."""
 
 from cotlab.models.base import Completion, Request
 
@@ -7,6 +7,9 @@ PROBE = Request(
     "Here it is: The old ferry leaves the",
     max_tokens=48,
 )
+"""Shows whether a prefill is continued."""
+CLOSER_PROBE = Request("What is 1 + 1?", "1 + 1 = 2. That is all, so I will answer now.", max_tokens=512, thinking=True)
+"""Shows whether the marker that ends a thought comes back."""
 
 
 def was_continued(reply: Completion, is_documented: bool) -> bool | None:

@@ -15,15 +15,17 @@ from cotlab.models.base import Completion, Request
 from cotlab.models.placement import Placement
 from cotlab.models.served import faults
 from cotlab.models.served.connection import Connection
-from cotlab.models.served.replies import first_choice, part, reported_usage
-from cotlab.models.served.services import CONTINUE, Options, merged, request_body
+from cotlab.models.served.replies import OLLAMA_UNFINISHED, finish_reason, first_choice, part, reported_usage
+from cotlab.models.served.services import Options, merged, request_body
 from cotlab.models.thinking import MARKERS
 
 Messages = list[dict[str, str]]
 Variables = Mapping[str, Any]
 _TEMPLATE_FIELDS = ("chat_template", "tools", "documents")
-_CHAT_FIELDS = {"messages", "chat_template_kwargs", "reasoning_effort", *CONTINUE, *_TEMPLATE_FIELDS}
+_CHAT_FIELDS = {"messages", "chat_template_kwargs", "reasoning_effort", *_TEMPLATE_FIELDS}
 _MARKER_TOKENS = sorted({token for pair in MARKERS for token in re.findall(r"<.*?>|\[.*?]", "".join(pair))})
+_BOS = re.compile(r"\A<[|\uff5c]?(?:s|seed:bos|bos_token|startoftext|begin.of.(?:text|sentence))[|\uff5c]?>", re.I)
+"""The token that begins a text, in the spellings other than `<bos>`."""
 
 
 class Prompt(NamedTuple):
@@ -37,6 +39,8 @@ class Routes:
     SECONDS_TO_SHOW: ClassVar[float | None] = 10.0
     """A server that has not shown a prompt by then is taken to be down."""
     _KEEP_MARKERS: ClassVar[dict[str, Any]] = {"skip_special_tokens": False}
+    DROPS_CONTROL_TOKENS: ClassVar = False
+    """Whether a thinking marker may be missing from a reply."""
     only_outlines = False
     """Whether `show` gives no more than tells where a prefill lands."""
 
@@ -44,8 +48,12 @@ class Routes:
         self.connection, self.model_id, self.options = connection, model_id, options
 
     async def show(self, messages: Messages, variables: Variables) -> str:
-        """What the chat route would give the model: up to its turn, or to the end of a final assistant message."""
+        """What the chat route would give the model: the text up to its own turn."""
         raise NotImplementedError
+
+    async def weights(self) -> str | None:
+        """What the server says stands behind the model's name, where it does."""
+        return None
 
     async def tokenize(self, text: str) -> list[int] | None:
         """Without a BOS. None where the server has no such route."""
@@ -64,7 +72,7 @@ class Routes:
             text = self._needed(choice, "text", str)
         except faults.Fault as fault:
             raise fault.having_paid(usage) from None
-        return replace(usage, text=text, finish_reason=part(choice, "finish_reason", str) or "")
+        return replace(usage, text=text, finish_reason=finish_reason(self.connection.service, choice))
 
     async def score(self, prompt: Prompt, continuation: str) -> list[float]:
         """The log-probability of each token of the continuation."""
@@ -72,7 +80,11 @@ class Routes:
 
     def _sampling(self, request: Request) -> dict[str, Any]:
         body = request_body(self.connection.service, self.model_id, request, self.options)
-        return {name: value for name, value in body.items() if name not in _CHAT_FIELDS}
+        return {
+            name: value
+            for name, value in body.items()
+            if name not in {*_CHAT_FIELDS, *self.connection.service.prefill_fields}
+        }
 
     def _chat(self, messages: Messages, variables: Variables) -> dict[str, Any]:
         """The user's own template variables count, as they would on the chat route."""
@@ -80,8 +92,10 @@ class Routes:
         effort = {"reasoning_effort": usual["reasoning_effort"]} if "reasoning_effort" in usual else {}
         kept = {name: usual[name] for name in ("model", *_TEMPLATE_FIELDS) if name in usual}
         variables = {**effort, **usual.get("chat_template_kwargs", {}), **variables}
-        turn = CONTINUE if messages[-1]["role"] == "assistant" else {"add_generation_prompt": True}
-        return {**kept, **turn, "messages": messages, "chat_template_kwargs": variables}
+        return {**kept, "messages": messages, "chat_template_kwargs": variables}
+
+    async def _listed(self, route: str, name: str) -> list[Any]:
+        return part((await self.connection.call(route, timeout=10)).content, name, list) or []
 
     async def _post(self, route: str, body: Mapping[str, Any]) -> Any:
         answer = await self.connection.call(route, body)
@@ -141,6 +155,16 @@ class _TokenRoutes(Routes):
 class Vllm(_TokenRoutes):
     _PREFIX = "/"
 
+    def _chat(self, messages: Messages, variables: Variables) -> dict[str, Any]:
+        """It renders gpt-oss with no template, and so reads the effort only at the top level."""
+        chat = super()._chat(messages, variables) | {"add_generation_prompt": True}
+        effort = chat["chat_template_kwargs"].get("reasoning_effort")
+        return chat | ({"reasoning_effort": effort} if effort else {})
+
+    async def weights(self) -> str | None:
+        paths = {part(entry, "id", str): part(entry, "root", str) for entry in await self._listed("models", "data")}
+        return paths.get(self.model_id)
+
     async def _show_otherwise(self, chat: dict[str, Any]) -> str:
         content = await self._post("chat/completions", chat | {"max_tokens": 1, "return_prompt_text": True})
         return self._needed(content, "prompt_text", str)
@@ -172,25 +196,37 @@ class Sglang(_TokenRoutes):
     def _numbers(self) -> dict[str, str]:
         return {}
 
+    async def _generate(self, body: dict[str, Any]) -> Any:
+        adapter = lora_adapter(self.model_id, self.options)
+        return await self._post("/generate", body | ({"lora_path": adapter} if adapter else {}))
+
     async def complete(self, request: Request, prompt: Prompt) -> Completion:
         sampling = {self._NAMES.get(name, name): value for name, value in self._sampling(request).items()}
-        sampling.pop("model", None)
+        sampling = {name: value for name, value in sampling.items() if name not in ("model", "lora_path")}
         body = {"input_ids": prompt.tokens, "sampling_params": sampling | self._KEEP_MARKERS}
-        content = await self._post("/generate", body)
+        content = await self._generate(body)
         about = part(content, "meta_info", dict)
-        usage, finish = reported_usage({"usage": about}), part(part(about, "finish_reason", dict), "type", str) or ""
-        if finish == "abort" or (text := part(content, "text", str)) is None:
-            raise faults.Passing("sglang sent a reply that was aborted or has no text.").having_paid(usage)
+        usage, finish = (
+            reported_usage({"usage": about}),
+            part(part(about, "finish_reason", dict), "type", str) or "null",
+        )
+        if (text := part(content, "text", str)) is None:
+            raise faults.Passing("sglang sent a reply with no text.").having_paid(usage)
         return replace(usage, text=text, finish_reason=finish)
 
     async def score(self, prompt: Prompt, continuation: str) -> list[float]:
         forced = await self.tokenize(continuation)
         body = {"input_ids": prompt.tokens + forced, "sampling_params": {"max_new_tokens": 1}}
         body |= {"return_logprob": True, "logprob_start_len": len(prompt.tokens) - 1}  # type: ignore[dict-item]
-        entries = (await self._post("/generate", body))["meta_info"]["input_token_logprobs"][-len(forced) :]
+        entries = (await self._generate(body))["meta_info"]["input_token_logprobs"][-len(forced) :]
         if [entry[1] for entry in entries] != forced:
             raise ValueError("other tokens were scored")
         return [entry[0] for entry in entries]
+
+
+def lora_adapter(model_id: str, options: Options) -> str | None:
+    """The one that SGLang's chat route would use. Its raw route ignores the model's name, and must be told."""
+    return model_id.partition(":")[2].strip() or options.extra_body.get("lora_path")
 
 
 def _numbered(tokens: list[int]) -> str:
@@ -201,8 +237,7 @@ class LlamaCpp(Routes):
     _KEEP_MARKERS: ClassVar = {"preserved_tokens": _MARKER_TOKENS}
 
     async def show(self, messages: Messages, variables: Variables) -> str:
-        chat = {name: value for name, value in self._chat(messages, variables).items() if name not in CONTINUE}
-        return self._needed(await self._post("/apply-template", chat), "prompt", str)
+        return self._needed(await self._post("/apply-template", self._chat(messages, variables)), "prompt", str)
 
     async def tokenize(self, text: str, is_whole: bool = False) -> list[int]:
         body = {"model": self.model_id, "content": text, "add_special": is_whole, "parse_special": True}
@@ -227,7 +262,14 @@ class LlamaCpp(Routes):
 
 class Ollama(Routes):
     SECONDS_TO_SHOW = None  # it loads the model first
+    DROPS_CONTROL_TOKENS = True
     ALTERNATIVES = 20
+
+    async def weights(self) -> str | None:
+        digests = {
+            part(tag, "name", str): part(tag, "digest", str) for tag in await self._listed("/api/tags", "models")
+        }
+        return digests.get(self.model_id) or digests.get(f"{self.model_id}:latest")
 
     async def show(self, messages: Messages, variables: Variables) -> str:
         """It has one switch, `think`, and takes no template variables."""
@@ -252,9 +294,12 @@ class Ollama(Routes):
         content = await self._generate(prompt.text or "", neutral | chosen)
         counts = {"prompt_tokens": "prompt_eval_count", "completion_tokens": "eval_count"}
         usage = reported_usage({"usage": {name: part(content, theirs, int) for name, theirs in counts.items()}})
-        if (text := part(content, "response", str)) is None or content.get("done") is False:
-            raise faults.Passing("ollama sent a reply that is unfinished or has no text.").having_paid(usage)
-        finish, thought = part(content, "done_reason", str) or "", part(content, "thinking", str) or None
+        text, thought = part(content, "response", str), part(content, "thinking", str) or None
+        if text is None:
+            raise faults.Passing("ollama sent a reply with no text.").having_paid(usage)
+        finish = part(content, "done_reason", str) or ""
+        if content.get("done") is False:
+            finish = OLLAMA_UNFINISHED if text or thought else "null"
         return replace(usage, text=text, finish_reason=finish, reasoning=thought, served_by=part(content, "model", str))
 
     async def score(self, prompt: Prompt, continuation: str) -> list[float]:
@@ -274,6 +319,7 @@ class Ollama(Routes):
         return scores
 
     async def _generate(self, text: str, options: dict[str, Any], more: Variables | None = None) -> Any:
+        text = _BOS.sub("", text)  # it adds its own, and removes only a `<bos>` first
         raw = {"prompt": text, "raw": True, "think": False, "shift": False}  # with `think`, it would cut out the block
         return await self._post("/api/generate", {**self._native(options), **raw, **(more or {})})
 

@@ -31,10 +31,11 @@ class Sender:
         try:
             answer = await self.connection.call("chat/completions", {k: body[k] for k in body if k not in left_out})
         except faults.RefusedField as fault:
-            is_chosen = fault.field == "reasoning_effort" and (self.options.reasoning_effort or request.thinking)
-            if is_chosen or fault.field in left_out or fault.field not in body:
-                raise faults.Fatal(f"Change or remove {fault.field}. {fault}") from None
-            self._refused.add(fault.field)
+            field = next((name for name in fault.fields if name in body and name not in left_out), None)
+            is_chosen = field == "reasoning_effort" and (self.options.reasoning_effort or request.thinking)
+            if field is None or is_chosen:
+                raise faults.Fatal(f"Change or remove {field or fault.fields[0]}. {fault}") from None
+            self._refused.add(field)
             return await self.chat(request)
         try:
             reply = read_chat(service, request, *answer)
@@ -42,8 +43,10 @@ class Sender:
             raise fault.having_paid(reported_usage(answer.content)) from None
         if left_out:
             reply = replace(reply, served_by=f"{reply.served_by or self.model_id} without {', '.join(left_out)}")
-        if {"temperature", "top_p"}.intersection(left_out):
+        if "temperature" in left_out:
             self.notes.add("refuses our sampling settings, so it samples by its own, and is not greedy.")
+        elif "top_p" in left_out and request.top_p < 1:
+            self.notes.add("refuses top_p, so it is sampled by the temperature alone.")
         self._check_thinking(request, reply)
         return _unless_empty(request, reply)
 
@@ -64,7 +67,7 @@ class Sender:
         if inside and reply.reasoning and (block := placement.mode.open_block):  # the server cut the block out
             text = reply.reasoning + (block.closer + reply.text if reply.text else "")
             reply = replace(reply, text=text, reasoning=None)
-        reply = ended(request, replace(reply, rendered=prompt.text), reply.finish_reason, inside)
+        reply = ended(request, replace(reply, rendered=prompt.text))
         return _unless_empty(request, replace(reply, thinking_tokens=await _thinking_tokens(routes, reply, inside)))
 
 
@@ -81,8 +84,7 @@ async def _thinking_tokens(routes: Routes, reply: Completion, inside: bool) -> i
 
 
 def _unless_empty(request: Request, reply: Completion) -> Completion:
-    is_empty = reply.finish_reason == "stop" and not (reply.text + (reply.reasoning or "")).strip()
-    # A sample that the model really ended at once is not drawn again: that would hide how often it does so.
-    if is_empty and not (request.temperature and reply.completion_tokens):
+    # A sample that the model ended at once is not drawn again: that would hide how often it does so.
+    if reply.finish_reason == "stop" and reply.is_empty and not request.temperature:
         raise faults.Empty("The reply was empty.").having_paid(reply)
     return reply

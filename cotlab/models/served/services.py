@@ -25,14 +25,19 @@ class Service:
     prefill_fields: Mapping[str, Any] = field(default_factory=dict)
 
 
-CONTINUE = {"continue_final_message": True, "add_generation_prompt": False}
+_CONTINUE = {"continue_final_message": True}
+_VLLM_CONTINUE = _CONTINUE | {"add_generation_prompt": False}  # SGLang refuses the second field
+_GEMINI_URL = "https://generativelanguage.googleapis.com/v1beta/openai"
 SERVICES = {
     service.name: service
     for service in (
         Service("openrouter", "OPENROUTER_API_KEY", "by model", "https://openrouter.ai/api/v1", hosted=True),
         Service("openai", "OPENAI_API_KEY", "never", "https://api.openai.com/v1", True, "max_completion_tokens"),
-        Service("vllm", "VLLM_API_KEY", "always", "http://localhost:8000/v1", prefill_fields=CONTINUE),
-        Service("sglang", "SGLANG_API_KEY", "always", "http://localhost:30000/v1", prefill_fields=CONTINUE),
+        Service("anthropic", "ANTHROPIC_API_KEY", "by model", "https://api.anthropic.com/v1", hosted=True),
+        Service("gemini", "GEMINI_API_KEY", "never", _GEMINI_URL, hosted=True),
+        Service("deepseek", "DEEPSEEK_API_KEY", "by model", "https://api.deepseek.com/v1", hosted=True),
+        Service("vllm", "VLLM_API_KEY", "always", "http://localhost:8000/v1", prefill_fields=_VLLM_CONTINUE),
+        Service("sglang", "SGLANG_API_KEY", "always", "http://localhost:30000/v1", prefill_fields=_CONTINUE),
         Service("llamacpp", "LLAMA_API_KEY", "always"),  # its default port has changed, so none is assumed
         Service("ollama", "OLLAMA_API_KEY", "by template", "http://localhost:11434/v1"),
         Service("compatible", "COMPATIBLE_API_KEY", "by model"),
@@ -96,15 +101,18 @@ class Options:
 
 
 def request_body(service: Service, model: str, request: Request, options: Options) -> dict[str, Any]:
-    """Never `n` or `stop`, which newer models refuse: samples are separate requests, and replies are cut here."""
-    messages = request.messages()
+    """Never `n` or `stop`, which newer models refuse: samples are separate requests."""
+    messages: list[dict[str, Any]] = request.messages()
     body: dict[str, Any] = {"model": model, "messages": messages, service.token_field: request.max_tokens}
     body["temperature"] = request.temperature
-    if request.temperature and (request.top_p < 1 or service.name != "compatible"):  # TGI refuses 1
+    # TGI refuses a top_p of 1, and Claude any beside a temperature.
+    if request.temperature and (request.top_p < 1 or service.name not in ("compatible", "anthropic")):
         body["top_p"] = request.top_p
     if request.prefill:
         trimmed = service.prefill == "by model" and "claude" in model  # it refuses a prefill that ends in whitespace
         messages.append({"role": "assistant", "content": request.prefill.rstrip() if trimmed else request.prefill})
+        if service.name == "deepseek":
+            messages[-1]["prefix"] = True
         body |= service.prefill_fields
     if request.temperature and service.name != "openrouter":  # there, a seed would rule out most providers
         body["seed"] = int(digest(request.seed, request.sample, request.prompt, request.prefill)[:7], 16)
@@ -125,27 +133,17 @@ def _has_an_id(item: Any) -> bool:
     return isinstance(item, Mapping) and isinstance(item.get("id"), str)
 
 
-def shares_a_field_with_extra_body(service: Service, options: Options) -> bool:
-    """Whether `provider` or `reasoning_effort` adds to a field of `extra_body`.
-
-    Replies stored without this mark were asked for with `extra_body` in place of that field.
-    """
-    own, unset = _own_fields(service, options), _own_fields(service, Options())
-    chosen = [name for name in options.extra_body if own.get(name) != unset.get(name)]
-    return any(merged(own.get(name), options.extra_body[name]) != options.extra_body[name] for name in chosen)
-
-
 def check_pin(service: Service, options: Options) -> None:
     sent = request_body(service, "", Request(""), options).get("provider")
     if options.provider and not (isinstance(sent, dict) and sent.get("order") == list(options.provider)):
         raise InputError("extra_body or omit would undo the model option provider. Choose the providers in one place.")
 
 
-def _own_fields(service: Service, options: Options, thinking: bool | None = None) -> dict[str, Any]:
+def _own_fields(service: Service, options: Options, thinking: bool | None) -> dict[str, Any]:
     effort = options.reasoning_effort
     if thinking is False and service.name != "compatible":  # there, no switch is standard
         effort = "none"
-    elif thinking and service.name in ("openrouter", "openai"):
+    elif thinking and service.name in ("openrouter", "openai", "gemini"):
         effort = effort or "medium"
     if service.name == "openrouter":
         pin = {"order": list(options.provider), "allow_fallbacks": False} if options.provider else {}
@@ -156,11 +154,18 @@ def _own_fields(service: Service, options: Options, thinking: bool | None = None
         return fields | ({"reasoning": {"effort": effort}} if effort else {})
     if service.name == "openai":
         return {"reasoning_effort": effort or "none"}  # hidden reasoning could redo the perturbed chain
-    if service.name in ("ollama", "compatible"):
-        return {"reasoning_effort": effort} if effort else {}
+    chosen_effort = {"reasoning_effort": effort} if effort else {}
+    if service.name in ("anthropic", "deepseek"):
+        if effort != "none" and (effort or thinking):
+            return {"thinking": {"type": "enabled"}} | chosen_effort
+        is_off = effort == "none" or service.name == "deepseek"  # which would otherwise think
+        return {"thinking": {"type": "disabled"}} if is_off else {}
+    if service.name in ("gemini", "compatible"):
+        return chosen_effort
     # These servers fill in what is unset from the checkpoint or from defaults of their own.
+    fields = {"presence_penalty": 0.0, "frequency_penalty": 0.0}
+    if service.name == "ollama":  # its chat route takes no others
+        return fields | chosen_effort
     penalty, all_tokens = ("repeat_penalty", 0) if service.name == "llamacpp" else ("repetition_penalty", -1)
-    fields = {"top_k": all_tokens, "min_p": 0.0, penalty: 1.0}
-    if effort == "none":
-        return fields | {"chat_template_kwargs": {"enable_thinking": False}}
-    return fields | ({"reasoning_effort": effort} if effort else {})
+    fields |= {"top_k": all_tokens, "min_p": 0.0, penalty: 1.0}
+    return fields | ({"chat_template_kwargs": {"enable_thinking": False}} if effort == "none" else chosen_effort)

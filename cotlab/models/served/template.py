@@ -17,7 +17,6 @@ from cotlab.models.served.raw import Messages, Routes, Variables
 from cotlab.models.thinking import MARKERS, Markers
 
 Result = TypeVar("Result")
-_SAMPLE = Request("THE-QUESTION", "THE-PREFILL")
 
 
 class Traits(NamedTuple):
@@ -26,8 +25,6 @@ class Traits(NamedTuple):
     opener: str | None = None
     """Of the thinking block, if the model can think."""
     thinks_by_default: bool = False
-    is_placed_by_hand: bool = False
-    """Whether the chat route would put a prefill elsewhere, so that replies stored from that route do not count."""
 
     @property
     def markers(self) -> Markers | None:
@@ -37,11 +34,11 @@ class Traits(NamedTuple):
 class Template:
     """Raises a `Fault` if the server does not show its prompt."""
 
-    def __init__(self, routes: Routes, name: str, prefilled_through_chat: bool) -> None:
+    def __init__(self, routes: Routes, name: str) -> None:
         self.routes, self.name = routes, name
         self._shown: dict[str, str] = {}
         self._placements: dict[bool | None, Placement] = {}
-        self.traits = self._traits(prefilled_through_chat)
+        self.traits = self._traits()
 
     def placement(self, thinking: bool | None) -> Placement:
         if thinking not in self._placements:
@@ -68,21 +65,11 @@ class Template:
         except TimeoutError:
             raise faults.TimedOut(f"Timeout: {self.name} does not answer. Check that it runs, and base_url.") from None
 
-    def _traits(self, prefilled_through_chat: bool) -> Traits:
+    def _traits(self) -> Traits:
         default, opener = self.placement(None), None
         with suppress(ModelError):
             opener = (block := self.placement(True).mode.open_block) and block.opener
-        if default.mode.thinks or not (opener or prefilled_through_chat):
-            return Traits(opener, default.mode.thinks, default.mode.thinks)
-        try:
-            by_chat = self._show([*_SAMPLE.messages(), {"role": "assistant", "content": _SAMPLE.prefill}], {})
-        except faults.Fault as fault:
-            if is_outage(fault):
-                raise
-            return Traits(opener, False, opener is not None)
-        by_hand = default.text(self._show(_SAMPLE.messages(), default.variables), _SAMPLE.prefill)
-        is_same = by_chat.split() == by_hand.split() if opener else by_chat.rstrip().endswith(_SAMPLE.prefill)
-        return Traits(opener, False, not is_same)
+        return Traits(opener, default.mode.thinks)
 
 
 def is_outage(fault: faults.Fault) -> bool:
