@@ -157,7 +157,8 @@ class Vllm(_TokenRoutes):
 
     def _chat(self, messages: Messages, variables: Variables) -> dict[str, Any]:
         """It renders gpt-oss with no template, and so reads the effort only at the top level."""
-        chat = super()._chat(messages, variables) | {"add_generation_prompt": True}
+        chat = super()._chat(messages, variables)
+        chat["add_generation_prompt"] = True
         effort = chat["chat_template_kwargs"].get("reasoning_effort")
         return chat | ({"reasoning_effort": effort} if effort else {})
 
