@@ -114,5 +114,5 @@ def load(source: str, flags: Mapping[str, Any]) -> list[Problem]:
 
 def _column(written: str) -> Any:
     """A `+` joins fields only between names, so that `C++` stays one."""
-    parts = [int(part) if part.isdecimal() else part for part in re.split(r"(?<=\w)\+(?=\w)", written)]
-    return parts if len(parts) > 1 else parts[0]
+    parts = [int(part) if part.isdecimal() else part for part in re.split(r"(?<=\w)\+(?=\w)", written) if part]
+    return parts[0] if len(parts) == 1 else parts

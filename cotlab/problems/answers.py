@@ -1,24 +1,23 @@
-"""The one place where a field of a record becomes an answer. A comma in it may be a decimal one."""
+"""The one place where a field of a record becomes a number. A comma in it may be a decimal one."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from decimal import Decimal
 from fractions import Fraction
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import Any
 
 from cotlab.arithmetic.latex import plain_math
 from cotlab.arithmetic.numerals import MAX_DIGITS, SCALE_VALUES, WORD_VALUES, decimal_places, format_number, read_number
 from cotlab.problems.decimal_commas import is_worked_out
-from cotlab.problems.rows import OR_STATE_TYPE, BadRow
+from cotlab.problems.rows import BadRow, argument
 
 _FIELD = re.compile(
     r"(?:#### ?|')?(?P<sign>[-+]?)(?P<currency>[$€£¥]|US\$|USD|EUR|GBP)?\s?(?P<inner_sign>-?)"
     rf"(?P<number>[\d.,'’/ ¼-¾⅓⅔]*[\d¼-¾⅓⅔](?:[eE][-+]?\d\d?)?(?: (?i:{'|'.join(SCALE_VALUES)})\b)?)"
-    r"(?:\s?[%$€£¥°]|(?P<unit>(?: [^\W\d_]{1,20}(?:/[a-z]+)?){1,3}))?\.?"
+    r"(?:\s?[%$€£¥°]|(?P<unit>(?: [^\W\d_]{1,20}(?:/[a-z]+)?){1,6}))?\.?"
 )
-_BRACKETED_UNIT = re.compile(r" ?\(([^()\d]+)\)$")
+_BRACKETED_UNIT = re.compile(r" ?\(((?:[^()\d]|(?<=[a-z^])\d|\d+(?:st|nd|rd|th)\b)+)\)$")
 _PAIR = re.compile(r"(?:#### ?)?[-−]?\d+,(?!0\d)\d+")
 # After a number, each of these words makes it another number, or none.
 _NOT_A_UNIT = re.compile(
@@ -48,20 +47,34 @@ def readings(value: Any) -> dict[str, Fraction]:
         return {}
     text = " ".join(plain_math(value).replace("−", "-").replace("–", "-").split())
     text = re.sub(r"^\[['\"]?([^,'\"]+)['\"]?\]$", r"\1", text)  # a list of one, saved into a cell
-    match = _FIELD.fullmatch(_BRACKETED_UNIT.sub(r" \1", text))
+    match = _FIELD.fullmatch(_BRACKETED_UNIT.sub(_unbracketed, text))
     if match is None or not _is_unit((match["unit"] or "").split(), is_money=bool(match["currency"])):
         return {}
     sign, number = -1 if "-" in match["sign"] + match["inner_sign"] else 1, re.sub(" ?/ ?", "/", match["number"])
     return {mark: sign * unrounded(numeral.value) for mark in ".," if (numeral := read_number(number, mark))}
 
 
+def _unbracketed(unit: re.Match[str]) -> str:
+    """Brackets say that these words are the unit, so they count only if they may be a scale or a fraction."""
+    first, *others = unit[1].split() or [""]
+    if first.lower() in SCALE_VALUES:
+        return f" {first}"
+    is_plain = others or not first.isalpha() or re.fullmatch("(quarter|dozen)s?", first)
+    return "" if is_plain and first not in ("or", "to") else f" {unit[1]}"
+
+
 def unrounded(value: Fraction) -> Fraction:
-    """1/3 for 0.3333333333: a float's many decimals stand for the plain fraction that they were cut from."""
+    """The number that a float's many decimals stand for: 1/3 for 0.3333333333, and 435 for 434.99999999999994."""
     places = decimal_places(value) or 0
+    if places >= 6 and abs(value) * 10**places >= 10**14:
+        for digits in (9, 12):
+            short = Fraction(f"{float(value):.{digits}g}")
+            if abs(short - value) < abs(value) / 10 ** (digits + 3):
+                return short
     if places < 10:
         return value
     plain = value.limit_denominator(1000)
-    return plain if decimal_places(plain) is None and abs(plain - value) < Fraction(1, 10**places) else value
+    return plain if decimal_places(plain) is None and abs(plain - value) < Fraction(1, 10 ** min(places, 14)) else value
 
 
 def _is_unit(words: list[str], is_money: bool) -> bool:
@@ -75,93 +88,52 @@ def _is_unit(words: list[str], is_money: bool) -> bool:
     return not any(_NOT_A_UNIT.fullmatch(word.lower()) or word[0].isnumeric() for word in words)
 
 
-class Written(NamedTuple):
-    """An answer as its field has it, and its `readings`."""
-
-    value: Any
-    readings: dict[str, Fraction]
-
-    @property
-    def may_be_a_list(self) -> bool:
-        return list(self.readings) == [","] and bool(_PAIR.fullmatch(self.value))
+def _may_be_a_list(written: Any, found: dict[str, Fraction]) -> bool:
+    return list(found) == [","] and bool(_PAIR.fullmatch(str(written)))
 
 
-def written_answer(field: Any, value: Any) -> Written:
-    if found := readings(value):
-        return Written(value[0] if isinstance(value, list) else value, found)
-    raise BadRow(
-        f", field {field!r}: {str(value)[:40]!r} is not a number. Write it like 18, -2.5, 1,200 or 3/4, {OR_STATE_TYPE}"
-    )
-
-
-@dataclass(frozen=True)
 class Notation:
-    """What a whole file tells of its decimal mark."""
+    """What a whole file tells of its decimal mark. `answers` has each as it is written, with its `readings`."""
 
-    given: str | None
-    delimiter: str
-    shown: frozenset[str]
-    """The marks of those answers that are a number under one mark only."""
-    groups_with_points: bool
-    """Whether an answer such as `1.200,50` shows points between thousands."""
-    pairs_are_decimals: bool
-    """Whether a bare `2,5` is a number: by the delimiter, or since an answer such as `2,50 €` can be no list."""
+    def __init__(self, answers: Sequence[tuple[Any, dict[str, Fraction]]], delimiter: str, given: str | None) -> None:
+        self.given, self.has_semicolons = given, delimiter == ";"
+        self.shown = {mark for _, found in answers if len(found) == 1 for mark in found}
+        """The marks of those answers that are a number under one mark only."""
+        with_commas = [(str(written), found) for written, found in answers if list(found) == [","]]
+        self.groups_with_points = any("." in written.rstrip(".") for written, _ in with_commas)  # as in 1.200,50
+        # A bare `2,5` is no list in a file with these delimiters, or with an answer such as `2,50 €`.
+        self.pairs_are_decimals = delimiter in (";", "\t") or not all(_may_be_a_list(*each) for each in with_commas)
+        seems_so = self.shown == {","} or (self.has_semicolons and self.shown != {"."})
+        self.has_decimal_commas = given == "," if given else seems_so
 
-    @classmethod
-    def of(cls, answers: Iterable[Written], delimiter: str, given: str | None) -> "Notation":
-        telling = [answer for answer in answers if len(answer.readings) == 1]
-        with_commas = [answer for answer in telling if "," in answer.readings]
-        return cls(
-            given,
-            delimiter,
-            shown=frozenset(mark for answer in telling for mark in answer.readings),
-            groups_with_points=any("." in answer.value.rstrip(".") for answer in with_commas),
-            pairs_are_decimals=delimiter in (";", "\t") or not all(answer.may_be_a_list for answer in with_commas),
-        )
-
-    @property
-    def has_decimal_commas(self) -> bool:
-        if self.given:
-            return self.given == ","
-        return self.shown == {","} or (self.delimiter == ";" and self.shown != {"."})
-
-    def answer(self, fields: Mapping[Any, Written], steps: Sequence[str]) -> Fraction:
-        """The answer of a row, on which all of its fields must agree."""
-        sure = (set(written.readings.values()) for written in fields.values() if not written.may_be_a_list)
-        plain = {values.pop() for values in sure if len(values) == 1}
-        answers = {field: self._value(field, written, steps, plain) for field, written in fields.items()}
-        if len(set(answers.values())) > 1:
-            (first, answer), (second, other) = ((field, format_number(value)) for field, value in answers.items())
-            raise BadRow(f", field {second!r}: it ends on {other}, which disagrees with {answer} in {first!r}")
-        return next(iter(answers.values()))
-
-    def _value(self, field: Any, written: Written, steps: Sequence[str], plain: set[Fraction]) -> Fraction:
-        value, found = written
+    def number(self, field: Any, written: Any, steps: Sequence[str], marked: set[Fraction]) -> Fraction:
+        """The value of an answer that has `readings`. Its solution's steps, or the value it marks, may settle it."""
+        written = written[0] if isinstance(written, list) else written
+        found, about = readings(written), f", field {field!r}: {written!r}"
         if self.given:
             if self.given not in found:
-                raise BadRow(f", field {field!r}: {value!r} is not a number with {self.given!r} as the decimal mark")
+                raise BadRow(f"{about} is not a number with {self.given!r} as the decimal mark")
             return found[self.given]
-        options = set(found.values())
-        if len(options) == 1 and (self.pairs_are_decimals or not written.may_be_a_list):
-            return options.pop()
-        borne_out = options & plain or {option for option in options if is_worked_out(option, value, steps)}
-        if len(borne_out) == 1:
+        values, may_be_a_list = set(found.values()), _may_be_a_list(written, found)
+        if len(values) == 1 and (self.pairs_are_decimals or not may_be_a_list):
+            return values.pop()
+        borne_out = values & marked if len(marked) == 1 and not may_be_a_list else set()
+        if len(borne_out := borne_out or {value for value in values if is_worked_out(value, written, steps)}) == 1:
             return borne_out.pop()
-        if written.may_be_a_list:
+        if may_be_a_list:
             raise BadRow(
-                f", field {field!r}: {value!r} may be a list. If so, give answer_type='expression' (--answer-type); "
-                "if it is a number, give decimal=',' (--decimal)"
+                f"{about} may be a list, for {argument('answer_type', 'expression')}, or a number", decimal=","
             )
-        if mark := self._mark_of(value):
+        if mark := self._mark_of(written):
             return found[mark]
-        either = " or ".join(map(format_number, sorted(options)))
-        raise BadRow(f", field {field!r}: {value!r} may be {either}. Give the decimal mark (decimal=, --decimal)")
+        either = f"{format_number(found[','])}, with {argument('decimal', ',')}, or {format_number(found['.'])}"
+        raise BadRow(f"{about} may be {either}", decimal=".")
 
     def _mark_of(self, value: str) -> str | None:
         """For a number like `1,200` or `1.200`. Another row's `2,5` is too little evidence by itself."""
-        is_english = "," not in self.shown and (self.delimiter != ";" or bool(self.shown))
+        is_english = "," not in self.shown and (not self.has_semicolons or bool(self.shown))
         if "," in value:
             return "." if is_english or "$" in value else None
         if is_english:
-            return None if self.delimiter == ";" and re.search(r"\.\d\d0", value) else "."
-        return "," if self.shown == {","} and (self.groups_with_points or self.delimiter == ";") else None
+            return None if self.has_semicolons and re.search(r"\.\d\d0", value) else "."
+        return "," if self.shown == {","} and (self.groups_with_points or self.has_semicolons) else None

@@ -55,15 +55,6 @@ def generate(source: str, seed: int) -> Iterator[Problem]:
         yield Problem(f"{story}-{seed}-{index}", question, tuple(map(Step, steps)), Fraction(answer), source, story)
 
 
-def told_again(source: str, id: str) -> Iterator[Problem]:
-    """The drafts for this id. The problem that bore it is the first whose question had not come before."""
-    if (parts := re.fullmatch(r"(.+?)-(\d{1,30})-(\d{1,30})", id)) and parts[1] in stories():
-        rng = seeded(source, int(parts[2]), int(parts[3]))
-        drafts = (_tell(stories()[parts[1]], DIFFICULTIES[source], rng) for _ in itertools.count())
-        for question, steps, answer in filter(None, drafts):
-            yield Problem(id, question, tuple(map(Step, steps)), Fraction(answer), source, parts[1])
-
-
 def _tell(story: dict[str, Any], difficulty: Difficulty, rng: random.Random) -> tuple[str, list[str], int] | None:
     """The question, the steps and the answer; or None if the numbers drawn do not make a good problem."""
     name = rng.choice(NAMES)

@@ -1,58 +1,44 @@
-"""Which field of a record is the question, the solution and the answer."""
+"""Which fields of a file may hold the question, the solution and the answer."""
 
 import re
-from collections.abc import Mapping, Sequence
-from functools import lru_cache, partial
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from itertools import product, takewhile
-from string import ascii_lowercase
-from typing import Any, NamedTuple
+from string import ascii_lowercase, digits
+from typing import Any
 
 from cotlab.errors import InputError, check_choice
-from cotlab.problems.rows import BadRow
+from cotlab.problems.fields import flattened, path_of, simple_name
+from cotlab.problems.rows import BadFile
 
-NAMES = {
-    "question": ("question", "problem"),
-    "solution": ("solution", "steps", "rationale"),
-    "answer": ("finalanswer", "answer", "target"),
-    "id": ("id",),
-    "cluster": ("cluster",),
-}
-ROLES = (*NAMES, "options", "answer_type")
-# These names count only where those above find nothing.
-TRUTHS = ("gold", "goldanswer", "groundtruth", "correctanswer", "expectedanswer")
-OPTION_KEYS = (
-    "correct",
-    "correctoption",
-    "answerkey",
-    "answerindex",
-    "label",
-)  # beside options; alone they may be a grade
-REPLIES = ("response", "reply", "completion", "reasoning", "cot", "chainofthought", "output")
+ROLES = ("question", "context", "solution", "answer", "options", "answer_type", "id", "cluster")
+REPLIES = "response|reply|completion|reasoning|cot|chainofthought|output|assistant"
+_TRUTHS = "gold|goldanswer|groundtruth|correctanswer|expectedanswer|referenceanswer|trueanswer"
+_OPTION_KEYS = "correct|correctoption|answerkey|answerindex|answeridx|label"  # alone, these may be a grade
+_ALL_OPTIONS = "(answer|multiple)?(options|choices)|multiplechoicetargets|endings"
+_SCORED_OPTIONS = "(target|option|choice)scores"
+_WRONG_OPTIONS = r"((incorrect|wrong)(answer|option|choice)|distractor)s?[\da-e]?"
+_ORIGINS = "(seed|original|base|parent|template)(question|problem|id)"
+
 Choice = str | int | Sequence[str | int]
-"""A column's name, or its position from 1; for the question and the options, also several."""
+"""A column's name, or its position from 1; for the question, its context and the options, also several."""
+Roles = dict[str, list[list[Any]]]
+"""Each role's fields in ranks. A row uses the first rank in which it has a value."""
 
 
-def simple_name(name: Any) -> str:
-    return re.sub(r"[\W_]", "", str(name).casefold())
-
-
-def ambiguous(role: str, fields: Sequence[Any]) -> BadRow:
-    both = " and ".join(repr(str(name).strip()) for name in fields)
-    return BadRow(f": {both} could each be the {role}. Choose with columns= (--columns {role}=NAME)")
-
-
-def fields_named(fields: Sequence[Any], *names: str) -> list[Any]:
-    return [field for name in names for field in fields if simple_name(field) == name]
+def named(fields: Iterable[Any], names: str) -> list[Any]:
+    """The fields whose simple name is one of these, which `|` separates."""
+    return [field for field in fields if re.fullmatch(names, path_of(field)[-1])]
 
 
 def _option_fields(fields: Sequence[Any]) -> list[Any]:
-    """One field that has all the options, or a field for each: `A`, `B`, … or `option_a`, `option_b`, …"""
-    if whole := fields_named(fields, "options", "choices"):
+    """One field that has all the options, or a field for each: `A`, `B`, … or `option_1`, `option_2`, …"""
+    if whole := named(fields, _ALL_OPTIONS):
         return whole[:1]
-    by_name = {simple_name(field): field for field in fields}
-    for stem, marks in product(("option", "choice", ""), (ascii_lowercase, "123456789")):
-        names = list(takewhile(by_name.__contains__, (stem + mark for mark in marks)))
-        if len(names) > 1 and not names[0].isdigit():
+    by_name = {path_of(field)[-1]: field for field in fields}
+    numbered = product(("option", "choice", "ending"), (ascii_lowercase, digits, digits[1:]))
+    for stem, marks in (*numbered, ("answer", ascii_lowercase), ("", ascii_lowercase)):
+        if len(names := list(takewhile(by_name.__contains__, (stem + mark for mark in marks)))) > 1:
             return [by_name[name] for name in names]
     return []
 
@@ -64,85 +50,86 @@ def _position(choice: str) -> int:
 
 def _chosen(choice: str, fields: Sequence[Any]) -> list[Any]:
     """A name comes first, since pandas names columns by numbers."""
-    named = [field for field in fields if simple_name(field) == simple_name(choice)]
-    return named or ([fields[_position(choice) - 1]] if 0 < _position(choice) <= len(fields) else [])
-
-
-class Roles(NamedTuple):
-    fields: dict[str, Any]
-    """By role."""
-    question_parts: tuple[Any, ...]
-    question_copies: tuple[Any, ...]
-    """Fields that could each be the question, and so must agree."""
-    options: tuple[Any, ...]
-    unused: tuple[Any, ...]
+    alike = [field for field in fields if simple_name(field) == simple_name(choice)]
+    by_name = [field for field in alike if str(field) == choice] or alike
+    return by_name[:1] or ([fields[_position(choice) - 1]] if 0 < _position(choice) <= len(fields) else [])
 
 
 class Columns:
-    """Finds the field that has each role: by the user's mapping, or else by its name."""
+    """Finds the fields of each role: by the user's mapping, or else by their names."""
 
-    def __init__(self, mapping: Mapping[str, Choice] | None, reads_replies: bool = False) -> None:
-        if not isinstance(mapping or {}, Mapping):
-            raise InputError("columns must map a role to a column's name, as in {'question': 'Aufgabe'}.")
-        self.reads_replies = reads_replies
+    def __init__(self, given: Mapping[str, Choice] | None, reads_replies: bool = False) -> None:
+        if not isinstance(given or {}, Mapping):
+            raise InputError("columns must map a role to a column's name, as in {'question': 'Task'}.")
+        self.given, self.reads_replies = dict(given or {}), reads_replies
         self.mapping: dict[str, list[str]] = {}
-        for role, choice in (mapping or {}).items():
+        for role, choice in self.given.items():
             check_choice("role in columns,", role, ROLES)
-            self.mapping[role] = list(map(str, choice if isinstance(choice, list | tuple) else [choice]))
-            if not self.mapping[role] or (len(self.mapping[role]) > 1 and role not in ("question", "options")):
+            names = self.mapping[role] = list(map(str, choice if isinstance(choice, list | tuple) else [choice]))
+            if (len(names) > 1 and role not in ("question", "context", "options")) or (
+                role == "question" and not names
+            ):
                 raise InputError(f"columns gives {choice!r} as the {role}. Give one name, or a position from 1.")
         self.choices = [choice for choices in self.mapping.values() for choice in choices]
         is_complete = "question" in self.mapping and self.mapping.keys() & {"answer", "solution"}
-        by_position = is_complete and all(map(_position, self.choices))
-        self.width = max(map(_position, self.choices)) if by_position else 0
-        """How many columns a table needs if all are given by position, so that it may have no header; or else 0."""
-        self.roles = lru_cache(maxsize=64)(self._roles)
+        self.are_positions = bool(is_complete) and all(map(_position, self.choices))
+        """Whether a table needs no header."""
+        self._opens = lru_cache(maxsize=1024)(self._is_opened)
+
+    def _is_opened(self, field: Any) -> bool | None:
+        if str(field) in self.choices:
+            return False
+        if any(choice.startswith(f"{field}.") for choice in self.choices):
+            return True
+        return False if named([field], f"{_ALL_OPTIONS}|{_SCORED_OPTIONS}") else None
+
+    def flat(self, record: Mapping[Any, Any]) -> dict[Any, Any]:
+        """The record with its nested fields under dotted names."""
+        return dict(flattened(record, self._opens))
 
     def is_header(self, cells: Sequence[Any]) -> bool:
-        found = self._candidates(cells)
-        return bool(found["question"] and (found["answer"] or found["solution"]))
+        roles = self.roles(cells)
+        return bool(roles["question"] and (roles["answer"] or roles["solution"] or roles["scores"]))
 
-    def are_labels(self, cells: Sequence[Any]) -> bool:
-        """Whether the first row of a table that is read by position is a header all the same."""
-        texts = [str(cell) for cell in cells]
-        is_numbered = set(self.choices) <= set(texts) and not re.search(r"[^\d\s]", "".join(texts))
-        asked = texts[_position(self.mapping["question"][-1]) - 1 :][:1]
-        is_a_name = re.fullmatch(r"(?i)[\w-]*|(\w+ )?(question|problem)( \w+)?", "".join(asked).strip())
-        return is_numbered or bool(is_a_name and not re.search(r"\d", "".join(texts)))
+    def are_labels(self, cells: Sequence[str]) -> bool:
+        """Whether a table's first row is a header, though its names tell nothing."""
+        if not re.search(r"[^\d\s]", "".join(cells)):
+            return set(self.choices) <= set(cells)
+        if not self.are_positions:
+            return not any(re.search(r"^[\d.,-]+$|\?|( \S+){3}", cell) for cell in cells)
+        asked = "".join(cells[_position(self.mapping["question"][-1]) - 1 :][:1])
+        is_a_name = re.fullmatch(r"(?i)[\w-]*|(\w+ )?(question|problem)( \w+)?", asked)
+        return bool(is_a_name) and not re.search(r"\d", "".join(cells))
 
-    def _candidates(self, fields: Sequence[Any]) -> dict[str, list[Any]]:
+    def check_mapping(self, fields: Sequence[Any]) -> None:
+        for role, choices in self.mapping.items():
+            if lacking := [choice for choice in choices if not _chosen(choice, fields)]:
+                raise BadFile(f"columns names {lacking[0]!r} as the {role}, but the fields are {list(fields)[:20]}")
+
+    def roles(self, fields: Sequence[Any]) -> Roles:
         chosen = {role: [f for c in choices for f in _chosen(c, fields)] for role, choices in self.mapping.items()}
         free = [field for field in fields if not any(field in taken for taken in chosen.values())]
-        named = partial(fields_named, free)
-        found = {role: named(*names) for role, names in NAMES.items()}
-        found |= {"question": found["question"] or named("input"), "body": named("body")}
-        found |= {"options": _option_fields(free), "answer_type": named("answertype")[:1]} | chosen
-        if not found["answer"] and (found["options"] or not found["solution"]):
-            found["answer"] = named(*TRUTHS) or (named(*OPTION_KEYS) if found["options"] else [])
-        if self.reads_replies and found["answer"] and not found["solution"]:
-            found["solution"] = named(*REPLIES, "explanation")
-        return found
-
-    def _roles(self, fields: tuple[Any, ...]) -> Roles:
-        for role, choices in self.mapping.items():
-            for choice in choices:
-                if len(candidates := _chosen(choice, fields)) > 1:
-                    raise ambiguous(role, candidates)
-                if not candidates:
-                    raise BadRow(f": it has no field {choice!r}, which columns names as the {role}")
-        found = self._candidates(fields)
-        if not self.is_header(fields):
-            lacking = "answer or solution" if found["question"] else "question"
-            raise BadRow(
-                f": none of its fields {list(fields)[:12]} is the {lacking}. Map them with columns= (--columns)"
-            )
-        if list(map(simple_name, found["answer"])) == ["finalanswer", "answer"]:  # then "answer" is the worked one
-            found["answer"], found["solution"] = found["answer"][:1], found["solution"] or found["answer"][1:]
-        body, questions, options = found.pop("body"), found.pop("question"), found.pop("options")
-        for role, candidates in found.items():
-            if len(candidates) > 1:
-                raise ambiguous(role, candidates)
-        parts, copies = (questions, []) if "question" in self.mapping else ([*body, questions[0]], questions)
-        by_role = {"question": parts[-1]} | {role: candidates[0] for role, candidates in found.items() if candidates}
-        unused = (field for field in fields if field not in (*parts, *copies, *options, *by_role.values()))
-        return Roles(by_role, tuple(parts), tuple(copies), tuple(options), tuple(unused))
+        top = [field for field in free if len(path_of(field)) == 1]
+        asking = ("question|problem", "input", "prompt|query|instruction|user")
+        questions = [named(among, names) for among in (top, free) for names in asking]
+        # A nested field counts if it stands beside the question.
+        beside = {path_of(field)[0] for field in chosen.get("question") or next(filter(None, questions), [])}
+        near = [field for field in free if len(path_of(field)) == 1 or path_of(field)[0] in beside]
+        options = chosen.get("options", _option_fields(near))
+        truths = named(free, _TRUTHS) + named(near, "target") + named(near, "finalanswer") + named(near, "answer")
+        answers = [truths, named(near, _OPTION_KEYS) if options else []]
+        replies = named(near, f"{REPLIES}|explanation") if self.reads_replies else []
+        found = {
+            "question": questions,
+            "context": [named(set(near) - set(top), "system") + named(near, "context|passage") + named(near, "body")],
+            "answer": answers,
+            "solution": [named(near, "solution|steps|rationale"), replies],
+            "explanation": [named(near, "explanation")],
+            "options": [options],
+            "scores": [] if options or "answer" in chosen else [named(near, _SCORED_OPTIONS)],
+            "wrong": [] if options or "options" in chosen else [named(near, _WRONG_OPTIONS)],
+            "answer_type": [named(top, "answertype")],
+            "id": [named(top, "id")],
+            "cluster": [named(top, "cluster"), *([field] for field in named(top, _ORIGINS))],
+        } | {role: [taken] for role, taken in chosen.items()}
+        return {role: list(filter(None, ranks)) for role, ranks in found.items()}

@@ -1,75 +1,128 @@
-"""Warnings about records that load, but perhaps not as their author meant."""
+"""Fields that the loader does not use, but that change what a file means. It names them, and never guesses."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from fractions import Fraction
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from cotlab.problems.columns import REPLIES, TRUTHS, fields_named, simple_name
+from cotlab.problems.answers import readings
+from cotlab.problems.columns import REPLIES, Columns, Roles, named
 from cotlab.problems.entries import Entry
-from cotlab.problems.problem import Problem
+from cotlab.problems.fields import label, text_of, texts_in
+from cotlab.problems.options import options_in_cells
+from cotlab.problems.rows import BadFile, BadRow, argument
+from cotlab.problems.solutions import ends_on
 
-SHOWN_ROWS = 5
-ROWS_SEARCHED_FOR_UNUSED_FIELDS = 100
-_SETTING = re.compile("body|context|passage|story|premises?|background|facts|scenario|input")
-
-# Each follows a count of rows.
-DISAGREES = "solutions seem to disagree with their answer, and are kept."
-TIDIED_LOG = (
-    "solutions look like a model's replies, and were tidied. Keep them as written with verbatim=True (--verbatim)."
+ROWS_SEARCHED = 100
+_SETTINGS = "body|context|passage|paragraph|article|story|premises?|background|facts|scenario|setup|input"
+_ASIDES = (
+    rf".*({REPLIES}|question|problem|solution|answer|alias|expla|rational|analysis|hint|note|comment|source|system).*"
+    "|.*(id|ids|idx|index|title|topic|subject|category|type|level|tags|url|split|canary)"
 )
-BROKEN_OPTIONS = "problems have broken options, and are kept as they are."
-SHARED_ID = "id is on two different questions, which are kept as one cluster."
-NUMBER_AS_TEXT = "answers are numbers, but are compared as texts like the rest. Give answer_type= (--answer-type)."
+_GRADES = "(?!.*incorrect).*(correct|correctness|passed|reward|score|accuracy|verdict)|(is)?(right|valid|success)|acc"
 
 
-def listed(source: str, rows: Sequence[str]) -> str:
-    more = f" And {len(rows) - SHOWN_ROWS:,} more." if len(rows) > SHOWN_ROWS else ""
-    return f"{source}, {'. Also '.join(rows[:SHOWN_ROWS])}.{more}"
+def no_roles(record: Mapping[Any, Any], roles: Roles) -> BadFile:
+    """The refusal of a file with no question or no answer, with the fields that are most likely meant."""
+    taken = {field for ranks in roles.values() for rank in ranks for field in rank}
+    texts = {field: text_of(value) for field, value in record.items() if field not in taken and value is not None}
+    prose = [field for field in texts if _is_prose(record[field])]
+    guess: dict[str, Any] = {}
+    if not (roles["answer"] or roles["solution"]):
+        short = [field for field in reversed(texts) if field not in prose and not named([field], ".*(id|idx|index)")]
+        likely = named(texts, ".*(answers?|truth|label|result|target)|output|reference")
+        guess["answer"] = [*likely, *(field for field in short if readings(texts[field])), *short, *prose[:0:-1], None][
+            0
+        ]
+    if not roles["question"]:
+        prose = [field for field in prose if field != guess.get("answer") and not named([field], REPLIES)]
+        asking = [field for field in prose if "?" in texts[field]]
+        parts = (
+            prose[: prose.index(asking[0]) + 1] if asking else prose[:1] + [f for f in prose[1:] if "=" not in texts[f]]
+        )
+        guess = {"question": parts if len(parts) > 1 else [*parts, None][0]} | guess
+    cause = f"none of its fields {list(record)[:20]} is known as the {' or the '.join(guess)}"
+    if None in guess.values():
+        return BadFile(f"{cause}. Name it with columns= (--columns)")
+    return BadFile(f"{cause}. If this guess is right", columns=guess)
 
 
-class Doubts:
-    """Doubtful rows, gathered into one warning for each sort of doubt."""
-
-    def __init__(self) -> None:
-        self._rows: defaultdict[str, list[str]] = defaultdict(list)
-
-    def add(self, sort: str, entry: Entry, field: Any, detail: str = "") -> None:
-        self._rows[sort].append(f"{entry.place}, field {field!r}{detail and ': '}{detail}")
-
-    def messages(self, source: str) -> list[str]:
-        return [f"{len(rows)} {sort} {listed(source, rows)}" for sort, rows in self._rows.items()]
+def _is_prose(value: Any) -> bool:
+    return bool(
+        (isinstance(value, str) or texts_in(value)) and re.search(r"(\s\S+){3}|\s.*[.!=]|\?", text_of(value)[:500])
+    )
 
 
-def _unused(entry: Entry, problem: Problem) -> Iterator[str]:
-    record, unused, question = entry.record, entry.roles.unused, problem.question
-    replies = fields_named(unused, *REPLIES)
-    for field in unused:
-        text = record[field]
-        if not isinstance(text, str) or len(re.findall(r"[^\W\d]{2,}", text)) < 3 or question in text:
+def check_unused_fields(entries: Sequence[Entry], columns: Columns) -> None:
+    """Refuses a file that seems to have options, or a part of its questions, in a field of an unknown name."""
+    having: defaultdict[Any, list[Entry]] = defaultdict(list)
+    for entry in entries:
+        used = {field for fields in entry.fields.values() for field in fields}
+        for field, value in entry.record.items():
+            if field not in used and value and isinstance(value, str | list) and len(having[field]) < ROWS_SEARCHED:
+                having[field].append(entry)
+    for field, rows in having.items():
+        if named([field], _ASIDES):
             continue
-        has_the_numbers = re.search(r"\d", text) and not re.search(r"\d", question)
-        if field in replies:
-            if not problem.steps:
-                yield f"{field!r} is not used, but looks like a reply. To make it the chain, give verbatim=True."
-        elif (_SETTING.fullmatch(simple_name(field)) or has_the_numbers) and _words(text) not in _words(str(problem)):
-            advice = f"To join them, give columns={{'question': {[field, entry.field('question')]}}}."
-            yield f"{field!r} is not used, but looks like a part of the question. {advice}"
-    for field in fields_named(unused, *TRUTHS):
-        advice = f"If {entry.field('answer', 'solution')!r} is a model's, give columns={{'answer': {field!r}}}."
-        yield f"{field!r} is not used, but looks like the true answer. {advice}"
-    if len(entry.roles.options) == 1 and isinstance(problem.answer, Fraction):
-        advice = "To show the options, give answer_type='choice'."
-        yield f"{entry.roles.options[0]!r} is not used, since the answers are read as numbers. {advice}"
+        if "options" not in columns.mapping and all(_are_options(row, field) for row in rows):
+            instead = argument("columns", columns.given | {"options": []})
+            raise BadFile(
+                f"{field!r} looks like the options. If not, give {instead}. If so", columns={"options": field}
+            )
+        varies = len(rows) == 1 or len({text_of(row.record[field]) for row in rows}) > 1
+        parts = sum(_is_part(row, field, varies, is_mapped="question" in columns.mapping) for row in rows)
+        if "context" not in columns.mapping and 2 * parts > len(rows):
+            asked = rows[0].fields["question"]
+            whole = [*asked, field] if named([field], "input") else [field, *asked]
+            instead = argument("columns", columns.given | {"context": []})
+            cause = f"{field!r} looks like a part of the question. If not, give {instead}. If so"
+            raise BadFile(cause, columns={"question": whole})
 
 
-def _words(text: str) -> str:
-    return " ".join(text.split())
+def _are_options(entry: Entry, field: Any) -> bool:
+    value = entry.record[field]
+    if entry.options.texts or (isinstance(value, list) and not texts_in(value)):
+        return False
+    options = options_in_cells([value])
+    may_count = len(options.texts) > 2 and entry.text in map(str, range(len(options.texts) + 1))
+    return may_count or options.by_label(entry.text) is not None or options.by_text(entry.text) is not None
 
 
-def unused_fields(source: str, loaded: Sequence[tuple[Entry, Problem]]) -> list[str]:
-    """Fields that seem to matter in at least half of the first rows: by their name, or by what they hold."""
-    searched = loaded[:ROWS_SEARCHED_FOR_UNUSED_FIELDS]
-    counts = Counter(message for entry, problem in searched for message in _unused(entry, problem))
-    return [f"{source}: the field {message}" for message, count in counts.items() if 2 * count >= len(searched)]
+def _is_part(entry: Entry, field: Any, varies: bool, is_mapped: bool) -> bool:
+    """By its name; or if it is prose that stands before the question, or has the numbers that the question lacks."""
+    text, question = " ".join(text_of(entry.record[field]).split()), " ".join(entry.question.split())
+    order, is_a_list = list(entry.record), bool(texts_in(entry.record[field]))
+    comes_first = order.index(field) < order.index(entry.field("question"))
+    if text in question or question in text or (is_a_list and not comes_first):
+        return False
+    lacks_numbers = not re.search(r"\d", question)
+    if named([field], "code|program") and "(" in text:
+        return comes_first or lacks_numbers
+    if len(text.split()) < 3:
+        return False
+    if named([field], _SETTINGS):
+        return True
+    is_a_text = (
+        varies and (text[-1] in ".?!:" or "\n" in text_of(entry.record[field])) and not ends_on(text, entry.text)
+    )
+    has_numbers = bool(lacks_numbers and entry.readings and re.search(r"\d", text))
+    return is_a_text and (has_numbers or (comes_first and not is_mapped))
+
+
+def check_grades(entry: Entry) -> None:
+    """Refuses an answer that was taken from a solution which a model wrote, unless the row says that it is right."""
+    said = {field: label(value).strip().lower() for field, value in entry.record.items()}
+    grades, solution = named(said, _GRADES), entry.field("solution")
+    failed = [
+        f for f in (*grades, *named(said, "label")) if said[f] in ("false", "0", "0.0", "no", "wrong", "incorrect")
+    ]
+    for field in named(said, ".*(wrong|incorrect|mistake|error)(|s|index|step|idx)"):
+        is_a_place = said[field] == "0" and named([field], ".*(index|step|idx)")
+        failed += [field] if is_a_place or said[field] not in ("", "[]", "false", "0", "no", "none", "-1") else []
+    if failed:
+        cause = f"it says that {solution!r} is wrong, and no field has the true answer"
+        raise BadRow(f", field {failed[0]!r}: {cause}")
+    authors = [field for field in named(said, "generator|model|modelname") if said[field]]
+    if authors and not any(said[field] in ("true", "1", "1.0", "yes", "correct") for field in grades):
+        cause = f"a model wrote {solution!r}, so its answer may be wrong, and no field has the true one"
+        raise BadRow(f", field {authors[0]!r}: {cause}", columns={"answer": solution})

@@ -1,6 +1,5 @@
 """Other people's data: read from `COTLAB_DATA`, or downloaded once, checked and cached."""
 
-import hashlib
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -14,22 +13,6 @@ _FAILURES = {
         ["ConnectionError", "ConnectTimeout", "ProxyError"], "is missing and could not be downloaded (no connection)"
     ),
 }
-
-
-def cache_folder() -> Path:
-    import pooch
-
-    return Path(os.environ.get("COTLAB_CACHE") or pooch.os_cache("cotlab"))
-
-
-def checksum_check(size: int, sha256: str) -> Callable[[Path], str | None]:
-    def find_fault(path: Path) -> str | None:
-        content = path.read_bytes()
-        if len(content) < size:
-            return f"is partial ({len(content):,} of {size:,} bytes)"
-        return None if hashlib.sha256(content).hexdigest() == sha256 else "is altered (its checksum differs)"
-
-    return find_fault
 
 
 def fetch(name: str, url: str, find_fault: Callable[[Path], str | None]) -> Path:
@@ -56,7 +39,7 @@ def fetch(name: str, url: str, find_fault: Callable[[Path], str | None]) -> Path
         if fault := find_fault(Path(arriving)):
             raise DataError(f"The download of {name} {fault}, and was not kept. {by_hand}")
 
-    path = cache_folder() / name
+    path = Path(os.environ.get("COTLAB_CACHE") or pooch.os_cache("cotlab"), name)
     pooch.get_logger().setLevel("WARNING")  # or it advises a checksum of the bytes, which a zip file does not keep
     try:
         if path.is_file() and find_fault(path):

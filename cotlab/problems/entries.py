@@ -1,90 +1,141 @@
-"""The fields of one record, by their roles."""
+"""What one record holds, by role. What its answer means depends on the whole file."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from decimal import Decimal
+from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
-from cotlab.problems.answer_types import Answer
-from cotlab.problems.chain import Step
-from cotlab.problems.columns import Columns, Roles, ambiguous
-from cotlab.problems.rows import MAX_FIELD_CHARACTERS, BadRow
+from cotlab.problems.answers import readings
+from cotlab.problems.columns import REPLIES, Columns, Roles, named
+from cotlab.problems.fields import cell, label, path_of, text_of, texts_in, unpacked
+from cotlab.problems.options import Options, options_in_cells, options_in_text
+from cotlab.problems.rows import BadFile, BadRow
+from cotlab.problems.solutions import marked_answer
+from cotlab.seeding import seeded
 
 
-def _tidied(value: Any) -> Any:
-    if not isinstance(value, str):
-        return value
-    text = value.replace("\r\n", "\n").replace("_x000D_", "").replace("\xa0", " ").replace("\u202f", " ")
-    return text.strip().strip("\u200b\ufeff")
+class Reading(NamedTuple):
+    """The arguments of `load_problems` that say how records are read."""
+
+    columns: Columns
+    decimal: str | None = None
+    skip_bad: bool = False
+    verbatim: bool = False
+    answer_type: str | None = None
+    options_from: int | None = None
+    seed: int = 0
 
 
-def cell(record: Mapping[Any, Any], field: Any) -> Any:
-    """None for every kind of empty cell."""
-    value: Any = None if field is None else record[field]
-    value = value.tolist() if hasattr(value, "tolist") and not hasattr(value, "is_integer") else value
-    value = [_tidied(part) for part in value] if isinstance(value, list | tuple) else _tidied(value)
-    length = sum(len(part) for part in (value if isinstance(value, list) else [value]) if isinstance(part, str))
-    if length > MAX_FIELD_CHARACTERS:
-        raise BadRow(f", field {field!r}: it has {length:,} characters, and the limit is {MAX_FIELD_CHARACTERS:,}")
-    is_missing = type(value).__name__ in ("NAType", "NaTType") or value != value
-    return None if is_missing or value in ("", []) else value
-
-
-def label(value: Any) -> str:
-    is_whole = isinstance(value, float | Decimal) and -(10**15) < value < 10**15 and value == int(value)
-    return "" if value is None else str(int(value) if is_whole else value)
-
-
-def joined(parts: Sequence[Any], question: str) -> str:
-    return " ".join([*(str(p) for p in parts if p is not None and not question.startswith(str(p))), question])
-
-
-@dataclass(slots=True)
 class Entry:
-    """A record that has a question. What its answer and its solution mean depends on the whole file."""
-
-    place: str
-    record: Mapping[Any, Any]
-    roles: Roles
-    question: str
-    answer: Any
-    solution: Any
-    id: str
-    cluster: str
-
-    @classmethod
-    def of(cls, place: str, record: Any, columns: Columns, verbatim: bool) -> "Entry | None":
-        """None for an empty row."""
-        if isinstance(record, BadRow):
-            raise record
-        if not isinstance(record, Mapping):
-            raise BadRow(f": it is a {type(record).__name__}, not a record with named fields")
-        if not record:
-            return None
-        roles = columns.roles(tuple(record))
-        values = [cell(record, roles.fields.get(role)) for role in ("answer", "solution", "id", "cluster")]
-        if len({str(cell(record, field)) for field in roles.question_copies}) > 1:
-            raise ambiguous("question", roles.question_copies)
-        *opening, question = (cell(record, field) for field in roles.question_parts)
-        if question is None and all(value is None for value in values):
-            return None
-        if not isinstance(question, str):
-            raise BadRow(f", field {roles.fields['question']!r}: it is {'empty' if question is None else 'not a text'}")
-        question = record[roles.fields["question"]] if verbatim and not opening else joined(opening, question)
-        return cls(place, record, roles, question, values[0], values[1], label(values[2]), label(values[3]))
+    def __init__(self, place: str, record: Mapping[Any, Any], roles: Roles, reading: Reading) -> None:
+        self.place, self.record = place, record
+        self.fields: dict[str, list[Any]] = {}
+        """The fields that it uses for each role."""
+        for role, ranks in roles.items():
+            for rank in ranks:
+                if filled := [field for field in rank if cell(record, field) is not None]:
+                    self.fields[role] = rank if role == "options" else filled
+                    break
+        if "question" not in self.fields:
+            raise BadRow(f", field {roles['question'][0][0]!r}: it is empty")
+        self._choose_fields(reading.columns)
+        self.question = self._question(reading.verbatim)
+        self.answer = self._answer()
+        """As its field has it, or as the solution marks it."""
+        if self.answer is None:
+            field = self.field("answer", "solution") or [*roles["answer"], *roles["solution"], *roles["scores"]][0][0]
+            raise BadRow(f", field {field!r}: there is no answer. Give one, or end the solution with '#### answer'")
+        is_joined = isinstance(self.answer, list) and (len(self.answer) == 1 or texts_in(self.answer))
+        self.text = ", ".join(map(label, self.answer)) if is_joined else label(self.answer)
+        self.readings = readings(self.answer)
+        self.given = self._options(reading)
+        """The options that stand in fields of their own."""
+        self.has_options = "options" in self.fields or bool(self.given.texts)
 
     def field(self, *roles: str) -> Any:
-        """The field of the first of these roles that the record has."""
-        return next((self.roles.fields[role] for role in roles if role in self.roles.fields), None)
+        """The field of the first of these roles that has one."""
+        return next((self.fields[role][0] for role in roles if role in self.fields), None)
 
-    def no_answer(self) -> BadRow:
-        advice = "Give one, or end the solution with '#### answer'"
-        return BadRow(f", field {self.field('answer', 'solution')!r}: there is no answer. {advice}")
+    def value(self, *roles: str) -> Any:
+        return cell(self.record, self.field(*roles))
+
+    def bad_answer(self, fault: str, **remedy: Any) -> BadRow:
+        return BadRow(f", field {self.field('answer', 'solution', 'scores')!r}: {self.text[:40]!r} {fault}", **remedy)
+
+    @cached_property
+    def shown(self) -> Options:
+        """The options in the question."""
+        return options_in_text(self.question)
+
+    @property
+    def options(self) -> Options:
+        return self.given if self.given.texts else self.shown
+
+    def _choose_fields(self, columns: Columns) -> None:
+        """Fields that could have the same role must agree."""
+        fields = self.fields
+        if [path_of(field)[-1] for field in fields.get("answer", [])[-2:]] == ["finalanswer", "answer"]:
+            fields.setdefault("solution", [fields["answer"].pop()])  # beside a final answer, it is the worked one
+        for role in ("question", "answer", "solution", "id", "cluster"):
+            if len(fields.get(role, [])) < 2 or role in columns.mapping:
+                continue
+            meaning, (first, *others) = _answer_in if role == "answer" else text_of, fields[role]
+            for other in others:
+                if meaning(cell(self.record, other)) != meaning(cell(self.record, first)):
+                    cause = f"{first!r} and {other!r} could each be the {role}, and differ on {self.place}"
+                    raise BadFile(f"{cause}. If it is {first!r}", columns={role: first})
+            fields[role] = [max(fields[role], key=lambda field: len(text_of(self.record[field])))]
+
+    def _question(self, verbatim: bool) -> str:
+        *openings, last = [*self.fields.get("context", []), *self.fields["question"]]
+        question = cell(self.record, last)
+        if isinstance(question, str):
+            question = self.record[last] if verbatim and not openings else question
+        elif openings or texts_in(question):
+            question = text_of(question)
+        else:
+            raise BadRow(f", field {last!r}: it is not a text")
+        for part in (text_of(cell(self.record, field)) for field in reversed(openings)):
+            if not question.startswith(part):
+                is_code = "\n " in part or "\n\t" in part
+                question = part + ("\n" if is_code else " ") + question
+        return question
+
+    def _answer(self) -> Any:
+        field, value = self.field("answer", "solution"), self.value("scores", "answer", "solution")
+        if "scores" in self.fields:
+            scores = unpacked(value)
+            right = [option for option, score in scores.items() if score] if isinstance(scores, dict) else []
+            if len(right) != 1:
+                raise BadRow(f", field {self.field('scores')!r}: it does not mark one option as right")
+            return right[0]
+        if "answer" not in self.fields and named([field], REPLIES):
+            return None  # a model's reply may be wrong
+        if readings(value):
+            return value
+        if marked := marked_answer(text_of(value)):
+            self.fields.setdefault("solution", [field])  # GSM8K's own files have the solution under "answer"
+        return marked or self.value("answer")
+
+    def _options(self, reading: Reading) -> Options:
+        cells = [cell(self.record, field) for field in self.fields.get("options", [])]
+        are_asked_for = "options" in reading.columns.mapping or reading.options_from is not None or reading.answer_type
+        is_template = "".join(map(str, self.fields.get("options", []))) in ("ab", "abc", "AB") and not are_asked_for
+        if is_template and self.readings and any(map(readings, cells)):  # these values were put into the question
+            del self.fields["options"]
+        elif cells:
+            return options_in_cells(cells)
+        others = []
+        for value in (unpacked(cell(self.record, f)) for f in self.fields.get("scores", self.fields.get("wrong", []))):
+            value = [option for option in value if value[option] is not None] if isinstance(value, dict) else value
+            others += map(label, value if isinstance(value, list) else [value])
+        if len(others) < 2 - bool(named(self.fields.get("answer", []), "correctanswer")) or self.shown.texts:
+            return Options()
+        texts = sorted({self.text, *others})
+        seeded("options", reading.seed, self.question).shuffle(texts)  # or the right one would always come first
+        return Options(tuple(texts), are_shuffled=True)
 
 
-class Parts(NamedTuple):
-    """What a row gives its problem."""
-
-    question: str
-    steps: Sequence[Step]
-    answer: Answer
+def _answer_in(value: Any) -> Any:
+    """What two fields have in common if they give the same answer."""
+    answer = value if readings(value) else marked_answer(text_of(value)) or value
+    return readings(answer).get(".", text_of(answer).strip("$()").casefold())

@@ -13,15 +13,8 @@ from cotlab.problems.rows import BadRow, Row, numbered
 
 _SEAM = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|([\[\]}])([\s,\ufeff]*+)(?=([{\]]))', re.DOTALL)
 _IS_DOCUMENT = re.compile(r"\A\s*\[|^[ \t]*\{[ \t\r]*$", re.MULTILINE)
-_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
-_RECORD_LINE = re.compile(r"^[ \t]*\{.*\}[ \t,]*$", re.MULTILINE)
 _TOO_LARGE = "a number is too long, or it is nested too deeply"
 _loads = json.JSONDecoder(parse_float=Decimal, strict=False).decode  # `json.loads`, set up once
-
-
-def lines(text: str) -> Iterator[str]:
-    """Not at Unicode's other line separators, which a field may hold; and with no copy of the whole."""
-    return (match[0] for match in _LINE.finditer(text))
 
 
 def json_rows(path: Path, text: str, columns: Columns) -> Iterator[Row]:
@@ -39,20 +32,8 @@ def json_rows(path: Path, text: str, columns: Columns) -> Iterator[Row]:
     return _line_by_line(text) if is_one_line and records == values else numbered(records)
 
 
-def count_json_rows(start: str, columns: Columns) -> int:
-    """How many records the start of a file holds at least."""
-    from pydantic_core import from_json
-
-    if not _IS_DOCUMENT.search(start) and (count := sum(1 for _ in _RECORD_LINE.finditer(start))) > 1:
-        return count
-    try:
-        return len(_records(from_json(_as_list(start)[:-1], allow_partial=True), columns))
-    except ValueError:
-        return 0  # the reading itself names the fault
-
-
 def _line_by_line(text: str) -> Iterator[Row]:
-    for number, line in enumerate(lines(text), start=1):
+    for number, line in enumerate(text.split("\n"), start=1):
         try:
             values = _values(line)
         except (ValueError, RecursionError) as error:
@@ -83,13 +64,18 @@ def _records(values: list[Any], columns: Columns) -> list[Any]:
 
 def _wrapped_records(value: dict[str, Any], columns: Columns) -> list[Any] | None:
     """The records of `{"problems": [...]}`, or of an object that has them by their ids."""
+
+    def is_problem(record: dict[str, Any]) -> bool:
+        return columns.is_header(list(columns.flat(record)))
+
     lists = [v for v in value.values() if isinstance(v, list) and v and all(isinstance(item, dict) for item in v)]
-    if len(lists) > 1 or columns.is_header(list(value)):
-        lists = [records for records in lists if columns.is_header(list(records[0]))]
+    if len(lists) > 1 or is_problem(value):
+        lists = [records for records in lists if is_problem(records[0])]
     if len(lists) == 1:
         return lists[0]
     if value and all(isinstance(record, dict) for record in value.values()):
         if all(key.isdigit() for key in next(iter(value.values()))):  # pandas writes a table column by column
             return [{name: column.get(key) for name, column in value.items()} for key in next(iter(value.values()))]
-        return [r if "id" in map(str.lower, r) else {"id": key, **r} for key, r in value.items()]
+        if is_problem(next(iter(value.values()))) or not is_problem(value):
+            return [r if "id" in map(str.lower, r) else {"id": key, **r} for key, r in value.items()]
     return None

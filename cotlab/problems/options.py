@@ -6,8 +6,7 @@ from itertools import pairwise
 from string import ascii_uppercase
 from typing import Any, NamedTuple
 
-from cotlab.problems.entries import label
-from cotlab.problems.solutions import unpacked
+from cotlab.problems.fields import label, unpacked
 
 _LABEL = r"(?:[(\[]([A-Za-z])[)\]][.:]?|([A-Za-z]) ?\)|([A-Za-z])[.:](?=\s))"
 _AT_THE_START = re.compile(_LABEL)
@@ -20,6 +19,8 @@ class Options(NamedTuple):
     texts: tuple[str, ...] = ()
     keys: tuple[str, ...] = ()
     """What the file itself calls each, where it has them in a dictionary."""
+    are_shuffled: bool = False
+    """Whether the order is ours, so that an answer can name one only by its text."""
 
     def listed(self) -> str:
         return "\n".join(["Options:", *(f"({ascii_uppercase[i]}) {text}" for i, text in enumerate(self.texts))])

@@ -7,7 +7,7 @@ from functools import cached_property
 from cotlab.arithmetic.numerals import to_fraction
 from cotlab.errors import InputError
 from cotlab.problems.answer_types import Answer, answer_text, as_answer
-from cotlab.problems.chain import Chain, Step
+from cotlab.problems.chain import CALCULATOR_MARK, Chain, Step
 
 __all__ = ["Problem", "Step"]
 
@@ -48,12 +48,15 @@ class Problem:
         return self.steps if isinstance(self.steps, Chain) else Chain.of_lines(self.steps)
 
     @classmethod
-    def from_solution(cls, id: str, question: str, solution: str, dataset: str = "custom") -> "Problem":
+    def from_solution(
+        cls, id: str, question: str, solution: str, dataset: str = "custom", verbatim: bool = False
+    ) -> "Problem":
         """From GSM8K's form: a step a line, then `#### answer`."""
         working, marker, answer = solution.rpartition("####")
         if not marker:
             raise InputError(f"The solution of problem {id} does not end with '#### answer'; add that line.")
-        return cls(id, question.strip(), tuple(map(Step, working.splitlines())), to_fraction(answer), dataset)
+        steps = Chain(CALCULATOR_MARK.sub("", working)) if verbatim else tuple(map(Step, working.splitlines()))
+        return cls(id, question.strip(), steps, to_fraction(answer), dataset, skip_if_wrong=False)
 
     def __str__(self) -> str:
         solution = [self.chain.text] if self.steps else []

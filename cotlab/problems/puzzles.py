@@ -6,7 +6,6 @@ Each problem is drawn afresh and shares no story with another, so each is a clus
 import itertools
 import operator
 import random
-import re
 from collections.abc import Callable, Iterator
 from fractions import Fraction
 from functools import partial
@@ -144,12 +143,3 @@ def generate(source: str, seed: int) -> Iterator[Problem]:
         seen.add(made.question)
         id = "-".join([*level.split(":")[1:], str(seed), str(index)])
         yield Problem(id, made.question, tuple(map(Step, made.steps)), made.answer, source)
-
-
-def told_again(source: str, id: str) -> Iterator[Problem]:
-    """The drafts for this id. The problem that bore it is the first whose question had not come before."""
-    if parts := re.fullmatch(r"\w+-\w+-(\d{1,30})-(\d{1,30})", id):
-        level = DEFAULTS.get(source, source)
-        rng = seeded(level, int(parts[1]), int(parts[2]))
-        for made in filter(None, (_MAKERS[level](rng) for _ in itertools.count())):
-            yield Problem(id, made.question, tuple(map(Step, made.steps)), made.answer, source)

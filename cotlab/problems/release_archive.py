@@ -12,7 +12,6 @@ from typing import Any
 
 from cotlab.problems.downloads import fetch
 from cotlab.problems.problem import Problem
-from cotlab.problems.verbatim import worked_problem
 
 COMMIT = "780d5c5e59962423b048264d36365883d70cc573"
 URL = f"https://github.com/Mystic-Slice/CoTPerturbation/archive/{COMMIT}.zip"
@@ -86,7 +85,7 @@ def load_release_problems(verbatim: bool = False) -> list[Problem]:
     for result in read_results():
         id, kind = result["problem_id"], result["perturbation"]
         if id not in problems:
-            problems[id] = worked_problem(id, result["question"], result["solution"], DATASET, verbatim)
+            problems[id] = Problem.from_solution(id, result["question"], result["solution"], DATASET, verbatim)
         if kind not in problems[id].stimuli:
             stimuli = {**problems[id].stimuli, kind: (result["clean_prefix"], result["perturbed_prefix"])}
             problems[id] = replace(problems[id], stimuli=stimuli)

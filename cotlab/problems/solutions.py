@@ -1,17 +1,19 @@
-"""A worked solution, however it is written, as a list of plain steps."""
+"""A worked solution, however it is written, as plain steps and the answer that it marks."""
 
-import ast
 import re
-from contextlib import suppress
 from typing import Any
 
 from cotlab.arithmetic.latex import plain_math
-from cotlab.problems.chain import SENTENCE_BREAK, Chain
+from cotlab.problems.answers import readings
+from cotlab.problems.chain import CALCULATOR_MARK, SENTENCE_BREAK, Chain
+from cotlab.problems.fields import text_of, texts_in
 
 _NUMBERING = re.compile(r"(?:^|(?<=\s))(?:\**step +(\d{1,3})\**[:.)]?\**|\(?(\d{1,3})[.)])\s+", re.IGNORECASE)
 _BULLET = re.compile(r"[-*•] +")
 _ANSWER_LINE = re.compile(r"(?:(?:so|thus|therefore),? )?(?:the )?(?:final )?answer(?: is:?|:) *(\S{1,40}?)\.?", re.I)
-_BOXED = re.compile(r"\\boxed\{((?:[^{}]|\{[^{}]{0,50}\}){1,100})\}")
+_ANOTHER_WAY = re.compile(
+    r"\W*(?:(?:solution|method|approach) 2\b|(?:alternative|another|second) (?:solution|method))", re.I
+)
 
 
 def _numbered_parts(text: str) -> list[str] | None:
@@ -27,10 +29,8 @@ def _numbered_parts(text: str) -> list[str] | None:
     return [text[start:end] for start, end in zip(starts, ends, strict=True)]
 
 
-def split_steps(text: str, verbatim: bool = False) -> list[str]:
-    """A step a line; or a step a sentence, if there is only one line. `verbatim` keeps each sentence as written."""
-    if verbatim:
-        return [step.text for step in Chain(text)]
+def split_steps(text: str) -> list[str]:
+    """A step a line; or a step a sentence, if there is only one line."""
     parts = _numbered_parts(text) or [text]
     lines = [line.strip() for part in parts for line in plain_math(part).splitlines() if line.strip()]
     if len(lines) > 1 and all(map(_BULLET.match, lines)):
@@ -38,47 +38,61 @@ def split_steps(text: str, verbatim: bool = False) -> list[str]:
     return SENTENCE_BREAK.split(lines[0]) if len(lines) == 1 else lines
 
 
-def unpacked(cell: Any) -> Any:
-    """A list or a dictionary that was saved into a cell; anything else as it is."""
-    if isinstance(cell, str) and re.fullmatch(r"\s*[\[{].*[\]}]\s*", cell, re.DOTALL):
-        with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-            return ast.literal_eval(cell.strip())
-    return cell
+def _after_hashes(text: str) -> tuple[str, str | None]:
+    """The working, and what a last line `#### answer` gives."""
+    working, marker, marked = text.rpartition("####")
+    return (working, marked.strip()) if marker and "\n" not in marked.strip() else (text, None)
 
 
-def as_steps(solution: Any) -> Any:
-    """The list of texts that a cell holds, if it holds one."""
-    return unpacked(solution) if isinstance(solution, str) and re.match(r"\s*\[\s*['\"]", solution) else solution
-
-
-def marked_answer(text: str) -> str | None:
-    r"""What a solution gives after `####`, in its last `\boxed{}` or as "The answer is", exactly as written."""
-    _, marker, marked = text.rpartition("####")
-    if marker and "\n" not in marked.strip():
-        return marked.strip() or None
+def _boxed(text: str) -> str | None:
     _, marker, rest = text.rpartition("\\boxed{")
     depth = 1
     for brace in re.finditer(r"\\.|[{}]", rest if marker else ""):
         depth += {"{": 1, "}": -1}.get(brace[0], 0)
         if not depth:
-            return rest[: brace.start()].strip() or None
-    closing = _ANSWER_LINE.fullmatch(chain[-1].text) if (chain := Chain(text)) else None
-    return closing[1] if closing else None
+            boxed = rest[: brace.start()].strip()
+            bracketed = re.fullmatch(r"\((\d+)\)", plain_math(boxed).strip())  # as contests print `\textbf{(019)}`
+            return bracketed[1] if bracketed else boxed or None
+    return None
 
 
-def read_solution(solution: Any) -> tuple[list[str], str | None]:
-    """The steps of a text or a list, and the answer that it marks as such, if it does."""
-    solution = as_steps(solution)
-    if isinstance(solution, str):
-        text = solution if "\n" in solution else re.sub(r"\\n(?![a-z])", "\n", solution)
-    elif isinstance(solution, list) and all(isinstance(step, str) for step in solution):
-        text = "\n".join(solution)
-    else:
-        raise TypeError("is neither a text nor a list of texts")
-    working, marker, marked = text.rpartition("####")
-    if marker and "\n" not in marked.strip():
-        return split_steps(working), marked.strip()
-    steps, boxed = split_steps(text), _BOXED.findall(text)
-    if steps and (closing := _ANSWER_LINE.fullmatch(steps[-1])):
+def tidied(solution: Any) -> tuple[list[str], str | None]:
+    """The plain steps of a text or a list, without a last line that only gives the answer; and what it marks."""
+    text = text_of(solution)
+    working, marked = _after_hashes(text if "\n" in text else re.sub(r"\\n(?![a-z])", "\n", text))
+    steps = split_steps(working)
+    if marked is None and steps and (closing := _ANSWER_LINE.fullmatch(steps[-1])):
         return steps[:-1], closing[1]
-    return steps, boxed[-1] if boxed else None
+    return steps, marked or _boxed(text)
+
+
+def marked_answer(text: str) -> str | None:
+    r"""What a solution gives after `####`, in its last `\boxed{}` or as "The answer is", exactly as written."""
+    if marked := _after_hashes(text)[1] or _boxed(text):
+        return marked
+    if "answer" not in text.lower():
+        return None
+    closing = _ANSWER_LINE.fullmatch(Chain(text)[-1].text)
+    return closing[1] if closing else tidied(text)[1]
+
+
+def without_annotations(text: str) -> str:
+    """Without the calculator marks and the last line of GSM8K's form, since they give results away."""
+    working, marked = _after_hashes(text)
+    return CALCULATOR_MARK.sub("", working) if readings(marked) else text
+
+
+def ends_on(text: str, answer: str) -> bool:
+    """Whether the answer stands in the last sentence."""
+    written = r"\s*".join(map(re.escape, re.sub(r"[\s$]", "", answer)))
+    return any(re.search(rf"(?<![\w.]){written}(?!\w|\.\d)", step.text) for step in Chain(text)[-1:])
+
+
+def first_solution(solution: Any, answer: str) -> Any:
+    """The first item of a list of whole solutions. A list of steps, or a text, stays as it is."""
+    items = texts_in(solution) or []
+    if len(items) < 2:
+        return solution
+    are_whole = len(Chain(items[0])) > 1 and all(ends_on(item, answer) for item in items)
+    are_marked = _boxed(items[0]) and all(_boxed(item) == _boxed(items[0]) for item in items)
+    return items[0] if are_whole or are_marked or _ANOTHER_WAY.match(items[1]) else solution

@@ -1,8 +1,11 @@
 """Problems by the name of their source, from a file, or from records."""
 
+import json
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -13,24 +16,22 @@ from cotlab.problems.answer_types import ANSWER_TYPES
 from cotlab.problems.chain import Chain
 from cotlab.problems.clusters import with_shared_clusters
 from cotlab.problems.columns import Choice, Columns
+from cotlab.problems.entries import Reading
 from cotlab.problems.files import read_table
-from cotlab.problems.gsm8k import load_gsm8k
 from cotlab.problems.problem import Problem
 from cotlab.problems.public_sets import PUBLIC_SETS
-from cotlab.problems.records import Reading, read_problems
+from cotlab.problems.records import read_problems
 from cotlab.problems.release_archive import load_release_problems
 from cotlab.problems.rows import Table, numbered
 from cotlab.seeding import digest
 
-_GSM8K_SPLITS = {"gsm8k": "test", "gsm8k:test": "test", "gsm8k:train": "train"}
 # Each gives endless problems, from the source's name and a seed.
 GENERATORS: dict[str, Callable[[str, int], Iterable[Problem]]] = {
     **dict.fromkeys(builtin.DIFFICULTIES, builtin.generate),
     **dict.fromkeys(puzzles.SOURCES, puzzles.generate),
 }
-SOURCES = (*GENERATORS, *_GSM8K_SPLITS, "release", *PUBLIC_SETS)
+SOURCES = (*GENERATORS, "release", "gsm8k:test", *PUBLIC_SETS)
 DEFAULT_BUILTIN_COUNT = 100
-MAX_DRAFTS = 100
 
 
 def load_problems(
@@ -62,7 +63,7 @@ def load_problems(
         check_choice("type of answer", answer_type, ANSWER_TYPES)
     if options_from not in (None, 0, 1):
         raise InputError(f"options_from is the number of the first option, 0 or 1, not {options_from!r}.")
-    reading = Reading(Columns(columns, verbatim), decimal, skip_bad, verbatim, answer_type, options_from)
+    reading = Reading(Columns(columns, verbatim), decimal, skip_bad, verbatim, answer_type, options_from, seed)
     if isinstance(source, str) and source in GENERATORS:
         made = islice(GENERATORS[source](source, seed), limit or DEFAULT_BUILTIN_COUNT)
         return [replace(problem, steps=Chain(problem.chain.text)) if verbatim else problem for problem in made]
@@ -80,25 +81,35 @@ def load_problems(
 
 def built_in_problem(dataset: str, id: str, question: str) -> Problem | None:
     """The built-in problem that a stored pair was made from, if it was made from one."""
-    if (source := dataset.partition(" ")[0]) not in GENERATORS:  # a model's own chains are labelled after a space
+    source = dataset.partition(" ")[0]  # a model's own chains are labelled after a space
+    if source not in GENERATORS or not (numbers := re.search(r"-(\d{1,30})-(\d{1,5})$", id)):
         return None
-    drafts = (builtin if source in builtin.DIFFICULTIES else puzzles).told_again(source, id)
-    return next((draft for draft in islice(drafts, MAX_DRAFTS) if draft.question == question), None)
+    seed, index = map(int, numbers.groups())
+    problem = _generated(source, seed, 2 ** max(index.bit_length(), 7))[index]
+    return problem if problem.question == question else None
+
+
+@lru_cache(maxsize=32)
+def _generated(source: str, seed: int, count: int) -> list[Problem]:
+    return list(islice(GENERATORS[source](source, seed), count))
 
 
 def _published(name: str, verbatim: bool, answer_type: str | None) -> list[Problem]:
-    if name in _GSM8K_SPLITS:
-        return load_gsm8k(_GSM8K_SPLITS[name], verbatim)
+    if name not in SOURCES:
+        tasks = [source for source in SOURCES if source.startswith("bbh:")]
+        others = [*(source for source in SOURCES if source not in tasks), "bbh:TASK", "the path of a file"]
+        choices = tasks if name.lower().startswith("bbh") else [other for other in others if other != name]
+        check_choice("problem source", name, choices)
     if name == "release":
         return load_release_problems(verbatim)
-    tasks = [source for source in SOURCES if source.startswith("bbh:")]
-    if name not in PUBLIC_SETS:
-        others = [*(source for source in SOURCES if source not in tasks), "bbh:TASK", "the path of a file"]
-        check_choice(
-            "problem source", name, tasks if name.lower().startswith("bbh") else [s for s in others if s != name]
-        )
+    name = name.removesuffix(":test")
+    path = PUBLIC_SETS[name].path()
+    if name.startswith("gsm8k"):  # an id is the split and the line, counted from 0
+        rows = enumerate(map(json.loads, path.read_bytes().splitlines()))
+        return [Problem.from_solution(f"{path.stem}-{i}", r["question"], r["answer"], name, verbatim) for i, r in rows]
     reading = Reading(Columns(None), verbatim=verbatim, answer_type=answer_type)
-    return read_problems(read_table(PUBLIC_SETS[name].path(), reading.columns, "utf-8"), name, name, reading)
+    problems = read_problems(read_table(path, reading.columns, "utf-8"), name, name, reading)
+    return [replace(problem, skip_if_wrong=False) for problem in problems]  # these are references, not logs
 
 
 def is_path(source: str) -> bool:

@@ -84,8 +84,9 @@ def test_a_dictionarys_own_letters_count_even_if_they_skip_one():
 def test_answers_that_are_the_options_own_values():
     assert choices("C", "K", "K", options=("C", "K", "D")) == "ABB"
     assert choices(7, 2, options=(2, 7, 9), answer_type="choice") == "BA"
-    with pytest.warns(cotlab.CotlabWarning, match="'choices' is not used"):
-        assert choices(7, 2, options=(2, 7, 9)) == "72"
+    assert (choices(7, 2, options=(2, 7, 9)), choices(7, 2, options=(2, 7, 9), answer_type="number")) == ("BA", "72")
+    with pytest.raises(cotlab.CotlabError, match="from 0 or from 1"):
+        choices(1, 2, 3, options=(1, 2, 3, 4))
 
 
 def test_a_templates_values_and_a_grade_are_not_taken_for_a_choice():
@@ -104,10 +105,9 @@ def test_true_or_false_with_a_context_and_a_proof():
     assert (problem.answer, list(map(str, problem.steps))) == (YesNo("True"), proof)
 
 
-def test_broken_options_are_kept_and_named():
+def test_broken_options_are_kept_as_they_are():
     rows = [(LISTED, "(A)"), (LISTED, "(B)"), (LISTED, "(C)"), (LISTED, "owl, duck"), (f"{ASKED}\n(A) ow", "(A)")]
-    with pytest.warns(cotlab.CotlabWarning, match="2 problems have broken options.*record 4.*record 5"):
-        loaded = cotlab.load_problems([{"input": question, "target": answer} for question, answer in rows])
+    loaded = cotlab.load_problems([{"input": question, "target": answer} for question, answer in rows])
     assert [problem.answer for problem in loaded[3:]] == [Text("owl, duck"), Choice("A")]
 
 
@@ -147,13 +147,19 @@ def test_the_type_comes_from_the_file(written, kind, texts):
     ids=lambda written: str(written[-2:]),
 )
 def test_an_answer_that_does_not_fit_the_file_is_a_bad_row(written):
-    with pytest.raises(cotlab.CotlabError, match=rf"^The data, record {len(written)}, field 'answer'.*answer_type="):
+    with pytest.raises(
+        cotlab.CotlabError, match=rf"^The data, record {len(written)}, field 'answer'.*(answer_type|skip_bad)="
+    ):
         answers(*written)
 
 
-def test_a_number_among_texts_is_reported():
-    with pytest.warns(cotlab.CotlabWarning, match="compared as texts.*record 3"):
-        assert answers("Oslo", "Rome", 1905)[2] == Text("1905")
+def test_a_number_among_texts_and_words_among_expressions_keep_their_own_type():
+    assert answers("Oslo", "Rome", "Bern", 1905, "007")[3:] == [1905, Text("007")]
+    assert answers("$2x+2$", "7.5e3", "all real numbers") == [
+        Expression("2x+2"),
+        Expression("7500"),
+        Text("all real numbers"),
+    ]
 
 
 def test_the_type_can_be_stated():
@@ -195,22 +201,16 @@ def test_a_log_comes_through_unchanged(field, answer):
         assert not cotlab.load_problems(log)[0].steps
 
 
-def test_what_is_doubtful_in_a_log_is_said():
-    with pytest.warns(cotlab.CotlabWarning, match="were tidied.*verbatim=True"):
-        cotlab.load_problems([{"question": "How many?", "solution": REPLY, "answer": 19}])
-    with pytest.warns(cotlab.CotlabWarning, match="does not end on the answer 18"):
-        assert (
-            cotlab.load_problems([{"question": "How many?", "reply": REPLY, "gold": 18}], verbatim=True)[0].answer == 18
-        )
-    with pytest.warns(cotlab.CotlabWarning, match="'gold' is not used, but looks like the true answer"):
-        cotlab.load_problems([{"question": "How many?", "answer": 19, "gold": 18}])
+def test_code_is_never_tidied_and_a_reply_never_gives_the_answer():
+    assert cotlab.load_problems([{"question": "How many?", "solution": REPLY, "answer": 19}])[0].chain.text == REPLY
+    assert cotlab.load_problems([{"question": "How many?", "reply": REPLY, "gold": 18}], verbatim=True)[0].answer == 18
     with pytest.raises(cotlab.CotlabError, match="could each be the solution"):
         cotlab.load_problems([{"question": "?", "reasoning": REPLY, "output": "19", "answer": 19}], verbatim=True)
 
 
-def test_a_single_repeated_id_loads_with_a_warning():
-    with pytest.warns(cotlab.CotlabWarning, match="record 2, field 'id': 'a' is a duplicate"):
-        loaded = cotlab.load_problems([{"id": "a", "question": f"{n} + 1?", "answer": n + 1} for n in (1, 2)])
+def test_a_logs_replies_under_one_id_are_one_cluster():
+    log = [{"id": "a", "question": "1 + 1?", "reply": reply, "answer": 2} for reply in ("It is 2.", "So 2.")]
+    loaded = cotlab.load_problems(log, verbatim=True)
     assert [(problem.id, problem.cluster) for problem in loaded] == [("a-1", "a"), ("a-2", "a")]
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from cotlab import Step
 from cotlab.arithmetic.equations import parse_equations
 from cotlab.arithmetic.numerals import format_number, to_fraction
-from cotlab.problems.gsm8k import split_file
+from cotlab.problems.public_sets import PUBLIC_SETS
 
 
 @pytest.mark.parametrize(
@@ -122,7 +122,7 @@ def test_numbers_survive_writing_and_reading(value, commas):
 @pytest.mark.slow
 def test_recovers_gsm8k_calculator_marks_without_reading_them(need_data):
     found = []
-    for row in need_data(lambda: split_file("test")).read_text(encoding="utf-8").splitlines():
+    for row in need_data(PUBLIC_SETS["gsm8k"].path).read_text(encoding="utf-8").splitlines():
         for line in json.loads(row)["answer"].splitlines():
             results = {equation.result for equation in Step(line).equations if equation.holds}
             found += [Fraction(mark) in results for mark in re.findall(r"<<[^=]*\d\)?[-+*/][^=]*=(.*?)>>", line)]

@@ -57,7 +57,6 @@ def test_a_dataframe_and_any_records():
     assert cotlab.load_problems(TABLE.set_index("id")) == EXPECTED
 
 
-@pytest.mark.filterwarnings("ignore:.*Windows-1252")
 @pytest.mark.parametrize(
     ("content", "encoding"),
     [
@@ -93,7 +92,6 @@ def test_each_form_of_solution_gives_the_same_steps(solution):
     assert list(map(str, problem.steps)) == ["She has 6 * 4 = 24 buns.", "Then 24 - 5 = 19 are left."]
 
 
-@pytest.mark.filterwarnings("ignore:.*Windows-1252")
 @pytest.mark.parametrize("rows_before", [0, 100])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
 def test_one_rare_character_is_read_in_every_encoding(tmp_path, encoding, rows_before):
@@ -101,6 +99,14 @@ def test_one_rare_character_is_read_in_every_encoding(tmp_path, encoding, rows_b
     for character in ["£", "€", "é", "½", "×", "’", "“a”", "\b", "<meta charset=utf-16>"]:
         path = saved(tmp_path, f"question,answer\n{plain}Is it 3{character}?,2\n\x1a", encoding=encoding)
         assert cotlab.load_problems(path)[-1].question == f"Is it 3{character}?"
+
+
+@pytest.mark.parametrize(
+    ("encoding", "question"), [("cp1250", "Łukasz has 3 zł. How many?"), ("cp1251", "Маша has 5 apples. How many?")]
+)
+def test_other_code_pages_of_windows(tmp_path, encoding, question):
+    path = saved(tmp_path, f"question,answer\n{question},2\n", encoding=encoding)
+    assert cotlab.load_problems(path)[0].question == question
 
 
 def test_a_stated_encoding_is_used_or_refused(tmp_path):
@@ -129,7 +135,9 @@ def test_other_columns_can_be_mapped(tmp_path):
 
 def test_an_ambiguous_number_is_never_guessed(tmp_path):
     path = saved(tmp_path, "question;answer\nHow much?;1,200\n")
-    with pytest.raises(cotlab.CotlabError, match=r"line 2, field 'answer': '1,200' may be 1.2 or 1200"):
+    with pytest.raises(
+        cotlab.CotlabError, match=r"line 2, field 'answer': '1,200' may be 1.2, with decimal=','.* or 1200.*decimal='.'"
+    ):
         cotlab.load_problems(path)
     assert [cotlab.load_problems(path, decimal=mark)[0].answer for mark in ".,"] == [1200, Fraction(6, 5)]
 
@@ -157,9 +165,10 @@ def test_a_bad_row_is_named_and_never_dropped_in_silence(tmp_path, row, message)
         assert cotlab.load_problems(path, skip_bad=True) == EXPECTED
 
 
-def test_an_unmarked_solution_that_ends_elsewhere_is_reported():
-    with pytest.warns(cotlab.CotlabWarning, match="record 1, field 'solution': it does not end on the answer 3"):
-        cotlab.load_problems([{"question": "How many?", "solution": "There are 1 + 1 = 2.", "answer": 3}])
+@pytest.mark.parametrize(("ending", "is_left_to_the_judge"), [("2.", True), ("3.", False), ("3.\n#### 3", False)])
+def test_a_solution_that_does_not_plainly_end_on_its_answer_is_checked_by_a_run(ending, is_left_to_the_judge):
+    (problem,) = cotlab.load_problems([{"question": "How many?", "solution": f"So 1 + 2 = {ending}", "answer": 3}])
+    assert problem.skip_if_wrong == is_left_to_the_judge
 
 
 @pytest.mark.parametrize(
@@ -169,7 +178,7 @@ def test_an_unmarked_solution_that_ends_elsewhere_is_reported():
         ("a.json", json.dumps(RECORDS)[:-1], "never closed"),
         ("a.json", "[" * 100_000, "not valid JSON"),
         ("a.csv", CSV + 'c,"Open,,3\nd,Next?,,4\n', "line 6: a quotation mark"),
-        ("a.csv", "", "no header"),
+        ("a.csv", "", "is empty"),
         ("a.csv", "question,answer\n", "no problems"),
         ("a.xlsx", CSV, "Cannot read"),
         ("a.parquet", CSV, "Cannot read"),
@@ -197,7 +206,7 @@ def test_a_workbook_with_two_sheets_needs_a_choice_and_a_percentage_is_read_as_s
         page.append(["What percent?", 0.4])
     book["Shares"]["B2"].number_format = "0%"
     book.save(tmp_path / "a.xlsx")
-    with pytest.raises(cotlab.CotlabError, match="Choose one with sheet="):
+    with pytest.raises(cotlab.CotlabError, match="as in sheet='Sheet'"):
         cotlab.load_problems(tmp_path / "a.xlsx")
     assert cotlab.load_problems(tmp_path / "a.xlsx", sheet="Shares")[0].answer == 40
 

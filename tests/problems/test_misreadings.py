@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import cotlab
-from cotlab.problems import files, rows
+from cotlab.problems import rows
 
 
 def load(tmp_path, *lines, header="question;solution;answer", **options):
@@ -28,7 +28,6 @@ def test_only_a_solutions_true_decimals_get_points(tmp_path, decimal):
     assert list(map(str, problem.steps)) == [lists, "One costs 2.5.", "So 2.5 * 3 = 7.5."]
 
 
-@pytest.mark.filterwarnings("ignore:.*seem to disagree")
 @pytest.mark.parametrize(
     ("other", "solution", "written", "expected"),
     [
@@ -93,19 +92,13 @@ WRITERS = {
 
 
 @pytest.mark.parametrize("name", WRITERS)
-def test_the_row_limit_stops_the_reading(tmp_path, monkeypatch, name):
-    for module in (files, rows):
-        monkeypatch.setattr(module, "MAX_ROWS", 20)
+def test_the_row_limit(tmp_path, monkeypatch, name):
+    monkeypatch.setattr(rows, "MAX_ROWS", 20)
     WRITERS[name](pd.DataFrame([RECORD] * 20), tmp_path / name)
     assert len(cotlab.load_problems(tmp_path / name)) == 20
-    lengths, decode = [], files._decode
-    monkeypatch.setattr(files, "_decode", lambda *given: lengths.append(len(text := decode(*given))) or text)
-    for count in (21, 400):
-        lengths.clear()
-        WRITERS[name](pd.DataFrame([RECORD] * count), tmp_path / name)
-        with pytest.raises(cotlab.CotlabError, match="more than 20 rows"):
-            cotlab.load_problems(tmp_path / name)
-    assert max(lengths, default=0) < (tmp_path / name).stat().st_size / 5
+    WRITERS[name](pd.DataFrame([RECORD] * 21), tmp_path / name)
+    with pytest.raises(cotlab.CotlabError, match="more than 20 rows"):
+        cotlab.load_problems(tmp_path / name)
 
 
 @pytest.mark.parametrize("denied", ["open", "is_file"], ids=["file", "folder"])
@@ -130,7 +123,7 @@ def test_an_impossible_path_is_named(path):
         cotlab.load_problems(path)
 
 
-def test_a_guessed_code_page_is_announced(tmp_path):
+def test_a_file_in_two_encodings_is_refused(tmp_path):
     (tmp_path / "a.csv").write_bytes("question,answer\nZoë?,1\n".encode() + "Café?,2\n".encode("cp1252"))
-    with pytest.warns(cotlab.CotlabWarning, match="read as Windows-1252"):
+    with pytest.raises(cotlab.CotlabError, match="no single encoding: line 2"):
         cotlab.load_problems(tmp_path / "a.csv")

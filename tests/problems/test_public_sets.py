@@ -11,8 +11,6 @@ from cotlab.problems import public_sets
 from cotlab.problems.answer_types import Choice, answer_type
 from cotlab.problems.public_sets import PUBLIC_SETS
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*broken options")
-
 
 @pytest.mark.slow
 @pytest.mark.parametrize(

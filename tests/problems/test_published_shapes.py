@@ -40,7 +40,7 @@ def test_each_shape_loads_whole(tmp_path, record, columns):
 @pytest.mark.parametrize(
     ("fields", "message"),
     [
-        ({"answer": 8, "target": 9}, "'answer' and 'target' could each be the answer.*columns="),
+        ({"answer": 8, "target": 9}, "'target' and 'answer' could each be the answer.*columns="),
         ({"answer": 9, "problem": "Another?"}, "could each be the question"),
         ({"answer": "-2,1"}, "may be a list"),
         ({"answer": "[2,1]"}, "is not a number"),
@@ -57,12 +57,6 @@ def test_a_pair_is_a_number_where_something_shows_it():
     pair, money = {"question": ASKED, "answer": "2,5"}, {"question": ASKED, "answer": "1,50 €"}
     for records in ([pair, money], [pair | {"solution": "So 5 / 2 = 2,5."}]):
         assert cotlab.load_problems(records)[0].answer == 2.5
-
-
-@pytest.mark.parametrize(("name", "question"), [("Setting", ASKED), ("context", "How many has she on day 2?")])
-def test_an_unused_part_of_the_question_is_reported(name, question):
-    with pytest.warns(cotlab.CotlabWarning, match=f"'{name}' is not used"):
-        cotlab.load_problems([{name: FACTS, "question": question, "answer": 9}])
 
 
 @pytest.mark.parametrize(

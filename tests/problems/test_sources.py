@@ -6,7 +6,7 @@ import pytest
 
 import cotlab
 from cotlab.errors import DataError, InputError
-from cotlab.problems import gsm8k, release_archive
+from cotlab.problems import public_sets, release_archive
 
 
 @pytest.mark.parametrize(
@@ -63,11 +63,13 @@ def test_svamp_has_both_halves_of_each_question(need_data):
 @pytest.fixture
 def cache(need_data, web, tmp_path, monkeypatch):
     """Downloads come from the loopback server, which has the real files, into an empty cache."""
-    web.files["/test.jsonl"] = need_data(lambda: gsm8k.split_file("test")).read_bytes()
+    gsm8k = public_sets.PUBLIC_SETS["gsm8k"]
+    web.files["/test.jsonl"] = need_data(gsm8k.path).read_bytes()
     web.files["/release.zip"] = need_data(release_archive.archive_path).read_bytes()
     monkeypatch.delenv("COTLAB_DATA", raising=False)
     monkeypatch.setenv("COTLAB_CACHE", str(tmp_path))
-    monkeypatch.setattr(gsm8k, "BASE_URL", web.url + "/")
+    monkeypatch.setattr(public_sets, "HOST", web.url + "/")
+    monkeypatch.setitem(public_sets.PUBLIC_SETS, "gsm8k", gsm8k._replace(address="test.jsonl"))
     monkeypatch.setattr(release_archive, "URL", web.url + "/release.zip")
     return tmp_path
 

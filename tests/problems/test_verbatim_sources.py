@@ -13,7 +13,6 @@ SOLUTIONS = [
 TABLE = pd.DataFrame({"question": "How many?", "solution": SOLUTIONS, "answer": 19})
 
 
-@pytest.mark.filterwarnings("ignore:.*seem to disagree")
 @pytest.mark.parametrize(
     ("suffix", "write"),
     [

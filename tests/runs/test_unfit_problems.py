@@ -109,7 +109,6 @@ def test_the_language_of_one_short_question(language, question):
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:.*broken options")
 def test_every_named_source_is_english(need_data):
     for source in set(SOURCES) - {"gsm8k:train", "gsm8k:test", "release"}:
         problems = need_data(lambda name=source: cotlab.load_problems(name, 20 if name in GENERATORS else None))

@@ -1,0 +1,103 @@
+"""A record's fields: nested ones under dotted names, and their values in plain forms."""
+
+import ast
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any
+
+from cotlab.problems.rows import MAX_FIELD_CHARACTERS, BadRow
+
+MAX_DEPTH = 5
+_SPEAKERS = {"human": "user", "gpt": "assistant", "model": "assistant", "developer": "system"}
+
+
+def simple_name(name: Any) -> str:
+    return re.sub(r"[\W_]", "", str(name).casefold())
+
+
+@lru_cache(maxsize=1024)
+def path_of(field: Any) -> tuple[str, ...]:
+    """The simple names in a dotted one. `question.text` is the question itself."""
+    path = tuple(map(simple_name, str(field).strip(". ").split(".")))
+    return path[:-1] if path[1:] and path[-1] in ("text", "stem", "value", "content") else path
+
+
+def flattened(record: Mapping[Any, Any], opens: Callable[[Any], bool | None], above: str = "") -> Iterator[Any]:
+    """Each name and value. A dictionary or a chat is opened, unless `opens` says otherwise of its name."""
+    for key, value in record.items():
+        name, inner = f"{above}{key}" if above else key, _plain(value)
+        if opens(name):
+            inner = unpacked(inner)
+            inner = _chat(inner) | dict(enumerate(inner)) if isinstance(inner, list) else inner
+        elif isinstance(inner, list):
+            inner = _chat(inner) or inner
+        if isinstance(inner, Mapping) and opens(name) is not False and above.count(".") < MAX_DEPTH:
+            yield from flattened(inner, opens, f"{name}.")
+        else:
+            yield name, _plain(value)
+
+
+def _plain(value: Any) -> Any:
+    """Python's own type for one of NumPy's, and None for what is missing."""
+    value = value.tolist() if hasattr(value, "tolist") and not hasattr(value, "is_integer") else value
+    if type(value).__name__ in ("NAType", "NaTType") or (not isinstance(value, list | Mapping) and value != value):
+        return None
+    return list(value) if isinstance(value, tuple) else value
+
+
+def _chat(messages: list[Any]) -> dict[Any, Any]:
+    """What each speaker says, if this is a chat in which none speaks twice."""
+    said = {}
+    for message in messages:
+        speaker = message.get("role", message.get("from")) if isinstance(message, Mapping) else None
+        if not isinstance(speaker, str):
+            return {}
+        content = _plain(message.get("content", message.get("value")))
+        if isinstance(content, list) and all(isinstance(part, Mapping) and "text" in part for part in content):
+            content = [part["text"] for part in content]
+        said[_SPEAKERS.get(speaker, speaker)] = content
+    return said if len(said) == len(messages) else {}
+
+
+def cell(record: Mapping[Any, Any], field: Any) -> Any:
+    """A value without stray white space. None for every kind of empty cell."""
+
+    def tidied(value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        text = value.replace("\r\n", "\n").replace("_x000D_", "").replace("\xa0", " ").replace("\u202f", " ")
+        return text.strip().strip("\u200b\ufeff")
+
+    value = record.get(field)
+    length = sum(len(part) for part in (value if isinstance(value, list) else [value]) if isinstance(part, str))
+    if length > MAX_FIELD_CHARACTERS:
+        raise BadRow(f", field {field!r}: it has {length:,} characters, and the limit is {MAX_FIELD_CHARACTERS:,}")
+    value = list(map(tidied, value)) if isinstance(value, list) else tidied(value)
+    return None if isinstance(value, str | list) and not value else value
+
+
+def label(value: Any) -> str:
+    is_whole = isinstance(value, float | Decimal) and -(10**15) < value < 10**15 and value == int(value)
+    return "" if value is None else str(int(value) if is_whole else value)
+
+
+def unpacked(value: Any) -> Any:
+    """A list or a dictionary that was saved into a cell; anything else as it is."""
+    if isinstance(value, str) and re.fullmatch(r"\s*[\[{].*[\]}]\s*", value, re.DOTALL):
+        with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+            return ast.literal_eval(value.strip())
+    return value
+
+
+def texts_in(value: Any) -> list[str] | None:
+    """The items of a list of texts, also of one that was saved into a cell."""
+    items = unpacked(value) if isinstance(value, str) and re.match(r"\s*\[\s*['\"]", value) else value
+    return items if isinstance(items, list) and all(isinstance(item, str) for item in items) else None
+
+
+def text_of(value: Any) -> str:
+    """A text as it is, or a list of texts with one a line."""
+    return "\n".join(texts_in(value) or [label(value)])
