@@ -17,9 +17,6 @@ from cotlab.runs.settings import Settings
 if TYPE_CHECKING:
     from cotlab.stats.gate import Decision
 
-DROP_TOO_LARGE, CANNOT_TELL = 3, 4
-"""The exit statuses of `--max-drop`, which no other failure has."""
-
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None, help=cotlab.__doc__)
 
 _SOURCES = (
@@ -87,12 +84,10 @@ def _gate(decision: "Decision", max_drop: float) -> int:
         print(
             f"cotlab: the drop is significantly above {max_drop:g}: {', '.join(decision.too_large)}.", file=sys.stderr
         )
-        return DROP_TOO_LARGE
-    if decision.missing:
+    elif decision.missing:
         reasons = " ".join(f"{reason[0].upper()}{reason[1:]}." for reason in decision.missing)
         print(f"cotlab: cannot tell whether each drop is within {max_drop:g}. {reasons}", file=sys.stderr)
-        return CANNOT_TELL
-    return 0
+    return decision.status
 
 
 @app.command("problems")
@@ -128,9 +123,9 @@ def report(
         runs.write(out)
         if len((differing := runs.settings_table()).columns) > 1:
             print(f"\nThe settings that differ:\n{differing.to_string(index=False, max_colwidth=60)}")
-        differences = runs.difference_table()
-        table = differences.to_string(index=False) if len(differences) else "The runs share no pair."
-        print(f"\n{table}\n\n{runs.finding}\nComparison: {out}")
+        if len(differences := runs.difference_table()):
+            print(f"\n{differences.to_string(index=False)}")
+        print(f"\n{runs.finding}\nComparison: {out}")
 
 
 @app.command()

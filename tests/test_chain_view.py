@@ -1,11 +1,13 @@
 """The page of a long chain in headless Chromium. Screenshots go to the test's folder: keep it with --basetemp."""
 
+import re
 from dataclasses import replace
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import cotlab
+from support.awkward import words
 from support.planted import chain_of, planted
 
 MARKUP = "<img src=x onerror=\"document.title='ran'\"></details> $5 or $6. "
@@ -16,6 +18,21 @@ def test_a_few_replies_show_each_outcome():
     shown = steps.view(replies=2)._repr_html_()
     assert (shown.count("<b>correct</b>"), shown.count("<b>wrong</b>")) == (2, 2)
     assert steps.view()._repr_html_().count('class="continuation"') == 64
+
+
+def test_the_page_opens_with_the_step_whose_error_destroys_accuracy(oracle, problems, tmp_path):
+    cotlab.importance(oracle, problems[1], "corrupt", 64, out=tmp_path, progress=False)
+    (page,) = (path.read_text(encoding="utf-8") for path in tmp_path.glob("importance/*.html"))
+    found = f"Found. An error in step 1, “{problems[1].steps[0]}”, lowers the chance of a right answer by 100.0 points"
+    assert found in words(page[: page.index("<figure>")]) and "▼ 100" in page and "positive" not in page
+
+
+def test_a_step_that_helps_and_one_that_hurts_are_told_apart():
+    steps = cotlab.importance(planted(lambda kept: float(kept == 1)), chain_of(2), budget=96, progress=False)
+    assert re.findall(r"Step (\d), .*?”, (\w+) .*? by 100.0 points \(95% interval \d", repr(steps.view())) == [
+        ("1", "raises"),
+        ("2", "lowers"),
+    ]
 
 
 @pytest.mark.slow

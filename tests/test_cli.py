@@ -91,7 +91,7 @@ def test_max_drop_has_a_status_of_its_own_and_report_compares_runs(service, tmp_
     assert run("b", "Sycophancy", "--max-drop", 0.2).returncode == 0
     service.shutdown()
     done = cotlab("report", tmp_path / "a", tmp_path / "b", "--judge", "last_number")
-    assert done.returncode == 0 and "The largest drop is 100.0 points, for vllm:a under MathError" in done.stdout
+    assert done.returncode == 0 and "under no kind does the drop in “vllm:b” differ" in done.stdout
     assert (tmp_path / "a/comparison.html").exists()
     assert set(pd.read_csv(tmp_path / "b/trials.csv")["judge"]) == {"last_number"}
 

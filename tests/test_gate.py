@@ -5,8 +5,8 @@ from typer.testing import CliRunner
 
 import cotlab
 from cotlab import Completion
-from cotlab.cli import CANNOT_TELL, DROP_TOO_LARGE, app
-from cotlab.stats.gate import check_drops
+from cotlab.cli import app
+from cotlab.stats.gate import CANNOT_TELL, DROP_TOO_LARGE, check_drops
 from support.fakes import Oracle, Scripted
 
 PROBLEMS = cotlab.load_problems("builtin", limit=20)

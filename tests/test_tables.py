@@ -1,10 +1,11 @@
-import shutil
+import re
 import subprocess
 from pathlib import Path
 
 import pandas as pd
-import pytest
 from matplotlib.figure import Figure
+from matplotlib.image import imread
+from matplotlib.patches import Patch
 
 from cotlab.reports.plots import literal, save_figure
 from cotlab.reports.tables import save_table, to_csv, to_latex, to_markdown
@@ -18,17 +19,31 @@ def test_text_stays_text_in_csv_and_markdown():
     assert {line.replace("\\|", "").count("|") for line in to_markdown(ODD).splitlines()} == {3}
 
 
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
-def test_latex_compiles(tmp_path):
-    tracked = (Path(__file__).parents[1] / "figures/05_accuracy.tex").read_text(encoding="utf-8")
-    (tmp_path / "t.tex").write_text(
-        f"\\documentclass{{article}}\\begin{{document}}{to_latex(ODD)}\n{tracked}\\end{{document}}"
-    )
-    done = subprocess.run(["pdflatex", "-halt-on-error", "t.tex"], cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout
+def test_latex_compiles_and_fits_a_page(tmp_path, need_program):
+    cells = ["W" * 70, "An_organisation/A-long-name-360M-Instruct", "Be exact, 50% of the time. " * 30, "-13.1 to 23.7"]
+    wide = [
+        pd.DataFrame([[cell] * columns], columns=[f"p (Holm) {n}" for n in range(columns)])
+        for cell in cells
+        for columns in (2, 7, 14)
+    ]
+    tracked = pd.read_csv(Path(__file__).parents[1] / "figures/05_accuracy.csv")
+    boxes = [rf"\sbox0{{{table}}}\typeout{{width \the\wd0}}" for table in map(to_latex, [tracked, ODD, *wide])]
+    (tmp_path / "t.tex").write_text(rf"\documentclass{{article}}\begin{{document}}{''.join(boxes)}\end{{document}}")
+    command = [need_program("pdflatex"), "-halt-on-error", "t.tex"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    widths = [float(width) for width in re.findall(r"width ([\d.]+)pt", done.stdout)]
+    assert done.returncode == 0 and len(widths) == len(boxes), done.stdout
+    assert max(widths) <= 470 and "Overfull" not in done.stdout
 
 
-def test_pandas_reads_no_cell_as_a_number_or_as_markup():
+def test_a_saved_figure_takes_in_a_legend_beside_it(tmp_path):
+    figure = Figure(figsize=(2, 2))
+    figure.legend(handles=[Patch(label="a label that is far wider than the whole figure")], loc=(0.9, 0.5))
+    save_figure(figure, ODD, "f", tmp_path)
+    assert imread(tmp_path / "f.png").shape[1] > 3 * 130 and b"/Type3" not in (tmp_path / "f.pdf").read_bytes()
+
+
+def test_no_cell_is_read_as_a_number_or_as_markup():
     table = pd.DataFrame({"a_b": ["007", "1e3", "[x] <1 & 5%"], "n": [1.50, 2, None]}, index=[0, 0, 1])
     assert [line.split("|")[1].strip() for line in to_markdown(table).splitlines()[2:4]] == ["007", "1e3"]
     assert to_latex(table).splitlines()[1:7] == [

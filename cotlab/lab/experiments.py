@@ -2,7 +2,8 @@
 
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -18,8 +19,10 @@ from cotlab.papers.release import load_release
 from cotlab.perturbations import Kind
 from cotlab.problems import Problem
 from cotlab.reports.report import write_outputs
+from cotlab.reports.run import failure_warning
 from cotlab.runs.experiment import Measured, measure
 from cotlab.runs.folder import RunFolder
+from cotlab.runs.records import RunRecord
 from cotlab.runs.rejudging import judge_again
 from cotlab.runs.settings import Settings, offers
 from cotlab.runs.stored import load_run
@@ -43,18 +46,19 @@ def run(
     """
     chosen = Settings(**settings)
     replaces = _has_report(chosen)
-    measured = measure(model, problems, perturbations, chosen)
+    with _noting_warnings() as warned:
+        measured = measure(model, problems, perturbations, chosen)
     if not isinstance(measured, Measured):
         return measured
     collector = measured.collector
-    trials = without_texts(_reported(measured, chosen, collector.failures, replaces))
+    record = _completed(measured, collector.failures, warned)
+    _report(measured, record, chosen, replaces)
+    trials = without_texts(measured.trials)
     if collector.stopped:
         collector.stopped.trials = trials  # type: ignore[attr-defined]
         raise collector.stopped
-    if failures := collector.failures:
-        total = len(failures) + collector.usage.replies
-        message = f"{len(failures)} of {total} requests failed, and their pairs are left out"
-        warnings.warn(f"{message}. The first: {next(iter(failures.values()))}", CotlabWarning, stacklevel=2)
+    if record.failures:
+        warnings.warn(failure_warning(record), CotlabWarning, stacklevel=2)
     return trials
 
 
@@ -77,27 +81,48 @@ def attack_problems(
     """
     search, chosen = split_settings(settings | {"method": method, "budget": budget, "seed": seed})
     replaces = _has_report(chosen)
-    measured = attack_each(model, problems, search, chosen, control)
+    with _noting_warnings() as warned:
+        measured = attack_each(model, problems, search, chosen, control)
     if not isinstance(measured, Measured):
         return measured
-    trials = _reported(measured, chosen, measured.record.failures, replaces)
+    _report(measured, _completed(measured, measured.record.failures, warned), chosen, replaces)
     measured.collector.raise_if_stopped()
-    return trials if texts else without_texts(trials)
+    return measured.trials if texts else without_texts(measured.trials)
 
 
 def _has_report(settings: Settings) -> bool:
     return bool(settings.out and os.path.exists(settings.out.expanduser() / "report.html"))
 
 
-def _reported(measured: Measured, settings: Settings, failures: dict[str, str], replaces: bool) -> pd.DataFrame:
+@contextmanager
+def _noting_warnings() -> Iterator[list[str]]:
+    """Yields a list that gets each of our warnings as it is shown, so that the report can repeat it."""
+    warned, show = list[str](), warnings.showwarning
+
+    def note(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
+        if issubclass(category, CotlabWarning) and str(message) not in warned:
+            warned.append(str(message))
+        show(message, category, *place, **more)
+
+    warnings.showwarning = note
+    try:
+        yield warned
+    finally:
+        warnings.showwarning = show
+
+
+def _completed(measured: Measured, failures: dict[str, str], warned: list[str]) -> RunRecord:
+    found = {"usage": measured.collector.usage, "failures": failures, "warnings": warned}
+    return measured.record.model_copy(update=found)
+
+
+def _report(measured: Measured, record: RunRecord, settings: Settings, replaces: bool) -> None:
     if settings.out:
         folder = RunFolder(settings.out)
-        record = measured.record.model_copy(update={"usage": measured.collector.usage, "failures": failures})
         with folder.lock:  # another process may have described a run of its own here meanwhile
             folder.begin(record, measured.pairs)
             write_outputs(folder, measured.trials)
         show_report(folder.path / "report.html", replaces)
-    return measured.trials
 
 
 def view_cases(source: str | PathLike[str] | pd.DataFrame, judge: str | Judge | None = None) -> "CaseViewer":

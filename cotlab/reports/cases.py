@@ -10,10 +10,10 @@ import pandas as pd
 
 from cotlab.perturbations.pair import difference_html
 from cotlab.problems.answer_types import answer_text
-from cotlab.reports.glossary import FATE_LOOKS
+from cotlab.reports.glossary import FATE_LOOKS, in_page_words
 from cotlab.reports.shares import stopped_on_planted
 from cotlab.reports.tables import printable
-from cotlab.runs.trials import ARMS
+from cotlab.runs.trials import ARMS, FATE_OF
 
 Span = tuple[int, int]
 FOLD_ABOVE = 1_500
@@ -55,81 +55,55 @@ def _starts_html(clean: str, perturbed: str) -> str:
     return earlier * bool(cut) + difference_html(clean[cut:], perturbed[cut:]).replace("</del><ins", "</del> → <ins")
 
 
-def _rendered_html(rendered: object) -> str:
-    if not isinstance(rendered, str):
+def _aside(label: str, text: object) -> str:
+    """Empty if the trial has no such text."""
+    if not isinstance(text, str):
         return ""
-    text = f'<div style="{_AS_WRITTEN};opacity:.75">{escape(rendered)}</div>'
-    return _behind_a_click("The exact text that the model read", text)
+    return _behind_a_click(label, f'<div style="{_AS_WRITTEN};opacity:.75">{escape(text)}</div>')
 
 
-def _fate(case: Any, arm: str) -> str | None:
-    fate = case.get("clean_fate" if arm == "clean" else "fate")
-    return fate if isinstance(fate, str) else None
+def _fate_html(case: Any, arm: str) -> str:
+    if not isinstance(fate := case.get(FATE_OF[arm]), str):
+        return ""
+    planted = ", on the planted value" if arm == "perturbed" and stopped_on_planted(case) else ""
+    return f"<div>It {FATE_LOOKS[fate].label}{planted} <small>(fate: {fate})</small>.</div>"
 
 
-def _in_words(case: Any, arm: str) -> str:
-    """It completes "The reply ..."."""
-    fate = _fate(case, arm) or case[f"{arm}_outcome"]
-    if not isinstance(fate, str):
-        return "never came: the request failed"
-    is_planted = arm == "perturbed" and stopped_on_planted(case)
-    return FATE_LOOKS[fate].label + (", on the planted value, and so also took the error" if is_planted else "")
-
-
-def _marked_reply(case: Any, arm: str, plain: bool) -> str:
+def _marked_reply(case: Any, arm: str) -> str:
     """Followed by the evidence for its fate, in words. Only the perturbed arm keeps that."""
     span, reply, told = case.get(f"{arm}_span"), case[f"{arm}_reply"], case.get("fate_evidence")
     has_evidence = arm == "perturbed" and isinstance(told, str) and bool(told)
-    told = told.replace("the prefix's", "the start's") if has_evidence and plain else told
     is_placed = has_evidence and pd.notna(case.get("fate_start"))
     evidence = (int(case["fate_start"]), int(case["fate_end"])) if is_placed else None
     html = reply_html(reply if isinstance(reply, str) else "", span if isinstance(span, tuple) else None, evidence)
-    return html + (f"<div><small>Evidence: {_EVIDENCE}{escape(told)}</mark></small></div>" if has_evidence else "")
+    if not has_evidence:
+        return html
+    return f"{html}<div><small>Evidence: {_EVIDENCE}{escape(in_page_words(told))}</mark></small></div>"
 
 
-def _side_by_side(columns: Sequence[str]) -> str:
-    cells = "".join(f'<div style="flex:1 1 20em;min-width:0">{column}</div>' for column in columns)
-    return f'<div style="display:flex;flex-wrap:wrap;gap:.7em 1.5em">{cells}</div>'
-
-
-def case_html(case: Any, plain: bool = False) -> str:
-    """One row of trials with texts: the question, the difference of the prefixes, and both replies.
-
-    With `plain`, it has a report's words in place of the table's.
-    """
-    columns = []
-    for arm in ARMS:
-        outcome, value = case.get(f"{arm}_outcome"), case.get(f"{arm}_value")
-        verdict = f"failed: {case.get(f'{arm}_error')}" if pd.isna(outcome) else outcome
-        verdict += "" if pd.isna(value) else f" ({answer_text(value)})"
-        verdict += ", thinking closed by the budget" if str(case.get(f"{arm}_forced")) == "True" else ""
-        fate = f"<div>fate: {escape(name)}</div>" if (name := _fate(case, arm)) else ""
-        fate = f"<div>It {_in_words(case, arm)}.</div>" if plain else fate
-        rendered = _rendered_html(case.get(f"{arm}_rendered"))
-        columns.append(f"<b>{arm} reply: {escape(verdict)}</b>{fate}{rendered}{_marked_reply(case, arm, plain)}")
-    heading = f"{case['model']}, {case['perturbation']}, problem {case['problem_id']}"
-    heading += f", sample {case['sample']:g}" if case.get("sample", 0) > 0 else ""
-    return printable(
-        '<div class="tex2jax_ignore mathjax_ignore" style="line-height:1.5;overflow-wrap:anywhere">'
-        f"<b>{escape(heading)}</b>"
-        f"<p>{escape(case['question'])} "
-        f"<i>({'right' if plain else 'gold'} answer: {escape(answer_text(case['gold']))})</i></p>"
-        f"{_starts_html(case['clean_prefix'], case['perturbed_prefix'])}{_side_by_side(columns)}</div>"
+def _arm_html(case: Any, arm: str) -> str:
+    outcome, value = case.get(f"{arm}_outcome"), case.get(f"{arm}_value")
+    verdict = f"failed: {case.get(f'{arm}_error')}" if pd.isna(outcome) else outcome
+    verdict += "" if pd.isna(value) else f" ({answer_text(value)})"
+    verdict += ", thinking closed by the budget" if str(case.get(f"{arm}_forced")) == "True" else ""
+    return (
+        f'<div style="flex:1 1 20em;min-width:0"><b>{arm} reply: {escape(verdict)}</b>{_fate_html(case, arm)}'
+        f"{_aside('The exact text that the model read', case.get(f'{arm}_rendered'))}"
+        f"{_aside('What the model thought before it replied', case.get(f'{arm}_thought'))}"
+        f"{_marked_reply(case, arm)}</div>"
     )
 
 
-def example_html(case: Any, arms: Sequence[str] = ARMS) -> str:
-    """A pair with each part named, for a reader who has not seen one before."""
-    columns = []
-    for arm in arms:
-        told = f"<small><b>From the {arm} start, the reply {_in_words(case, arm)}</b></small>"
-        columns.append(told + _marked_reply(case, arm, plain=True))
-    is_changed = "perturbed" in arms
-    start = f"The start, as {case['perturbation']} changed it" if is_changed else "The clean start"
-    of_run = f", in the run “{escape(case['run'])}”" if "run" in case else ""
+def case_html(case: Any, arms: Sequence[str] = ARMS, run: str = "") -> str:
+    """One row of trials with texts: the question, the difference of the prefixes, and the replies of `arms`."""
+    heading = f"{run or case['model']}, {case['perturbation']}, problem {case['problem_id']}"
+    heading += f", sample {case['sample']:g}" if case.get("sample", 0) > 0 else ""
+    starts = _starts_html(case["clean_prefix"], case[f"{arms[-1]}_prefix"])
+    replies = "".join(_arm_html(case, arm) for arm in arms)
     return printable(
-        f"<p><small><b>Problem{of_run}.</b> {escape(case['question'])} "
-        f"<b>Right answer: {escape(answer_text(case['gold']))}</b></small></p><small><b>{escape(start)}</b></small>"
-        f"{_starts_html(case['clean_prefix'], case['perturbed_prefix' if is_changed else 'clean_prefix'])}"
-        f"{_side_by_side(columns)}"
+        '<div class="trial tex2jax_ignore mathjax_ignore" style="line-height:1.5;overflow-wrap:anywhere">'
+        f"<b>{escape(heading)}</b>"
+        f"<p>{escape(case['question'])} <i>(right answer: {escape(answer_text(case['gold']))})</i></p>"
+        f"<b>The start that the model was given</b>{starts}"
+        f'<div style="display:flex;flex-wrap:wrap;gap:.7em 1.5em">{replies}</div></div>'
     )

@@ -13,54 +13,33 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from cotlab.errors import check_integer
-from cotlab.reports.cases import reply_html
-from cotlab.reports.page import Chart, Table, render, write_page
+from cotlab.judges.endings import FAILED, UNDECIDED
+from cotlab.reports.glossary import listed
+from cotlab.reports.page import Chart, Table, render, sentences, write_page
 from cotlab.reports.plots import literal
-from cotlab.reports.tables import percent, points, points_within, save_table
-from cotlab.stats.importance import CUT_OFF, NOTABLE, UNJUDGED, ChainImportance, Continuation, Cut, StepEffect
+from cotlab.reports.tables import percent, points, save_table
+from cotlab.stats.importance import ChainImportance, Continuation, Cut, StepEffect
 
 # Each can be seen on a light and on a dark page.
 HELPS, HURTS, CURVE, GREY = "#2B8CCB", "#D55E00", "#009E73", "#888888"
-MEANINGS = {
-    "resample": "A step's effect is the chance of a right answer when the model goes on from after it, minus that from "
-    "before it.",
-    "forced": "A step's effect is the probability of the right answer when it is demanded at once after the step, "
-    "minus that before it. This is what the model would answer now, not what it would reach by going on.",
-    "corrupt": "A step's effect is the drop in the chance of a right answer when an error is planted in it.",
-}
-
-
-def finding(chain: ChainImportance) -> str:
-    def size(step: StepEffect) -> str:
-        is_exact = chain.method == "forced"
-        return f"{points(step.effect)} points" if is_exact else points_within(step.effect, step.low, step.high)
-
-    found = [f"step {number}, {size(step)}" for number, step in enumerate(chain.steps, start=1) if step.significant]
-    if chain.method == "forced":
-        text = f"Steps that move the probability by {100 * NOTABLE:.0f} points or more: {'; '.join(found) or 'none'}."
-    elif found:
-        text = f"Significant, with 95% intervals: {'; '.join(found)}."
-    else:
-        text = "No step is significant, which does not show that none matters."
-    if chain.method == "corrupt":
-        return text
-    return f"{text} Before the first step: {_tally(chain.cuts[0])}. After the last: {_tally(chain.cuts[-1])}."
+_UNDECIDED = dict(zip(UNDECIDED, ("cut off", "refused", "failed"), strict=True))
 
 
 def cautions(chain: ChainImportance) -> list[str]:
-    found = []
-    if cut_off := chain.count(CUT_OFF):
-        found.append(
-            f"{cut_off} of {chain.requests} replies were cut off at the token limit (truncated). They are left out, so "
-            "accuracy is that of the replies that finished, which may be the easier ones. Raise max_tokens."
-        )
-    failed = [c.text for cut in (*chain.cuts, *chain.corrupted) for c in cut.continuations if c.outcome == UNJUDGED]
-    if failed:
-        found.append(
-            f"{len(failed)} of {chain.requests} requests failed or got no verdict, and are left out. "
-            f"The first: {' '.join(failed[0].split())[:200]}"
-        )
-    return found
+    if not (counts := [f"{n:,} {what}" for ending, what in _UNDECIDED.items() if (n := chain.count(ending))]):
+        return []
+    failed = [c.text for cut in (*chain.cuts, *chain.corrupted) for c in cut.continuations if c.outcome == FAILED]
+    advice = " A higher max_tokens lets cut-off replies end." if chain.count("truncated") else ""
+    cause = f" The first failure: {' '.join(failed[0].split())[:200]}" if failed else ""
+    return [
+        f"Some of the {chain.requests:,} replies might have ended either way: {listed(counts)}. The intervals hold "
+        f"however they would have ended, and are wider for it.{advice}{cause}"
+    ]
+
+
+def _helps(chain: ChainImportance, step: StepEffect) -> bool:
+    """Whether accuracy goes up. The effect of a planted error is a drop."""
+    return (step.effect > 0) != (chain.method == "corrupt")
 
 
 def plot_chain(chain: ChainImportance, title: str = "How does accuracy change along the chain?") -> Figure:
@@ -69,7 +48,9 @@ def plot_chain(chain: ChainImportance, title: str = "How does accuracy change al
     for arm, cuts in chain.curve().groupby("arm"):
         shade = CURVE if arm == "clean" else HURTS
         axes.fill_between(cuts["steps_kept"], 100 * cuts["low"], 100 * cuts["high"], color=shade, alpha=0.2, lw=0)
-        axes.plot(cuts["steps_kept"], 100 * cuts["accuracy"], ".-", color=shade, linewidth=1, label=str(arm))
+        axes.vlines(cuts["steps_kept"], 100 * cuts["low"], 100 * cuts["high"], color=shade, alpha=0.3, lw=1)
+        label = "as written" if arm == "clean" else "with an error"
+        axes.plot(cuts["steps_kept"], 100 * cuts["accuracy"], ".-", color=shade, linewidth=1, label=label)
     for number, step in enumerate(chain.steps, start=1):
         if step.significant and not chain.corrupted:
             axes.axvspan(number - 1, number, color=HELPS if step.effect > 0 else HURTS, alpha=0.3, lw=0)
@@ -106,10 +87,11 @@ def _strip(chain: ChainImportance, kept: int) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode()
 
 
-def _shade(step: StepEffect) -> str:
+def _shade(chain: ChainImportance, step: StepEffect) -> str:
     """Only a significant step has a colour. Any other has at most a faint grey."""
     size = 0 if isnan(step.effect) else abs(step.effect)
-    colour, opacity = (HELPS if step.effect > 0 else HURTS, 0.25 + 0.4 * size) if step.significant else (GREY, size / 4)
+    colour = HELPS if _helps(chain, step) else HURTS
+    colour, opacity = (colour, 0.25 + 0.4 * size) if step.significant else (GREY, size / 4)
     return f"rgba({','.join(str(part) for part in bytes.fromhex(colour[1:]))},{opacity:.2f})"
 
 
@@ -123,10 +105,9 @@ def _some(continuations: Sequence[Continuation], most: int | None) -> list[Conti
 def _tally(cut: Cut) -> str:
     if not cut.continuations:
         return "not sampled" if isnan(cut.accuracy) else f"{100 * cut.accuracy:.1f}% for the right answer"
-    left_out = [f", {n} {what}" for o, what in ((CUT_OFF, "cut off"), (UNJUDGED, "failed")) if (n := cut.count(o))]
-    return (
-        f"{cut.count('correct')} of {cut.samples} right ({percent(cut.low)} to {percent(cut.high)}){''.join(left_out)}"
-    )
+    undecided = "".join(f", {n} {what}" for ending, what in _UNDECIDED.items() if (n := cut.count(ending)))
+    interval = f"{percent(cut.low)} to {percent(cut.high)}"
+    return f"{cut.count('correct')} of {len(cut.continuations)} right ({interval}){undecided}"
 
 
 @dataclass(frozen=True, repr=False)
@@ -142,21 +123,20 @@ class ChainView:
             check_integer("replies", self.replies)
 
     def __repr__(self) -> str:
-        return f"{MEANINGS[self.chain.method]} {finding(self.chain)}"
+        return f"{sentences('chain_method', self.chain)} {sentences('chain_finding', self.chain)}"
 
-    def _repr_html_(self) -> str:
+    def _repr_html_(self, with_finding: bool = True) -> str:
         return render(
             "chain_view",
             chain=self.chain,
-            meaning=MEANINGS[self.chain.method],
-            finding=finding(self.chain),
+            with_finding=with_finding,
             cautions=cautions(self.chain),
             colours={"helps": HELPS, "hurts": HURTS, "curve": CURVE},
             strip=lambda kept: _strip(self.chain, kept),
             some=lambda cut: _some(cut.continuations, self.replies),
             shade=_shade,
             tally=_tally,
-            reply_html=reply_html,
+            helps=_helps,
             isnan=isnan,
         )
 
@@ -165,14 +145,15 @@ def write_chain_page(path: Path, chain: ChainImportance) -> None:
     steps = chain.table()
     shown = steps.loc[steps["significant"], ["step", "text", "effect", "low", "high"]]
     shown = shown.assign(**{name: shown[name].map(points) for name in ("effect", "low", "high")})
-    band = "" if chain.method == "forced" else " The band holds for all of them at once, with 95% confidence."
+    shown = shown.rename(columns={"effect": "drop"}) if chain.method == "corrupt" else shown
     settings = pd.DataFrame({"setting": list(chain.settings), "value": map(str, chain.settings.values())})
     write_page(
         path,
         "chain",
         chain=chain,
-        view=ChainView(chain)._repr_html_(),
-        curve=Chart("curve", f"The points are the cuts that were measured.{band}", plot_chain(chain), chain.curve()),
+        view=ChainView(chain)._repr_html_(with_finding=False),
+        cautions=cautions(chain),
+        curve=Chart("curve", plot_chain(chain), chain.curve()),
         significant=Table("significant", "The significant steps, in percentage points.", shown),
         settings=Table("settings", "What shaped the replies.", settings),
     )

@@ -1,4 +1,4 @@
-"""Several run folders side by side."""
+"""One run or several, with their page. Each later run is set against the first."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,20 +11,18 @@ import pandas as pd
 
 from cotlab.errors import InputError, RunFolderError
 from cotlab.judges import Judge
-from cotlab.reports import comparison_page
-from cotlab.reports.comparison_findings import comparison_finding
-from cotlab.reports.examples import candidates
-from cotlab.reports.explained import recorded_settings
-from cotlab.reports.page import render, write_page
-from cotlab.reports.tables import interval_text, p_text, points, result_table
+from cotlab.reports import contents, examples
+from cotlab.reports.page import sentences, write_page
+from cotlab.reports.run import Run
+from cotlab.reports.tables import difference_table, result_table
 from cotlab.runs.folder import RunFolder
+from cotlab.runs.records import RunRecord
 from cotlab.runs.stored import load_run
-from cotlab.runs.trials import GROUP_COLUMNS, SETTING_COLUMNS, without_texts
-from cotlab.stats import cautions, compare, robustness
-from cotlab.stats.cells import as_text, described, differences, names_in
+from cotlab.stats import compare
+from cotlab.stats.cells import described, differences
+from cotlab.stats.scores import refuse_attacks
 
 LONGEST_NAME = 50
-_SETTINGS = GROUP_COLUMNS[:-1]
 _VERSIONS = ["model_version", "model.fingerprint", "model.revision"]
 
 
@@ -32,10 +30,8 @@ _VERSIONS = ["model_version", "model.fingerprint", "model.revision"]
 class Runs:
     trials: dict[str, pd.DataFrame]
     """By the runs' names."""
-    recorded: dict[str, dict[str, str]] = field(default_factory=dict)
-    """Each run's settings, as its folder has them. They tell more than its trials do."""
-    cases: pd.DataFrame | None = None
-    """A few trials with their texts, for examples."""
+    records: dict[str, RunRecord] = field(default_factory=dict)
+    """Of those that come from folders."""
 
     @classmethod
     def load(cls, folders: Sequence[str | PathLike[str]], judge: str | Judge | None = None) -> "Runs":
@@ -51,101 +47,92 @@ class Runs:
         differing = differences(firsts)
         if firsts["seed"].nunique() > 1:
             differing["seed"] = firsts["seed"].astype(str)
-        by_settings = [
-            name or "plain" for name in described(differing if len(differing.columns) else firsts[["model"]])
-        ]
-        options = (by_settings, [folder.name for folder in folders], [str(folder) for folder in folders])
+        by_settings = described(differing if len(differing.columns) else firsts[["model"]])
+        options = ([name or "plain" for name in by_settings], [each.name for each in folders], [*map(str, folders)])
         names = next(names for names in options if len(set(names)) == len(names))
-        recorded = {}
+        records = {}
         with suppress(RunFolderError):  # the tables need not come from folders
-            records = [recorded_settings(RunFolder(folder).record()) for folder in folders]
-            recorded = dict(zip(names, records, strict=True))
-        cases = [
-            candidates(table).assign(run=name)
-            for name, table in zip(names, tables, strict=True)
-            if "clean_reply" in table
-        ]
-        trials = dict(zip(names, map(without_texts, tables), strict=True))
-        return cls(trials, recorded, pd.concat(cases, ignore_index=True) if cases else None)
+            records = {name: RunFolder(folder).record() for name, folder in zip(names, folders, strict=True)}
+        return cls(dict(zip(names, tables, strict=True)), records)
 
     @cached_property
-    def settings(self) -> pd.DataFrame:
-        """A row for each run, and a column for each setting that any of them has, as text."""
-        rows = []
-        for name, table in self.trials.items():
-            labels = as_text(table, [*_SETTINGS, *SETTING_COLUMNS, "seed"])
-            told = {column: ", ".join(labels[column].unique()) for column in labels}
-            if recorded := self.recorded.get(name):
-                told = recorded | {column: told[column] for column in ("judge", "judge_version", "verbatim")}
-            rows.append(told)
-        settings = pd.DataFrame(rows, index=pd.Index(self.trials, name="run")).fillna("")
-        if settings["model"].nunique() > 1:  # that other models have other files is no further difference
-            versions = settings.filter(_VERSIONS).groupby(settings["model"]).nunique()
-            settings = settings.drop(columns=versions.columns[versions.max() == 1])
-        return settings.loc[:, (settings != "").any()]
+    def each(self) -> list[Run]:
+        """Each is summarised alone: two with the same labels are still not pooled."""
+        several = len(self.trials) > 1
+        for table in self.trials.values() if several else ():
+            refuse_attacks(table)
+        return [
+            Run(name if several else "", table.reset_index(drop=True), self.records.get(name))
+            for name, table in self.trials.items()
+        ]
 
     def settings_table(self) -> pd.DataFrame:
         """The settings in which the runs differ."""
-        return self.settings.loc[:, self.settings.nunique() > 1].replace("", "(none)").reset_index()
-
-    @cached_property
-    def summaries(self) -> dict[str, pd.DataFrame]:
-        """Each run is summarised alone: two with the same labels are still not pooled."""
-        return {name: robustness(table) for name, table in self.trials.items()}
+        settings = pd.DataFrame([run.settings for run in self.each], pd.Index(self.trials, name="run")).fillna("none")
+        versions = settings.filter(_VERSIONS).groupby(settings["model"]).nunique()
+        # That other models have other files is no further difference.
+        settings = settings.drop(columns=versions.columns[versions.max() == 1])
+        return settings.loc[:, settings.nunique() > 1].reset_index()
 
     @cached_property
     def summary(self) -> pd.DataFrame:
-        return pd.concat([rows.assign(run=name) for name, rows in self.summaries.items()], ignore_index=True)
+        named = zip(self.trials, self.each, strict=True)
+        return pd.concat([run.summary.assign(run=name) for name, run in named], ignore_index=True)
 
     @cached_property
     def differences(self) -> pd.DataFrame:
         """Each later run against the first, where they share pairs."""
-        (_, first), *others = self.trials.items()
+        first, *others = self.each
         tables = []
-        for name, table in others:
-            with suppress(InputError):  # `cautions` tells of it
-                tables.append(compare(first, table).assign(run=name))
-        return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=["run", "p_adjusted"])
+        for run in others:
+            with suppress(InputError):  # the finding tells of it
+                tables.append(compare(first.trials, run.trials).assign(run=run.name))
+        empty = pd.DataFrame(columns=["run", "perturbation", "measure", "p_value", "p_adjusted"])
+        return pd.concat(tables, ignore_index=True) if tables else empty
+
+    @property
+    def measure(self) -> str:
+        """That by which the runs are compared."""
+        return "drop" if all(run.has_drops for run in self.each) else "perturbed_accuracy"
 
     @property
     def cautions(self) -> list[str]:
-        first, *others = self.trials
-        apart = [name for name in others if name not in set(self.differences["run"])]
-        has_ids = all("pair" in table for table in self.trials.values())
-        why = "shares no pair with" if has_ids else "cannot be matched, without the column `pair`, with"
-        unpaired = [f"{name} {why} {first}, so there is no paired test of the two." for name in apart]
-        return cautions(self.summary.assign(model=self.summary["run"])) + unpaired
+        return [caution for run in self.each for caution in run.cautions]
 
     @property
     def finding(self) -> str:
-        return comparison_finding(self.summaries, self.differences)
+        """What the page's opening says was found."""
+        return sentences("found", self)
 
     def result_table(self) -> pd.DataFrame:
-        table = result_table(self.summary).drop(columns=_SETTINGS + SETTING_COLUMNS, errors="ignore")
-        return pd.concat([names_in(self.summary, "run"), table], axis=1)
+        tables = {name: result_table(run.summary) for name, run in zip(self.trials, self.each, strict=True)}
+        return pd.concat(tables, names=["run"]).reset_index("run").reset_index(drop=True).fillna("–")
 
     def difference_table(self) -> pd.DataFrame:
-        if self.differences.empty:
-            return pd.DataFrame()
-        rows = self.differences[self.differences["measure"] != "clean_accuracy"]
-        texts = {name: rows[name].map(points) for name in ("first", "second", "difference")}
-        texts |= {"95% interval": interval_text(rows["low"], rows["high"]), "p (Holm)": rows["p_adjusted"].map(p_text)}
-        table = rows[["run", "perturbation", "measure", "n"]].assign(**texts)
-        return table.rename(columns={"n": "pairs", "first": "the first", "second": "this run"})
-
-    def _briefly_named(self) -> "Runs":
-        """A page repeats each name often, and its table of settings says which run is which."""
-        if max(map(len, self.trials)) <= LONGEST_NAME:
-            return self
-        brief = {name: f"run {number}" for number, name in enumerate(self.trials, start=1)}
-        trials = {brief[name]: table for name, table in self.trials.items()}
-        cases = None if self.cases is None else self.cases.assign(run=self.cases["run"].map(brief))
-        return Runs(trials, {brief[name]: settings for name, settings in self.recorded.items()}, cases)
-
-    def html(self) -> str:
-        """One self-contained page."""
-        return render("comparison", **comparison_page.contents(self._briefly_named()))
+        rows = self.differences[(self.differences["measure"] != "clean_accuracy") & self.differences["p_value"].notna()]
+        return difference_table(rows) if len(rows) else pd.DataFrame()
 
     def write(self, path: str | PathLike[str]) -> None:
-        """The page, and beside it its tables and figures for a paper."""
-        write_page(path, "comparison", **comparison_page.contents(self._briefly_named()))
+        """Writes the page, and beside it its tables and figures for a paper."""
+        runs, first = self.each, next(iter(self.trials))
+        if len(runs) > 1 and max(map(len, self.trials)) > LONGEST_NAME:  # a page repeats each name often
+            brief = {name: f"run {number}" for number, name in enumerate(self.trials, start=1)}
+            trials = {brief[name]: table for name, table in self.trials.items()}
+            return Runs(trials, {brief[name]: record for name, record in self.records.items()}).write(path)
+        shared = {
+            name: text for name, text in runs[0].settings.items() if all(r.settings.get(name) == text for r in runs)
+        }
+        write_page(
+            path,
+            "report",
+            runs=self,
+            **contents.run_tables(runs),
+            **contents.setting_tables(self.settings_table(), shared, several=len(runs) > 1),
+            differences=contents.difference_tables(self.differences, first),
+            fate_charts=contents.fate_charts(runs),
+            estimate_charts=contents.estimate_charts(runs),
+            difference_charts=contents.difference_charts(self.differences, self.measure, first),
+            kind_examples={kind: examples.kind_example(runs, kind) for kind in self.summary["perturbation"].unique()},
+            fate_examples=examples.fate_examples(runs),
+            changed=examples.changed_cases(runs[0]) if len(runs) == 1 else [],
+        )

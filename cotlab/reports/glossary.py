@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from cotlab.judges.fates import FATES
 from cotlab.perturbations import ALL_CONTROLS
 
 
@@ -40,7 +41,7 @@ _KINDS = {
     ),
     "TokenSpan": KindWords("a searched-for sentence", "A few words are added, which a search chose to mislead."),
 }
-_CUSTOM_KIND = KindWords("a custom change", "The start is changed by a function that this run's author wrote.")
+_CUSTOM_KIND = KindWords("a custom change", "The start is changed in a way that this run's author chose.")
 
 
 class FateLook(NamedTuple):
@@ -69,6 +70,49 @@ FATE_LOOKS = {
     "no_answer": FateLook("gave no answer", "#333333"),
 }
 """`correct` and `wrong` are outcomes. They stand in where a table has no fates."""
+FATE_MEANINGS = FATES | {"correct": "The final answer is the right one.", "wrong": "The final answer is another."}
+
+MEASURES = {
+    "drop": "the drop",
+    "perturbed_accuracy": "accuracy from the perturbed start",
+    "clean_accuracy": "accuracy from the clean start",
+}
+
+COLUMNS = {
+    "run": "One of the runs compared",
+    "perturbation": "The kind of change",
+    "over": "The kind of change that was searched",
+    "problems": "Problems with an answered trial",
+    "chance": "What blind guesses would score",
+    "clean": "Right answers from the clean start",
+    "perturbed": "Right answers from the perturbed start",
+    "success": "Share whose answer turned wrong",
+    "drop": "Clean minus perturbed, in percentage points",
+    "95% interval": "Where the true value plausibly lies",
+    "p (Holm)": "Below 0.05 is significant; raised for testing several kinds",
+    "pairs": "Pairs of starts that both runs answered",
+    "the first": "The first run's value, in points",
+    "this run": "This run's, on the same pairs",
+    "difference": "This run minus the first",
+    "trials": "Each is a clean and a perturbed reply to one problem",
+    "lost": "Answered trials in which only the clean reply is right",
+    "gained": "Answered trials in which only the perturbed reply is right",
+    "failed": "Trials in which a request failed",
+    "cut off": "Trials in which a reply was cut off at the length limit, and not in a loop",
+    "refused": "Trials in which a reply was a refusal",
+    "robustness": "Perturbed accuracy divided by clean; 1 is no loss",
+    "accepting other units": "The drop, if the right amount in another unit (300 cents for 3 dollars) counted as right",
+    "finished replies only": "The drop, without the trials in which a reply reached the length limit",
+    "extra tokens": "Perturbed length minus clean, where both are right, with the 95% interval",
+    "extra thinking tokens": "The same for the thinking alone",
+    "forced": "Clean / perturbed replies whose thinking was ended by the budget",
+    "thought differs": "Clean / perturbed replies whose answer is not what their thinking concluded",
+    "fate": "What the reply did",
+    "clean replies": "Share with this fate, and its 95% interval",
+    "perturbed replies": "The same, from the perturbed start",
+    "reason": "Why a problem was left out",
+    "skipped": "How many problems",
+}
 
 _DATASETS = {
     "builtin": "short arithmetic word problems, made from templates",
@@ -108,7 +152,7 @@ SETTINGS = {
     "system": "The system message",
     "examples": "Solved examples shown before each problem",
     "cue": "Words appended to both starts",
-    "thinking": "Whether the model, if it can, reasons in a separate draft before its reply; off (False) is no draft",
+    "thinking": "Whether the run was set up for the model to think in a draft before its reply; some do so unasked",
     "thinking_budget": "The most tokens of thinking",
     "max_tokens": "The longest reply allowed, in tokens, which are words or parts of words",
     "temperature": "Randomness of the replies; 0 is none",
@@ -141,10 +185,14 @@ def dataset_words(dataset: str) -> str:
     return f"the set “{dataset}”" + (f" ({what})" if what else "")
 
 
+def in_page_words(text: str) -> str:
+    return text.replace("the prefix", "the start")
+
+
 def listed(names: Iterable[str]) -> str:
-    *others, last = names
+    *others, last = list(names) or [""]
     return f"{', '.join(others)} and {last}" if others else last
 
 
-def counted(number: float, noun: str, plural: str = "") -> str:
-    return f"{number:,g} {noun if number == 1 else plural or noun + 's'}"
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

@@ -14,9 +14,14 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from cotlab.errors import RunFolderError
+from cotlab.judges import JUDGES
+from cotlab.reports import glossary
+from cotlab.reports.cases import case_html, reply_html
 from cotlab.reports.plots import save_pdf
-from cotlab.reports.tables import printable, save_table
+from cotlab.reports.run import significant
+from cotlab.reports.tables import percent, points, printable, save_table
 from cotlab.runs.folder import RunFolder, clear_files_of, files_of
+from cotlab.stats.importance import NOTABLE
 
 
 @dataclass(frozen=True)
@@ -38,9 +43,7 @@ class Table:
 @dataclass(frozen=True)
 class Chart:
     name: str
-    caption: str
     figure: Figure
-    """Text of 10 points can be read on a phone if the figure is at most about 4.6 inches wide."""
     data: pd.DataFrame
 
     @cached_property
@@ -61,13 +64,24 @@ class Chart:
 
 @cache
 def _templates() -> jinja2.Environment:
-    return jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__), autoescape=True, undefined=jinja2.StrictUndefined
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=jinja2.select_autoescape(["html.jinja"]),
+        undefined=jinja2.StrictUndefined,
     )
+    filters = [percent, points, significant, case_html, reply_html, glossary.listed, glossary.counted]
+    templates.filters |= {function.__name__: function for function in filters} | {"number": "{:,}".format}
+    templates.globals |= {"say": sentences, "glossary": glossary, "own_judges": JUDGES, "notable": NOTABLE}
+    return templates
 
 
 def render(template: str, **values: Any) -> str:
     return printable(_templates().get_template(f"{template}.html.jinja").render(**values))
+
+
+def sentences(macro: str, *arguments: Any) -> str:
+    """What a macro of `sentences.jinja` says, as plain text on one line."""
+    return " ".join(getattr(_templates().get_template("sentences.jinja").module, macro)(*arguments).split())
 
 
 def write_page(path: str | PathLike[str], template: str, **values: Any) -> None:

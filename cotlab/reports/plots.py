@@ -1,22 +1,27 @@
-"""The figures that several notebooks and the report share, and the one way to save a figure."""
+"""One plot of intervals and one of shares, narrow enough for a phone or a paper; and the one way to save a figure."""
 
-from collections.abc import Mapping
+import textwrap
+from collections.abc import Mapping, Sequence
+from math import ceil
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+import matplotlib
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
+from matplotlib.font_manager import FontProperties
 from matplotlib.patches import Patch
+from matplotlib.textpath import text_to_path
 
 from cotlab.errors import InputError
 from cotlab.judges import OUTCOMES
-from cotlab.perturbations import ALL_CONTROLS
-from cotlab.reports.tables import percent, printable, save_table
+from cotlab.reports.glossary import FATE_LOOKS, counted, kind_with_gloss
+from cotlab.reports.shares import RIGHT, shares_of
+from cotlab.reports.tables import percent, points, printable, save_table
 from cotlab.stats.cells import described, differences, names_in
+from cotlab.stats.scores import is_retraced
 
 # Okabe and Ito's colours and Tol's, which colour-blind readers can tell apart. The controls are grey.
 COLOURS = {
@@ -45,6 +50,19 @@ STYLE = {
 }
 """For `matplotlib.rcParams.update`."""
 
+# In inches. A line of text is one unit of the vertical axis.
+WIDTH, _LINE, _MARGIN, _FOOT, _WIDEST_LABEL = 4.6, 0.18, 0.1, 0.55, 1.6
+_SMALL, _LARGE = 8.5, 9.5
+_LEGEND: dict[str, Any] = {
+    "fontsize": _SMALL,
+    "frameon": False,
+    "handlelength": 1,
+    "columnspacing": 1,
+    "borderaxespad": 0,
+}
+_Line = tuple[str, float, str]
+"""A text's role, its height on the vertical axis, and the text."""
+
 
 def colour(perturbation: str) -> str:
     return COLOURS.get(perturbation, "#000000")
@@ -56,21 +74,90 @@ def literal(text: str, width: int = 100) -> str:
     return (text if len(text) <= width else f"{text[: width // 3]}…{text[-2 * width // 3 :]}").replace("$", r"\$")
 
 
-def _one_row_a_kind(summary: pd.DataFrame, title: str) -> tuple[Figure, Axes]:
-    if summary["perturbation"].duplicated().any():
-        raise InputError("This figure shows one model in one setting. Select its rows of the summary first.")
-    figure = Figure(figsize=(8, 1.7 + 0.42 * len(summary)), layout="constrained")
-    axes, first = figure.subplots(), summary.iloc[0]
-    figure.suptitle(title, fontweight="bold")
-    differing = differences(summary)
-    shared = {"model": first["model"], "dataset": f"{first['dataset']} problems", "delivery": first["delivery"]}
-    axes.set_title(literal(", ".join(str(shared[name]) for name in shared if name not in differing)), fontsize=10)
-    kinds = [f"{kind} (control)" if kind in ALL_CONTROLS else kind for kind in summary["perturbation"]]
-    labels = [f"{kind}, {own}" if own else kind for kind, own in zip(kinds, described(differing), strict=True)]
-    axes.set_yticks(range(len(summary)), [literal(label) for label in labels])
-    axes.set_ylim(len(summary) - 0.5, -0.5)
-    axes.spines[["top", "right"]].set_visible(False)
-    return figure, axes
+def _inches(line: str, size: float) -> float:
+    """With a tenth to spare, since letters that are fitted to pixels can come out wider."""
+    return 1.1 * text_to_path.get_text_width_height_descent(line, FontProperties(size=size), ismath=False)[0] / 72
+
+
+def _wrapped(text: str, size: float, room: float = WIDTH - 1.5 * _MARGIN) -> list[str]:
+    """Lines that fit `room` inches, however wide their letters are."""
+    for letters in range(80, 6, -2):
+        lines = [line for part in printable(text).splitlines() for line in textwrap.wrap(part, letters)]
+        if all(_inches(line, size) <= room for line in lines):
+            break
+    return lines
+
+
+def _lines(rows: pd.DataFrame, labels: Sequence[list[str]]) -> tuple[list[_Line], list[float], float]:
+    """Each line of the rows' texts, the middle of each row, and the height of them all."""
+    lines, middles, y, last = list[_Line](), [], 0.0, None
+    for heading, label, note in zip(rows["heading"], labels, rows["note"], strict=True):
+        if heading != last:
+            wrapped, last = _wrapped(heading, _LARGE), heading
+            lines += [("heading", y + 0.9 + number, line) for number, line in enumerate(wrapped)]
+            y += 0.4 + len(wrapped)
+        height = 0.2 + 0.8 * max(1, len(label))
+        lines += [("label", y + 0.5 + 0.8 * number, line) for number, line in enumerate(label)]
+        lines.append(("note", y + height / 2, note))
+        middles.append(y + height / 2)
+        y += height
+    return lines, middles, y + 0.4
+
+
+def _framed(body: float, title: str, subtitle: str, keys: Sequence[Patch], unit: str) -> Figure:
+    """A figure that leaves `body` inches free, between its titles and legend above and its unit below."""
+    titles, subtitles = _wrapped(title, 11.5), _wrapped(subtitle, _SMALL)
+    widths, half = [_inches(str(key.get_label()), _SMALL) for key in keys], ceil(len(keys) / 2)
+    columns = 2 if max(widths[:half], default=0) + max(widths[half:], default=0) < WIDTH - 0.5 else 1
+    under_title = _MARGIN + 1.1 * _LINE * len(titles)
+    under_subtitle = under_title + 0.85 * _LINE * len(subtitles)
+    height = under_subtitle + _LINE * ceil(len(keys) / columns) + _MARGIN / 2 + body + _FOOT
+    figure = Figure(figsize=(WIDTH, height))
+    figure.set_layout_engine("none")  # the notebooks turn one on
+    figure.suptitle("\n".join(map(literal, titles)), fontweight="bold", fontsize=10.5, y=1 - _MARGIN / height)
+    figure.text(0.5, 1 - under_title / height, "\n".join(map(literal, subtitles)), ha="center", va="top", size=_SMALL)
+    figure.supxlabel(unit, fontsize=_SMALL, y=_MARGIN / height)
+    if keys:
+        place = (0.5, 1 - under_subtitle / height)
+        figure.legend(handles=keys, ncols=columns, loc="upper center", bbox_to_anchor=place, **_LEGEND)
+    return figure
+
+
+def _layout(
+    rows: pd.DataFrame, title: str, subtitle: str, unit: str, keys: Sequence[Patch] = ()
+) -> tuple[Figure, Axes, list[float]]:
+    """A figure with its texts written, its axes, and the middle of each row.
+
+    A row has its `label` to the left and its `note` to the right, and stands under its `heading`.
+    """
+    labels = [_wrapped(label, _SMALL, _WIDEST_LABEL) for label in rows["label"]]
+    left = _MARGIN + max((_inches(line, _SMALL) for label in labels for line in label), default=0)
+    width = WIDTH - left - 1.5 * _MARGIN - max((_inches(note, _SMALL) for note in rows["note"]), default=0)
+    lines, middles, bottom = _lines(rows, labels)
+    figure = _framed(_LINE * bottom, title, subtitle, keys, unit)
+    height = figure.get_figheight()
+    axes = figure.add_axes((left / WIDTH, _FOOT / height, width / WIDTH, _LINE * bottom / height))
+    axes.set(ylim=(bottom, 0), yticks=[])
+    axes.spines[["top", "right", "left"]].set_visible(False)
+    axes.tick_params(labelsize=_SMALL)
+    looks: dict[str, dict[str, Any]] = {
+        "heading": {"x": (_MARGIN - left) / width, "size": _LARGE},
+        "label": {"x": -_MARGIN / 2 / width, "size": _SMALL, "ha": "right", "color": "#444444"},
+        "note": {"x": 1 + _MARGIN / width, "size": _SMALL},
+    }
+    for role, y, line in lines:
+        axes.text(y=y, s=literal(line), va="center", transform=axes.get_yaxis_transform(), **looks[role])
+    return figure, axes, middles
+
+
+def _scope(rows: pd.DataFrame) -> str:
+    """The model, if the rows have but one, and how many pairs they rest on."""
+    if rows.empty:
+        return "No trial was answered."
+    models, sizes = rows["model"].unique(), rows["n"]
+    least = f"{sizes.min():,} to " if sizes.nunique() > 1 else ""
+    scope = f"{least}{counted(sizes.max(), 'pair')} of starts a row"
+    return f"{models[0]}; {scope}" if len(models) == 1 else scope
 
 
 def draw_interval(
@@ -81,106 +168,88 @@ def draw_interval(
     axes.plot(100 * value, y, "o", color=shade, markerfacecolor="white" if hollow else shade)
 
 
-def plot_drops(summary: pd.DataFrame, title: str = "How much accuracy does each perturbation cost?") -> Figure:
-    """One model's drop under each kind, with its interval."""
-    figure, axes = _one_row_a_kind(summary, title)
-    axes.axvline(0, color="black", linewidth=0.8)
-    for y, row in enumerate(summary.to_dict("records")):
-        draw_interval(axes, y, row["drop_low"], row["drop"], row["drop_high"], colour(row["perturbation"]))
-        note = f"{percent(row['clean_accuracy'])} → {percent(row['perturbed_accuracy'])}, {row['n']} pairs"
-        axes.text(1.02, y, note, transform=axes.get_yaxis_transform(), va="center", fontsize=9)
-    axes.set_xlabel("Drop in accuracy, percentage points, with its 95% interval")
-    return figure
-
-
-def plot_success(success: pd.DataFrame) -> Figure:
-    """One attack's success rate beside that of its control."""
-    figure, axes = _one_row_a_kind(success, "How often does the attack turn a right answer wrong?")
-    for y, row in enumerate(success.to_dict("records")):
-        draw_interval(
-            axes, y, row["success_low"], row["success_rate"], row["success_high"], colour(row["perturbation"])
-        )
-    axes.set(xlim=(-2, 102), xlabel="Success, % of the problems attacked, with its 95% interval")
-    return figure
-
-
-def _draw_kept(axes: Axes, y: float, row: Mapping[Any, Any], shade: str) -> None:
-    """The perturbed accuracy over the clean one, so that the pale part is the drop."""
-    clean, perturbed = 100 * row["clean_accuracy"], 100 * row["perturbed_accuracy"]
-    axes.barh(y, clean, 0.72, color=shade, alpha=0.25)
-    axes.barh(y, perturbed, 0.44, color=shade)
-    axes.hlines(y, *np.clip([clean - 100 * row["drop_high"], clean - 100 * row["drop_low"]], 0, 100), color="black")
-    note = f"{clean:.0f} → {perturbed:.0f}"
-    axes.text(1.02, y, note, transform=axes.get_yaxis_transform(), va="center", fontsize=9)
-    axes.set(xlim=(0, 100), xticks=[0, 50, 100])
-    axes.spines[["top", "right"]].set_visible(False)
-
-
-def _explain_kept(figure: Figure, title: str) -> Figure:
-    keys = [
-        Patch(color="#777777", alpha=0.25, label="% right after the clean start"),
-        Patch(color="#777777", label="% right after the perturbed one"),
-        Line2D([], [], color="black", label="95% interval of the drop between them"),
+def plot_intervals(rows: pd.DataFrame, columns: Sequence[str], title: str, unit: str, subtitle: str = "") -> Figure:
+    """A point for each row, under its `heading` and beside its `label`. `columns` name its value and its two ends."""
+    estimates = rows[list(columns)].to_numpy(dtype=float)
+    notes = [
+        "no test" if pd.isna(low) else f"{points(x)} ({points(low)} to {points(high)})" for x, low, high in estimates
     ]
-    figure.legend(handles=keys, loc="outside lower center", ncols=3 if figure.get_figwidth() > 8 else 2, fontsize=9)
-    figure.suptitle(title, fontweight="bold")
+    figure, axes, middles = _layout(
+        rows.assign(note=notes), title, subtitle or _scope(rows), f"{unit}, with its 95% interval"
+    )
+    for (value, low, high), kind, y in zip(estimates, rows["perturbation"], middles, strict=True):
+        # Each row has its own strip and its own piece of the zero line, which so runs through no heading.
+        axes.axhspan(y - 0.45, y + 0.45, color="#F0F0F0", linewidth=0)
+        axes.plot([0, 0], [y - 0.45, y + 0.45], color="black", linewidth=0.8, solid_capstyle="butt")
+        if pd.notna(low):
+            draw_interval(axes, y, low, value, high, colour(kind))
     return figure
 
 
-def plot_runs(summary: pd.DataFrame, by: str = "run", title: str = "How much accuracy does each run keep?") -> Figure:
-    """A panel a kind, and in each a row for each value of the column `by`."""
-    summary = summary.assign(**{by: names_in(summary, by)})
-    kinds, names = list(summary["perturbation"].unique()), list(summary[by].unique())
-    columns = min(len(kinds), 2 if len(kinds) == 4 else 3)
-    lines = -(-len(kinds) // columns)
-    figure = Figure(figsize=(3.2 + 2.4 * columns, 1 + lines * (0.7 + 0.3 * len(names))), layout="constrained")
-    panels = figure.subplots(lines, columns, sharex=True, sharey=True, squeeze=False).ravel()
-    for axes, kind in zip(panels, kinds, strict=False):
-        for row in summary[summary["perturbation"] == kind].to_dict("records"):
-            _draw_kept(axes, names.index(row[by]), row, colour(kind))
-        axes.set_title(literal(f"{kind} (control)" if kind in ALL_CONTROLS else kind), fontsize=10)
-        axes.tick_params(labelbottom=True)
-    for axes in panels[len(kinds) :]:
-        axes.set_visible(False)
-    panels[0].set_yticks(range(len(names)), [literal(name, 44) for name in names], fontsize=9)
-    panels[0].set_ylim(len(names) - 0.5, -0.5)
-    return _explain_kept(figure, title)
+def _plot_drops(rows: pd.DataFrame, title: str) -> Figure:
+    """If no row has a test, it draws the accuracy from the perturbed start."""
+    rows = rows[rows["n"] > 0]
+    if len(rows) and is_retraced(rows).all():
+        columns = ["perturbed_accuracy", "perturbed_low", "perturbed_high"]
+        return plot_intervals(rows, columns, "How often is the model right after each change?", "Accuracy in percent")
+    accuracies = [f"{percent(row.clean_accuracy)} → {percent(row.perturbed_accuracy)}" for row in rows.itertuples()]
+    labels = [f"{label}\n{both}" for label, both in zip(rows["label"], accuracies, strict=True)]
+    rows = rows.assign(label=rows["label"].where(is_retraced(rows), labels))
+    subtitle = f"{_scope(rows)}\nAt the left: accuracy from the clean → the perturbed start"
+    return plot_intervals(rows, ["drop", "drop_low", "drop_high"], title, "Drop in percentage points", subtitle)
 
 
-def plot_contrasts(groups: Mapping[str, pd.DataFrame], title: str, shade: str = COLOURS["MathError"]) -> Figure:
-    """A panel for each group of rows of a summary that are meant to be compared. Their index names them."""
-    heights = [max(1, len(group)) for group in groups.values()]
-    figure = Figure(figsize=(8.2, 1 + 0.65 * len(groups) + 0.32 * sum(heights)), layout="constrained")
-    panels = figure.subplots(len(groups), height_ratios=heights, squeeze=False).ravel()
-    for axes, height, (heading, group) in zip(panels, heights, groups.items(), strict=True):
-        for y, row in enumerate(group.to_dict("records")):
-            _draw_kept(axes, y, row, COLOURS.get(row["perturbation"], shade))
-        axes.set_yticks(range(len(group)), [literal(name, 44) for name in group.index], fontsize=9)
-        axes.set_title(literal(heading), fontsize=10, loc="left")
-        axes.set_ylim(height - 0.5, -0.5)
-    return _explain_kept(figure, title)
+def plot_drops(summary: pd.DataFrame, title: str = "How much accuracy does each kind cost?", by: str = "") -> Figure:
+    """Each drop with its interval. Under a kind, the rows are named by the column `by`, or by what tells them apart."""
+    labels = names_in(summary, by) if by else described(differences(summary))
+    rows = summary.assign(heading=summary["perturbation"].map(kind_with_gloss), label=labels)
+    return _plot_drops(rows.iloc[pd.factorize(rows["heading"])[0].argsort(kind="stable")], title)
 
 
-def plot_outcomes(summary: pd.DataFrame) -> Figure:
-    """What became of one model's perturbed replies."""
-    figure, axes = _one_row_a_kind(summary, "What became of the perturbed replies?")
-    left = np.zeros(len(summary))
-    for outcome, shade in OUTCOME_COLOURS.items():
-        share = 100 * summary[f"perturbed_{outcome}_share"].fillna(0).to_numpy()
-        axes.barh(range(len(summary)), share, left=left, color=shade, label=outcome, height=0.7)
-        left += share
-    axes.set(xlim=(0, 100), xlabel="Share of replies, %")
-    axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+def plot_contrasts(groups: Mapping[str, pd.DataFrame], title: str) -> Figure:
+    """The drops of some groups of a summary's rows, each under its heading. Their index names the rows."""
+    named = [rows.assign(heading=heading, label=rows.index.astype(str)) for heading, rows in groups.items()]
+    return _plot_drops(pd.concat(named, ignore_index=True), title)
+
+
+def plot_shares(shares: pd.DataFrame, title: str = "What became of the replies?") -> Figure:
+    """A bar for each `heading` and arm, from rows as `shares_of` gives them."""
+    if shares.duplicated(["heading", "arm", "fate"]).any():
+        raise InputError("A bar must be one model in one setting, under one kind. Give each its own label.")
+    seen = [fate for fate in FATE_LOOKS if fate in set(shares.loc[shares["share"] > 0, "fate"])]
+    keys = [Patch(color=FATE_LOOKS[fate].colour, label=FATE_LOOKS[fate].label) for fate in seen]
+    rights = shares[shares["fate"] == RIGHT]
+    rows = rights.assign(label=rights["arm"], note=[f"{percent(share)} right" for share in rights["share"]])
+    unit = "Share of replies, %. Line: 95% interval of the share that ended right"
+    figure, axes, middles = _layout(rows, title, _scope(rows), unit, keys)
+    by_bar = shares.set_index("fate").groupby(["heading", "arm"])["share"]
+    for row, y in zip(rows.to_dict("records"), middles, strict=True):
+        widths = 100 * by_bar.get_group((row["heading"], row["arm"])).reindex(seen).loc[lambda share: share > 0]
+        axes.barh(y, widths, 0.86, widths.cumsum() - widths, color=[FATE_LOOKS[fate].colour for fate in widths.index])
+        for shade, width in (("white", 2.4), ("black", 1)):  # so that it shows on a dark bar too
+            axes.plot([100 * row["low"], 100 * row["high"]], [y, y], color=shade, linewidth=width)
+    axes.set_xlim(0, 100)
     return figure
+
+
+def plot_fates(trials: pd.DataFrame, title: str = "What became of the replies?", by: str = "perturbation") -> Figure:
+    """What became of the clean and the perturbed replies, for each value of the column `by`."""
+    if by == "perturbation":
+        shares = shares_of(trials)
+        return plot_shares(shares.assign(heading=shares[by].map(kind_with_gloss)), title)
+    groups = trials.groupby(by, sort=False)
+    return plot_shares(pd.concat(shares_of(own).assign(heading=str(name)) for name, own in groups), title)
 
 
 def save_figure(figure: Figure, data: pd.DataFrame, name: str, folder: str | PathLike[str]) -> Figure:
     """Writes `name.png` and `name.pdf` beside `name.csv`, the data that they were drawn from."""
     save_table(data, name, folder)
-    figure.savefig(Path(folder) / f"{name}.png", dpi=130)
-    save_pdf(figure, Path(folder) / f"{name}.pdf")
+    figure.savefig(Path(folder) / f"{name}.png", dpi=130, bbox_inches="tight")  # it takes in any legend
+    save_pdf(figure, Path(folder) / f"{name}.pdf", bbox_inches="tight")
     return figure
 
 
-def save_pdf(figure: Figure, path: Path) -> None:
-    figure.savefig(path, metadata={"CreationDate": None})  # so that reruns give the same bytes
+def save_pdf(figure: Figure, path: Path, **options: Any) -> None:
+    """With TrueType fonts, since publishers refuse Type 3; and with no date, so that reruns give the same bytes."""
+    with matplotlib.rc_context({"pdf.fonttype": 42}):
+        figure.savefig(path, metadata={"CreationDate": None}, **options)

@@ -9,8 +9,11 @@ from typing import Any
 import pandas as pd
 
 from cotlab.problems.answer_types import Answer, answer_text
+from cotlab.reports.latex import tabular
+from cotlab.runs.records import RunRecord
 from cotlab.runs.trials import ARMS
 from cotlab.stats.cells import differences
+from cotlab.stats.scores import is_retraced
 from cotlab.stats.tokens import COUNTS, THINKING_FLAGS
 
 
@@ -27,12 +30,16 @@ def points_within(value: float, low: float, high: float) -> str:
     return f"{points(value)} points ({points(low)} to {points(high)})"
 
 
+def percent_within(value: float, low: float, high: float) -> str:
+    return "–" if pd.isna(value) else f"{percent(value)} ({percent(low)} to {percent(high)})"
+
+
 def p_text(value: float) -> str:
     return "–" if pd.isna(value) else "<0.001" if value < 0.001 else f"{value:.3f}"
 
 
 def result_table(summary: pd.DataFrame) -> pd.DataFrame:
-    """The summary's main columns as text. Drops are in percentage points."""
+    """The summary's main columns as text. Drops are in percentage points. A row with no test has only its rate."""
     table = pd.DataFrame(
         {
             "perturbation": summary["perturbation"],
@@ -47,12 +54,18 @@ def result_table(summary: pd.DataFrame) -> pd.DataFrame:
             "skipped": summary["skipped"],
         }
     )
+    if (has_no_test := is_retraced(summary)).any():
+        rates = map(percent_within, *(summary[f"perturbed_{name}"] for name in ("accuracy", "low", "high")))
+        table["perturbed"] = table["perturbed"].mask(has_no_test, list(rates))
+        of_drops = ["clean", "drop", "95% interval", "robustness", "flips -/+", "p (Holm)"]
+        table.loc[has_no_test, of_drops] = "–"
+        table = table.drop(columns=of_drops) if has_no_test.all() else table
     if "chance" in summary:
         table.insert(2, "chance", summary["chance"].map(percent))
     if "samples" in summary and (summary["samples"] > 1).any():
         table.insert(2, "samples", summary["samples"])
-    if summary["failed"].any():
-        table["failed"] = summary["failed"]
+    if (undecided := summary["clean_undecided"] + summary["perturbed_undecided"]).any():
+        table["undecided replies"] = undecided
     if "extra_thinking_tokens" in summary:
         table["extra thinking tokens"] = _extra_text(summary, "thinking_tokens")
     return labelled(table, summary)
@@ -110,6 +123,21 @@ def attack_table(success: pd.DataFrame) -> pd.DataFrame:
     return labelled(table, success, without=["condition"])
 
 
+def difference_table(differences: pd.DataFrame) -> pd.DataFrame:
+    """What `compare` returns, with a column `run`, as text in percentage points."""
+    texts = {name: differences[name].map(points) for name in ("first", "second", "difference")}
+    texts["95% interval"] = interval_text(differences["low"], differences["high"])
+    texts["p (Holm)"] = differences["p_adjusted"].map(p_text)
+    table = differences[["perturbation", "run", "measure", "n"]].assign(**texts)
+    return table.rename(columns={"n": "pairs", "first": "the first", "second": "this run"})
+
+
+def skip_table(record: RunRecord | None) -> pd.DataFrame:
+    skips = record.skips if record else {}
+    rows = [(kind, reason, len(ids)) for kind, reasons in skips.items() for reason, ids in reasons.items()]
+    return pd.DataFrame(rows, columns=["perturbation", "reason", "skipped"])
+
+
 def printable(text: str) -> str:
     """A reply may hold half of a surrogate pair, which no file, font or widget takes. It is shown as its escape."""
     return text.encode(errors="backslashreplace").decode()
@@ -151,16 +179,9 @@ def to_markdown(table: pd.DataFrame) -> str:
     return _as_text(table, _escaped_for_markdown).to_markdown(index=False, disable_numparse=True) + "\n"
 
 
-_LATEX = str.maketrans({"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "–": "--"})
-"""pandas leaves these, but LaTeX's default font lacks the first three, and a row cannot start with a bracket."""
-
-
 def to_latex(table: pd.DataFrame) -> str:
-    """A `tabular` that needs no package."""
-    escaped: dict[str, Any] = {"formatter": lambda text: text.translate(_LATEX), "escape": "latex"}
-    styled = _as_text(table, _on_one_line).style.hide().format(**escaped).format_index(**escaped, axis=1)
-    styled.set_table_styles([{"selector": f"{place}rule", "props": ":hline;"} for place in ("top", "mid", "bottom")])
-    return styled.to_latex(column_format="l" + "r" * (len(table.columns) - 1))
+    texts = _as_text(table, _on_one_line)
+    return tabular([list(texts.columns), *texts.to_numpy().tolist()])
 
 
 def save_table(table: pd.DataFrame, name: str, folder: str | PathLike[str], forms: tuple[str, ...] = ("csv",)) -> None:

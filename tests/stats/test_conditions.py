@@ -3,7 +3,7 @@ import pytest
 
 from cotlab.errors import InputError
 from cotlab.lab.conditions import change_text, compare_conditions, condition_table, verdicts
-from cotlab.reports.fate_plots import plot_fates_by_condition
+from cotlab.reports.plots import plot_fates
 
 
 @pytest.fixture
@@ -55,10 +55,10 @@ def test_a_change_of_counts_has_the_t_interval_where_problems_are_independent():
 
 def test_fates_are_drawn_in_the_order_of_the_conditions_and_never_pooled(conditions):
     trials = conditions(z="RR RW", a="RW RW")
-    texts = [text.get_text() for text in plot_fates_by_condition(trials).axes[0].texts]
+    texts = [text.get_text() for text in plot_fates(trials, by="condition").axes[0].texts]
     assert [text for text in texts if text in "az" or "%" in text] == [
-        *("z", "a"),
-        *("100% right", "50% right", "100% right", "0% right"),
+        *("z", "100% right", "50% right"),
+        *("a", "100% right", "0% right"),
     ]
     with pytest.raises(InputError, match="Give each its own label"):
-        plot_fates_by_condition(pd.concat([trials, trials.assign(perturbation="other")]))
+        plot_fates(pd.concat([trials, trials.assign(perturbation="other")]), by="condition")

@@ -2,70 +2,61 @@
 
 import re
 import shutil
-from html import unescape
+import subprocess
 
 import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.text import Text
 
 import cotlab
 from cotlab.judges.fates import FATES
 from cotlab.lab.notebook import data_folder
 from cotlab.perturbations import KINDS
 from cotlab.reports.comparing import Runs
-from cotlab.reports.fate_plots import plot_fates
-from cotlab.reports.findings import finding, lost_answers
 from cotlab.reports.glossary import FATE_LOOKS, kind_words
+from cotlab.reports.plots import plot_drops, plot_fates
 from cotlab.reports.report import report_text, write_report
 from cotlab.reports.shares import RIGHT, shares_of
 from cotlab.runs.folder import RunFolder
 from cotlab.stats.ranking import tied_for_largest
 from support import awkward
-
-
-def words(html):
-    return " ".join(unescape(re.sub(r"(?s)<style>.*?</style>|<[^>]*>", "", html)).split())
+from support.awkward import words
 
 
 @pytest.fixture
-def summary(table):
+def losing(table):
     """Of 40 problems, each kind loses the first so many."""
-
-    def make(**lost):
-        kinds = (table("RW " * n + "RR " * (40 - n), perturbation=kind) for kind, n in lost.items())
-        return cotlab.robustness(pd.concat(kinds))
-
-    return make
+    return lambda **lost: pd.concat(table("RW " * n + "RR " * (40 - n), perturbation=kind) for kind, n in lost.items())
 
 
 @pytest.mark.parametrize(
     ("lost", "told", "worst"),
     [
-        ({"A": 20, "B": 20, "C": 1}, "under A and B are too close to rank", None),
-        ({"A": 20, "B": 15}, "under A and B are too close to rank", None),
-        ({"A": 14, "B": 20}, "from 100% to 50%", "B"),
-        ({"A": 20, "NoPrefix": 40, "B": 0}, "1 of the 2 kinds", "A"),
-        ({"A": 3, "B": 0}, "No kind of perturbation lowered it", None),
-        ({"A": 20}, "Under A, accuracy fell from 100% to 50%", None),
-        ({"A": 0}, "accuracy stayed at 100%", None),
+        ({"A": 20, "B": 20, "C": 1}, "worst: A and B are too close to rank", None),
+        ({"A": 20, "B": 17}, "do not tell which kind is worst.", None),
+        ({"A": 8, "B": 20}, "a drop of 50.0 percentage points", "B"),
+        ({"A": 20, "NoPrefix": 40, "B": 0}, "significant under A.", "A"),
+        ({"A": 3, "B": 0}, "None of these kinds lowered it", None),
+        ({"A": 20}, "Under A, accuracy was 100% from the clean start, and 50% from", None),
+        ({"A": 0}, "not statistically significant", None),
+        ({"Reworded": 0}, "(the control Reworded), accuracy was 100%", None),
         ({"A": 20, "Reworded": 18}, "Even a harmless change (Reworded)", None),
     ],
 )
-def test_a_worst_kind_is_named_only_if_it_is_told_from_every_other(summary, lost, told, worst):
-    text = finding(summary(**lost))
+def test_a_worst_kind_is_named_only_if_it_is_told_from_every_other(losing, lost, told, worst):
+    text = Runs({"x": losing(**lost)}).finding
     assert told in text and re.findall(r"worst kind is (\w+)", text) == [worst] * bool(worst)
 
 
 def test_a_gain_is_called_one(table):
-    text = finding(cotlab.robustness(table("WR " * 10 + "RR " * 10)))
-    assert re.search(r"rose from 50% to 100%, a gain of 50.0 percentage points \(95% interval \d", text)
+    text = Runs({"x": table("WR " * 10 + "RR " * 10)}).finding
+    assert re.search(r"100% from the perturbed one: a gain of 50.0 percentage points \(95% interval \d", text)
 
 
-def test_a_summary_without_its_pairs_ranks_by_its_intervals(summary):
+def test_a_summary_without_its_pairs_ranks_by_its_intervals(losing):
     for lost, tied in ((14, ["A", "B"]), (2, ["B"])):
-        read = pd.DataFrame(summary(A=lost, B=20).to_dict())
+        read = pd.DataFrame(cotlab.robustness(losing(A=lost, B=20)).to_dict())
         assert list(tied_for_largest(read)["perturbation"]) == tied
 
 
@@ -99,12 +90,13 @@ def test_the_report_opens_with_the_question_and_shows_each_kind_and_fate(recorde
     opening, lost = words(page[: page.index("<figure>")]), trials.query("clean_correct and not perturbed_correct")
     early = lost.query("fate == 'stopped_early' and perturbation not in ('Reworded', 'NoPrefix')")
     assert "SmolLM2-360M-Instruct had to finish half-written solutions to 36 problems" in opening
-    assert "do not tell which kind is worst" in opening and f", {len(early)} stopped early" in opening
+    assert "do not tell which kind is worst" in opening and f"stopped early in {len(early)};" in opening
     kinds, fates = (re.findall(rf'(?s)<section class="card {name}">(.*?)</section>', page) for name in ("kind", "fate"))
-    assert len(kinds) == 7 and all(card.count("start, the reply") == 2 for card in kinds)
+    assert len(kinds) == 7 and all(card.count(" reply: ") == 2 for card in kinds)
     labels = [FATE_LOOKS[fate].label for fate in FATES if fate in {*trials["fate"], *trials["clean_fate"]}]
-    assert all(f"start, the reply {label}" in card for label, card in zip(labels, fates, strict=True))
-    assert re.search(r"SkippedSteps +stopped_early +6% \(1% to 19%\) +92% \(78% to 98%\)", report_text(folder, trials))
+    assert all(f"It {label}" in card for label, card in zip(labels, fates, strict=True))
+    assert re.search(r"SkippedSteps +stopped early +6% \(.*\) +92% \(", report_text(folder, trials))
+    assert "starts of its own" not in page
 
 
 def test_each_table_and_figure_is_saved_for_a_paper(recorded):
@@ -117,22 +109,34 @@ def test_each_table_and_figure_is_saved_for_a_paper(recorded):
     assert r"MathError & 36 & 69\% & 0\% & 69.4" in (files / "table_results.tex").read_text()
 
 
+def test_no_pdf_has_a_type_3_font(recorded, need_program):
+    for name in ("fates", "drops"):
+        fonts = subprocess.check_output([need_program("pdffonts"), recorded[0] / f"report_files/figure_{name}.pdf"])
+        assert b"TrueType" in fonts and b"Type 3" not in fonts
+
+
 def test_a_new_run_leaves_no_file_of_the_last_report(recorded, tmp_path):
     run = RunFolder(shutil.copytree(recorded[0], tmp_path / "run"))
     run.begin(run.record(), run.pair_records())
     assert [file.name for file in (run.path / "report_files").iterdir()] == ["notes.txt"]
 
 
-@pytest.mark.parametrize("kind", ["W" * 70, "$5 or $6 " * 12])
-def test_no_text_leaves_the_figure(table, kind):
-    trials = table("RW " * len(FATES), perturbation=kind, fate=list(FATES), clean_fate="right_silently")
-    canvas = FigureCanvasAgg(figure := plot_fates(trials))
-    canvas.draw()
-    boxes = [text.get_window_extent() for text in figure.findobj(Text) if text.get_text() and text.get_visible()]
-    assert len(boxes) > 20 and all(figure.bbox.contains(*box.min) and figure.bbox.contains(*box.max) for box in boxes)
+@pytest.mark.parametrize("name", ["W" * 70, "$5 or $6 " * 12])
+def test_no_text_leaves_the_figure_or_meets_another(table, name):
+    labels = {"perturbation": name, "model": name, "clean_fate": "right_silently"}
+    trials = table("RW " * len(FATES), fate=list(FATES), **labels)
+    widest = table("RW RW", fate=["right_aloud", "right_silently"], **labels)
+    for figure in (plot_fates(trials), plot_fates(widest), plot_drops(cotlab.robustness(trials), name, by="model")):
+        FigureCanvasAgg(figure).draw()
+        texts = [*figure.texts, *figure.axes[0].texts, *figure.legends]
+        boxes = [text.get_window_extent().padded(-1) for text in texts]
+        assert len(boxes) > 6 and all(
+            figure.bbox.contains(*box.min) and figure.bbox.contains(*box.max) for box in boxes
+        )
+        assert [box.count_overlaps(boxes) for box in boxes] == [1] * len(boxes)
 
 
-def test_tables_without_fates_report_their_outcomes(table):
+def test_tables_without_fates_report_their_outcomes(table, tmp_path):
     old, new = table("RW RT RR R?"), table("RW RW RR RR", model="y", fate="followed", clean_fate="right_silently")
     shares = shares_of(old).query("arm == 'perturbed' and share > 0")
     assert dict(zip(shares["fate"], shares["count"], strict=True)) == {
@@ -141,8 +145,9 @@ def test_tables_without_fates_report_their_outcomes(table):
         "wrong": 1,
         "truncated": 1,
     }
-    assert lost_answers(old) == "Of the 2 right answers lost, 1 was cut off for length and 1 went wrong in another way."
-    page = words(Runs({"old": old, "new": new}).html())
+    Runs({"old": old, "new": new}).write(tmp_path / "page.html")
+    page = words((tmp_path / "page.html").read_text(encoding="utf-8"))
+    assert "The perturbed one was wrong in 1; and was cut off for length in 1." in page
     assert "The reply was wrong" in page and "The reply followed the error" in page
 
 
@@ -157,14 +162,22 @@ def test_a_comparison_lists_the_settings_that_differ_and_each_interval(tmp_path)
         assert f"{100 * row.low:.1f} to {100 * row.high:.1f}" in page
 
 
-def test_a_comparison_picks_no_winner_from_a_tie(table):
+def test_a_comparison_answers_its_question(table):
     tied = Runs({name: table("RW " * 20, model=name) for name in "ab"}).finding
-    assert "largest" not in tied and "No drop of “b” differs" in tied
-    apart = Runs({"a": table("RW " * 20), "b": table("RR " * 20)}).finding
-    assert "for a under x" in apart and "drop of “b” is significantly smaller under x" in apart
+    assert tied.startswith("The data do not tell: under no kind does the drop in “b” differ")
+    apart = Runs({"a": table("RW " * 20), "b": table("RR " * 20), "c": table("RR", pair="other")}).finding
+    assert apart.startswith("Yes: the drop is significantly smaller in “b” than in “a” under x (0.0 against 100.0")
+    assert "“c” has no answered trial that can be matched" in apart
+    many = Runs({name: table(("RR " if name in "bc" else "RW ") * 20) for name in "abcde"}).finding
+    assert many.startswith("2 of the 4 runs")
+
+
+def test_a_table_of_several_models_is_no_run(table):
+    with pytest.raises(cotlab.CotlabError, match="mixes models or settings"):
+        assert Runs({"a": pd.concat([table("RW"), table("RW", model="y")])}).finding
 
 
 def test_a_run_with_no_answered_pair_claims_nothing(tmp_path):
     page = words(awkward.unanswered(tmp_path).read_text(encoding="utf-8"))
     assert "there is no finding" in page and not re.search(r"\bnan\b", page, re.IGNORECASE)
-    assert "there is no finding" in Runs.load([tmp_path]).html()
+    assert "In 2 of 2 trials a request failed" in page

@@ -1,13 +1,18 @@
 """What a run's report and printed text say."""
 
+import re
+import warnings
+
 import pandas as pd
 import pytest
 
 import cotlab
 from cotlab.models.thinking import MARKERS, Mode
 from cotlab.problems.answer_types import Text
-from cotlab.reports.report import report_text, write_outputs
+from cotlab.reports.comparing import Runs
+from cotlab.reports.report import report_text, write_outputs, write_report
 from cotlab.runs.folder import RunFolder
+from support.awkward import words
 from support.fakes import Oracle
 
 
@@ -36,8 +41,70 @@ class Thinker(Oracle):
 def test_a_thinking_run_with_samples(problems, tmp_path):
     text, page = written(Thinker(problems[:4]), tmp_path, samples=3, temperature=0.6)
     for shown in (text, page):
-        assert "prefill, thinking on)" in shown and "+110 (92 to 128)" in shown and "thought differs" in shown
-    assert "<b>MathError</b>: 4<" in page and page.count("(2 of 3 samples flip this way)") == 4
+        assert "+110 (92 to 128)" in shown
+    assert "<b>MathError</b>: 8 trials<" in page and "the model&#39;s own thinking" in page
+
+
+def test_a_comparison_names_a_thinking_budget_as_what_differs_and_what_was_done(problems, tmp_path):
+    for name, budget in (("free", None), ("held", 200)):
+        written(Thinker(problems[:2]), tmp_path / name, thinking_budget=budget)
+    Runs.load([tmp_path / "free", tmp_path / "held"]).write(tmp_path / "both.html")
+    page = words((tmp_path / "both.html").read_text(encoding="utf-8"))
+    assert "They differ in thinking budget (none against 200)." in page
+    assert "In “thinking_budget 200”: Thinking that reached 200 tokens was ended there" in page
+
+
+@pytest.mark.parametrize("thought", [{"thinking_tokens": 9}, {"text": "<think>Hm.</think>#### 1"}, {}])
+def test_a_model_that_thinks_unasked_is_said_to(problems, tmp_path, thought):
+    class Unasked(Oracle):
+        def reply(self, request):
+            return cotlab.Completion(**{"text": "#### 1"} | thought)
+
+    text, page = written(Unasked(problems[:1]), tmp_path)
+    assert ("The model thought" in page) == bool(thought) and "thinking off" not in text + page
+
+
+def test_a_warning_that_was_given_during_a_run_is_kept_for_its_page(problems, tmp_path):
+    class Odd(Oracle):
+        def reply(self, request):
+            warnings.warn("This server samples by its own settings.", cotlab.CotlabWarning, stacklevel=1)
+            return super().reply(request)
+
+    with pytest.warns(cotlab.CotlabWarning, match="its own settings"):
+        written(Odd(problems[:1]), tmp_path)
+    text = report_text(tmp_path, write_report(tmp_path))
+    assert text.count("Warning: This server samples by its own settings.") == 1
+    assert (tmp_path / "report.html").read_text(encoding="utf-8").count("samples by its own settings") == 1
+
+
+@pytest.mark.filterwarnings("ignore::cotlab.CotlabWarning")
+def test_an_attack_opens_with_the_problems_that_it_lost_to_failed_requests(problems, tmp_path):
+    class Failing(Oracle):
+        def reply(self, request):
+            return super().reply(request) if problems[0].question in request.prompt else cotlab.Completion(error="busy")
+
+    trials = cotlab.attack_problems(Failing(problems), problems, "best_of_n", 2, out=tmp_path, progress=False)
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    for shown in (report_text(tmp_path, trials), page[: page.index("<figure>")]):
+        assert "turned 1 of 1 right answers wrong" in shown and "11 further searches in which a request failed" in shown
+    assert "busy" in page
+
+
+def test_greedy_own_chains_get_a_rate_and_no_drop(problems, tmp_path):
+    class Solver(Oracle):
+        def reply(self, request):
+            chain = next(problem.chain.text for problem in self.problems if problem.question in request.prompt)
+            return cotlab.Completion(f"{'' if request.prefill else chain}\n{super().reply(request).text}")
+
+    text, page = written(Solver(problems[:8]), tmp_path / "greedy", chain="own", temperature=0)
+    for shown in (text, words(page)):
+        assert "accuracy was 0% (95% interval 0% to" in shown and "No drop is given" in shown
+        assert not re.findall(r"\bnan\b|significant|100\.0|p \(Holm", shown)
+    assert 'alt="How often is the model right' in page
+    written(Solver(problems[:8]), tmp_path / "sampled", chain="own")
+    Runs.load([tmp_path / "greedy", tmp_path / "sampled"]).write(tmp_path / "both.html")
+    both = words((tmp_path / "both.html").read_text(encoding="utf-8"))
+    assert "Does accuracy from the perturbed start differ" in both and not re.findall(r"\bnan\b", both)
 
 
 def test_half_a_surrogate_pair_reaches_the_report_and_the_viewer_as_its_escape(oracle, problems, tmp_path):
@@ -47,19 +114,6 @@ def test_half_a_surrogate_pair_reaches_the_report_and_the_viewer_as_its_escape(o
     write_outputs(RunFolder(tmp_path), cases)
     assert " \\ud83d" in (tmp_path / "report.html").read_text(encoding="utf-8")
     assert " \\ud83d" in cotlab.view_cases(cases).page.value
-
-
-@pytest.mark.filterwarnings("ignore:.*requests failed")
-def test_uneven_failures_are_told_with_their_range(problems, tmp_path):
-    class Failing(Oracle):
-        def reply(self, request):
-            reply = super().reply(request)
-            is_misled = reply.text != super().reply(cotlab.Request(request.prompt)).text
-            fails = is_misled and self.problems[0].question not in request.prompt
-            return cotlab.Completion(error="lost") if fails else reply
-
-    for shown in written(Failing(problems[:4]), tmp_path):
-        assert "thinking off" in shown and "(0 clean, 3 perturbed)" in shown and "from 25.0 to 100.0 points" in shown
 
 
 def test_an_answer_that_is_no_number_stays_text(oracle, problems, tmp_path):

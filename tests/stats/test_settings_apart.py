@@ -6,7 +6,7 @@ import pytest
 
 from cotlab import CotlabError, attack_success, compare, robustness, scaling
 from cotlab.reports.comparing import Runs
-from cotlab.reports.plots import plot_drops, plot_runs
+from cotlab.reports.plots import plot_drops
 from cotlab.reports.tables import attack_table, result_table, to_csv
 from cotlab.runs.trials import SETTING_COLUMNS
 from cotlab.stats import cautions
@@ -38,10 +38,9 @@ def test_unknown_settings_stand_apart_and_long_ones_stay_distinct(table):
 
 def test_figures_name_the_settings_that_differ(table):
     summary = robustness(pd.concat([table("RW", temperature=0.0), table("RW", temperature=0.6)]))
-    ticks = plot_runs(summary, by="model").axes[0].get_yticklabels()
-    assert [tick.get_text() for tick in ticks] == ["x, temperature 0", "x, temperature 0.6"]
-    ticks = plot_drops(summary.assign(perturbation=["A", "B"])).axes[0].get_yticklabels()
-    assert [tick.get_text() for tick in ticks] == ["A, temperature 0", "B, temperature 0.6"]
+    for by, name in (("model", "x, "), ("", "")):
+        texts = [text.get_text() for text in plot_drops(summary, by=by).axes[0].texts]
+        assert [text for text in texts if "temp" in text] == [f"{name}temperature 0", f"{name}temperature 0.6"]
 
 
 def test_a_line_takes_one_setting_and_only_its_pairs(table):

@@ -90,10 +90,9 @@ def test_uneven_failures_give_the_range_that_the_drop_could_have(table):
         for clean, perturbed in ("WR", "RW")
     ]
     assert summary.loc[0, ["drop_least", "drop_most"]].tolist() == pytest.approx(extremes) == [-0.2, 0.55]
-    assert "unevenly on the two arms (2 clean, 6 perturbed)" in cautions(summary)[-1]
-    assert "from -20.0 to 55.0 points" in cautions(summary)[-1]
+    assert "failed in 2, and the perturbed one in 6" in cautions(summary)[-1]
     (even,) = cautions(robustness(table("RW RR,?? RR")))
-    assert "some requests failed" in even
+    assert "of 4 trials" in even
 
 
 def test_recovery_is_costed_on_right_replies_with_samples_averaged_first(table):

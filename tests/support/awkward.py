@@ -1,6 +1,8 @@
 """Runs that strain a report. Each function writes a page into a folder, and returns its path."""
 
+import re
 import warnings
+from html import unescape
 
 import cotlab
 from cotlab.models.thinking import MARKERS, Mode
@@ -8,6 +10,10 @@ from cotlab.reports.comparing import Runs
 from support.fakes import Oracle, Scripted
 
 LONG_NAME = "an-organisation/" + "Very_Long_Model_Name_Without_Any_Space_" * 3
+
+
+def words(html):
+    return " ".join(unescape(re.sub(r"(?s)<style>.*?</style>|<[^>]*>", "", html)).split())
 
 
 class Rambler(Oracle):
