@@ -68,9 +68,9 @@ _THOUGHTS = (
 )
 
 
-def result_unit(site: Site, with_givens: bool = False) -> tuple[Unit, str] | None:
+def result_unit(site: Site) -> tuple[Unit, str] | None:
     """The unit that the step itself gives its result, and the text that follows that unit."""
-    for before, after in site.contexts(with_givens):
+    for before, after in site.contexts():
         if _SCALED.match(after) and before.rstrip().endswith("$"):
             return None
         if before.rstrip().endswith("$") and not after.startswith(" cent"):
@@ -85,9 +85,9 @@ def result_unit(site: Site, with_givens: bool = False) -> tuple[Unit, str] | Non
     return None
 
 
-def conversions(site: Site, with_givens: bool = False) -> list[tuple[Fraction, Unit]]:
+def conversions(site: Site) -> list[tuple[Fraction, Unit]]:
     """The result in each unit in which it is a whole number and is not the final answer."""
-    found = result_unit(site, with_givens)
+    found = result_unit(site)
     if found is None or site.result <= 0:
         return []
     targets = (BY_SPELLING[name] for name in _TARGETS.get(found[0].singular, "").split())

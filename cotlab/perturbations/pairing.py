@@ -53,8 +53,7 @@ def _merit(site: Site) -> tuple[bool, ...]:
         return ()
     if isinstance(claim := site.claim, WrittenCalculation):
         return claim.is_on_the_way, claim.is_dwelt_on, site.is_unambiguous, bool(conversions(site))
-    # Stored replies depend on which site this picks, so it must go on picking the same.
-    return _is_plainly_written(site), bool(conversions(site, with_givens=True)), site.is_unambiguous
+    return _is_plainly_written(site), bool(conversions(site)), site.is_unambiguous
 
 
 def choose_site(

@@ -153,14 +153,13 @@ class Site:
             raise NotApplicable("the result cannot be told from a given number of the same size")
         return places
 
-    def contexts(self, with_givens: bool = False) -> list[Context]:
-        """The words around the result, or around any number of its size. The likeliest to name a unit come first."""
+    def contexts(self) -> list[Context]:
+        """The words around each statement of the result. The likeliest to name a unit come first."""
         if isinstance(claim := self.calculation, WrittenCalculation):
             return list(claim.contexts)
-        text, places = self.step.text, equal_to_result(self.step)
-        if not with_givens:
-            last = self.equation.sides[-1]
-            places = result_places(self.step, self._is_known) or [m for m in places if last.start <= m.start < last.end]
+        text, last = self.step.text, self.equation.sides[-1]
+        after_equals = [number for number in equal_to_result(self.step) if last.start <= number.start < last.end]
+        places = result_places(self.step, self._is_known) or after_equals
         return [Context(text[max(0, a - NEARBY) : a], text[b : b + NEARBY]) for a, b, _ in reversed(places)]
 
     @property
@@ -279,9 +278,7 @@ def find_sites(problem: Problem, mention: int | None = 1, needs: type[Claim] | N
         sites = calculation_sites(problem, mention)
         return sites if needs else _keep(sites, _is_in_prose, "each calculation stands inside LaTeX or code")
     except NotApplicable:
-        # Published figures for GSM8K's reference solutions count only the problems that have a calculation.
-        is_pinned = problem.dataset.partition(":")[0] == "gsm8k" and not problem.verbatim
-        if is_pinned or mention not in (1, None) or (needs and issubclass(needs, Calculation)):
+        if mention not in (1, None) or (needs and issubclass(needs, Calculation)):
             raise
         with suppress(NotApplicable):
             return fact_sites(problem)
