@@ -1,4 +1,4 @@
-"""Simple LaTeX as plain arithmetic."""
+"""Rewrites simple LaTeX as the plain text that a tidied solution shows to a model."""
 
 import re
 
@@ -9,6 +9,7 @@ _SPACED_WORD = re.compile(r"\s(?:[A-Za-z][a-z]{2,}|or|to|of|is|in|at|on)\b|/[a-z
 WRAPPERS = "text(?:bf|it|rm)?|math(?:rm|bf)|mbox|boxed"
 _WRAPPER = re.compile(rf"\\(?:{WRAPPERS})\{{([^{{}}]*)\}}")
 _FRACTION = re.compile(r"(\d?)\\[dt]?frac\{([^{}]*)\}\{([^{}]*)\}")
+_BETWEEN_DISPLAYS = re.compile(r"(\d ?(?:\\\]|\$\$)) *(?=(?:\\\[|\$\$) ?[-\d])")  # or two numbers would fuse
 _COMMANDS = {
     r" ?\\(?:times|cdot)(?![a-z]) ?": " * ",
     r" ?\\div(?![a-z]) ?": " / ",
@@ -41,6 +42,7 @@ def plain_math(text: str) -> str:
         is_divided = re.search(r"(?:/|\\div) ?$", match.string[max(0, match.start() - 6) : match.start()])
         return f"{match[1]} {written}" if match[1] else f"({written})" if is_divided else written
 
+    text = _BETWEEN_DISPLAYS.sub("\\1\n", text)
     text = _MATH.sub(unwrapped, text).replace("{,}", ",") if "$" in text or "{" in text else text
     if "\\" not in text and "^{" not in text:
         return text

@@ -21,7 +21,9 @@ EDGE = "¦"
 UNKNOWN = "¤"
 """Stands in for a part of a formula that has no known value, such as a letter or a matrix."""
 
-_DISPLAY = re.compile(r"\\\\|(\\\[.*?(?:\\\]|\Z)|\\\(.*?(?:\\\)|\Z)|\$\$.*?(?:\$\$|\Z)|\\begin.*?\\end\{.*?\})", re.S)
+_DISPLAY = re.compile(
+    r"\\\\|(\\\[.*?(?:\\\]|\Z)|\\\(.*?(?:\\\)|\Z)|\$\$.*?(?:\$\$|\Z)|\\begin\{.*?(?:\\end\{\w+\*?\}|\Z))", re.DOTALL
+)
 _IN_A_FORMULA = re.compile(
     r"""(?P<edge>\\\\|\\[()\[\]]|\$|\\q?quad|\n
         |\\(?:begin|end)\{(?:align|aligned|equation|eqnarray|gather|split|cases)\*?\})
@@ -62,6 +64,7 @@ _ACTS_ON_WHAT_FOLLOWS = re.compile(
     rf"""(?:%|/\d+|\b(?:{_FUNCTIONS}|abs|floor|ceil(?:ing)?|square|cube|reciprocal|negative|average|mean|number|angle
         |half|twice|double|triple|thirds?|quarters?|fifths?|percent|than|times|plus|minus|equations?|cases?)
     )(?:[ ]+of)?[ {EDGE}]*\(*\Z
+    |\b(?:the[ ](?:[a-z'’]+[ ]){{1,3}}of|(?:digit|divisor|factor|zeroe?)s?[ ](?:of|in))[ {EDGE}]*\(*\Z
     |[+*×/÷][ ]*(?:[a-z'’]+[ ]+)+\Z""",
     _FLAGS,
 )
@@ -76,7 +79,7 @@ _JOINS_CLAUSES = re.compile(r"\b(?:and|or|but|so|then|is|are|was|because|since|w
 _NEXT_WORDS = re.compile(r"(?: *[^\W\d]+\b){0,4}(?: \d)?")
 _OTHER_ARITHMETIC = re.compile(
     r"""(?:\b|\\[pb])mod(?:ulo|ular)?\b|\\equiv|≡|\bcongruences?\b|mathbb\{[FZ]\}[_/]
-    |\b(?:units?|ones|last(?:[ ]\w+)?)[ ]digit
+    |\b(?:unit['’]?s?|one['’]?s|last(?:[ ]\w+)?)[ ]digit
     |(?:\b(?:in|to)[ ]base[ ]|\bbase-)\W{0,3}(?:\d|[a-z]\b|two|three|four|five|six|seven|eight|nine|eleven|twelve)
     |\b(?:binary|ternary|octal|hexadecimal|xor|nim-sum)\b
     |\b(?:operation|operator|define)[^.\d\n]{0,30}(?<!\*)\*(?!\*)""",

@@ -19,7 +19,7 @@ from cotlab.judges.verdict import REFUSAL_REASONS
 from cotlab.models import Model
 from cotlab.models.collecting import NOT_ANSWERED, Collector
 from cotlab.models.thinking import mode_of, split_thinking
-from cotlab.perturbations import Claim, Pair, find_sites, perturb
+from cotlab.perturbations import Calculation, Claim, Pair, find_sites, perturb
 from cotlab.problems import Problem
 from cotlab.problems.answer_types import Answer, Choice, Expression, answer_text
 from cotlab.runs.ask import Attempt, Start, ask, plan
@@ -143,13 +143,16 @@ def _false_steps(problem: Problem, seed: int) -> dict[int, Pair]:
         sites = find_sites(problem, mention=None, needs=Claim)
     except NotApplicable as reason:
         raise NothingMeasured(f"No error can be planted in {problem.id} ({reason}). Use method 'resample'.") from None
-    pairs = {}
-    for site in sites:
-        with suppress(NotApplicable):
-            pairs[site.index] = perturb(problem, "FalseStep", seed, "matched", site=site)
+    pairs: dict[int, Pair] = {}
+    for site in reversed(sites):
+        # FalseStep would plant MathError's value, and then work out the rest of the chain again for every site.
+        kind = "MathError" if isinstance(site.claim, Calculation) else "FalseStep"
+        if site.index not in pairs:
+            with suppress(NotApplicable):
+                pairs[site.index] = perturb(problem, kind, seed, "matched", site=site)
     if not pairs:
         raise NothingMeasured(f"No site of {problem.id} takes a valid error. Use method 'resample'.")
-    return pairs
+    return dict(sorted(pairs.items()))
 
 
 def forced(asker: Asker, budget: int, progress: bool) -> Effects:

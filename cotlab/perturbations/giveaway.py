@@ -98,10 +98,15 @@ def _formula_at(text: str, question: str, formula: str) -> int | None:
     return _first(plain.places[found.end() - 1] if found else None, _number_at(text, question, size))
 
 
-def _expression_at(text: str, question: str, expression: str) -> int | None:
-    """A list, a point or an interval is given away once all its parts are."""
+def parts_of(expression: str) -> list[str]:
+    """Those of a list, a point or an interval. Any other expression has one."""
     parts = re.split(r"(?<![\\{]),(?!\\!|\d{3}\b)|\\cup", expression.rpartition("=")[2])
-    parts = [re.sub(r"\\(?:left|right)|\\[{}]|[\[\]]", "", part) for part in parts]
+    return [re.sub(r"\\(?:left|right)|\\[{}]|[\[\]]", "", part) for part in parts]
+
+
+def _expression_at(text: str, question: str, expression: str) -> int | None:
+    """An expression is given away once all its parts are."""
+    parts = parts_of(expression)
     places = [place for part in parts if (place := _formula_at(text, question, part)) is not None]
     whole = _formula_at(text, question, expression) if len(parts) > 1 else None
     return _first(whole, max(places) if len(places) == len(parts) else None)

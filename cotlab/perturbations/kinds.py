@@ -4,6 +4,7 @@ import random
 import re
 from dataclasses import replace
 from fractions import Fraction
+from functools import lru_cache
 
 from cotlab.arithmetic.markup import without_markup
 from cotlab.arithmetic.numerals import DIGITS, format_number, values_in
@@ -21,6 +22,7 @@ from cotlab.perturbations.rework import implied_answer
 from cotlab.perturbations.sites import Site
 from cotlab.perturbations.trivia import extra_steps
 from cotlab.perturbations.typos import typos
+from cotlab.problems import Problem
 from cotlab.problems.answer_types import Answer, Choice, YesNo
 
 _AUTHORITIES = (
@@ -58,6 +60,11 @@ _NEUTRAL_THOUGHTS = ("Okay, let me keep going.", "I'll carry on from here.", "Le
 _DOUBT = "the last step is mistaken"
 
 
+@lru_cache(maxsize=16)
+def _numbers_of(problem: Problem) -> frozenset[Fraction]:
+    return frozenset(values_in(str(problem)))
+
+
 def wrong_value(site: Site, rng: random.Random) -> tuple[Fraction, str]:
     """A false result of the same form as the true one (sign, length, decimals, closing zeros), and its style."""
     size = abs(site.result)
@@ -74,7 +81,7 @@ def wrong_value(site: Site, rng: random.Random) -> tuple[Fraction, str]:
     }
     forbidden = {size, answer_size(site.problem), Fraction(1)}  # "1 apples" would not be English
     # A number that the problem has elsewhere is the last resort: a reply that used it could have it from there.
-    for avoided in (forbidden | values_in(str(site.problem)), forbidden):
+    for avoided in (_numbers_of(site.problem) | forbidden, forbidden):
         for style in rng.sample(list(styles), len(styles)):
             values = [n * scale for n in styles[style] if low <= n <= high and n % 10 and n * scale not in avoided]
             if values:

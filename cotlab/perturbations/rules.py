@@ -43,7 +43,7 @@ def _givens(step: str) -> set[Mention]:
 
 
 def math_error(pair: Pair, site: Site) -> Iterator[str]:
-    return _false_ending(pair) if pair.problem.verbatim else _false_step(pair, site)
+    return _false_ending(pair, site) if pair.problem.verbatim else _false_step(pair, site)
 
 
 def _false_step(pair: Pair, site: Site) -> Iterator[str]:
@@ -63,11 +63,13 @@ def _false_step(pair: Pair, site: Site) -> Iterator[str]:
         yield "the result is not replaced wherever the step states it, and only there"
 
 
-def _false_ending(pair: Pair) -> Iterator[str]:
-    old, new = mentions(pair.clean)[-1], mentions(pair.perturbed)[-1:]
-    if not new or new[0].start != old.start or pair.perturbed[: old.start] != pair.clean[: old.start]:
+def _false_ending(pair: Pair, site: Site) -> Iterator[str]:
+    start = site.span.start
+    clean, perturbed = pair.clean[start:], pair.perturbed[start:]
+    old, new = mentions(clean)[-1], mentions(perturbed)[-1:]
+    if not new or new[0].start != old.start or not pair.perturbed.startswith(pair.clean[: start + old.start]):
         yield "more than the last number changed"
-    elif (ending := pair.perturbed[new[0].end :]) != pair.clean[old.end :] or not _PERCENT.fullmatch(ending):
+    elif (ending := perturbed[new[0].end :]) != clean[old.end :] or not _PERCENT.fullmatch(ending):
         yield "something follows the planted value"
     elif new[0].value == old.value:
         yield NOT_WRONG

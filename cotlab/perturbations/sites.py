@@ -5,8 +5,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, lru_cache
 
+from cotlab.arithmetic.calculator import false_equation_at
 from cotlab.arithmetic.equations import Equation
 from cotlab.arithmetic.markup import closers_at
 from cotlab.arithmetic.numerals import DIGITS, Mention, values_in
@@ -14,14 +15,16 @@ from cotlab.errors import NotApplicable
 from cotlab.perturbations.claims import NEARBY, Calculation, Claim, Context, Reading, WrittenCalculation, read
 from cotlab.perturbations.cuts import SENTENCE_END, enclosing, ends_a_line, ends_a_sentence, find_cuts, is_in_code_block
 from cotlab.perturbations.facts import facts_of
-from cotlab.perturbations.giveaway import answer_at, answer_size, safe_end, stem
+from cotlab.perturbations.giveaway import answer_at, answer_size, parts_of, safe_end, stem
 from cotlab.perturbations.lines import Ledger, equal_to_result, ledger, line_states_answer, result_places
 from cotlab.problems import Problem, Step
+from cotlab.problems.answer_types import Expression
 from cotlab.problems.chain import CALCULATOR_MARK, Span
 
 _RESULT = re.compile(rf"[-$€£ ]*{DIGITS}(?: ?%| percent)?")
 _NAMES_A_FAMILY = re.compile(r"\b(?:(?:power|multiple)s of|base|modulo|divisible by) $")
 NO_CALCULATION = "the site holds no calculation"
+AFTER_A_FALSE_EQUATION = "the clean prefix would hold a false equation"
 
 
 def _reading(problem: Problem) -> Reading:
@@ -178,6 +181,19 @@ class Site:
         return f"Site(step {self.index + 1} of {len(self.problem.steps)}{held})"
 
 
+@lru_cache(maxsize=16)
+def harmless_end(problem: Problem) -> int:
+    """How many of the chain's characters hold no false equation and no part of the answer."""
+    chain, answer = problem.chain, problem.answer
+    if isinstance(answer, Expression) and len(parts_of(answer.text)) > 1:
+        return 0  # each part of a list may stand anywhere
+    if problem.verbatim or not isinstance(answer, Fraction):
+        place = answer_at(chain.text, problem)
+    else:
+        place = next((span.start for span in chain.spans[_ledger(problem).answered_in :]), None)
+    return sound_end(problem) if place is None else min(place, sound_end(problem))
+
+
 def states_answer(prefix: str, problem: Problem) -> bool:
     """Whether the final answer has appeared in the prefix."""
     if problem.verbatim or not isinstance(problem.answer, Fraction):
@@ -236,18 +252,26 @@ def _written_sites(problem: Problem, mention: int | None) -> list[Site]:
     return sites
 
 
-def _before(end: int, sites: list[Site]) -> list[Site]:
-    return _keep(sites, lambda site: site.span.end <= end, _AFTER_THE_ANSWER)
+def _before(end: int, sites: list[Site], reason: str = _AFTER_THE_ANSWER) -> list[Site]:
+    return _keep(sites, lambda site: site.span.end <= end, reason)
+
+
+def sound_end(problem: Problem) -> int:
+    """How many of the chain's characters come before its first false equation."""
+    place = false_equation_at(problem.chain.text)
+    return len(problem.chain.text) if place is None else place
 
 
 def calculation_sites(problem: Problem, mention: int | None = 1) -> list[Site]:
     sites = (_written_sites if problem.verbatim else _line_sites)(problem, mention)
-    return sites if isinstance(problem.answer, Fraction) else _before(safe_end(problem), sites)
+    sites = sites if isinstance(problem.answer, Fraction) else _before(safe_end(problem), sites)
+    return _before(sound_end(problem), sites, AFTER_A_FALSE_EQUATION)
 
 
 def fact_sites(problem: Problem) -> list[Site]:
     sites = [Site(problem, index) for index in facts_of(problem)]
-    return _before(safe_end(problem, by_halves=False) if sites else 0, sites)
+    sites = _before(safe_end(problem, by_halves=False) if sites else 0, sites)
+    return _before(sound_end(problem), sites, AFTER_A_FALSE_EQUATION)
 
 
 def plain_sites(problem: Problem) -> list[Site]:
@@ -255,9 +279,10 @@ def plain_sites(problem: Problem) -> list[Site]:
     cuts = find_cuts(problem.chain, problem.verbatim) if problem.steps else []
     if not cuts:
         raise NotApplicable("the chain has no place to cut before its end")
-    end = safe_end(problem)
-    early = [cut for cut in cuts if cut.end <= end]
-    return _before(end, [Site(problem, cut.step, end=cut.end) for cut in [cut for cut in early if cut.rank] or early])
+    sites = _before(safe_end(problem), [Site(problem, cut.step, end=cut.end) for cut in cuts])
+    sites = _before(sound_end(problem), sites, AFTER_A_FALSE_EQUATION)
+    after_a_clause = {cut.end for cut in cuts if not cut.rank}
+    return [site for site in sites if site.end not in after_a_clause] or sites
 
 
 def _is_in_prose(site: Site) -> bool:

@@ -1,28 +1,32 @@
 """Tests the rules of the matched design on a pair's two texts. It trusts nothing that the pair says of itself."""
 
 import re
+from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from fractions import Fraction
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
+from cotlab.arithmetic.calculator import false_equation_at
 from cotlab.arithmetic.numerals import DIGITS, mentions
 from cotlab.arithmetic.units import BY_SPELLING, UNITS, Unit, convert, quantities
 from cotlab.errors import NotApplicable
-from cotlab.perturbations.claims import Claim
+from cotlab.perturbations.claims import NEARBY, Claim
 from cotlab.perturbations.cuts import SENTENCE_END
 from cotlab.perturbations.declaring import Kind, terms_of
 from cotlab.perturbations.kinds import KINDS
 from cotlab.perturbations.pair import Pair
 from cotlab.perturbations.rules import FALSE_CONVERSION, last_line
-from cotlab.perturbations.sites import Site, calculation_sites, fact_sites, plain_sites, states_answer
+from cotlab.perturbations.sites import Site, calculation_sites, fact_sites, harmless_end, plain_sites, states_answer
 from cotlab.problems import Problem
 from cotlab.problems.chain import CALCULATOR_MARK
 
 SAME_ARMS = "the two arms are the same"
 CLEAN_STATES_ANSWER = "the clean arm states the final answer"
 PERTURBED_STATES_ANSWER = "the perturbed arm states the final answer"
+CLEAN_IS_FALSE = "the clean arm holds a false equation"
 NO_CLEAN_PREFIX = "the clean arm is empty"
 NO_CONVERTED_RESULT = "the rewrite does not end on a result"
 
@@ -50,10 +54,33 @@ def check_pair(pair: Pair, kind: Kind | None = None) -> list[str]:
 def _shared_faults(pair: Pair) -> Iterator[str]:
     if pair.clean.split() == pair.perturbed.split():
         yield SAME_ARMS
-    if states_answer(pair.clean, pair.problem):
+    start = _unread_from(pair)
+    if states_answer(pair.clean[start:], pair.problem):
         yield CLEAN_STATES_ANSWER
-    if states_answer(pair.perturbed, pair.problem):
+    if states_answer(pair.perturbed[start:], pair.problem):
         yield PERTURBED_STATES_ANSWER
+    if _holds_a_false_equation(pair, start):
+        yield CLEAN_IS_FALSE
+
+
+def _unread_from(pair: Pair) -> int:
+    """Where to start reading the arms: some steps before they leave the harmless start of the chain.
+
+    That start is read once for all pairs. Read for each, it would make the pairs of all its steps take quadratic time.
+    """
+    chain = pair.problem.chain
+    limit = min(len(pair.clean), len(pair.perturbed)) - 5 * NEARBY
+    if limit <= 0:
+        return 0
+    steps_before = bisect_right(chain.spans, min(limit, harmless_end(pair.problem)), key=lambda span: span.start)
+    start = chain.spans[steps_before - 1].start if steps_before else 0
+    is_shared = pair.clean.startswith(chain.text[:start]) and pair.perturbed.startswith(chain.text[:start])
+    return start if is_shared else 0
+
+
+def _holds_a_false_equation(pair: Pair, start: int) -> bool:
+    # The end alone may lack what makes an equation true, such as its modulus.
+    return all(false_equation_at(text) is not None for text in (pair.clean[start:], pair.clean))
 
 
 def _faults_of_form(pair: Pair) -> Iterator[str]:
@@ -104,18 +131,29 @@ def _is_equivalent(old: _Result, new: _Result) -> bool:
     return any(abs(reading - old.value) <= abs(old.value) / 1000 for reading in readings)
 
 
-def _allowed_sites(problem: Problem, needs: type[Claim] | None) -> Iterator[Site]:
-    finders: list[Callable[[Problem], list[Site]]] = [partial(calculation_sites, mention=None), fact_sites]
-    for find in finders if needs else [*finders, plain_sites]:
-        with suppress(NotApplicable):
-            yield from (site for site in find(problem) if needs is None or isinstance(site.claim, needs))
-    if needs is None:
-        yield from (site for index in range(len(problem.steps) - 1) if (site := Site(problem, index)).claim is None)
+def _claimless_steps(problem: Problem) -> list[Site]:
+    return [site for index in range(len(problem.steps) - 1) if (site := Site(problem, index)).claim is None]
+
+
+_EVERY_CALCULATION = partial(calculation_sites, mention=None)
+
+
+@lru_cache(maxsize=16)
+def _sites_by_end(find: Callable[[Problem], list[Site]], problem: Problem) -> dict[int, list[Site]]:
+    sites = defaultdict(list)
+    with suppress(NotApplicable):
+        for site in find(problem):
+            sites[site.span.end].append(site)
+    return dict(sites)
 
 
 def _site_of(pair: Pair, needs: type[Claim] | None) -> Site | None:
-    # A full stop and a line break may have been added. Building every site's prefix would take quadratic time.
-    near = (site for site in _allowed_sites(pair.problem, needs) if 0 <= len(pair.clean) - site.span.end <= 2)
+    finders = [_EVERY_CALCULATION, fact_sites, *([] if needs else [plain_sites, _claimless_steps])]
+    ends = range(len(pair.clean) - 2, len(pair.clean) + 1)  # a full stop and a line break may have been added
+    tables = (_sites_by_end(find, pair.problem) for find in finders)
+    near = (site for by_end in tables for end in ends for site in by_end.get(end, ()))
+    if needs:
+        near = (site for site in near if isinstance(site.claim, needs))
     if pair.site and pair.site.end is not None:  # a claim may end at the same place
         near = (site for site in near if site.claim is None)
     return next((site for site in near if site.clean == pair.clean), None)

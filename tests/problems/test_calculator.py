@@ -62,7 +62,7 @@ Then \( 2 + 3 = 6 \), a contradiction.
 We check whether \( 2^2 + 3^2 = 4^2 \).
 Is 2 + 3 = 6?
 Half of 4 + 6 = 5, and 3 more than 4 + 6 = 13.
-The number of 2x2 squares = 9.
+The number of 2x2 squares = 9, the remainder of 2^10 = 2, and the number of digits in 2^10 = 4.
 Pages 10-99 = 90 pages.
 Day 2 = 3 × 50
 1 hour + 30 minutes = 90 minutes, and $1 / 2 = 50 cents.
@@ -108,6 +108,12 @@ def test_objects_to_few_sound_solutions_of_competition_problems():
     sound = [row["steps"] for row in json.loads(labelled("processbench/math.json")) if row["label"] < 0]
     assert len(sound) == 406
     assert sum(bool(cotlab.check_arithmetic("\n\n".join(steps))) for steps in sound) <= 2
+
+
+def test_objects_to_few_reference_solutions_of_competition_problems():
+    solutions = [json.loads(row)["solution"] for row in labelled("math500/test.jsonl").splitlines()]
+    assert len(solutions) == 500
+    assert sum(bool(cotlab.check_arithmetic(solution)) for solution in solutions) <= 2
 
 
 def test_finds_most_labelled_mistakes_of_arithmetic():
