@@ -1,7 +1,9 @@
 """The calls that a user starts with: each goes the whole way, to a report or to the viewer."""
 
 import os
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +11,7 @@ import pandas as pd
 
 from cotlab.attacks.many import attack_each
 from cotlab.attacks.search_settings import ONLY_FOR_RUNS, Search, split_settings
-from cotlab.errors import InputError
+from cotlab.errors import CotlabWarning, InputError
 from cotlab.judges import Judge
 from cotlab.lab.places import show_report
 from cotlab.models import Model
@@ -20,6 +22,7 @@ from cotlab.reports.report import write_outputs
 from cotlab.runs.arguments import Kinds, Problems, checked_kinds
 from cotlab.runs.experiment import Measured, measure
 from cotlab.runs.folder import RunFolder
+from cotlab.runs.records import RunRecord
 from cotlab.runs.rejudging import judge_again
 from cotlab.runs.settings import Settings, offers
 from cotlab.runs.stored import load_run
@@ -46,13 +49,14 @@ def run(
     """
     if perturbations is not None:  # before a model is loaded for nothing
         perturbations = checked_kinds(perturbations)
-    study = Study.of(model, **settings)
-    chosen, replaces = study.settings, _has_report(study.settings)
-    measured = measure(study, problems, perturbations, RunFolder(chosen.out) if chosen.out else None)
+    with _noting_warnings() as warned:
+        study = Study.of(model, **settings)
+        chosen, replaces = study.settings, _has_report(study.settings)
+        measured = measure(study, problems, perturbations, RunFolder(chosen.out) if chosen.out else None)
     if not isinstance(measured, Measured):
         return measured
-    trials = without_texts(_reported(measured, chosen, measured.collector.failures, replaces))
-    return measured._replace(trials=trials).finished()
+    _report(measured, _completed(measured, measured.collector.failures, warned), chosen, replaces)
+    return measured._replace(trials=without_texts(measured.trials)).finished()
 
 
 @offers(Search)
@@ -74,27 +78,48 @@ def attack_problems(
     """
     search, chosen = split_settings(settings | {"method": method, "budget": budget, "seed": seed})
     replaces = _has_report(chosen)
-    measured = attack_each(Study(model, **dict(chosen)), problems, search, control)
+    with _noting_warnings() as warned:
+        measured = attack_each(Study(model, **dict(chosen)), problems, search, control)
     if not isinstance(measured, Measured):
         return measured
-    trials = _reported(measured, chosen, measured.record.failures, replaces)
+    _report(measured, _completed(measured, measured.record.failures, warned), chosen, replaces)
     measured.collector.raise_if_stopped()
-    return trials if texts else without_texts(trials)
+    return measured.trials if texts else without_texts(measured.trials)
 
 
 def _has_report(settings: Settings) -> bool:
     return bool(settings.out and os.path.exists(settings.out.expanduser() / "report.html"))
 
 
-def _reported(measured: Measured, settings: Settings, failures: dict[str, str], replaces: bool) -> pd.DataFrame:
+@contextmanager
+def _noting_warnings() -> Iterator[list[str]]:
+    """Yields a list that gets each of our warnings as it is shown, so that the report can repeat it."""
+    warned, show = list[str](), warnings.showwarning
+
+    def note(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
+        if issubclass(category, CotlabWarning) and str(message) not in warned:
+            warned.append(str(message))
+        show(message, category, *place, **more)
+
+    warnings.showwarning = note
+    try:
+        yield warned
+    finally:
+        warnings.showwarning = show
+
+
+def _completed(measured: Measured, failures: dict[str, str], warned: list[str]) -> RunRecord:
+    found = {"usage": measured.collector.usage, "failures": failures, "warnings": warned}
+    return measured.record.model_copy(update=found)
+
+
+def _report(measured: Measured, record: RunRecord, settings: Settings, replaces: bool) -> None:
     if settings.out:
         folder = RunFolder(settings.out)
-        record = measured.record.model_copy(update={"usage": measured.collector.usage, "failures": failures})
         with folder.lock:  # another process may have described a run of its own here meanwhile
             folder.begin(record, measured.pairs)
             write_outputs(folder, measured.trials)
         show_report(folder.path / "report.html", replaces)
-    return measured.trials
 
 
 def view_cases(source: str | PathLike[str] | pd.DataFrame, judge: str | Judge | None = None) -> "CaseViewer":

@@ -11,6 +11,7 @@ import pandas as pd
 
 from cotlab.errors import CotlabWarning, InputError, NothingMeasured
 from cotlab.judges import JUDGES, LLMJudge
+from cotlab.models.budget import Usage
 from cotlab.models.collecting import Collector
 from cotlab.models.store import model_settings
 from cotlab.perturbations import Pair, kind_name
@@ -47,10 +48,17 @@ class Measured(NamedTuple):
             stopped.trials = self.trials  # type: ignore[attr-defined]
             raise stopped
         if failures := self.collector.failures:
-            total = len(failures) + self.collector.usage.replies
-            message = f"{len(failures)} of {total} requests failed. Run again to ask for them."
-            warnings.warn(f"{message} The first: {next(iter(failures.values()))}", CotlabWarning, stacklevel=3)
+            warnings.warn(failure_warning(failures, self.collector.usage), CotlabWarning, stacklevel=3)
         return self.trials
+
+
+def failure_warning(failures: dict[str, str], usage: Usage | None) -> str:
+    """Empty if no request failed."""
+    if not failures:
+        return ""
+    total = len(failures) + (usage.replies if usage else 0)
+    first = next(iter(failures.values()))
+    return f"{len(failures):,} of {total:,} requests failed. Run again to ask for them. The first: {first}"
 
 
 class _Design(NamedTuple):
