@@ -192,9 +192,9 @@ def _plot_drops(rows: pd.DataFrame, title: str) -> Figure:
     if len(rows) and is_retraced(rows).all():
         columns = ["perturbed_accuracy", "perturbed_low", "perturbed_high"]
         return plot_intervals(rows, columns, "How often is the model right after each change?", "Accuracy in percent")
-    accuracies = [f"{percent(row.clean_accuracy)} → {percent(row.perturbed_accuracy)}" for row in rows.itertuples()]
-    labels = [f"{label}\n{both}" for label, both in zip(rows["label"], accuracies, strict=True)]
-    rows = rows.assign(label=rows["label"].where(is_retraced(rows), labels))
+    clean = rows["clean_accuracy"].map(percent).mask(is_retraced(rows), "…")
+    labels = zip(rows["label"], clean, rows["perturbed_accuracy"].map(percent), strict=True)
+    rows = rows.assign(label=[f"{label}\n{before} → {after}" for label, before, after in labels])
     subtitle = f"{_scope(rows)}\nAt the left: accuracy from the clean → the perturbed start"
     return plot_intervals(rows, ["drop", "drop_low", "drop_high"], title, "Drop in percentage points", subtitle)
 
