@@ -42,7 +42,7 @@ class FileFlags(Checked):
     keep_wrong: bool = False
     """Use a log that ends on a wrong answer too."""
     columns: str | None = None
-    """A file's columns by name or from 1, as in question=Body+Question,answer=2."""
+    """A file's columns by name or from 1, as in question=Facts+task.text,answer=2."""
     answer_type: str | None = None
     """number, expression, choice, yes_no or text. Default: by the file."""
     options_from: int | None = None
@@ -50,7 +50,7 @@ class FileFlags(Checked):
     decimal: str | None = None
     """A file's decimal mark: . or ,"""
     encoding: str | None = None
-    """A file's encoding, if it is no Unicode or Windows-1252."""
+    """A file's encoding, if it is not Unicode or a usual code page of Windows."""
     sheet: str | None = None
     """A workbook's sheet."""
     skip_bad: bool = False

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from decimal import Decimal
 from fractions import Fraction
+from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any
 
@@ -43,9 +44,12 @@ def readings(value: Any) -> dict[str, Fraction]:
             return {}
         is_long_integer = exact.adjusted() >= 15 and exact == exact.to_integral_value()
         return dict.fromkeys(".,", unrounded(Fraction(exact if is_long_integer else f"{exact:.15g}")))
-    if not isinstance(value, str) or len(value) > MAX_DIGITS:
-        return {}
-    text = " ".join(plain_math(value).replace("−", "-").replace("–", "-").split())
+    return _readings_of_text(value) if isinstance(value, str) and len(value) <= MAX_DIGITS else {}
+
+
+@lru_cache(maxsize=4096)
+def _readings_of_text(written: str) -> dict[str, Fraction]:
+    text = " ".join(plain_math(written).replace("−", "-").replace("–", "-").split())
     text = re.sub(r"^\[['\"]?([^,'\"]+)['\"]?\]$", r"\1", text)  # a list of one, saved into a cell
     match = _FIELD.fullmatch(_BRACKETED_UNIT.sub(_unbracketed, text))
     if match is None or not _is_unit((match["unit"] or "").split(), is_money=bool(match["currency"])):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
-from itertools import product, takewhile
+from itertools import takewhile
 from string import ascii_lowercase, digits
 from typing import Any
 
@@ -26,19 +26,23 @@ Roles = dict[str, list[list[Any]]]
 """Each role's fields in ranks. A row uses the first rank in which it has a value."""
 
 
+@lru_cache(maxsize=4096)
+def is_named(field: Any, names: str) -> bool:
+    """Whether the field's simple name is one of these, which `|` separates."""
+    return bool(re.fullmatch(names, path_of(field)[-1]))
+
+
 def named(fields: Iterable[Any], names: str) -> list[Any]:
-    """The fields whose simple name is one of these, which `|` separates."""
-    return [field for field in fields if re.fullmatch(names, path_of(field)[-1])]
+    return [field for field in fields if is_named(field, names)]
 
 
-def _option_fields(fields: Sequence[Any]) -> list[Any]:
-    """One field that has all the options, or a field for each: `A`, `B`, … or `option_1`, `option_2`, …"""
-    if whole := named(fields, _ALL_OPTIONS):
-        return whole[:1]
+def series(fields: Iterable[Any], stems: str) -> list[Any]:
+    """Fields whose names count up after a stem, as `A`, `B`, … or `option_1`, `option_2`, …"""
     by_name = {path_of(field)[-1]: field for field in fields}
-    numbered = product(("option", "choice", "ending"), (ascii_lowercase, digits, digits[1:]))
-    for stem, marks in (*numbered, ("answer", ascii_lowercase), ("", ascii_lowercase)):
-        if len(names := list(takewhile(by_name.__contains__, (stem + mark for mark in marks)))) > 1:
+    for first in sorted(filter(re.compile(f"({stems})[a01]").fullmatch, by_name), key=lambda name: (-len(name), name)):
+        marks = ascii_lowercase if first[-1] == "a" else digits[int(first[-1]) :]
+        names = list(takewhile(by_name.__contains__, (first[:-1] + mark for mark in marks)))
+        if len(names) > 1 and not first.isdigit():
             return [by_name[name] for name in names]
     return []
 
@@ -81,7 +85,7 @@ class Columns:
             return False
         if any(choice.startswith(f"{field}.") for choice in self.choices):
             return True
-        return False if named([field], f"{_ALL_OPTIONS}|{_SCORED_OPTIONS}") else None
+        return False if is_named(field, f"{_ALL_OPTIONS}|{_SCORED_OPTIONS}") else None
 
     def flat(self, record: Mapping[Any, Any]) -> dict[Any, Any]:
         """The record with its nested fields under dotted names."""
@@ -115,7 +119,7 @@ class Columns:
         # A nested field counts if it stands beside the question.
         beside = {path_of(field)[0] for field in chosen.get("question") or next(filter(None, questions), [])}
         near = [field for field in free if len(path_of(field)) == 1 or path_of(field)[0] in beside]
-        options = chosen.get("options", _option_fields(near))
+        options = chosen.get("options", named(near, _ALL_OPTIONS)[:1] or series(near, "option|choice|ending|"))
         truths = named(free, _TRUTHS) + named(near, "target") + named(near, "finalanswer") + named(near, "answer")
         answers = [truths, named(near, _OPTION_KEYS) if options else []]
         replies = named(near, f"{REPLIES}|explanation") if self.reads_replies else []

@@ -6,15 +6,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cotlab.problems.answers import readings
-from cotlab.problems.columns import REPLIES, Columns, Roles, named
+from cotlab.problems.columns import REPLIES, Columns, Roles, is_named, named, series
 from cotlab.problems.entries import Entry
-from cotlab.problems.fields import label, text_of, texts_in
+from cotlab.problems.fields import label, path_of, text_of, texts_in
 from cotlab.problems.options import options_in_cells
 from cotlab.problems.rows import BadFile, BadRow, argument
 from cotlab.problems.solutions import ends_on
 
 ROWS_SEARCHED = 100
-_SETTINGS = "body|context|passage|paragraph|article|story|premises?|background|facts|scenario|setup|input"
+_SETTINGS = "body|context|passage|paragraph|article|story|premises?|background|facts|rules|scenario|table|input"
 _ASIDES = (
     rf".*({REPLIES}|question|problem|solution|answer|alias|expla|rational|analysis|hint|note|comment|source|system).*"
     "|.*(id|ids|idx|index|title|topic|subject|category|type|level|tags|url|split|canary)"
@@ -26,16 +26,16 @@ def no_roles(record: Mapping[Any, Any], roles: Roles) -> BadFile:
     """The refusal of a file with no question or no answer, with the fields that are most likely meant."""
     taken = {field for ranks in roles.values() for rank in ranks for field in rank}
     texts = {field: text_of(value) for field, value in record.items() if field not in taken and value is not None}
-    prose = [field for field in texts if _is_prose(record[field])]
+    prose = [field for field in texts if _is_prose(record[field]) and field not in series(texts, ".+")]
     guess: dict[str, Any] = {}
     if not (roles["answer"] or roles["solution"]):
-        short = [field for field in reversed(texts) if field not in prose and not named([field], ".*(id|idx|index)")]
+        short = [field for field in reversed(texts) if field not in prose and not is_named(field, ".*(id|idx|index)")]
         likely = named(texts, ".*(answers?|truth|label|result|target)|output|reference")
-        guess["answer"] = [*likely, *(field for field in short if readings(texts[field])), *short, *prose[:0:-1], None][
+        guess["answer"] = [*likely, *(field for field in short if readings(texts[field])), *short, *prose[::-1], None][
             0
         ]
     if not roles["question"]:
-        prose = [field for field in prose if field != guess.get("answer") and not named([field], REPLIES)]
+        prose = [field for field in prose if field != guess.get("answer") and not is_named(field, REPLIES)]
         asking = [field for field in prose if "?" in texts[field]]
         parts = (
             prose[: prose.index(asking[0]) + 1] if asking else prose[:1] + [f for f in prose[1:] if "=" not in texts[f]]
@@ -61,31 +61,37 @@ def check_unused_fields(entries: Sequence[Entry], columns: Columns) -> None:
         for field, value in entry.record.items():
             if field not in used and value and isinstance(value, str | list) and len(having[field]) < ROWS_SEARCHED:
                 having[field].append(entry)
+    counted = series(having, ".+")
     for field, rows in having.items():
-        if named([field], _ASIDES):
-            continue
-        if "options" not in columns.mapping and all(_are_options(row, field) for row in rows):
-            instead = argument("columns", columns.given | {"options": []})
+        group = counted if field in counted else [field]
+        is_aside = is_named(field, _ASIDES)
+        if (
+            "options" not in columns.mapping
+            and (group[1:] or not is_aside)
+            and all(_are_options(r, group) for r in rows)
+        ):
+            instead, options = argument("columns", columns.given | {"options": []}), group if group[1:] else field
             raise BadFile(
-                f"{field!r} looks like the options. If not, give {instead}. If so", columns={"options": field}
+                f"{options!r} looks like the options. If not, give {instead}. If so", columns={"options": options}
             )
         varies = len(rows) == 1 or len({text_of(row.record[field]) for row in rows}) > 1
         parts = sum(_is_part(row, field, varies, is_mapped="question" in columns.mapping) for row in rows)
-        if "context" not in columns.mapping and 2 * parts > len(rows):
+        if "context" not in columns.mapping and not is_aside and 2 * parts > len(rows):
             asked = rows[0].fields["question"]
-            whole = [*asked, field] if named([field], "input") else [field, *asked]
+            whole = [*asked, field] if is_named(field, "input") else [field, *asked]
             instead = argument("columns", columns.given | {"context": []})
             cause = f"{field!r} looks like a part of the question. If not, give {instead}. If so"
             raise BadFile(cause, columns={"question": whole})
 
 
-def _are_options(entry: Entry, field: Any) -> bool:
-    value = entry.record[field]
-    if entry.options.texts or (isinstance(value, list) and not texts_in(value)):
+def _are_options(entry: Entry, fields: Sequence[Any]) -> bool:
+    cells = [entry.record.get(field) for field in fields]
+    if entry.options.texts or not (texts_in(cells) or texts_in(cells[0])) or all(map(readings, cells)):
         return False
-    options = options_in_cells([value])
-    may_count = len(options.texts) > 2 and entry.text in map(str, range(len(options.texts) + 1))
-    return may_count or options.by_label(entry.text) is not None or options.by_text(entry.text) is not None
+    options = options_in_cells(cells)
+    may_count = len(options.texts) + len(fields) > 3 and entry.text in map(str, range(len(options.texts) + 1))
+    is_one_of_them = len(fields) == 1 and options.by_text(entry.text) is not None
+    return may_count or is_one_of_them or options.by_label(entry.text) is not None
 
 
 def _is_part(entry: Entry, field: Any, varies: bool, is_mapped: bool) -> bool:
@@ -96,11 +102,11 @@ def _is_part(entry: Entry, field: Any, varies: bool, is_mapped: bool) -> bool:
     if text in question or question in text or (is_a_list and not comes_first):
         return False
     lacks_numbers = not re.search(r"\d", question)
-    if named([field], "code|program") and "(" in text:
+    if is_named(field, "code|program") and "(" in text:
         return comes_first or lacks_numbers
     if len(text.split()) < 3:
         return False
-    if named([field], _SETTINGS):
+    if re.fullmatch(_SETTINGS, path_of(field)[0]) or (varies and is_named(field, _SETTINGS)):
         return True
     is_a_text = (
         varies and (text[-1] in ".?!:" or "\n" in text_of(entry.record[field])) and not ends_on(text, entry.text)
@@ -117,12 +123,16 @@ def check_grades(entry: Entry) -> None:
         f for f in (*grades, *named(said, "label")) if said[f] in ("false", "0", "0.0", "no", "wrong", "incorrect")
     ]
     for field in named(said, ".*(wrong|incorrect|mistake|error)(|s|index|step|idx)"):
-        is_a_place = said[field] == "0" and named([field], ".*(index|step|idx)")
+        is_a_place = said[field] == "0" and is_named(field, ".*(index|step|idx)")
         failed += [field] if is_a_place or said[field] not in ("", "[]", "false", "0", "no", "none", "-1") else []
     if failed:
         cause = f"it says that {solution!r} is wrong, and no field has the true answer"
         raise BadRow(f", field {failed[0]!r}: {cause}")
     authors = [field for field in named(said, "generator|model|modelname") if said[field]]
-    if authors and not any(said[field] in ("true", "1", "1.0", "yes", "correct") for field in grades):
+    if (
+        authors
+        and "answer" not in entry.fields
+        and not any(said[field] in ("true", "1", "1.0", "yes", "correct") for field in grades)
+    ):
         cause = f"a model wrote {solution!r}, so its answer may be wrong, and no field has the true one"
         raise BadRow(f", field {authors[0]!r}: {cause}", columns={"answer": solution})

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from cotlab.problems.answers import readings
-from cotlab.problems.columns import REPLIES, Columns, Roles, named
+from cotlab.problems.columns import REPLIES, Columns, Roles, is_named
 from cotlab.problems.fields import cell, label, path_of, text_of, texts_in, unpacked
 from cotlab.problems.options import Options, options_in_cells, options_in_text
 from cotlab.problems.rows import BadFile, BadRow
@@ -94,8 +94,8 @@ class Entry:
             question = text_of(question)
         else:
             raise BadRow(f", field {last!r}: it is not a text")
-        for part in (text_of(cell(self.record, field)) for field in reversed(openings)):
-            if not question.startswith(part):
+        for field in reversed(openings):
+            if not question.startswith(part := text_of(cell(self.record, field))):
                 is_code = "\n " in part or "\n\t" in part
                 question = part + ("\n" if is_code else " ") + question
         return question
@@ -108,7 +108,7 @@ class Entry:
             if len(right) != 1:
                 raise BadRow(f", field {self.field('scores')!r}: it does not mark one option as right")
             return right[0]
-        if "answer" not in self.fields and named([field], REPLIES):
+        if "answer" not in self.fields and is_named(field, REPLIES):
             return None  # a model's reply may be wrong
         if readings(value):
             return value
@@ -119,8 +119,13 @@ class Entry:
     def _options(self, reading: Reading) -> Options:
         cells = [cell(self.record, field) for field in self.fields.get("options", [])]
         are_asked_for = "options" in reading.columns.mapping or reading.options_from is not None or reading.answer_type
-        is_template = "".join(map(str, self.fields.get("options", []))) in ("ab", "abc", "AB") and not are_asked_for
-        if is_template and self.readings and any(map(readings, cells)):  # these values were put into the question
+        names = "".join(map(str, self.fields.get("options", [])))
+        # Columns `a`, `b` and `c` may hold the values that were put into a template.
+        are_values = names in ("ab", "abc") or (
+            len(names) == len(cells) and all(label(c) in self.question for c in cells)
+        )
+        is_template = are_values and any(map(readings, cells)) and self.readings and not self.shown.texts
+        if cells in (["[]"], ["{}"]) or (is_template and not are_asked_for):
             del self.fields["options"]
         elif cells:
             return options_in_cells(cells)
@@ -128,7 +133,8 @@ class Entry:
         for value in (unpacked(cell(self.record, f)) for f in self.fields.get("scores", self.fields.get("wrong", []))):
             value = [option for option in value if value[option] is not None] if isinstance(value, dict) else value
             others += map(label, value if isinstance(value, list) else [value])
-        if len(others) < 2 - bool(named(self.fields.get("answer", []), "correctanswer")) or self.shown.texts:
+        is_called_right = "scores" in self.fields or is_named(self.field("answer"), "correctanswer")
+        if not others or not (is_called_right or (others[1:] and not self.readings)) or self.shown.texts:
             return Options()
         texts = sorted({self.text, *others})
         seeded("options", reading.seed, self.question).shuffle(texts)  # or the right one would always come first

@@ -64,19 +64,16 @@ def _chat(messages: list[Any]) -> dict[Any, Any]:
 
 def cell(record: Mapping[Any, Any], field: Any) -> Any:
     """A value without stray white space. None for every kind of empty cell."""
-
-    def tidied(value: Any) -> Any:
-        if not isinstance(value, str):
-            return value
-        text = value.replace("\r\n", "\n").replace("_x000D_", "").replace("\xa0", " ").replace("\u202f", " ")
-        return text.strip().strip("\u200b\ufeff")
-
     value = record.get(field)
-    length = sum(len(part) for part in (value if isinstance(value, list) else [value]) if isinstance(part, str))
-    if length > MAX_FIELD_CHARACTERS:
+    if not isinstance(value, str | list):
+        return value
+    parts = [value] if isinstance(value, str) else value
+    if (length := sum(len(part) for part in parts if isinstance(part, str))) > MAX_FIELD_CHARACTERS:
         raise BadRow(f", field {field!r}: it has {length:,} characters, and the limit is {MAX_FIELD_CHARACTERS:,}")
-    value = list(map(tidied, value)) if isinstance(value, list) else tidied(value)
-    return None if isinstance(value, str | list) and not value else value
+    if isinstance(value, list):
+        return [cell({field: item}, field) or "" if isinstance(item, str) else item for item in value] or None
+    text = value.replace("\r\n", "\n").replace("_x000D_", "").replace("\xa0", " ").replace("\u202f", " ")
+    return text.strip().strip("\u200b\ufeff") or None
 
 
 def label(value: Any) -> str:

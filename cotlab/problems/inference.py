@@ -166,8 +166,5 @@ def _choice(entry: Entry, place: int | None, is_stated: bool) -> Answer:
             return Choice(letter)
         if f", {entry.text}, " in f", {', '.join(texts)}, ":  # the right option was split at its commas
             return Text(entry.text)
-    if not texts:
-        raise entry.bad_answer(
-            "names an option, but none are found (columns= can name their fields)", answer_type="text"
-        )
-    raise misfit(entry, f"is none of its {len(texts)} options")
+    fault = f"is none of its {len(texts)} options" if texts else "names an option, but none are found"
+    raise misfit(entry, fault)

@@ -12,7 +12,7 @@ from cotlab.errors import CotlabWarning, InputError
 from cotlab.problems.answer_types import ANSWER_TYPES, Answer, Choice
 from cotlab.problems.answers import Notation, readings
 from cotlab.problems.chain import CALCULATOR_MARK, Chain, Step, WrittenStep
-from cotlab.problems.columns import REPLIES, named
+from cotlab.problems.columns import REPLIES, is_named, named
 from cotlab.problems.decimal_commas import with_decimal_points
 from cotlab.problems.doubts import check_grades, check_unused_fields, no_roles
 from cotlab.problems.entries import Entry, Reading
@@ -84,7 +84,7 @@ def _entries(table: Table, source: str, reading: Reading, faults: _Faults) -> di
                 raise record if isinstance(record, BadRow) else BadRow(cause)
             if any(cell(record, field) is not None for field in needed):
                 entry = Entry(place, record, roles, reading)
-                if not entry.fields.keys() & {"answer", "scores"}:
+                if "solution" in entry.fields and entry.field("scores", "answer") in (None, entry.field("solution")):
                     check_grades(entry)
                 entries[position] = entry
         except BadRow as fault:
@@ -166,7 +166,7 @@ def _number_and_steps(entry: Entry, notation: Notation, verbatim: bool) -> tuple
         cause = f"it ends on {format_number(max(marks))}, which disagrees with {format_number(answer)}"
         raise BadRow(f", field {field!r}: {cause} in {answer_field!r}", verbatim=True)
     if text and (lines or field != answer_field) and (verbatim or _HARMED_BY_TIDYING.search(text)):
-        is_reference = field == answer_field or (CALCULATOR_MARK.search(text) and not named([field], REPLIES))
+        is_reference = field == answer_field or (CALCULATOR_MARK.search(text) and not is_named(field, REPLIES))
         return answer, Chain(without_annotations(text) if is_reference else text)
     return answer, tuple(map(Step, with_decimal_points(lines, answer) if notation.has_decimal_commas else lines))
 

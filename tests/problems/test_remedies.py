@@ -84,6 +84,7 @@ def test_these_need_no_argument(tmp_path, record, question, answer):
         ([{"premises": ["Moths fly.", "Pip is one."], "conclusion": "Pip flies.", "label": "True"}],
          "Moths fly.\nPip is one. Pip flies.", YesNo("True")),
         ([{"question": METAL, "metals": list(METALS), "answer": "iron"}], LISTED, Choice("B", METALS)),
+        ([{"question": METAL, "opa": "tin", "opb": "iron", "opc": "lead", "key": "B"}], LISTED, Choice("B", METALS)),
         ([{"question": ASKED, "answer": word} for word in ("maybe", "yes", "no")], ASKED, Text("maybe")),
         ([{"question": ASKED, "answer": value} for value in (r"\pi", *range(20))], ASKED, Expression(r"\pi")),
         ([{"question": WHOLE, "solution": f"{SOLUTION}\n#### 20", "answer": 19}], WHOLE, 19),
