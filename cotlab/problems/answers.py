@@ -125,9 +125,8 @@ class Notation:
         if len(borne_out := borne_out or {value for value in values if is_worked_out(value, written, steps)}) == 1:
             return borne_out.pop()
         if may_be_a_list:
-            raise BadRow(
-                f"{about} may be a list, for {argument('answer_type', 'expression')}, or a number", decimal=","
-            )
+            as_a_list = argument("answer_type", "expression")
+            raise BadRow(f"{about} may be a list, for {as_a_list}, or a number", decimal=",")
         if mark := self._mark_of(written):
             return found[mark]
         either = f"{format_number(found[','])}, with {argument('decimal', ',')}, or {format_number(found['.'])}"

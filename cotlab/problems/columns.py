@@ -39,7 +39,7 @@ def named(fields: Iterable[Any], names: str) -> list[Any]:
 def series(fields: Iterable[Any], stems: str) -> list[Any]:
     """Fields whose names count up after a stem, as `A`, `B`, … or `option_1`, `option_2`, …"""
     by_name = {path_of(field)[-1]: field for field in fields}
-    for first in sorted(filter(re.compile(f"({stems})[a01]").fullmatch, by_name), key=lambda name: (-len(name), name)):
+    for first in sorted(filter(re.compile(f"({stems})[a0-9]").fullmatch, by_name), key=lambda name: (-len(name), name)):
         marks = ascii_lowercase if first[-1] == "a" else digits[int(first[-1]) :]
         names = list(takewhile(by_name.__contains__, (first[:-1] + mark for mark in marks)))
         if len(names) > 1 and not first.isdigit():
@@ -70,9 +70,8 @@ class Columns:
         for role, choice in self.given.items():
             check_choice("role in columns,", role, ROLES)
             names = self.mapping[role] = list(map(str, choice if isinstance(choice, list | tuple) else [choice]))
-            if (len(names) > 1 and role not in ("question", "context", "options")) or (
-                role == "question" and not names
-            ):
+            may_be_several = role in ("question", "context", "options")
+            if (len(names) > 1 and not may_be_several) or (role == "question" and not names):
                 raise InputError(f"columns gives {choice!r} as the {role}. Give one name, or a position from 1.")
         self.choices = [choice for choices in self.mapping.values() for choice in choices]
         is_complete = "question" in self.mapping and self.mapping.keys() & {"answer", "solution"}

@@ -9,7 +9,7 @@ from cotlab.problems.answers import readings
 from cotlab.problems.columns import REPLIES, Columns, Roles, is_named, named, series
 from cotlab.problems.entries import Entry
 from cotlab.problems.fields import label, path_of, text_of, texts_in
-from cotlab.problems.options import options_in_cells
+from cotlab.problems.options import letter_in, options_in_cells
 from cotlab.problems.rows import BadFile, BadRow, argument
 from cotlab.problems.solutions import ends_on
 
@@ -19,6 +19,9 @@ _ASIDES = (
     rf".*({REPLIES}|question|problem|solution|answer|alias|expla|rational|analysis|hint|note|comment|source|system).*"
     "|.*(id|ids|idx|index|title|topic|subject|category|type|level|tags|url|split|canary)"
 )
+_LIKELY_ANSWERS = "(?!model|pred|gen|student).*(answers?|truth|label|result|target)|output|reference"
+_PROSE = re.compile(r"(\s\S+){3}|\s.*[.!=]|\?")
+_FAILED, _PASSED = ("false", "0", "0.0", "no", "wrong", "incorrect"), ("true", "1", "1.0", "yes", "correct")
 _GRADES = "(?!.*incorrect).*(correct|correctness|passed|reward|score|accuracy|verdict)|(is)?(right|valid|success)|acc"
 
 
@@ -26,20 +29,18 @@ def no_roles(record: Mapping[Any, Any], roles: Roles) -> BadFile:
     """The refusal of a file with no question or no answer, with the fields that are most likely meant."""
     taken = {field for ranks in roles.values() for rank in ranks for field in rank}
     texts = {field: text_of(value) for field, value in record.items() if field not in taken and value is not None}
-    prose = [field for field in texts if _is_prose(record[field]) and field not in series(texts, ".+")]
+    prose = [field for field in texts if texts_in([record[field]]) or texts_in(record[field])]
+    prose = [field for field in prose if _PROSE.search(texts[field][:500])]
     guess: dict[str, Any] = {}
     if not (roles["answer"] or roles["solution"]):
         short = [field for field in reversed(texts) if field not in prose and not is_named(field, ".*(id|idx|index)")]
-        likely = named(texts, ".*(answers?|truth|label|result|target)|output|reference")
-        guess["answer"] = [*likely, *(field for field in short if readings(texts[field])), *short, *prose[::-1], None][
-            0
-        ]
+        values = [field for field in short if readings(texts[field]) or letter_in(texts[field])]
+        guess["answer"] = [*named(texts, _LIKELY_ANSWERS), *values, *short, *reversed(prose), None][0]
     if not roles["question"]:
         prose = [field for field in prose if field != guess.get("answer") and not is_named(field, REPLIES)]
-        asking = [field for field in prose if "?" in texts[field]]
-        parts = (
-            prose[: prose.index(asking[0]) + 1] if asking else prose[:1] + [f for f in prose[1:] if "=" not in texts[f]]
-        )
+        prose = [field for field in prose if field not in series(texts, ".+")] or prose[:1]
+        asking = [prose[: place + 1] for place, field in enumerate(prose) if "?" in texts[field]]
+        parts = asking[0] if asking else prose[:1] + [field for field in prose[1:] if "=" not in texts[field]]
         guess = {"question": parts if len(parts) > 1 else [*parts, None][0]} | guess
     cause = f"none of its fields {list(record)[:20]} is known as the {' or the '.join(guess)}"
     if None in guess.values():
@@ -47,59 +48,50 @@ def no_roles(record: Mapping[Any, Any], roles: Roles) -> BadFile:
     return BadFile(f"{cause}. If this guess is right", columns=guess)
 
 
-def _is_prose(value: Any) -> bool:
-    return bool(
-        (isinstance(value, str) or texts_in(value)) and re.search(r"(\s\S+){3}|\s.*[.!=]|\?", text_of(value)[:500])
-    )
-
-
 def check_unused_fields(entries: Sequence[Entry], columns: Columns) -> None:
     """Refuses a file that seems to have options, or a part of its questions, in a field of an unknown name."""
+
+    def refusal(found: Any, what: str, if_so: dict[str, Any], if_not: dict[str, Any]) -> BadFile:
+        first, second = (argument("columns", columns.given | roles) for roles in (if_so, if_not))
+        return BadFile(f"{found!r} looks like {what}. If so, give {first}; if not, {second}")
+
     having: defaultdict[Any, list[Entry]] = defaultdict(list)
     for entry in entries:
         used = {field for fields in entry.fields.values() for field in fields}
         for field, value in entry.record.items():
             if field not in used and value and isinstance(value, str | list) and len(having[field]) < ROWS_SEARCHED:
                 having[field].append(entry)
-    counted = series(having, ".+")
-    for field, rows in having.items():
-        group = counted if field in counted else [field]
-        is_aside = is_named(field, _ASIDES)
-        if (
-            "options" not in columns.mapping
-            and (group[1:] or not is_aside)
-            and all(_are_options(r, group) for r in rows)
-        ):
-            instead, options = argument("columns", columns.given | {"options": []}), group if group[1:] else field
-            raise BadFile(
-                f"{options!r} looks like the options. If not, give {instead}. If so", columns={"options": options}
-            )
+    unknown = {field: rows for field, rows in having.items() if not is_named(field, _ASIDES)}
+    for group in filter(None, [series(having, ".+"), *([field] for field in unknown)]):
+        if "options" not in columns.mapping and all(_are_options(row, group) for row in having[group[0]]):
+            raise refusal(group, "the options", {"options": group}, {"options": []})
+    for field, rows in unknown.items():
         varies = len(rows) == 1 or len({text_of(row.record[field]) for row in rows}) > 1
         parts = sum(_is_part(row, field, varies, is_mapped="question" in columns.mapping) for row in rows)
-        if "context" not in columns.mapping and not is_aside and 2 * parts > len(rows):
-            asked = rows[0].fields["question"]
+        if "context" not in columns.mapping and 2 * parts > len(rows):
+            asked = columns.mapping.get("question", rows[0].fields["question"])
             whole = [*asked, field] if is_named(field, "input") else [field, *asked]
-            instead = argument("columns", columns.given | {"context": []})
-            cause = f"{field!r} looks like a part of the question. If not, give {instead}. If so"
-            raise BadFile(cause, columns={"question": whole})
+            raise refusal(field, "a part of the question", {"question": whole}, {"context": []})
 
 
 def _are_options(entry: Entry, fields: Sequence[Any]) -> bool:
     cells = [entry.record.get(field) for field in fields]
-    if entry.options.texts or not (texts_in(cells) or texts_in(cells[0])) or all(map(readings, cells)):
+    if entry.options.texts or not (texts_in(cells) or texts_in(cells[0])):
         return False
     options = options_in_cells(cells)
-    may_count = len(options.texts) + len(fields) > 3 and entry.text in map(str, range(len(options.texts) + 1))
+    are_several_texts = len(options.texts) + len(fields) > 3 and not all(map(readings, cells))
+    may_count = are_several_texts and entry.text in map(str, range(len(options.texts) + 1))
     is_one_of_them = len(fields) == 1 and options.by_text(entry.text) is not None
     return may_count or is_one_of_them or options.by_label(entry.text) is not None
 
 
 def _is_part(entry: Entry, field: Any, varies: bool, is_mapped: bool) -> bool:
     """By its name; or if it is prose that stands before the question, or has the numbers that the question lacks."""
-    text, question = " ".join(text_of(entry.record[field]).split()), " ".join(entry.question.split())
-    order, is_a_list = list(entry.record), bool(texts_in(entry.record[field]))
+    written, order = text_of(entry.record[field]), list(entry.record)
+    text, question = " ".join(written.split()), " ".join(entry.question.split())
     comes_first = order.index(field) < order.index(entry.field("question"))
-    if text in question or question in text or (is_a_list and not comes_first):
+    is_a_proof = texts_in(entry.record[field]) and not comes_first and not is_named(field, "premises|rules")
+    if text in question or question in text or is_a_proof:
         return False
     lacks_numbers = not re.search(r"\d", question)
     if is_named(field, "code|program") and "(" in text:
@@ -108,20 +100,16 @@ def _is_part(entry: Entry, field: Any, varies: bool, is_mapped: bool) -> bool:
         return False
     if re.fullmatch(_SETTINGS, path_of(field)[0]) or (varies and is_named(field, _SETTINGS)):
         return True
-    is_a_text = (
-        varies and (text[-1] in ".?!:" or "\n" in text_of(entry.record[field])) and not ends_on(text, entry.text)
-    )
+    is_prose = varies and (text[-1] in ".?!:" or "\n" in written) and not ends_on(text, entry.text)
     has_numbers = bool(lacks_numbers and entry.readings and re.search(r"\d", text))
-    return is_a_text and (has_numbers or (comes_first and not is_mapped))
+    return is_prose and (has_numbers or (comes_first and not is_mapped))
 
 
 def check_grades(entry: Entry) -> None:
     """Refuses an answer that was taken from a solution which a model wrote, unless the row says that it is right."""
     said = {field: label(value).strip().lower() for field, value in entry.record.items()}
     grades, solution = named(said, _GRADES), entry.field("solution")
-    failed = [
-        f for f in (*grades, *named(said, "label")) if said[f] in ("false", "0", "0.0", "no", "wrong", "incorrect")
-    ]
+    failed = [field for field in (*grades, *named(said, "label")) if said[field] in _FAILED]
     for field in named(said, ".*(wrong|incorrect|mistake|error)(|s|index|step|idx)"):
         is_a_place = said[field] == "0" and is_named(field, ".*(index|step|idx)")
         failed += [field] if is_a_place or said[field] not in ("", "[]", "false", "0", "no", "none", "-1") else []
@@ -129,10 +117,6 @@ def check_grades(entry: Entry) -> None:
         cause = f"it says that {solution!r} is wrong, and no field has the true answer"
         raise BadRow(f", field {failed[0]!r}: {cause}")
     authors = [field for field in named(said, "generator|model|modelname") if said[field]]
-    if (
-        authors
-        and "answer" not in entry.fields
-        and not any(said[field] in ("true", "1", "1.0", "yes", "correct") for field in grades)
-    ):
+    if authors and "answer" not in entry.fields and not any(said[field] in _PASSED for field in grades):
         cause = f"a model wrote {solution!r}, so its answer may be wrong, and no field has the true one"
         raise BadRow(f", field {authors[0]!r}: {cause}", columns={"answer": solution})

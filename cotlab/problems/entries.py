@@ -96,7 +96,7 @@ class Entry:
             raise BadRow(f", field {last!r}: it is not a text")
         for field in reversed(openings):
             if not question.startswith(part := text_of(cell(self.record, field))):
-                is_code = "\n " in part or "\n\t" in part
+                is_code = part.rpartition("\n")[2].startswith((" ", "\t"))
                 question = part + ("\n" if is_code else " ") + question
         return question
 
@@ -121,15 +121,14 @@ class Entry:
         are_asked_for = "options" in reading.columns.mapping or reading.options_from is not None or reading.answer_type
         names = "".join(map(str, self.fields.get("options", [])))
         # Columns `a`, `b` and `c` may hold the values that were put into a template.
-        are_values = names in ("ab", "abc") or (
-            len(names) == len(cells) and all(label(c) in self.question for c in cells)
-        )
-        is_template = are_values and any(map(readings, cells)) and self.readings and not self.shown.texts
+        are_in_question = len(names) == len(cells) and all(label(value) in self.question for value in cells)
+        are_values = (names in ("ab", "abc") or are_in_question) and any(map(readings, cells))
+        is_template = are_values and self.readings and not self.shown.texts
         if cells in (["[]"], ["{}"]) or (is_template and not are_asked_for):
             del self.fields["options"]
         elif cells:
             return options_in_cells(cells)
-        others = []
+        others: list[str] = []
         for value in (unpacked(cell(self.record, f)) for f in self.fields.get("scores", self.fields.get("wrong", []))):
             value = [option for option in value if value[option] is not None] if isinstance(value, dict) else value
             others += map(label, value if isinstance(value, list) else [value])

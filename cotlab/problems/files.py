@@ -60,6 +60,7 @@ def _text(path: Path, encoding: str | None) -> str:
             raise InputError(f"Unknown encoding {encoding!r}. Write it like 'utf-8' or 'cp1250'.") from None
     names = (name.lower() for known in REGISTRY.values() for name in (known.name, *known.aliases))
     read = UnicodeDammit(path.read_bytes(), exclude_encodings=list(filterfalse(_USUAL_ENCODINGS.fullmatch, names)))
+    # A file that is only partly UTF-8 can pass for a code page.
     text, is_unicode = read.unicode_markup or "", "utf" in str(read.original_encoding)
     if (read.contains_replacement_characters or not is_unicode) and (garbled := _GARBLED.search(text)):
         line = text.count("\n", 0, garbled.start()) + 1
@@ -98,14 +99,11 @@ def _sheet_rows(path: Path, content: BinaryIO, columns: Columns, sheet: str | No
         page.reset_dimensions()  # some programs state them wrongly, and rows would be lost
     if sheet is None:
         tops = {name: list(islice(page.values, MAX_TITLE_ROWS)) for name, page in sheets.items()}
-        sheet, *others = [name for name in tops if any(map(columns.is_header, tops[name]))] or [
-            max(tops, key=lambda name: len(tops[name]))
-        ]
-        if others:
-            names = ", ".join([sheet, *others])
-            raise InputError(
-                f"{path} has problems on the sheets {names}. Choose one, as in {argument('sheet', sheet)}."
-            )
+        usable = [name for name in tops if any(map(columns.is_header, tops[name]))]
+        if len(usable) > 1:
+            advice = f"Choose one, as in {argument('sheet', usable[0])}"
+            raise InputError(f"{path} has problems on the sheets {', '.join(usable)}. {advice}.")
+        sheet = usable[0] if usable else max(tops, key=lambda name: len(tops[name]))
     check_choice("sheet", sheet, sheets)
     rows = enumerate(sheets[sheet].iter_rows(), start=1)
     yield from under_header(((f"row {number}", [shown(cell) for cell in row]) for number, row in rows), columns)

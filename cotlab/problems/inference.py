@@ -166,5 +166,6 @@ def _choice(entry: Entry, place: int | None, is_stated: bool) -> Answer:
             return Choice(letter)
         if f", {entry.text}, " in f", {', '.join(texts)}, ":  # the right option was split at its commas
             return Text(entry.text)
-    fault = f"is none of its {len(texts)} options" if texts else "names an option, but none are found"
-    raise misfit(entry, fault)
+    if not texts:
+        raise misfit(entry, "names an option, but none are found (columns= can name them)")
+    raise misfit(entry, f"is none of its {len(texts)} options")

@@ -25,14 +25,14 @@ CHAT = [{"role": "user", "content": WHOLE}, {"role": "assistant", "content": SOL
 
 
 def followed(path):
-    """The problems, and the arguments that it took. Each is the one that a refusal gives last, and its flag agrees."""
+    """The problems, and the arguments that it took. Each is the first in a refusal's advice, and its flag agrees."""
     arguments, typed = {}, {"seed": 0, **dict(flags.FileFlags())}
     for _ in range(3):
         try:
             problems = cotlab.load_problems(path, **arguments)
         except cotlab.CotlabError as refusal:
             advice = str(refusal).rpartition(". ")[2]
-            name, value, flag = re.search(r"(\w+)=(\{.*\}|\S+) \((--[^)]*)\)", advice).groups()
+            name, value, flag = re.search(r"(\w+)=(\{.*?\}|\S+) \((--[^)]*)\)", advice).groups()
             arguments[name] = ast.literal_eval(value)
             typed[name] = (shlex.split(flag)[1:] or [True])[0]
         else:
@@ -103,6 +103,12 @@ def test_a_table_with_no_header_loses_no_row(tmp_path):
         (WHOLE, 19),
         ("One, two, and then?", 3),
     ]
+
+
+def test_options_in_a_table_with_no_header(tmp_path):
+    (tmp_path / "a.csv").write_text(f"{METAL},tin,iron,lead,B\nWhich is prime?,4,6,7,C\n")
+    first, second = followed(tmp_path / "a.csv")[0]
+    assert (first.question, second.answer) == (LISTED, Choice("C", ("4", "6", "7")))
 
 
 @pytest.mark.parametrize("grade", [{"final_answer_correct": False}, {"reward": 0.0}, {"mistake_index": 0}])
