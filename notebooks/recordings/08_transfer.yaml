@@ -1,6 +1,0 @@
-part: transfer
-model: HuggingFaceTB/SmolLM3-3B
-model_options: {dtype: int8}
-limit: 48
-max_tokens: 1024
-example_budget: 1

@@ -1,3 +1,0 @@
-part: repair
-limit: 48
-max_tokens: 512

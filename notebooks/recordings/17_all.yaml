@@ -1,1 +1,0 @@
-dtype: int8
