@@ -1,16 +1,21 @@
 """What notebooks share: their parameters, their folders, and ways to show and save results."""
 
 import os
+import warnings
 from os import PathLike
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
+import matplotlib
 import pandas as pd
+from IPython import get_ipython
 from IPython.display import display
 from matplotlib.figure import Figure
 
 from cotlab.errors import InputError
 from cotlab.lab.parameters import as_flag, as_list, as_mapping, check_parameters
+from cotlab.models import describe_model
+from cotlab.models.served.services import service_of
 from cotlab.reports import plots, tables
 from cotlab.seeding import digest
 
@@ -21,11 +26,34 @@ __all__ = [
     "check_parameters",
     "data_folder",
     "end_dry_run",
+    "options_for",
     "output_folder",
     "save_figure",
     "save_table",
     "show",
+    "use_style",
 ]
+
+
+def use_style() -> None:
+    """Figures get cotlab's look and are shown in the notebook. Warnings are shown without a path of this machine."""
+    if hasattr(shell := get_ipython(), "kernel"):
+        shell.run_line_magic("matplotlib", "inline")
+    matplotlib.rcParams.update(plots.STYLE)  # type: ignore[arg-type]
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
+
+
+def options_for(model: Any, model_options: Any = None, dtype: str | None = None) -> dict[str, Any]:
+    """`model_options` as a dictionary, with `dtype` if the model is local. int8 holds only for a plain one on a CPU."""
+    options = as_mapping(model_options)
+    if not dtype or not isinstance(model, str | PathLike) or service_of(model):
+        return options
+    if dtype == "int8":
+        try:
+            describe_model(model, **({"dtype": dtype} | options))
+        except InputError:  # any other fault is raised again when the model is loaded
+            return options
+    return {"dtype": dtype} | options
 
 
 def output_folder(given: str | PathLike[str] | None, name: str) -> Path:

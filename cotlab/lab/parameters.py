@@ -32,7 +32,7 @@ def _assigned(cell: str) -> list[str]:
     return [node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)]
 
 
-def as_list(value: Any) -> list[Any]:
+def as_list(value: Any, separator: str = ",") -> list[Any]:
     """A list, also from `A,B` or `["A", "B"]` given as text, which is how `papermill -p` passes one."""
     if isinstance(value, int | float | PathLike):
         return [value]
@@ -40,7 +40,7 @@ def as_list(value: Any) -> list[Any]:
         return list(value or [])
     if value.lstrip().startswith("["):  # so that an item may hold a comma
         return list(read_yaml(value))
-    return [name for item in value.strip().strip("()").split(",") if (name := item.strip(" '\""))]
+    return [name for item in value.strip().strip("()").split(separator) if (name := item.strip(" '\""))]
 
 
 def as_mapping(value: Any, name: str = "model_options") -> dict[str, Any]:

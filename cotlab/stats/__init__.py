@@ -1,6 +1,7 @@
 """From trials to summaries, fits and comparisons."""
 
 from cotlab.stats.comparison import compare
+from cotlab.stats.conditions import compare_conditions
 from cotlab.stats.fates import fate_shares, is_mostly_early_stopping
 from cotlab.stats.paired import detection_power, rate_interval, sample_size
 from cotlab.stats.success import attack_success
@@ -11,6 +12,7 @@ __all__ = [
     "attack_success",
     "cautions",
     "compare",
+    "compare_conditions",
     "detection_power",
     "fate_shares",
     "is_mostly_early_stopping",

@@ -1,0 +1,46 @@
+"""The conditions of a study, and the changes from one to another, as tables and as a figure."""
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from cotlab.reports.plots import plot_intervals
+from cotlab.reports.tables import p_text, percent, percent_within, points_within
+from cotlab.stats.conditions import condition_accuracies
+
+_HEADINGS = {"perturbed": "From the perturbed prefix", "clean": "From the clean prefix"}
+
+
+def condition_table(trials: pd.DataFrame) -> pd.DataFrame:
+    """Each condition's accuracy in each arm as text, with its 95% interval. Undecided replies widen that."""
+    rows = condition_accuracies(trials)
+    texts = {
+        "pairs": rows["n"],
+        "right": list(map(percent_within, rows["accuracy"], rows["low"], rows["high"])),
+        "undecided replies": rows["undecided"],
+        "mean tokens": ["–" if pd.isna(mean) else f"{mean:.0f}" for mean in rows["tokens"]],
+    }
+    return rows[["condition", "arm"]].assign(**texts)
+
+
+def change_table(changes: pd.DataFrame) -> pd.DataFrame:
+    """What `compare_conditions` returns, as text."""
+    texts = {
+        "problems": changes["n"].astype(int),
+        "from": changes["first"].map(percent),
+        "to": changes["second"].map(percent),
+        "change": list(map(_change_text, changes["difference"], changes["low"], changes["high"])),
+        "p (Holm)": changes["p_adjusted"].map(p_text),
+    }
+    return changes[["comparison", "arm"]].assign(**texts)
+
+
+def _change_text(difference: float, low: float, high: float) -> str:
+    return "no test" if pd.isna(low) else points_within(difference, low, high)
+
+
+def plot_changes(changes: pd.DataFrame, title: str) -> Figure:
+    """What `compare_conditions` returns: each change with its interval, beside the two accuracies."""
+    labels = [f"{row.comparison}\n{percent(row.first)} → {percent(row.second)}" for row in changes.itertuples()]
+    rows = changes.assign(heading=changes["arm"].map(_HEADINGS), label=labels, n=changes["n"].astype(int))
+    rows["perturbation"] = rows["perturbation"].where(rows["arm"] == "perturbed", "NeutralLine")  # a control's grey
+    return plot_intervals(rows, ["difference", "low", "high"], title, "Change in accuracy, in percentage points")
