@@ -18,6 +18,12 @@ from support.templates import TEMPLATES
 
 pytestmark = pytest.mark.slow
 COUNTING = cotlab.Request("Count from 1 to 20.", "1, 2, 3, 4, 5, 6, 7,", max_tokens=6)
+FINISHED = cotlab.Request(
+    "What is the capital of France?",
+    "The capital of France is Paris.",
+    max_tokens=4,
+    system="You are a helpful AI assistant named SmolLM, trained by Hugging Face",
+)
 
 
 @pytest.fixture(scope="module")
@@ -63,8 +69,7 @@ def test_a_run_is_stored_with_its_tokens_and_the_servers_weights_are_in_its_key(
 
 
 def test_a_turn_that_the_model_ends_at_once_is_a_reply(url):
-    finished = cotlab.Request("What is the capital of France?", "The capital of France is Paris.", max_tokens=4)
-    (reply,) = cotlab.load_model("llamacpp:m", base_url=url).complete([finished])
+    (reply,) = cotlab.load_model("llamacpp:m", base_url=url).complete([FINISHED])
     assert (reply.text, reply.finish_reason, reply.error) == ("", "stop", None)
 
 
@@ -108,7 +113,7 @@ OLLAMA_TEMPLATE = """{{- range .Messages }}<|im_start|>{{ .Role }}
 
 
 @pytest.mark.skipif(not shutil.which("ollama"), reason="ollama is not on the PATH")
-def test_ollama_takes_a_prefix_inside_its_thinking_and_scores_likely_text(weights, local, tmp_path):
+def test_ollama_takes_a_prefix_inside_its_thinking_and_scores_likely_text(weights, local, problems, tmp_path):
     host = f"127.0.0.1:{free_port()}"
     own = {
         "OLLAMA_HOST": host,
@@ -124,6 +129,10 @@ def test_ollama_takes_a_prefix_inside_its_thinking_and_scores_likely_text(weight
         thinker, plain = (cotlab.load_model(f"ollama:{name}", base_url=f"http://{host}/v1") for name in templates)
         assert_it_counts_on_inside_the_block_and_after_it(thinker)
         assert not plain.thinking_mode(None).thinks and plain.complete([COUNTING])[0].text.startswith(" 8, 9")
+        assert plain.complete([FINISHED])[0].finish_reason == "stop"
+        unaided = replace(FINISHED, prompt=problems[0].question, prefill="", max_tokens=24)
+        assert plain.complete([unaided])[0].text == local.complete([unaided])[0].text
+        assert plain.run_settings["weights"] != thinker.run_settings["weights"]
         briefed = replace(COUNTING, system="Be brief.")  # or the local template would add one of its own
         assert plain.render(briefed) == local.render(briefed)
         assert plain.score([briefed], [" 8, 9"]) == pytest.approx(local.score([briefed], [" 8, 9"]), abs=0.05)

@@ -158,13 +158,15 @@ def test_ollama_thinks_only_if_a_test_reply_shows_the_closing_marker(serve, fami
 
 
 def test_a_reply_that_ollama_breaks_off_for_repeating_itself_is_cut_off_on_both_routes(serve):
-    server, model = serve("ollama", "plain", prefill=True)
+    server, model = serve("ollama", "plain")
     text = "The answer is 1" + "0" * 30
     broken = {"response": text, "done": False} | chat(text, None)
     server.fault = lambda number, body: (200, broken)
-    replies = collect(model, Request("Q", "So"), Request("Q"))
+    replies = collect(model, Request("Q"))
+    server.lacks = {"/api/chat"}
+    replies += collect(load_model("ollama:m", base_url=server.url), Request("Q"))
     assert [(reply.text, reply.finish_reason) for reply in replies] == [(text, "length")] * 2
-    assert sorted(server.paths) == ["/api/generate", "/v1/chat/completions"]
+    assert server.paths == ["/api/generate", "/v1/chat/completions"]
 
 
 @pytest.mark.parametrize("bos", ["<\uff5cbegin\u2581of\u2581sentence\uff5c>", "<|startoftext|>", "<s>", ""])

@@ -278,7 +278,7 @@ class ServedModel:
         placements, template = self._placements(requests), self._template
         return [
             partial(self._sender.raw, template.routes, request, placements[request.thinking])
-            if template and (request.prefill or template.traits.opener)
+            if template and (request.prefill or template.traits.opener or not template.routes.CHAT_TAKES_ALL_SAMPLING)
             else partial(self._sender.chat, request)
             for request in requests
         ]

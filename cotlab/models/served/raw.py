@@ -41,6 +41,8 @@ class Routes:
     _KEEP_MARKERS: ClassVar[dict[str, Any]] = {"skip_special_tokens": False}
     DROPS_CONTROL_TOKENS: ClassVar = False
     """Whether a thinking marker may be missing from a reply."""
+    CHAT_TAKES_ALL_SAMPLING: ClassVar = True
+    """Whether the chat route will do for a request with nothing to place."""
     only_outlines = False
     """Whether `show` gives no more than tells where a prefill lands."""
 
@@ -264,6 +266,7 @@ class LlamaCpp(Routes):
 class Ollama(Routes):
     SECONDS_TO_SHOW = None  # it loads the model first
     DROPS_CONTROL_TOKENS = True
+    CHAT_TAKES_ALL_SAMPLING = False  # it keeps `repeat_penalty`, which works against repeating a number
     ALTERNATIVES = 20
 
     async def weights(self) -> str | None:
