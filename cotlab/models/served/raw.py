@@ -82,11 +82,8 @@ class Routes:
 
     def _sampling(self, request: Request) -> dict[str, Any]:
         body = request_body(self.connection.service, self.model_id, request, self.options)
-        return {
-            name: value
-            for name, value in body.items()
-            if name not in {*_CHAT_FIELDS, *self.connection.service.prefill_fields}
-        }
+        only_for_chat = {*_CHAT_FIELDS, *self.connection.service.prefill_fields}
+        return {name: value for name, value in body.items() if name not in only_for_chat}
 
     def _chat(self, messages: Messages, variables: Variables) -> dict[str, Any]:
         """The user's own template variables count, as they would on the chat route."""
@@ -209,10 +206,8 @@ class Sglang(_TokenRoutes):
         body = {"input_ids": prompt.tokens, "sampling_params": sampling | self._KEEP_MARKERS}
         content = await self._generate(body)
         about = part(content, "meta_info", dict)
-        usage, finish = (
-            reported_usage({"usage": about}),
-            part(part(about, "finish_reason", dict), "type", str) or "null",
-        )
+        usage = reported_usage({"usage": about})
+        finish = part(part(about, "finish_reason", dict), "type", str) or "null"
         if (text := part(content, "text", str)) is None:
             raise faults.Passing("sglang sent a reply with no text.").having_paid(usage)
         return replace(usage, text=text, finish_reason=finish)
@@ -270,9 +265,8 @@ class Ollama(Routes):
     ALTERNATIVES = 20
 
     async def weights(self) -> str | None:
-        digests = {
-            part(tag, "name", str): part(tag, "digest", str) for tag in await self._listed("/api/tags", "models")
-        }
+        tags = await self._listed("/api/tags", "models")
+        digests = {part(tag, "name", str): part(tag, "digest", str) for tag in tags}
         return digests.get(self.model_id) or digests.get(f"{self.model_id}:latest")
 
     async def show(self, messages: Messages, variables: Variables) -> str:
