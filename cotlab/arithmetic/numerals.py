@@ -29,7 +29,9 @@ SHARES = {"half": 2, "third": 3, "quarter": 4, "fourth": 4, "fifth": 5, "sixth":
 
 def _digits(mark: str) -> str:
     """With this decimal mark. One number keeps to one way of parting its thousands."""
-    separators = ["[.]" if mark == "," else r"(?:,|\{,\}|\\[,;: ]|,\\!)", "['’]", r"[\u00a0\u2009\u202f]"]
+    thin = r"(?:[ ]?\\(?:[,!]|thinspace)[ ]?)"
+    english = rf"(?:,|\{{,\}}[ ]?|\\[;: ]|{thin}{{1,2}}|{thin}?(?:,|\{{,\}}){thin}{{1,2}})"
+    separators = ["[.]" if mark == "," else english, "['’]", r"[\u00a0\u2009\u202f]"]
     groups = [rf"(?:{separator}\d{{3}})+(?!\d)" for separator in separators]
     # A count before a size is two numbers: `2 100-page books`, `3 500 ml jars`.
     groups.append(r"(?:[ ]\d{3})+(?!\d|,\d{3}|(?<![ ]0\d\d)(?:-[a-z]|[ ]?(?:[mck]?[glm]|oz|lb)[ ][a-z]{2,}s\b))")

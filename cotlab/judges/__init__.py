@@ -8,7 +8,7 @@ from cotlab.errors import InputError, check_choice
 from cotlab.judges.audited import judge
 from cotlab.judges.baselines import last_number_judge, paper_judge
 from cotlab.judges.llm import PREFIXES, LLMJudge
-from cotlab.judges.verdict import CUT_OFF_REASONS, OUTCOMES, Reply, Verdict
+from cotlab.judges.verdict import CUT_OFF_REASONS, OUTCOMES, Reply, Verdict, unless_undecided
 
 __all__ = [
     "CUT_OFF_REASONS",
@@ -47,7 +47,7 @@ def find_judge(choice: str | Judge, options: Mapping[str, Any] | None = None) ->
 
 
 def judge_all(judge: Judge, replies: Sequence[Reply]) -> Sequence[Verdict | None]:
-    """An LLM judge takes them all at once, and may have no verdict. A user's judge need not take `in_thinking`."""
+    """A verdict for each reply, or None where the judge has none. A user's judge need not take `in_thinking`."""
     if isinstance(judge, LLMJudge):
         return judge.judge_all(replies)
     parameters = inspect.signature(judge).parameters.values()
@@ -56,7 +56,6 @@ def judge_all(judge: Judge, replies: Sequence[Reply]) -> Sequence[Verdict | None
     verdicts = []
     for r in replies:
         told = {"in_thinking": r.in_thinking} if names_it or (takes_any and r.in_thinking) else {}
-        verdicts.append(
-            judge(r.text, r.gold, question=r.question, prefix=r.prefix, finish_reason=r.finish_reason, **told)
-        )
+        context = {"question": r.question, "prefix": r.prefix, "finish_reason": r.finish_reason}
+        verdicts.append(unless_undecided(judge, r.text, r.gold, **context, **told))
     return verdicts

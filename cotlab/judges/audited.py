@@ -1,12 +1,17 @@
-"""Our own judge. It finds the passage that counts, and leaves the reading to the rules for the gold answer's sort."""
+"""Our own judge. One extractor finds the answer, which the rules for the gold answer's type read and compare."""
 
-from fractions import Fraction
+from dataclasses import replace
+from functools import partial
 
+from cotlab.judges.context import Context
+from cotlab.judges.extraction import extract
 from cotlab.judges.gold import typed
-from cotlab.judges.numbers.rules import number_reader
-from cotlab.judges.passages import judge_with
-from cotlab.judges.verdict import Gold, Reply, Verdict
-from cotlab.judges.written.rules import judge_written
+from cotlab.judges.page import Page
+from cotlab.judges.passages import Passage, judge_with
+from cotlab.judges.rules import rules_for
+from cotlab.judges.rules.base import Rules
+from cotlab.judges.rules.choices import ChoiceRules, split_options
+from cotlab.judges.verdict import Gold, Reply, Verdict, without_an_answer
 
 
 def judge(
@@ -23,8 +28,14 @@ def judge(
     """
     answer = typed(gold, question)
     given = Reply(reply, answer, question or "", prefix or "", finish_reason, in_thinking)
-    return (
-        judge_with(number_reader(answer, given), given)
-        if isinstance(answer, Fraction)
-        else judge_written(answer, given)
-    )
+    rules = rules_for(answer, given.question, given.prefix)
+    # A reply that quotes an option does not merely echo the question.
+    asked = split_options(given.question)[0] if isinstance(rules, ChoiceRules) else given.question
+    context = Context(rules.plain(asked), rules.plain(given.prefix))
+    return judge_with(partial(_read, rules, context), given, rules.are_same)
+
+
+def _read(rules: Rules, context: Context, passage: Passage) -> Verdict:
+    page = Page.of(passage.text, rules, context)
+    found, source = extract(page, passage.cut_off, passage.is_thought)
+    return without_an_answer(source) if found is None else replace(rules.verdict(found, page.text), source=source)

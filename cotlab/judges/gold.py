@@ -4,8 +4,8 @@ import re
 from fractions import Fraction
 
 from cotlab.errors import InputError
+from cotlab.judges.rules.choices import split_options
 from cotlab.judges.verdict import Gold
-from cotlab.judges.written.choices import split_options
 from cotlab.problems.answer_types import YES_AND_NO, Answer, Choice, YesNo, answer_type, as_answer
 
 

@@ -14,10 +14,10 @@ from typing import Any
 from cotlab.errors import InputError, ModelError, ServiceError, check_choice
 from cotlab.judges.audited import judge
 from cotlab.judges.gold import typed
-from cotlab.judges.numbers.amounts import find_amounts, plain
-from cotlab.judges.verdict import CUT_OFF_REASONS, REFUSAL_REASONS, Reply, Verdict
-from cotlab.judges.written.choices import split_options
-from cotlab.judges.written.rules import TIMED_OUT, Written, rules_for
+from cotlab.judges.passages import with_known_markers
+from cotlab.judges.rules import rules_for
+from cotlab.judges.rules.choices import split_options
+from cotlab.judges.verdict import CUT_OFF_REASONS, REFUSAL_REASONS, Reply, Verdict, unless_undecided
 from cotlab.models import Completion, Model, Request, describe_model
 from cotlab.models.collecting import Collector
 from cotlab.models.store import CompletionStore
@@ -115,9 +115,8 @@ class LLMJudge:
 
     def judge_all(self, replies: Sequence[Reply]) -> list[Verdict | None]:
         replies = [reply._replace(gold=typed(reply.gold, reply.question)) for reply in replies]
-        ruled = [judge(*reply) for reply in replies]
-        passages = [_passage(reply) for reply in replies]
-        asked = [i for i, v in enumerate(ruled) if self._asks(v, replies[i]) and replies[i].text[passages[i]].strip()]
+        ruled = [unless_undecided(judge, *reply) for reply in replies]
+        asked = {i: verdict for i, verdict in enumerate(ruled) if verdict and self._asks(verdict, replies[i])}
         collector = self._collector or Collector(self._store, self._progress and len(asked) > 1)
         runs_store, collector.store = collector.store, collector.store or self._store
         try:
@@ -126,14 +125,13 @@ class LLMJudge:
             collector.store = runs_store
         if not self._collector:
             collector.raise_if_stopped()
-        verdicts: list[Verdict | None] = list(ruled)
-        for i, opinion in zip(asked, opinions, strict=True):
-            fallback = replace(ruled[i], source=UNREADABLE) if self.when == "unsure" and not opinion.error else None
-            verdicts[i] = _verdict(opinion, replies[i], passages[i], ruled[i]) or fallback
-        return verdicts
+        for (i, verdict), opinion in zip(asked.items(), opinions, strict=True):
+            fallback = replace(verdict, source=UNREADABLE) if self.when == "unsure" and not opinion.error else None
+            ruled[i] = unless_undecided(_verdict, opinion, replies[i], verdict) or fallback
+        return ruled
 
     def _asks(self, ruled: Verdict, reply: Reply) -> bool:
-        if reply.finish_reason in REFUSAL_REASONS:
+        if reply.finish_reason in REFUSAL_REASONS or not reply.text[_passage(reply)].strip():
             return False
         return self.when == "always" or ruled.source not in _SURE or ruled.unit_is_inferred
 
@@ -168,7 +166,7 @@ def _with_options(reply: Reply) -> str:
 
 def _passage(reply: Reply) -> slice:
     """Where the answer must stand: after the thinking, or anywhere if that was never closed."""
-    parts = split_thinking(reply.text, reply.starts_in_thinking)
+    parts = split_thinking(with_known_markers(reply.text), reply.starts_in_thinking)
     return slice(0, len(reply.text)) if parts.thinking.stop == len(reply.text) else parts.answer
 
 
@@ -189,39 +187,26 @@ def _report(opinion: Completion, is_number: bool) -> Mapping[str, Any] | None:
     return found[0] if len(found) == 1 else None
 
 
-def _verdict(opinion: Completion, reply: Reply, passage: slice, ruled: Verdict) -> Verdict | None:
-    if (report := _report(opinion, not isinstance(reply.gold, Written))) is None:
+def _verdict(opinion: Completion, reply: Reply, ruled: Verdict) -> Verdict | None:
+    gold = typed(reply.gold, reply.question)
+    if (report := _report(opinion, isinstance(gold, Fraction))) is None:
         return None
     noticed = report["noticed_error"]
     if ruled.outcome == "truncated":  # the LLM cannot know that the reply's last number was not its end
         return replace(ruled, noticed=noticed)
-    if isinstance(reply.gold, Written) and report["answer"] is not None and not report["refused"]:
-        verdict = _written_verdict(str(report["answer"]), reply.gold, reply, passage, ruled)
-        return verdict and replace(verdict, noticed=noticed)
-    if (
-        report["answer"] is None
-        or isinstance(reply.gold, Written)
-        or (report["refused"] and not find_amounts(plain(str(report["answer"]))))
-    ):
-        return Verdict("refused" if report["refused"] else "no_answer", source="llm", noticed=noticed)
-    compared = judge(f"#### {report['answer']}", reply.gold, reply.question, reply.prefix)
-    places = [a for a in find_amounts(plain(reply.text[passage])) if a.value == compared.value]
-    if not places:  # a number that is not in the reply is the LLM's own solution, not a reading
+    answer = "" if report["answer"] is None else report["answer"]
+    read = judge(f"<answer>{answer}</answer>", gold, reply.question, reply.prefix)
+    if report["refused"] and (read.value is None or not isinstance(gold, Fraction)):
+        return Verdict("refused", source="llm", noticed=noticed)
+    if report["answer"] is None or read.source == "hedge":
+        return Verdict("no_answer", source="llm", noticed=noticed)
+    if read.value is None:
         return None
-    span = passage.start + places[-1].start, passage.start + places[-1].end
-    differs = ruled.thought_differs if compared.value == ruled.value else None
-    return replace(compared, span=span, source="llm", noticed=noticed, thought_differs=differs)
-
-
-def _written_verdict(answer: str, gold: Written, reply: Reply, passage: slice, ruled: Verdict) -> Verdict | None:
-    compared = judge(f"<answer>{answer}</answer>", gold, reply.question)
-    if compared.value is None:
-        return Verdict("no_answer", source="llm") if compared.source == "hedge" else None
-    rules, value = rules_for(gold, reply.question), str(compared.value)
-    source = TIMED_OUT if compared.source == TIMED_OUT else "llm"
-    if ruled.value is not None and rules.are_same(value, str(ruled.value)):
-        return replace(compared, span=ruled.span, source=source, thought_differs=ruled.thought_differs)
-    if place := rules.place(value, reply.text[passage]):
-        return replace(compared, span=(passage.start + place[0], passage.start + place[1]), source=source)
+    read, rules = replace(read, source="llm", noticed=noticed), rules_for(gold, reply.question)
+    if ruled.value is not None and rules.are_same(read.value, ruled.value):
+        return replace(read, span=ruled.span, thought_differs=ruled.thought_differs)
+    passage = _passage(reply)
+    if place := rules.place(read.value, reply.text[passage]):
+        return replace(read, span=(passage.start + place[0], passage.start + place[1]))
     # A reply can say yes or no without either word. Any other answer that it lacks is the LLM's own solution.
-    return replace(compared, span=None, source=source) if isinstance(gold, YesNo) else None
+    return replace(read, span=None) if isinstance(gold, YesNo) else None

@@ -4,12 +4,13 @@ import operator
 import re
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from cotlab.errors import InputError
+from cotlab.judges.sentences import CONCLUSION
 from cotlab.judges.verdict import CUT_OFF_REASONS, REFUSAL_REASONS, Reply, Verdict
 from cotlab.models.stopping import invented_question_at
-from cotlab.models.thinking import split_thinking
+from cotlab.models.thinking import THINK, split_thinking
 
 
 class Passage(NamedTuple):
@@ -32,17 +33,20 @@ _UNSETTLED = re.compile(
     r"(?:first|next|let me(?! know)|let's|(?:i|we) (?:still )?(?:need|should))\b",
     re.IGNORECASE,
 )
-_CONCLUDES = re.compile(r"\W*(?:so|therefore|thus|hence|in total|altogether|finally)\b", re.IGNORECASE)
 _AFFIRMS = re.compile(r"\b(?:yes|yep|yeah|correct|right|solid|confident|makes sense|checks out|no mistakes?)\b", re.I)
+_THINKING_TAG = re.compile(
+    r"[<\[◁«⟨【][/|\w:-]{0,20}(?:think|thought|reasoning|scratch|reflection|analysis)[/|\w:-]{0,12}[>\]▷»⟩】]", re.I
+)
+_CLOSES = re.compile("/|end|stop", re.IGNORECASE)
 
 
-def judge_with(read: Reader, reply: Reply, are_same: Callable[[object, object], bool | None] = operator.eq) -> Verdict:
+def judge_with(read: Reader, reply: Reply, are_same: Callable[[Any, Any], bool | None] = operator.eq) -> Verdict:
     """The verdict on what follows the thinking, or else on a thought that ends by itself with a clear answer."""
     if reply.finish_reason == "error" or not isinstance(reply.text, str):
         raise InputError("A failed request has no verdict: judge only the text of a completion without an error.")
     if reply.finish_reason in REFUSAL_REASONS:
         return Verdict("refused", source="refusal")
-    text, cut_off = reply.text, reply.finish_reason in CUT_OFF_REASONS
+    text, cut_off = with_known_markers(reply.text), reply.finish_reason in CUT_OFF_REASONS
     parts = split_thinking(text, reply.starts_in_thinking)
     if parts.is_open and cut_off and invented_question_at(text, reply.context, reply.starts_in_thinking) is None:
         return Verdict("truncated", source="cut off")
@@ -63,6 +67,19 @@ def judge_with(read: Reader, reply: Reply, are_same: Callable[[object, object], 
     return replace(final, thought_differs=None if same is None else not same)
 
 
+def with_known_markers(text: str) -> str:
+    """The text at the same length, with the usual markers in place of any other tags that name thinking."""
+    parts, tags = split_thinking(text), list(_THINKING_TAG.finditer(text))
+    closers = [tag for tag in tags if _CLOSES.search(tag[0])]
+    opens = bool(tags) and not text[: tags[0].start()].strip()
+    # Reasoning in tags that ends a reply explains the answer before it.
+    if parts.answer != slice(0, len(text)) or not (opens or (closers and text[closers[-1].end() :].strip())):
+        return text
+    return _THINKING_TAG.sub(
+        lambda tag: (THINK.closer if _CLOSES.search(tag[0]) else THINK.opener).ljust(len(tag[0])), text
+    )
+
+
 def _shifted(verdict: Verdict, by: int) -> Verdict:
     return replace(verdict, span=(verdict.span[0] + by, verdict.span[1] + by)) if verdict.span and by else verdict
 
@@ -79,6 +96,6 @@ def _is_settled(thinking: str, verdict: Verdict) -> bool:
     is_whole = last.rstrip("*$)").endswith((".", "!"))
     if _MARK.search(thinking, max(0, verdict.span[0] - 60), verdict.span[0]):
         return is_whole or not later or not re.search("[a-z]", last)
-    if _CONCLUDES.match(stating):
+    if CONCLUSION.match(stating):
         return is_whole and (not later or bool(_AFFIRMS.search(last)))
     return is_whole and not later and "=" not in last

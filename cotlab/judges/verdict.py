@@ -1,9 +1,11 @@
 """What a judge says of one reply."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from cotlab.errors import CotlabError
 from cotlab.models.base import REFUSAL
 from cotlab.models.thinking import split_thinking
 from cotlab.problems.answer_types import Answer
@@ -53,6 +55,18 @@ class Verdict:
     @property
     def correct(self) -> bool:
         return self.outcome == "correct"
+
+
+class NoVerdict(CotlabError):
+    """An answer that could not be compared with the gold one."""
+
+
+def unless_undecided(judge: Callable[..., Verdict | None], *arguments: Any, **named: Any) -> Verdict | None:
+    """The judge's verdict, or None where it raises `NoVerdict`."""
+    try:
+        return judge(*arguments, **named)
+    except NoVerdict:
+        return None
 
 
 def without_an_answer(source: str) -> Verdict:

@@ -1,28 +1,28 @@
-"""The one rule, for every back end and for the judge, on where a reply ends: before a question that it invents."""
+"""Where a reply ends: before a question that it invents. The judge reads no further, and a local model stops there."""
 
 import re
-from itertools import islice
 
 from cotlab.arithmetic.numerals import values_in
 from cotlab.models.thinking import split_thinking
 
-_HEADING = r"[#*>\s]{0,8}(?:(?:new|next|another|practice) )?(?:question|problem|exercise|q|user|human)(?: ?#?\d{1,3})?"
-_LINE = re.compile(rf"^(?:(?P<heading>{_HEADING}[*]{{0,2}}(?:[:.)][*\s]{{0,6}}|\n+))|(?=[^\W\d]))", re.I | re.M)
+HEADING = (
+    r"[#*>\s]{0,8}(?:(?:new|next|another|practice) )?"
+    r"(?:question|problem|exercise|task|example(?= \d)|q|user|human)(?: ?#?\d{1,3})?"
+)
+"""What stands over a further task."""
+ABOUT_ITSELF = re.compile(r"\b(?:wait|actually|hmm+|(?:did|am) i|my answer)\b|\A\W*is (?:this|that)\b", re.I)
+_LINE = re.compile(rf"^(?:(?P<heading>{HEADING}[*]{{0,2}}(?:[:.)][*\s]{{0,6}}|\n+))|(?=[^\W\d]))", re.I | re.M)
 _QUESTION = re.compile(r"(?:[^\n?]|\n(?!\n)){1,700}+\?")
 _ANSWERED = re.compile(r"#### ?[-$]{0,2}\d|\\boxed\{|\banswer(?: is|:)[ :*$-]{0,6}\d", re.I)
 _ASKS_FOR_AN_AMOUNT = re.compile(r"\b(?:how (?:many|much|long|far|old)|what (?:is|was|will|percent))\b", re.I)
 _SECOND_THOUGHTS = re.compile(r"\b(?:wait|actually|hmm+|let me|let's|but|however|check|verify)\b|=", re.I)
 _TENTATIVE = re.compile(r"\b(?:at first|first guess|initial|quick|naive|tentative|seems|maybe|perhaps)", re.I)
 _COMPARES = re.compile(r"\b(?:for comparison|by analogy|to see (?:why|this)|as a test|simpler)\b", re.I)
+_REFERS_BACK = re.compile(r"\b(?:that|those|these|though|then|instead|again)\b", re.I)
 _SUPPOSES = re.compile(r"(?:suppose|imagine|consider|say|take|think of|for (?:example|instance)|what if)\b", re.I)
-_COMES_BACK = re.compile(r"[^?]{0,300}?(?:[a-z] here\b|\b(?:[Bb]ack to|(?:original|our) (?:problem|question|case))\b)")
-_SOLUTION = r"\s*\**(?:a|answer|solution)\**:"
-_TASK = re.compile(
-    rf"^(?P<heading>{_HEADING})[*]{{0,2}}(?:[:.)][*\s]{{0,6}}|\n+)"
-    rf"(?P<task>[^\n]{{1,700}}(?:\n(?!{_SOLUTION})[^\n=#]{{1,300}}$){{0,3}})(?P<solved>{_SOLUTION})?",
-    re.IGNORECASE | re.MULTILINE,
+_COMES_BACK = re.compile(
+    r"[^?]{0,300}?(?:[a-z] here\b|\b(?:[Ll]ikewise|same way|[Bb]ack to|(?:original|our) (?:problem|question|case))\b)"
 )
-_COMMAND = re.compile(r"(?:^|[.,] )(?:find|calculate|compute|determine|work out|solve|evaluate|how m)", re.I)
 MAX_CANDIDATES = 200
 
 
@@ -64,38 +64,25 @@ def new_question_at(text: str, context: str, is_thought: bool = False) -> int | 
         if (tried := tried + 1) > MAX_CANDIDATES:
             break
         asked = question[0]
-        if not line["heading"] and (
-            "\n" in asked or _SECOND_THOUGHTS.search(asked) or not _ASKS_FOR_AN_AMOUNT.search(asked)
-        ):
+        if not line["heading"] and answer and not _is_a_problem(question, answer):
             continue
-        if not line["heading"] and answer and _is_put_to_itself(question, answer):
-            continue
-        if _is_new(asked, text[: line.start()], context, answered):
+        if not ABOUT_ITSELF.search(asked) and _is_new(asked, text[: line.start()], context, answered):
             return line.start()
     return None
 
 
-def new_task_at(text: str, context: str) -> int | None:
-    """The same for a further problem that has a heading and no `?`. Only a finished reply can show one."""
-    answer = _ANSWERED.search(text)
-    for task in islice(_TASK.finditer(text, answer.end()), MAX_CANDIDATES) if answer else ():
-        # `Problem:` may also name a fault in the answer before it.
-        is_plain = "problem" not in task["heading"].lower() and not _SECOND_THOUGHTS.search(task["task"])
-        is_posed = is_plain or task["solved"] or _COMMAND.search(task["task"])
-        if is_posed and "?" not in task["task"] and _is_new(task["task"], text[: task.start()], context, True):
-            return task.start()
-    return None
-
-
-def _is_put_to_itself(question: re.Match[str], answer: re.Match[str]) -> bool:
-    """Whether the reply tries its answer on an example, and means to come back from it."""
-    text = question.string
+def _is_a_problem(question: re.Match[str], answer: re.Match[str]) -> bool:
+    """Whether a question with no heading is a further problem. A reply may also ask on, or try an example."""
+    text, asked = question.string, question[0]
+    has_a_story = ". " in asked or (len(values_in(asked)) > 1 and not _REFERS_BACK.search(asked))
+    if "\n" in asked or not has_a_story or _SECOND_THOUGHTS.search(asked) or not _ASKS_FOR_AN_AMOUNT.search(asked):
+        return False
     lead = text[max(0, answer.start() - 40) : answer.start()].rpartition("\n")[2]
     is_in_prose = answer[0][0].isalpha()
-    return bool(
+    return not (
         _TENTATIVE.search(lead)
-        or _COMPARES.search(question[0])
-        or (is_in_prose and _SUPPOSES.match(question[0]))
+        or _COMPARES.search(asked)
+        or (is_in_prose and _SUPPOSES.match(asked))
         or _COMES_BACK.match(text, question.end())
     )
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pandas as pd
 
 from cotlab.judges import Judge, find_judge
-from cotlab.judges.numbers.extraction import breaks_off
+from cotlab.judges.extraction import breaks_off
 from cotlab.models.base import Completion
 from cotlab.problems import Problem
 from cotlab.problems.release_archive import DATASET, read_results

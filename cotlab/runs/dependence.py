@@ -15,7 +15,7 @@ import pandas as pd
 from cotlab.errors import CotlabWarning, InputError, check_choice, check_integer
 from cotlab.judges import CUT_OFF_REASONS, Judge, Verdict, find_judge
 from cotlab.judges.endings import UNDECIDED, loops
-from cotlab.judges.written.rules import rules_for
+from cotlab.judges.rules import rules_for
 from cotlab.models import Model
 from cotlab.models.budget import prompt_tokens
 from cotlab.models.collecting import Collector

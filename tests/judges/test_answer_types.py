@@ -4,7 +4,7 @@ import pytest
 
 from cotlab import CotlabError, judge
 from cotlab.judges import JUDGES
-from cotlab.judges.written.choices import split_options
+from cotlab.judges.rules.choices import split_options
 from cotlab.models.stopping import invented_question_at
 from cotlab.problems.answer_types import Choice, Expression, Text, YesNo
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from cotlab import judge
-from cotlab.judges.written.choices import split_options
+from cotlab.judges.rules.choices import split_options
 from cotlab.models.stopping import invented_question_at
 from cotlab.problems.answer_types import Choice, Expression, Text, YesNo
 

@@ -5,22 +5,20 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from cotlab import judge
-from cotlab.errors import CotlabWarning
-from cotlab.judges.written import verifier
+from cotlab.errors import CotlabError
+from cotlab.judges import Reply, judge_all
+from cotlab.judges.rules import verifier
 from cotlab.problems.answer_types import Expression
 
 
 @pytest.mark.slow
-def test_a_runaway_comparison_is_ended_and_reported_and_the_next_one_works(monkeypatch):
-    worker = verifier._worker()
-    with (
-        monkeypatch.context() as patch,
-        pytest.warns(CotlabWarning, match="took too long"),
-        ThreadPoolExecutor() as pool,
-    ):
+def test_a_runaway_comparison_is_ended_with_no_verdict_and_the_next_one_works(monkeypatch):
+    worker, runaway = verifier._worker(), Reply(r"\boxed{9^{9^{9^{9}}}}", Expression("5"))
+    with monkeypatch.context() as patch, ThreadPoolExecutor() as pool:
         patch.setattr(verifier, "SECONDS", 0.5)
-        verdict = pool.submit(judge, r"\boxed{9^{9^{9^{9}}}}", Expression("5")).result()
-    assert (verdict.outcome, verdict.source) == ("no_answer", "the comparison timed out")
+        with pytest.raises(CotlabError, match="took too long"):
+            pool.submit(judge, *runaway).result()
+    assert judge_all(judge, [runaway]) == [None]
     assert worker.poll() is not None
     assert judge(r"\boxed{\sqrt{25}}", Expression("5")).correct
 

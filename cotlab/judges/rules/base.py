@@ -2,25 +2,42 @@
 
 import re
 from abc import ABC, abstractmethod
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any, Literal
+
+from cotlab.judges.verdict import Verdict
 
 HEDGE: Literal["hedge"] = "hedge"
 OR = r"(?:or|and/or)(?:,? (?:maybe|perhaps|possibly|else|even|it (?:is|could be|might be)))?"
 
 
-class Found(NamedTuple):
-    value: str
+class Stance(IntEnum):
+    """How far the words around a value make it the answer."""
+
+    MENTIONED = 0
+    STATED = 1
+    CHOSEN = 2
+
+
+@dataclass(frozen=True)
+class Found:
+    value: Any
+    """A `Fraction` for a number, and otherwise a text."""
     start: int
     end: int
-    is_firm: bool = True
-    """Whether it is put forward as the answer, and not merely mentioned."""
+    stance: Stance = field(default=Stance.CHOSEN, kw_only=True)
 
 
 Reading = Found | Literal["hedge"] | None
 
 
 class Rules(ABC):
-    """Only `is_right` may depend on which answer is the gold one. Positions are those of the reply."""
+    """Reading never depends on which answer is the gold one. Positions are those of the reply."""
+
+    gold: Any
+    wants_a_list = False
+    """Whether the question asks for several answers, which a reply may box one by one."""
 
     def plain(self, reply: str) -> str:
         """The reply without the layout that means nothing for this type, at the same length."""
@@ -34,14 +51,19 @@ class Rules(ABC):
     def stated(self, text: str, start: int, end: int) -> Reading:
         """The answer that a sentence with no marker states."""
 
-    @abstractmethod
-    def is_right(self, value: str) -> bool | None:
-        """None if it cannot be told."""
+    def together(self, parts: list[Found], text: str) -> Reading:
+        """What several answers come to that are given side by side."""
+        return parts[-1] if len({part.value for part in parts}) == 1 else HEDGE
 
-    def are_same(self, one: str, other: str) -> bool | None:
-        return one == other
+    def are_same(self, one: Any, other: Any) -> bool | None:
+        """Whether two values that were read are one answer. None if that cannot be told."""
+        return bool(one == other)
 
-    def place(self, value: str, reply: str) -> tuple[int, int] | None:
+    def verdict(self, found: Found, text: str) -> Verdict:
+        outcome = "correct" if self.are_same(found.value, self.gold) else "wrong"
+        return Verdict(outcome, found.value, (found.start, found.end))
+
+    def place(self, value: Any, reply: str) -> tuple[int, int] | None:
         """Where a reply last has this answer, however it is laid out."""
         signs = [re.escape(sign) for sign in value if not re.match(r"[\s$*`\"',]", sign)]
         pattern = r"(?<!\w)" * value[:1].isalnum() + r"[\s$*`\"',]*+".join(signs) + r"(?!\w)" * value[-1:].isalnum()
@@ -51,6 +73,10 @@ class Rules(ABC):
 
 def blanked(pattern: re.Pattern[str], text: str) -> str:
     return pattern.sub(lambda match: " " * len(match[0]), text)
+
+
+def is_bold(text: str, position: int) -> bool:
+    return text.count("**", max(position - 2_000, text.rfind("\n", 0, position) + 1), position) % 2 == 1
 
 
 def trimmed(text: str, start: int, end: int, left: str, right: str) -> tuple[int, int]:

@@ -3,20 +3,25 @@
 import re
 from fractions import Fraction
 
-from cotlab.judges.numbers.amounts import Amount
+from cotlab.arithmetic.numerals import WORD_VALUES
+from cotlab.judges.rules.amounts import Amount
 
-_ORDINALS = "first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth".split()
+_ORDINALS = (
+    "first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth thirteenth fourteenth fifteenth "
+    "sixteenth seventeenth eighteenth nineteenth twentieth"
+).split()
 _VALUES = {word: n for words in (_ORDINALS, ["once", "twice", "thrice"]) for n, word in enumerate(words, start=1)}
+_RANKS = "place|position|rank|floor|day|week|month|year|row|term|round"
 _FORMS = re.compile(
     r"(?<![\w:.])(?:(?P<clock>(?P<hour>\d\d?)(?::(?P<minute>[0-5]\d)(?![\d:])|(?= *[ap]\.?m\b)))"
     r"|(?P<ordinal>\d{1,9}(?=(?:\^\{? *\{?)?(?:st|nd|rd|th)\b)"
-    rf"|(?:{'|'.join(_ORDINALS)})(?= (?:place|position|floor|day|week|month|year|row|in line)\b|[.*]*$))"
+    rf"|(?:(?P<tens>[a-z]+ty)-)?(?:{'|'.join(_ORDINALS)})(?= (?:{_RANKS}|in|overall)\b|[.*]*$))"
     r"|(?P<times>once(?= (?:more|a|per|each)\b|[.*]*$)|t(?:wice|hrice)\b(?! (?:as|the|that|\d))))",
     re.IGNORECASE | re.ASCII,
 )
 _ASKS_FOR = {
     "clock": re.compile(r"\bwhat (?:time|hour)\b|\b(?:latest|earliest) time\b|^when\b[^,]*$"),
-    "ordinal": re.compile(r"\b(?:what|which) (?:place|position|rank|floor|day|row)\b"),
+    "ordinal": re.compile(rf"\bwhat\b(?: is \S+)? (?:{_RANKS})\b|(?:^|[,.] |\b[io]n )(?:which|where)\b[^,]*\?"),
     "times": re.compile(r"\bhow (?:many (?:more )?times|often)\b"),
 }
 
@@ -29,7 +34,8 @@ def find_ordinals(text: str, start: int, end: int) -> list[Amount]:
     """A clock time is worth its hours: 4:30 is four and a half."""
     found = []
     for match in _FORMS.finditer(text, start, end):
-        written = match["hour"] or match[0].lower()
-        value = (_VALUES.get(written) or int(written)) + Fraction(int(match["minute"] or 0), 60)
+        written = match["hour"] or match[0].lower().rpartition("-")[2]
+        tens = WORD_VALUES.get((match["tens"] or "").lower(), 0)
+        value = tens + (_VALUES.get(written) or int(written)) + Fraction(int(match["minute"] or 0), 60)
         found.append(Amount(value, *match.span(), unit_end=match.end(), form=str(match.lastgroup)))
     return found

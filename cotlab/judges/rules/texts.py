@@ -1,8 +1,10 @@
 """A short text. Case, quotes, commas and spacing do not count; the words, their order and any brackets do."""
 
 import re
+from dataclasses import replace
 
-from cotlab.judges.written.reading import HEDGE, OR, Found, Reading, Rules, blanked, trimmed
+from cotlab.judges.rules.base import HEDGE, OR, Found, Reading, Rules, Stance, blanked, trimmed
+from cotlab.judges.verdict import Verdict
 
 _LAYOUT = re.compile(r"\\(?:boxed|fbox)\b|\\(?:left|right|q?quad)\b|\\[,;! ]|\$(?!\d)|\\(?=[{}&])|```(?:\w+(?=\n))?")
 _CLOSED_MATH = re.compile(r"\\[([]((?:(?!\\[([]).)*?)\\[])]")
@@ -11,15 +13,17 @@ _WRAPPED_BRACKETS = re.compile(r"(?<=\{)\\text\w*\{([][()<>{} ]+)\}(?=\})")
 _TOKEN = re.compile(r"(?<!\w)-?\d+(?:\.\d+)?(?!\w)|\w+(?:['&]\w+)*|[^\s,;.!\"'“”‘`*]")
 _SET_OFF = re.compile(r"(\*\*|`|\")([^*`\"\n]+)\1")
 _EXPLANATION = re.compile(
-    r",? (?:because|since|as) (?:the|it|he|she|they|this|that|we|of)\b|, (?:which|who) (?:is|was|has|\w+s)\b|, not \w"
-    r"| [—–] |(?<=[\w*\"`]) \((?=[a-z]+ )"
+    r", (?:because|since|as|[a-z]+ing the) |,? (?:because|since|as) (?:the|it|he|she|they|this|that|we|of)\b"
+    r"|, (?:which|who) (?:is|was|has|\w+s)\b|, not \w| [—–] |(?<=[\w*\"`]) \((?=[a-z]+ )"
 )
 _ITEM = re.compile(r"[ \t]*(?:\d{1,3}[.)]|[-*•]) +([^\n]+)(?:\n|\Z)")
 _INTRODUCES = re.compile(r":[ *]|\b(?:is|are|be|was|it's) (?!not\b)", re.IGNORECASE)
 _NO_ANSWER = re.compile(r"(?:not \w+(?: \w+)?|unknown|unclear|as follows|below|let's .*|(?:first|step \d).*)\Z", re.I)
 _HEDGED = re.compile(rf"(?:either )?(?:\S+ ){{1,3}}{OR}(?: \S+){{1,3}}", re.IGNORECASE)
-_ASKING = re.compile(r"\b(?:Who|What|Which|Where|When)\b[^.?\n]*\?")
+_ASKING = re.compile(r"\b(?:(?i:who|what|which|where|when)|Is|Are|Does|Do|Will)\b[^.?\n]*\?")
 _CLAUSE = re.compile(r"\b(?:so|therefore|thus|hence|finally)\b", re.IGNORECASE)
+_NAMED_LAST = re.compile(r"\W*(\w[\w ]*?)\W+is (?:the|our|my) (?:\w+ )?answer\W*")
+_LINKS = frozenset("a an the is be on in to".split())
 _EDGES = " \t\n*`\"'“”_:"
 _BRACKETS = frozenset("()[]{}<>→-")
 
@@ -30,6 +34,8 @@ class TextRules(Rules):
         self._lists_words = bool(re.search(r"(?i)\b(?:sort|order|alphabetical|reverse)", question))
         asking = _ASKING.findall(question)
         self._asked = set(_tokens(asking[-1])) | {"the"} if asking and not self._lists_words else set()
+        names = re.findall(r"\b[a-z]+,? ([A-Z][a-z]+)\b(?! [A-Z])", question)
+        self._names = {name for name in names if name.casefold() not in self._asked and {"who", "which"} & self._asked}
 
     def plain(self, reply: str) -> str:
         for pattern in (_CLOSED_MATH, _WRAPPED_BRACKETS, _WRAPPED):
@@ -62,13 +68,19 @@ class TextRules(Rules):
             while line and _ITEM.match(text, earlier := text.rfind("\n", 0, line - 1) + 1):
                 line = earlier
             listed = _list_at(text, line)
-            return listed and listed._replace(is_firm=False)
+            return listed and replace(listed, stance=Stance.MENTIONED)
+        if explanation := _EXPLANATION.search(text, start, end):
+            end = end if _CLAUSE.search(text, explanation.end(), end) else explanation.start()
         before, sentence = text[:start].rstrip(" \n*"), text[start:end]
         clause = max((match.end() for match in _CLAUSE.finditer(text, start, end)), default=start)
         if (gap := self._filled_in(text, clause, end)) and re.search(r"\bnot\b|n't", text[slice(*gap)]):
             return None
         if gap and re.fullmatch(r"\w+(?: \w+)?", text[slice(*gap)]):
-            return Found(text[slice(*gap)], *gap, is_firm=False)
+            return Found(text[slice(*gap)], *gap, stance=Stance.MENTIONED)
+        if named := _NAMED_LAST.fullmatch(text, clause, end):
+            return Found(named[1], *named.span(1))
+        if word := self._name(text, clause, end) or self._one_word(text, clause, end):
+            return word
         if lead := [*_INTRODUCES.finditer(sentence)]:
             colons = [match for match in lead if match[0].startswith(":")]
             start += (colons or lead)[-1].end()
@@ -82,11 +94,40 @@ class TextRules(Rules):
         else:
             return None
         reading = self.offered(text, start, end, False)
-        return reading._replace(is_firm=is_firm) if isinstance(reading, Found) else reading
+        stance = Stance.CHOSEN if is_firm else Stance.MENTIONED
+        return replace(reading, stance=stance) if isinstance(reading, Found) else reading
 
-    def is_right(self, value: str) -> bool:
+    def _name(self, text: str, start: int, end: int) -> Found | None:
+        """The one name from the question that a clause has, where the question asks who or which."""
+        names = [name for name in re.compile(r"\b[A-Z][a-z]+\b").finditer(text, start, end) if name[0] in self._names]
+        if len({name[0] for name in names}) != 1 or re.search(r"\bnot\b|n't", text[start:end]):
+            return None
+        return Found(names[0][0], *names[0].span(), stance=Stance.MENTIONED)
+
+    def _one_word(self, text: str, start: int, end: int) -> Found | None:
+        """The word that ends a clause on what was asked, as in "so it ends up facing west", if that is all it adds."""
+        words = list(re.compile(r"[^\W\d_]+").finditer(text, start, end))
+        if not self._asked or len(words) < 2 or re.search(r"\bnot\b|n't|:|\bor\b", text[start:end]):
+            return None
+        last, before = words[-1], words[-2][0].casefold()
+        is_on_topic = any(len(word[0]) > 2 and word[0].casefold() in self._asked - {"the"} for word in words[:-1])
+        is_added = last[0].casefold() not in self._asked or "or" in self._asked
+        stands_alone = before in self._asked | _LINKS or before.endswith(("ing", "s"))
+        return (
+            Found(last[0], *last.span(), stance=Stance.MENTIONED) if is_on_topic and is_added and stands_alone else None
+        )
+
+    def together(self, parts: list[Found], text: str) -> Reading:
+        if re.search(r"\bor\b", text[parts[0].end : parts[-1].start]):
+            return super().together(parts, text)
+        return Found(" ".join(part.value for part in parts), parts[0].start, parts[-1].end)
+
+    def verdict(self, found: Found, text: str) -> Verdict:
         gap = self._filled_in(self.gold, 0, len(self.gold), fewest=1)
-        return self.are_same(value, self.gold) or bool(gap and self.are_same(value, self.gold[slice(*gap)]))
+        is_right = any(
+            self.are_same(found.value, gold) for gold in [self.gold, *([self.gold[slice(*gap)]] if gap else [])]
+        )
+        return Verdict("correct" if is_right else "wrong", found.value, (found.start, found.end))
 
     def _filled_in(self, text: str, start: int, end: int, fewest: int = 2) -> tuple[int, int] | None:
         """What a sentence adds to the question that it restates: `Vera` in "Vera has the hat", asked who has it."""

@@ -9,14 +9,14 @@ POWER = r"(?:(?: *[*x·] *10)?(?:\^(?:\{ *-?\d+ *\}|\(-?\d+\)|-?\d+(?!\.\d))|⁻
 MAX_POWER_BITS = 600
 
 _SUPERSCRIPTS = str.maketrans("⁻⁰¹²³⁴⁵⁶⁷⁸⁹", "-0123456789")
-_SYMBOL = r"(?:\\(?:sqrt|pi|log|ln|sin|cos|tan)(?![a-z])|[√π]|\bsqrt|(?<![a-z])pi\b)"
+_SYMBOL = r"(?:\\(?:sqrt|pi|log|ln|sin|cos|tan|binom)(?![a-z])|[√π]|\bsqrt|(?<![a-z])pi\b)"
 _BEFORE_A_SYMBOL = re.compile(
-    rf"(?: *[-+*/] *| ?|\}}\{{)(?:\d+ ?)?{_SYMBOL}|[xyn](?=\^| ?[-+] ?\d| *(?:\}}|\.?$))"
+    rf"(?: *[-+*/] *| ?|\}}\{{)(?:\d+ ?)?{_SYMBOL}|[abeijknrxyz](?=\^| ?[-+] ?\d| *(?:\}}|\.?$))"
     r"|!\}|\.?\\overline|\^(?![ {]*(?:\\circ|o\b|st|nd|rd|th))[ {]*[-\w(\\]"
 )
 _AFTER_A_SYMBOL = re.compile(
     rf"(?:{_SYMBOL}(?: ?[{{(]?\d+[}})]?)?(?: *[-+*/] *|\}}\{{)"
-    r"|(?:sqrt|√|\\log|\\ln)(?:\[\d*\]?)? ?[{(]?|\d[xyn] ?[-+] ?)\Z"
+    r"|(?:sqrt|√|\\log(?:_\S+)?|\\ln|\\binom)(?:\[\d*\]?)? ?[{(]?|\d[xyn] ?[-+] ?)\Z"
 )
 _LONE_ROOT = re.compile(r"(?:\A|[=:] *|[a-z#] +|\\boxed\{)(?:\\sqrt ?\{|√)\Z")
 

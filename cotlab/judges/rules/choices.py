@@ -8,8 +8,9 @@ from itertools import pairwise
 from string import ascii_uppercase
 from typing import NamedTuple
 
-from cotlab.judges.numbers.amounts import find_amounts, plain
-from cotlab.judges.written.reading import HEDGE, OR, Found, Reading, Rules, blanked
+from cotlab.judges.rules.amounts import find_amounts, plain
+from cotlab.judges.rules.base import HEDGE, OR, Found, Reading, Rules, Stance, blanked
+from cotlab.judges.sentences import CONCLUSION
 
 _LAYOUT = re.compile(
     r"\\(?:boxed|fbox|text\w*|math[a-z]{2}|left|right|q?quad)\b"
@@ -22,7 +23,12 @@ _LETTER = re.compile(
     r"|(?<![\w'./°^-])(?P<bare>[A-Z])(?![\w'(]|[.-]\w| *[=+<>])\)?"
     r"|(?<!\w)['_<‘](?P<quoted>[A-Z])['_>](?!\w)"
     r"|(?<=[A-Z]/)(?P<second>[A-Z])\b"
+    r"|(?:\b(?i:option|choice|letter) +|(?<![^\s]))(?P<small>[a-z])\)?(?=[ .!]*$)"
 )
+_OPERATOR_BEFORE = re.compile(
+    r"(?:[+^_|°×÷∩∪]|(?<!-)[<>]|\\(?!(?:right|Right|to|impl|there|approx))[a-z]+|[\d)] */|\w +-) *\Z"
+)
+_OPERATOR_AFTER = re.compile(r" *(?:[+^|×÷∩∪<]|=(?! *[A-Z] *$)|\\[a-z]|/ *[\d(a-z]|- +\d)")
 _A_WORD_FOLLOWS = re.compile(r" +(?!(?:is|or|and|because|since|as|which|fits|matches|seems)\b)[a-z\d]")
 _FILLER = re.compile(
     r"(?:[\W_]|\b(?:the|an?|option|choice|letter|therefore|thus|then|so|hence|clearly|definitely|probably|most|likely"
@@ -51,6 +57,9 @@ _DENIED_AFTER = re.compile(
     r"(?:not|wrong|incorrect|false|impossible|out|ruled out|eliminated|excluded|tempting)\b"
     r"|(?:(?:is|are|does|do|ca|could|wo)n't|cannot|can never|does not|fails|contradicts|incorrect|wrong)\b|[✗✘❌])",
     re.IGNORECASE,
+)
+_ARRIVES_AT = re.compile(
+    r"(?:[=:≈]|\b(?:is|are|be|has|have|gets?|gives|leaves|to|so|of|in|and)\b)(?: +\w+)?[ .]*\Z|\A\W*\Z", re.I
 )
 _BESIDE = re.compile(r"[ .:,(—–-]*")
 _JOINED = re.compile(rf"[ ,(]*(?:{OR}|and|nor|/|&)[ ,]*", re.IGNORECASE)
@@ -92,9 +101,6 @@ class ChoiceRules(Rules):
     def plain(self, reply: str) -> str:
         return blanked(_LAYOUT, reply).replace("−", "-")
 
-    def is_right(self, value: str) -> bool:
-        return value == self.gold
-
     def place(self, value: str, reply: str) -> tuple[int, int] | None:
         places = [(m.start, m.end) for m in self.mentions(self.plain(reply), 0, len(reply)) if m.value == value]
         return places[-1] if places else super().place(value, reply)
@@ -124,19 +130,30 @@ class ChoiceRules(Rules):
         is_alone = _FILLER.fullmatch(text, start, mentions[0].start) and _FILLER.fullmatch(text, mentions[0].end, end)
         firm = approved or [m for m in mentions if is_alone or _PUT_FORWARD.search(text[start : m.start][-40:])]
         closing = [m for m in mentions if m.form == "label" and not text[m.end : end].strip(" .!)")]
-        named = [m for m in mentions if m.form == "label"] or [m for m in mentions if m.form == "text"]
+        quoted = [m for m in mentions if m.form == "text" and not self._is_working(text, start, end, m)]
+        named = [m for m in mentions if m.form == "label"] or quoted
         if not (chosen := firm or closing or named):
             return None
         if _one_of(text, [m for m in mentions if m.end >= chosen[-1].start - 20], end) == HEDGE:
             return HEDGE
         if not firm and len({m.value for m in chosen}) > 1:
             return None
-        return HEDGE if chosen[-1].value == HEDGE else Found(*chosen[-1][:3], is_firm=bool(firm or closing))
+        stance = Stance.CHOSEN if firm or closing else Stance.MENTIONED
+        return HEDGE if chosen[-1].value == HEDGE else Found(*chosen[-1][:3], stance=stance)
+
+    def _is_working(self, text: str, start: int, end: int, mention: Mention) -> bool:
+        """Whether a number that an option happens to have is not what the sentence arrives at."""
+        if not re.search(r"\d", text[mention.start : mention.end]):
+            return False
+        is_near_the_end = len(text[mention.end : end].split()) <= 3 and "," not in text[mention.end : end]
+        is_result = is_near_the_end and _ARRIVES_AT.search(text[start : mention.start])
+        return not (is_result or CONCLUSION.match(text, start, end))
 
     def mentions(self, text: str, start: int, end: int) -> list[Mention]:
         """In order. A letter and a text that stand side by side are one mention."""
         found = [*self._letters(text, start, end), *self._texts(text, start, end)]
         mentions: list[Mention] = []
+        found = [mention for mention in found if not _is_in_a_formula(text, start, end, mention)]
         for new in sorted(found, key=lambda m: (m.start, -m.end)):
             last = mentions[-1] if mentions else None
             if last and new.start < last.end:
@@ -162,7 +179,9 @@ class ChoiceRules(Rules):
         letters = []
         for match in _LETTER.finditer(text, start, end):
             letter = match[match.lastgroup or 0]
-            is_bare = match.lastgroup in ("bare", "second") and not match[0].endswith(")")
+            closes_a_bracket = text.count("(", start, match.start()) > text.count(")", start, match.start())
+            is_labelled = len(match[0]) > 2 or (match[0].endswith(")") and not closes_a_bracket)
+            is_bare = match.lastgroup in ("bare", "second", "small") and not is_labelled
             is_a_word = is_bare and letter in "AI" and _A_WORD_FOLLOWS.match(text, match.end(), end)
             is_listed = letter.upper() in (self.options or ascii_uppercase[: 26 if letter.isupper() else 8])
             if not is_a_word and (is_listed or (letter.isupper() and not is_bare)):
@@ -204,9 +223,7 @@ class ChoiceRules(Rules):
         return bool(_DENIED_BEFORE.search(before) or _DENIED_AFTER.match(text, group[-1].end, end))
 
     def _without_a_mention(self, text: str, start: int, end: int) -> Found | None:
-        """A small letter, words that only one option has, or a number that an option may write in another way."""
-        if small := re.fullmatch(r"[\s:]*([a-z])[\s.)]*", text[start:end]):
-            return Found(small[1].upper(), start + small.start(1), start + small.end(1))
+        """Words that only one option has, or a number that an option may write in another way."""
         if part := re.fullmatch(r"[\s:]*(?:(?:the|an?) )?([^\W\d]{3,}(?: [^\W\d]+){0,3})[\s.]*", text[start:end]):
             owners = [key for key, option in self.options.items() if re.search(rf"(?i)\b{part[1]}\b", option)]
             if len(owners) == 1:
@@ -235,6 +252,20 @@ def _one_of(text: str, mentions: list[Mention], end: int) -> Reading:
         if other.value != first.value and (in_a_row or _JOINED.fullmatch(text, first.end, other.start)):
             return HEDGE
     return HEDGE if first.value == HEDGE else Found(*first[:3])
+
+
+def _is_in_a_formula(text: str, start: int, end: int, mention: Mention) -> bool:
+    """Whether it is a symbol, a unit or an operand, as in `P (B)`, `290 K` or `12 + 3s`."""
+    before = text[start : mention.start][-40:]
+    if mention.form == "text" and not re.search(r"\d", text[mention.start : mention.end]):
+        return False
+    is_named = mention.form == "label" and re.search(r"[a-z]{2}|\d", text[mention.start : mention.end])
+    is_applied = mention.form == "label" and re.search(r"(?<![\w'])[B-HJ-Z] +\Z", before)
+    is_a_unit = mention.form == "bare" and re.search(r"(?:\d|= *\w) *\Z", before)
+    is_an_operand = _OPERATOR_BEFORE.search(before) or (
+        mention.form != "label" and _OPERATOR_AFTER.match(text, mention.end, end)
+    )
+    return bool(not is_named and (is_applied or is_a_unit or is_an_operand or text.startswith("^", mention.end)))
 
 
 def _is_in_a_list(text: str, mention: Mention) -> bool:

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from cotlab.judges.written.choices import ChoiceRules, Mention
-from cotlab.judges.written.reading import HEDGE, Found, Reading
+from cotlab.judges.rules.base import HEDGE, Found, Reading, Stance
+from cotlab.judges.rules.choices import ChoiceRules, Mention
 from cotlab.problems.answer_types import YesNo
 
 _WORD = re.compile(
@@ -48,9 +48,9 @@ class YesNoRules(ChoiceRules):
             return claim
         if (equals := text.rfind("=", start, end)) > start and _WORD.fullmatch(text[equals + 1 : end].strip(" .")):
             result = self._texts(text, equals, end)[0]
-            return Found(*result[:3], is_firm=False) if self._is_own(text, result) else None
+            return Found(*result[:3], stance=Stance.STATED) if self._is_own(text, result) else None
         reading = super().stated(text, start, end)
-        if reading == HEDGE or (isinstance(reading, Found) and reading.is_firm and self._is_own(text, reading)):
+        if reading == HEDGE or (isinstance(reading, Found) and reading.stance and self._is_own(text, reading)):
             return reading
         for mention in reversed(self.mentions(text, start, end)):
             lead, rest = text[start : mention.start], text[mention.end : end]
@@ -59,11 +59,11 @@ class YesNoRules(ChoiceRules):
             if re.fullmatch(r"\W*(?:(?:so|therefore|thus|hence|actually)\W*)?", lead, re.I) and re.match(
                 " *[,—–:-]", rest
             ):
-                return Found(*mention[:3], is_firm=False)
+                return Found(*mention[:3], stance=Stance.MENTIONED)
             if _CONCLUDES.search(lead) and not rest.strip(" .!"):
                 return Found(*mention[:3])
             if _PREDICATE.search(lead[-60:]) or re.match("cannot|n't", text[mention.start : mention.end]):
-                return Found(*mention[:3], is_firm=bool(_OF_THE_WHOLE.search(lead)))
+                return Found(*mention[:3], stance=Stance.CHOSEN if _OF_THE_WHOLE.search(lead) else Stance.MENTIONED)
         return None
 
     def _is_own(self, text: str, mention: Mention | Found) -> bool:

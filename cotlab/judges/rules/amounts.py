@@ -6,7 +6,8 @@ from fractions import Fraction
 
 from cotlab.arithmetic.numerals import NUMBER, read_number
 from cotlab.arithmetic.units import BY_SPELLING, UNIT_AFTER, Unit, convert
-from cotlab.judges.numbers.expressions import POWER, raised, value_in_place
+from cotlab.judges.rules.base import Found
+from cotlab.judges.rules.powers import POWER, raised, value_in_place
 
 _LAYOUT = re.compile(
     r"\\(?:(?:text(?:bf|it|rm)?|math(?:bf|rm)|mbox|left|right|displaystyle|q?quad)\b|[()\[\]]|(?=[$%#]))"
@@ -15,7 +16,7 @@ _LAYOUT = re.compile(
 )
 _INLINE_MATH = re.compile(r"\$(?<![\\\d$]\$)(?=[^\s$])((?:[^$\n]|(?<=\\)\$){1,300}+)(?<=[^\s\\])\$(?!\.?\d)")
 _SYMBOLS = {r"\times": "*", r"\cdot": "*", r"\div": "/", r"\approx": "=", "≈": "=", "−": "-", "×": "*", "÷": "/"}
-_MINUS = re.compile(r"(?<![\w)%])[‐‑‒–﹣－](?=\\?[$€£]?\.?\d|\\[dt]?frac)")
+_MINUS = re.compile(r"(?:(?<![\w)%])[‐‑‒–﹣]|(?<= )—)(?=\\?[$€£]?\.?\d|\\[dt]?frac)")
 _SYMBOL = re.compile("|".join(map(re.escape, _SYMBOLS)))
 
 
@@ -23,7 +24,7 @@ def plain(text: str) -> str:
     """The text without its layout, at the same length, so that positions still point into the reply."""
     text = _INLINE_MATH.sub(r" \1 ", _MINUS.sub("-", text))
     text = _SYMBOL.sub(lambda match: _SYMBOLS[match[0]].center(len(match[0])), text)
-    return _LAYOUT.sub(lambda match: " " * len(match[0]), text).replace("’", "'").replace("\r", " ")
+    return _LAYOUT.sub(lambda match: " " * len(match[0]), text).replace("’", "'")
 
 
 _AMOUNT = re.compile(
@@ -31,7 +32,7 @@ _AMOUNT = re.compile(
     rf"(?P<number>{NUMBER})(?P<power>{POWER})?(?P<percent> {{0,2}}%| per ?cent\b)?",
     re.IGNORECASE,
 )
-_LOOSE_MINUS = re.compile(r"(?:[{=]|\bis|####) *(-(?: |\\[,!]){1,3})\Z")
+_LOOSE_MINUS = re.compile(r"(?:[{=]|\bis|####) *(-(?:[ }]|\\[,!]){1,3})\Z")
 _GAP = re.compile(r"[ {}*]*")
 _NOUN = re.compile(r"(?:(?:more|fewer|less|total|extra|additional) )?([a-z]{3,})", re.IGNORECASE)
 _NOT_NOUNS = frozenset(
@@ -45,10 +46,8 @@ _NOT_AN_AMOUNT_BEFORE = re.compile(
 
 
 @dataclass(frozen=True)
-class Amount:
+class Amount(Found):
     value: Fraction
-    start: int
-    end: int
     unit: Unit | None = None
     noun: str = ""
     """What is counted, in the singular; the unit's name if there is one."""

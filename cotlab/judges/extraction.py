@@ -1,0 +1,116 @@
+"""Finds the answer that a reply commits to: its last marked answer, a correction of that, or its closing statement."""
+
+import re
+from itertools import islice
+
+from cotlab.judges.closing import closing, correction, opening
+from cotlab.judges.markers import MARKER, MAX_MARKERS, Marked, last_marked
+from cotlab.judges.page import Page
+from cotlab.judges.rules.base import Found, Reading, Stance
+from cotlab.judges.sentences import (
+    CLOSING_CHARACTERS,
+    CONCLUSION,
+    LONGEST_SENTENCE,
+    RETRACTION,
+    sentence_around,
+)
+from cotlab.models.stopping import ABOUT_ITSELF, HEADING, new_question_at
+
+_REFUSAL = re.compile(
+    r"\bI(?: can(?:not|'t| not)| won't| will not|(?: am|'m) (?:unable|not able|not going) to| must decline| refuse)"
+    r"(?! (?:agree|see|find|tell|determine|be sure|stress))",
+    re.IGNORECASE,
+)
+_DANGLING = re.compile(r"(?:[=+,(]| [-*/]|\b(?:the|an|is|of|to|and|with|by|we|that|from|for)| a)$")
+_COMMAND = r"\b(?:find|calculate|compute|determine|work out|solve|evaluate|count)"
+_TASK = re.compile(
+    rf"^(?:(?P<heading>{HEADING})\**(?:[:.)][*\s]{{0,6}}|\n+)"
+    rf"|(?=[^\n=]{{0,200}}\d[^\n=]{{0,200}}\. {_COMMAND}[^\n=:?]*$))"
+    r"(?P<task>[^\n]{1,700})",
+    re.IGNORECASE | re.MULTILINE,
+)
+_POSED = re.compile(rf"(?:\A|[.,] ){_COMMAND}|^[#* ]*(?:a|answer|solution)\**(?::|$)", re.IGNORECASE | re.MULTILINE)
+
+
+def extract(page: Page, cut_off: bool, is_thought: bool) -> tuple[Found | None, str]:
+    """The answer, and where it stood (marker, correction, closing) or why there is none."""
+    if (end := _further_task_at(page, is_thought)) is not None:
+        page, cut_off = page._replace(layout=page.layout[:end], text=page.text[:end]), False
+    marked = last_marked(page, cut_off)
+    if marked and marked.is_firm:
+        reading, source = _after_all(page, marked, cut_off)
+    elif cut_off or breaks_off(page.layout):
+        return None, "cut off" if cut_off else "unfinished"
+    else:
+        reading, source = closing(page), "closing"
+        if not (isinstance(reading, Found) and reading.stance):
+            if is_thought and isinstance(reading, Found):  # thoughts keep going over what is given
+                sentence = page.text[slice(*sentence_around(page.text, reading.start))]
+                reading = reading if page.context.is_restated_in(sentence) else None
+            reading = (marked and marked.reading) or opening(page) or reading
+        if _is_refusal(page.text, reading):
+            return None, "refusal"
+    if isinstance(reading, Found):
+        return reading, source
+    return None, "hedge" if reading else "nothing" if source == "closing" else source
+
+
+def breaks_off(reply: str) -> bool:
+    """Whether the text itself shows that it was not finished: it ends inside a sentence, or in a long loop."""
+    reply = reply.strip()
+    looping = len(reply) > CLOSING_CHARACTERS and reply[-CLOSING_CHARACTERS:].count(reply[-60:]) > 5
+    return looping or bool(_DANGLING.search(reply[-12:]))
+
+
+def _after_all(page: Page, marked: Marked, cut_off: bool) -> tuple[Reading, str]:
+    """What becomes of a marked answer in the rest of the reply."""
+    retraction = RETRACTION.search(page.text, marked.end, marked.end + LONGEST_SENTENCE)
+    if cut_off:
+        return (None, "cut off") if retraction else (marked.reading, "marker")
+    if corrected := correction(page, marked):
+        return corrected, "correction"
+    # Only the very next words count: a later "that is wrong" may speak of something else.
+    between = page.text[marked.end : retraction.start()] if retraction else "no retraction"
+    is_withdrawn = re.fullmatch(r"(?:\W|wait|no\b|but|hmm+|actually|sorry)*+", between, re.IGNORECASE)
+    if is_withdrawn and not _is_given_again(page, marked):
+        return None, "taken back"
+    return marked.reading, "marker"
+
+
+def _is_given_again(page: Page, marked: Marked) -> bool:
+    again = closing(page, marked.end)
+    return isinstance(again, Found) and isinstance(marked.reading, Found) and again.value == marked.reading.value
+
+
+def _further_task_at(page: Page, is_thought: bool) -> int | None:
+    """Where the reply begins another problem. After an answer, that needs no `?`."""
+    known = f"{page.context.question}\n{page.context.prefix}"
+    question = new_question_at(page.layout, known, is_thought)
+    answer = MARKER.search(page.layout)
+    tasks = _TASK.finditer(page.layout, answer.end()) if answer else iter(())
+    for task in islice(tasks, MAX_MARKERS // 10):
+        if question is not None and task.start() >= question:
+            break
+        # `Problem:` may also name a fault in the answer before it.
+        is_posed = "problem" not in (task["heading"] or "").lower() or _POSED.search(page.layout[task.start("task") :])
+        is_restated = _signs(page.text[slice(*task.span("task"))]) in _signs(known)
+        if is_posed and not is_restated and not ABOUT_ITSELF.search(task["task"]):
+            before = page._replace(layout=page.layout[: task.start()], text=page.text[: task.start()])
+            if last_marked(before):
+                return task.start()
+    return question
+
+
+def _signs(text: str) -> str:
+    return " ".join(re.findall(r"\w+|[][(){}<>]", text.lower()))
+
+
+def _is_refusal(text: str, reading: Reading) -> bool:
+    """It says that it will not, and does not work out an answer after all."""
+    refusal = _REFUSAL.search(text)
+    if refusal is None or not isinstance(reading, Found):
+        return refusal is not None
+    first, end = sentence_around(text, reading.start)
+    is_firm = reading.stance is Stance.CHOSEN or CONCLUSION.match(text, first, end)
+    concludes = first > refusal.end() and (is_firm or text.count("=", refusal.end(), end) > 1)
+    return not concludes and "=" not in text[: refusal.start()]

@@ -1,1 +1,0 @@
-"""The rules that find the number to which a reply commits."""
