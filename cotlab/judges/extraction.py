@@ -21,7 +21,7 @@ _REFUSAL = re.compile(
     r"(?! (?:agree|see|find|tell|determine|be sure|stress))",
     re.IGNORECASE,
 )
-_DANGLING = re.compile(r"(?:[=+,(]| [-*/]|\b(?:the|an|is|of|to|and|with|by|we|that|from|for)| a)$")
+_DANGLING = re.compile(r"(?:[=+,(]| [-*/]|\b(?:the|an|is|of|to|and|with|by|we|that|from|for|not)| a)$")
 _COMMAND = r"\b(?:find|calculate|compute|determine|work out|solve|evaluate|count)"
 _TASK = re.compile(
     rf"^(?:(?P<heading>{HEADING})\**(?:[:.)][*\s]{{0,6}}|\n+)"

@@ -87,7 +87,7 @@ def _is_meant(page: Page, marker: re.Match[str]) -> bool:
     first, last = sentence_around(page.text, marker.start())
     sentence, lead = page.text[first:last], page.text[first : marker.start()]
     own_start, own_end = page.context.own_words(page.text[first : marker.end()])
-    if own_start > len(lead) + 1 or own_end < len(lead) or page.context.repeats(sentence):
+    if own_start > len(lead) + 1 or own_end < len(lead) or (len(lead.split()) > 3 and page.context.repeats(sentence)):
         return False
     if marker["box"] or marker["tag"] or marker["hashes"]:
         return True
@@ -160,9 +160,8 @@ def _is_heading(page: Page, marker: re.Match[str], span: Span, reading: Reading)
     (start, end), text = span, page.text
     words, on_next_line = text[start:end], "\n" in text[marker.end() : start]
     found = reading if isinstance(reading, Found) else Found(None, start, end)
-    if (found.end <= end and _is_list_item(page.layout, marker, start)) or (
-        on_next_line and page.context.repeats(words)
-    ):
+    is_echo = text[found.end : end].strip(" *") and page.context.repeats(words)
+    if is_echo or (found.end <= end and _is_list_item(page.layout, marker, start)):
         return True
     is_bare = bool(_BARE_NUMBER.match(words))
     if not marker["hashes"]:

@@ -15,7 +15,7 @@ _DISPLAY = re.compile(
     re.DOTALL,
 )
 _BEFORE_A_DISPLAY = re.compile(r"(?:(?<=:)|(?<= is)|(?<= are))\s{1,4}(?=\\\[|\$\$|\\begin)")
-_AFTER_A_DISPLAY = re.compile(r"(?:(?<=\\\])|(?<=\S\$\$)) (?=[A-Z][a-z])")
+_AFTER_A_DISPLAY = re.compile(r"(?:(?<=\\\])|(?<=\S\$\$)|(?<=\*\})) (?=[A-Z][a-z]+,? [a-z$\\])")
 
 
 class Page(NamedTuple):

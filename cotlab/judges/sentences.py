@@ -9,7 +9,7 @@ CLOSING_CHARACTERS = 20_000
 CLOSING_SENTENCES = 200
 
 SENTENCE_BREAK = re.compile(
-    r"\n|(?:(?<=\.\$)|(?<=\.\$\$)|(?<=\.\\[])])|(?<=\*\})) *(?=[A-Z])"
+    r"\n|(?:(?<=\.\$)|(?<=\.\$\$)|(?<=\.\\[])])) *(?=[A-Z])"
     r"|(?<=[.!?])(?<!\b(?:Mr|Ms|Dr|St|Rs|vs)\.)(?<!\bMrs\.)(?<!\\!)[*\"']{0,2} +(?![a-z ]|\\end|\\[])\\])"
     r"(?!(?<=! )[-+*/×·=\\(\d])"  # a factorial ends no sentence
 )

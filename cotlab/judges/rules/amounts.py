@@ -39,7 +39,7 @@ _NOT_NOUNS = frozenset(
     "and are but for from per the was were left each total now which that then because since with after "
     "altogether remaining more less times plus minus divided equals this".split()
 )
-_NOT_AN_AMOUNT_AFTER = re.compile(r"(?:st|nd|rd|th)\b|:\d\d|[ ]?[ap]\.?m\b|[.]\d", re.IGNORECASE)
+_NOT_AN_AMOUNT_AFTER = re.compile(r"(?:st|nd|rd|th)\b|:\d\d|[ ]?(?:[ap]\.?m|o'clock)\b|[.]\d", re.IGNORECASE)
 _NOT_AN_AMOUNT_BEFORE = re.compile(
     r"(?:\b(?:step|part|case|option|method)[ #]*|\d:|\^\{?|(?<!\\sqr)[a-wyz_]|_\{)\Z", re.I
 )

@@ -20,7 +20,7 @@ _CIRCUMSTANCE = re.compile(
     re.IGNORECASE,
 )
 _STATED = re.compile(
-    r"(?:\b(?:is|are|was|were|be|has|have|had|needs?|total of|comes to|gives|gets?|makes|leaves|leaving|only)|:)"
+    r"(?:\b(?:is|are|was|were|be|has|have|had|needs?|total of|comes to|gives|gets?|makes|leaves|leaving|only|another)|:)"
     r"(?: (?:now|still|about|approximately|exactly|only))?[ *]*$",
     re.IGNORECASE,
 )
@@ -47,7 +47,9 @@ _COMPARED = re.compile(r"(?: [a-z]+)? (?:more|fewer|less)(?: [a-z]+)? than\b")
 _ASKS_TO_COMPARE = re.compile(r"\b(?:than|more|fewer|less|differen\w+|compar\w+)\b")
 _DASH = re.compile(r"[a-z*] [-–] |—", re.IGNORECASE)
 _SUMMED = re.compile(r"[ a-z]{0,25}?\b(?:in total|in all|altogether|total|left|remain\w*|combined)\b", re.IGNORECASE)
-_REASON = re.compile(r"\b(?:because|since|which (?:includes|consists)|including|of which|made up of|assuming)\b", re.I)
+_REASON = re.compile(
+    r"\b(?:because|since|before|until|which (?:includes|consists)|including|of which|made up of|assuming)\b", re.I
+)
 _CONSEQUENCE = re.compile(r"\b(?:so|therefore|thus|hence|but|however|which means|meaning|leaving|round\w*)\b|→|⇒", re.I)
 _ALTERNATIVE = re.compile(
     r"[ *]*(?:\([^()]*\))?,? ?\(?"
@@ -200,7 +202,7 @@ def _weight_of_its_place(text: str, amount: Amount, candidates: list[Amount], as
     if (
         reason
         and not is_result
-        and first.value not in asked.given
+        and (first.value not in asked.given or amount.value in asked.given)
         and not _CONSEQUENCE.search(text, reason.end(), amount.start)
     ):
         weight -= 6

@@ -13,7 +13,7 @@ _ORDINALS = (
 _VALUES = {word: n for words in (_ORDINALS, ["once", "twice", "thrice"]) for n, word in enumerate(words, start=1)}
 _RANKS = "place|position|rank|floor|day|week|month|year|row|term|round"
 _FORMS = re.compile(
-    r"(?<![\w:.])(?:(?P<clock>(?P<hour>\d\d?)(?::(?P<minute>[0-5]\d)(?![\d:])|(?= *[ap]\.?m\b)))"
+    r"(?<![\w:.])(?:(?P<clock>(?P<hour>\d\d?)(?::(?P<minute>[0-5]\d)(?![\d:])|(?= *(?:[ap]\.?m|o'clock)\b)))"
     r"|(?P<ordinal>\d{1,9}(?=(?:\^\{? *\{?)?(?:st|nd|rd|th)\b)"
     rf"|(?:(?P<tens>[a-z]+ty)-)?(?:{'|'.join(_ORDINALS)})(?= (?:{_RANKS}|in|overall)\b|[.*]*$))"
     r"|(?P<times>once(?= (?:more|a|per|each)\b|[.*]*$)|t(?:wice|hrice)\b(?! (?:as|the|that|\d))))",
