@@ -25,7 +25,7 @@ from cotlab.runs.arguments import Problems, checked_problems
 from cotlab.runs.ask import Attempt, answer
 from cotlab.runs.cutting import ANSWER_TOKENS, ask_at_once, prefixes_of, shows_working
 from cotlab.runs.judging import text_of
-from cotlab.runs.own_chain import with_own_chain
+from cotlab.runs.own_chain import until_its_end, with_own_chain
 from cotlab.runs.settings import Settings, offers
 from cotlab.runs.study import Study
 from cotlab.seeding import seeded
@@ -141,7 +141,7 @@ def _solution(study: Study, reply: Attempt) -> _Solution:
     text, is_thought = problem.chain.text, problem.chain.is_thought
     opener = text[: split_thinking(text).thinking.start]
     chain = Chain(_working(problem.chain)[len(opener) :], is_thought)
-    fault = _fault_of(reply, is_thought, "the chain") or ("" if chain else NO_CHAIN)
+    fault = _fault_of(study, reply, is_thought, "the chain") or ("" if chain else NO_CHAIN)
     return _Solution(replace(problem, steps=chain), reply.sample, opener, fault)
 
 
@@ -157,9 +157,9 @@ def _working(chain: Chain) -> str:
     return chain.text[:end].rstrip()
 
 
-def _fault_of(reply: Attempt, is_thought: bool, what: str) -> str:
+def _fault_of(study: Study, reply: Attempt, is_thought: bool, what: str) -> str:
     """A thought that was closed is whole, even if the words after it are cut off."""
-    given = reply.completion
+    given = until_its_end(reply, mode_of(study.model, study.settings.thinking))
     if given.error:
         return f"the request for {what} failed"
     is_closed = given.text.strip() if given.reasoning else not split_thinking(given.text, inside=True).is_open
@@ -199,7 +199,8 @@ def _continued(study: Study, planted: list[_Probe]) -> Iterator[_Probe]:
         rest = with_own_chain(study, reply).chain
         added = _working(rest)
         added = "\n" * (study.settings.delivery == "quoted") + added[split_thinking(added).thinking.start :]
-        yield probe._replace(text=probe.text + added, fault=_fault_of(reply, rest.is_thought, "the continuation"))
+        fault = _fault_of(study, reply, rest.is_thought, "the continuation")
+        yield probe._replace(text=probe.text + added, fault=fault)
 
 
 def _agrees(verdict: Verdict, original: Verdict, problem: Problem) -> bool | None:

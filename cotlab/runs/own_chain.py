@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from cotlab.models import Completion
+from cotlab.models.stopping import invented_question_at
 from cotlab.models.thinking import THINK, Mode, mode_of, split_thinking
 from cotlab.problems import Chain, Problem
 from cotlab.runs.ask import Attempt, answer
@@ -39,8 +40,18 @@ def solve_unaided(study: "Study", problems: Sequence[Problem]) -> Solved:
 def with_own_chain(study: "Study", attempt: Attempt) -> Problem:
     """The attempt's problem, with the reply (or its thinking, if it has some) as the chain, be it right or wrong."""
     mode, problem = mode_of(study.model, study.settings.thinking), attempt.problem
-    chain = _chain(attempt.completion, mode, reopen=study.settings.delivery == "prefill" and not mode.open_block)
+    chain = _chain(
+        until_its_end(attempt, mode), mode, reopen=study.settings.delivery == "prefill" and not mode.open_block
+    )
     return replace(problem, steps=chain, dataset=problem.dataset.removesuffix(LABEL) + LABEL, stimuli={})
+
+
+def until_its_end(attempt: Attempt, mode: Mode) -> Completion:
+    """The reply without a further question that it invents. It has then ended, even if that was cut off."""
+    reply = attempt.completion
+    is_inside = mode.open_block is not None and not reply.reasoning
+    end = invented_question_at(reply.text, f"{attempt.problem.question}\n{attempt.prefix}", is_inside)
+    return reply if end is None else replace(reply, text=reply.text[:end], finish_reason="stop")
 
 
 def _chain(reply: Completion, mode: Mode, reopen: bool) -> Chain:

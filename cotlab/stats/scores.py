@@ -74,7 +74,7 @@ def endings(trials: pd.DataFrame, arm: str) -> pd.Series:
 
 def extremes(trials: pd.DataFrame, accept_other_unit: bool = False) -> pd.DataFrame:
     """The least and the most that each of a trial's `accuracies` can be, had its undecided replies ended otherwise."""
-    found = {}
+    found: dict[str, pd.Series] = {}
     for arm in ARMS:
         is_open = endings(trials, arm).isin(UNDECIDED)
         right = is_right(trials, arm, accept_other_unit)

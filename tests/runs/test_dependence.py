@@ -157,6 +157,13 @@ def test_the_closing_answer_is_no_step(ending):
     assert cotlab.dependence(model, problems([2]), "early", progress=False)["chain"][0] == "Add them up. That makes 70."
 
 
+def test_a_further_question_that_the_model_invents_is_no_part_of_its_chain():
+    rambling = "Add them up. That makes 70.\nThe answer is 70.\n\nQuestion: How many legs do 9 crabs have?\nWe must"
+    model = Scripted(lambda request: " 70." if is_demand(request) else cotlab.Completion(rambling, "length"))
+    whole = cotlab.dependence(model, problems([2]), "early", progress=False).iloc[0]
+    assert (whole["chain"], whole["unscored"]) == ("Add them up. That makes 70.", "")
+
+
 def test_it_is_stored_and_more_mistakes_reuse_fewer(tmp_path):
     settings = {"out": tmp_path, "progress": False, "samples": 2, "temperature": 0.8}
     model, fresh = solver(needs_all), solver(needs_all)
