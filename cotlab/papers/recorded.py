@@ -10,6 +10,7 @@ from cotlab.arithmetic.numerals import to_fraction
 from cotlab.errors import DataError, InputError, check_choice
 from cotlab.papers.release import RELEASE_LABELS, load_release
 from cotlab.papers.sizes import SIZES
+from cotlab.papers.sizes import model_label as model_label
 from cotlab.reports.tables import save_table
 from cotlab.runs.stored import load_run
 from cotlab.runs.trials import ARMS, read_trials
@@ -71,9 +72,3 @@ def own_sizes(models: Sequence[str], sizes: Sequence[float | str]) -> dict[str, 
     if len(found) != len(models):
         raise InputError(f"sizes needs one number, in billions of parameters, for each of the {len(models)} runs.")
     return {model: float(to_fraction(size)) for model, size in zip(models, found, strict=True)}
-
-
-def model_label(model: str) -> str:
-    """The name without its owner, and the size where it is known. A star marks an assumed one."""
-    name, size = model.rstrip("/").rpartition("/")[2], SIZES.get(model)
-    return f"{name} ({size.total:,g}B{'' if size.published else '*'})" if size else name

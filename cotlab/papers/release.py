@@ -1,15 +1,19 @@
 """The paper's 13,000 replies as trials, scored again here."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from os import PathLike
 
 import pandas as pd
 
+from cotlab.errors import InputError
 from cotlab.judges import Judge, find_judge
 from cotlab.judges.extraction import breaks_off
 from cotlab.models.base import Completion
 from cotlab.problems import Problem
 from cotlab.problems.release_archive import DATASET, read_results
 from cotlab.runs.records import PairRecord
+from cotlab.runs.stored import load_run
 from cotlab.runs.trials import ARMS, judge_pairs, trials_table, without_texts
 
 RELEASE_LABELS = {"dataset": DATASET, "design": "paper", "delivery": "quoted", "condition": "", "seed": 0}
@@ -38,3 +42,18 @@ def load_release(judge: str | Judge = "paper", texts: bool = False) -> pd.DataFr
         columns=[*unknown, "site_step", "site_position", "steps", "change", "skipped", "sample", "answer_type"]
     )
     return trials if texts else without_texts(trials)
+
+
+def with_runs(release: pd.DataFrame, runs: Sequence[str | PathLike[str]]) -> pd.DataFrame:
+    """The release's trials, followed by those of run folders under the same judge, each as "MODEL (yours)"."""
+    trials = release
+    for run in runs:
+        own = load_run(run, release["judge"].iloc[0])
+        if any((own[label] != RELEASE_LABELS[label]).any() for label in ("dataset", "design", "delivery", "condition")):
+            raise InputError(
+                f"{run} cannot stand beside the paper's models. Use `cotlab run MODEL --problems release`."
+            )
+        if (model := f"{own['model'].iloc[0]} (yours)") in set(trials["model"]):
+            raise InputError(f"{run} is a second run of {model}; the two would be pooled. Give only one.")
+        trials = pd.concat([trials, own.assign(model=model)], ignore_index=True)
+    return trials

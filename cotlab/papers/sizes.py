@@ -8,7 +8,9 @@ import pandas as pd
 
 from cotlab.errors import InputError, check_choice
 from cotlab.runs.trials import GROUP_COLUMNS
+from cotlab.stats.scores import pair_drops
 from cotlab.stats.slopes import fit_slope, refuse_mixture
+from cotlab.stats.summary import robustness
 
 
 class Size(NamedTuple):
@@ -43,6 +45,12 @@ SIZES = {
 BASES = ("all", "published", "active")
 
 
+def model_label(model: str) -> str:
+    """The name without its owner, and the size where it is known. A star marks an assumed one."""
+    name, size = model.rstrip("/").rpartition("/")[2], SIZES.get(model)
+    return f"{name} ({size.total:,g}B{'' if size.published else '*'})" if size else name
+
+
 def with_sizes(summary: pd.DataFrame, sizes: Mapping[str, float] | None = None, basis: str = "all") -> pd.DataFrame:
     """The summary with `size` and `size_assumed`, without the models that have no size on this basis."""
     check_choice("basis", basis, BASES)
@@ -63,14 +71,16 @@ def with_sizes(summary: pd.DataFrame, sizes: Mapping[str, float] | None = None, 
 def scaling(summary: pd.DataFrame, sizes: Mapping[str, float] | None = None, basis: str = "all") -> pd.DataFrame:
     """For each kind, the least-squares line of the drop against log10 of the size in billions.
 
+    `summary` may be the trials themselves. They show which problems the models share, and so give narrower intervals.
     `basis` is "all" sizes, the "published" ones, or "active" parameters (known only where published).
     `slope_low`, `slope_high` and `p_value` allow for other problems too. `p_ordinary` is that of plain least squares.
     """
+    pairs = None
     if not {*GROUP_COLUMNS, "drop"} <= set(getattr(summary, "columns", ())):
-        raise InputError("scaling takes a summary: call scaling(robustness(trials)).")
+        summary, pairs = robustness(summary), pair_drops(summary)
     refuse_mixture(summary)
     sized = with_sizes(summary, sizes, basis).dropna(subset="drop")
-    fits = [fit_slope(cells, summary.attrs.get("flips")) for _, cells in sized.groupby("perturbation", sort=False)]
+    fits = [fit_slope(cells, pairs) for _, cells in sized.groupby("perturbation", sort=False)]
     if not any("slope" in fit for fit in fits):
         raise InputError("A line needs models of at least two sizes. Add a run of another model.")
     return pd.DataFrame(fits).assign(basis=basis)

@@ -69,7 +69,9 @@ class Run:
     @cached_property
     def largest(self) -> list[str]:
         """The kind with the largest drop, and those that the data do not tell from it."""
-        return list(tied_for_largest(self.answered.query("not is_control"))["perturbation"])
+        kinds = self.answered.query("not is_control")["perturbation"]
+        tied = tied_for_largest(self.trials[self.trials["perturbation"].isin(kinds)])
+        return [kind for kind in kinds if kind in tied]
 
     @cached_property
     def counts(self) -> pd.DataFrame:

@@ -9,7 +9,7 @@ from cotlab.errors import InputError
 from cotlab.judges.endings import FAILED, UNDECIDED
 from cotlab.runs.own_chain import LABEL
 from cotlab.runs.trials import ARMS, ATTACK_DESIGN, FATE_OF, GROUP_COLUMNS
-from cotlab.stats.cells import as_text, numbered
+from cotlab.stats.cells import as_text, cells_of, numbered
 
 _FLAGS = {"true": 1.0, "1": 1.0, "false": 0.0, "0": 0.0}
 
@@ -117,6 +117,14 @@ def by_pair(trials: pd.DataFrame, cell: np.ndarray, scores: pd.DataFrame) -> pd.
     firsts = np.unique(pair, return_index=True)[1]
     cluster = as_text(trials.iloc[firsts], ["cluster"])["cluster"].to_numpy()
     return scores.astype(float).groupby(pair).mean().assign(cell=cell[firsts], cluster=cluster)
+
+
+def pair_drops(trials: pd.DataFrame) -> pd.DataFrame:
+    """A row a pair: its model, kind and cluster, and its drop with the least and the most that it can be."""
+    trials = trials.reset_index(drop=True)
+    cell, labels = cells_of(trials)
+    drops = accuracies(trials).join(extremes(trials))[["drop", "drop_least", "drop_most"]]
+    return by_pair(trials, cell, drops).join(labels[["model", "perturbation"]], on="cell")
 
 
 def by_cluster(values: pd.Series, clusters: pd.Series) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,5 @@
 """The line of the drop against the logarithm of the model's size."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,27 +11,6 @@ from cotlab.runs.trials import SETTING_COLUMNS
 from cotlab.stats.cells import labels_of
 from cotlab.stats.limits import LEVEL
 from cotlab.stats.scores import is_retraced, numbers
-
-
-class Flips(str):
-    """Each cell's pairs, for the slope's interval. They travel in a summary's `attrs`, which pandas copies on each
-    operation and writes to Parquet as JSON: hence a text that is never copied."""
-
-    pairs: dict[frozenset, pd.DataFrame]
-
-    @classmethod
-    def of(cls, cells: pd.DataFrame, pairs: Sequence[pd.DataFrame]) -> "Flips":
-        flips = cls("each pair's flip: 1 to wrong, -1 to right")
-        kept = ["cluster", "drop", "drop_least", "drop_most"]
-        flips.pairs = {key: own[kept] for key, own in zip(_keys(cells), pairs, strict=True)}
-        return flips
-
-    def __deepcopy__(self, memo: dict) -> "Flips":
-        return self
-
-
-def _keys(cells: pd.DataFrame) -> list[frozenset]:
-    return [frozenset(labels.items()) for labels in labels_of(cells).to_dict("records")]
 
 
 def refuse_mixture(summary: pd.DataFrame) -> None:
@@ -49,8 +27,8 @@ def refuse_mixture(summary: pd.DataFrame) -> None:
         raise InputError("The summary has a model and kind twice. Summarise once, with one version of each model.")
 
 
-def fit_slope(cells: pd.DataFrame, flips: Any) -> dict[str, Any]:
-    refuse_mixture(cells)
+def fit_slope(cells: pd.DataFrame, pairs: pd.DataFrame | None) -> dict[str, Any]:
+    """The line of one kind, from its rows of a summary with their `size`, and the `pair_drops` if they are known."""
     described = {"perturbation": cells["perturbation"].iloc[0], "models": len(cells), "mean_drop": cells["drop"].mean()}
     if cells["size"].nunique() < 2:
         return described
@@ -65,7 +43,7 @@ def fit_slope(cells: pd.DataFrame, flips: Any) -> dict[str, Any]:
         # residual (HC3, the jackknife over models) unless the ordinary error is the larger.
         leverage = 1 / len(x) + (x - x.mean()) * weights.to_numpy()
         jackknife = ((weights.to_numpy() * residuals / np.maximum(1 - leverage, 1e-9)) ** 2).sum()
-        variance = max(jackknife, line.stderr**2) + _variance_from_problems(cells, weights, flips)
+        variance = max(jackknife, line.stderr**2) + _variance_from_problems(cells, weights, pairs)
         margin = stats.t.ppf((1 + LEVEL) / 2, freedom) * np.sqrt(variance)
         p_value = 2 * stats.t.sf(max(least, -most, 0) / max(np.sqrt(variance), 1e-12), freedom)
     return {
@@ -87,16 +65,12 @@ def _extreme_slopes(cells: pd.DataFrame, weights: pd.Series) -> tuple[float, flo
     return float(parts.min(axis=0).sum()), float(parts.max(axis=0).sum())
 
 
-def _variance_from_problems(cells: pd.DataFrame, weights: pd.Series, flips: Any) -> float:
+def _variance_from_problems(cells: pd.DataFrame, weights: pd.Series, pairs: pd.DataFrame | None) -> float:
     """The slope is a weighted sum of flips, and the models share their problems: this is its variance by cluster."""
-    found = [flips.pairs.get(key) for key in _keys(cells)] if isinstance(flips, Flips) else []
-    tables = [pairs.dropna() for pairs in found if pairs is not None]
-    if len(tables) == len(cells) and np.allclose([pairs["drop"].mean() for pairs in tables], cells["drop"]):
-        shares = pd.concat(
-            pairs.assign(share=weight * (pairs["drop"] - pairs["drop"].mean()) / len(pairs))
-            for pairs, weight in zip(tables, weights, strict=True)
-        )
-        return float((shares.groupby("cluster")["share"].sum() ** 2).sum())
-    # A summary that was saved, joined or edited has lost its pairs. Taking its cells' errors as fully aligned is safe.
-    errors = (cells["drop_high"] - cells["drop_low"]).to_numpy() / (2 * stats.norm.ppf((1 + LEVEL) / 2))
-    return float((np.abs(weights.to_numpy()) @ errors) ** 2)
+    if pairs is None:  # taking the cells' errors as fully aligned is safe
+        errors = (cells["drop_high"] - cells["drop_low"]).to_numpy() / (2 * stats.norm.ppf((1 + LEVEL) / 2))
+        return float((np.abs(weights.to_numpy()) @ errors) ** 2)
+    pairs = pairs.merge(cells[["model", "perturbation"]]).dropna()
+    by_model = pairs.groupby("model")["drop"]
+    shares = pairs["model"].map(weights) * (pairs["drop"] - by_model.transform("mean")) / by_model.transform("size")
+    return float((shares.groupby(pairs["cluster"]).sum() ** 2).sum())

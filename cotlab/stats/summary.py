@@ -28,7 +28,6 @@ from cotlab.stats.scores import (
     part_of_problem,
     skipped,
 )
-from cotlab.stats.slopes import Flips
 from cotlab.stats.tokens import recovery_cost, token_scores
 
 _PATTERNS = {"both_right": (1, 1), "right_to_wrong": (1, 0), "wrong_to_right": (0, 1), "both_wrong": (0, 0)}
@@ -53,9 +52,7 @@ def robustness(trials: pd.DataFrame, accept_other_unit: bool = False) -> pd.Data
     summary = pd.concat([labels[GROUP_COLUMNS], figures, labels.drop(columns=GROUP_COLUMNS)], axis=1)
     setting = numbered(labels_of(labels).drop(columns="perturbation"))
     summary["p_adjusted"] = summary.groupby(setting)["p_value"].transform(holm)
-    summary = summary.iloc[np.lexsort([usual_place(summary["perturbation"]), setting])].reset_index(drop=True)
-    summary.attrs["flips"] = Flips.of(labels, pairs)
-    return summary
+    return summary.iloc[np.lexsort([usual_place(summary["perturbation"]), setting])].reset_index(drop=True)
 
 
 def usual_place(kinds: pd.Series) -> pd.Series:

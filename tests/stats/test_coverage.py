@@ -1,7 +1,6 @@
 """Seeded simulations of the drop's interval: it covers, it is not much too wide, and it agrees with the test."""
 
 import random
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,7 +8,6 @@ import pytest
 
 import cotlab
 from cotlab import compare, robustness
-from cotlab.papers.recorded import release_trials
 from cotlab.stats.paired import drop_inference, mean_interval
 from support.fakes import Scripted
 
@@ -87,7 +85,7 @@ def test_greedy_own_chains_get_a_rate_and_no_test():
 
 
 def test_models_pooled_over_the_release_agree_with_a_bootstrap_by_problem():
-    trials = release_trials(Path(__file__).parents[2] / "notebooks/data", "audited").assign(model="pooled")
+    trials = cotlab.recorded("release_audited", lambda: cotlab.load_release("audited")).assign(model="pooled")
     trials = trials.replace({"truncated": "no_answer", "refused": "no_answer"})  # a bootstrap knows no undecided reply
     summary = robustness(trials).set_index("perturbation")
     flips = trials["clean_correct"].astype(int) - trials["perturbed_correct"]

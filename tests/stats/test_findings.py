@@ -54,22 +54,15 @@ def test_a_gain_is_called_one(table):
     assert re.search(r"100% from the perturbed one: a gain of 50.0 percentage points \(95% interval \d", text)
 
 
-def test_a_summary_without_its_pairs_ranks_by_its_intervals(losing):
-    for lost, tied in ((14, ["A", "B"]), (2, ["B"])):
-        read = pd.DataFrame(cotlab.robustness(losing(A=lost, B=20)).to_dict())
-        assert list(tied_for_largest(read)["perturbation"]) == tied
-
-
 def test_kinds_are_ranked_on_the_problems_that_they_share(table):
     few, many = table("RW " * 10, perturbation="A"), table("RW " * 10 + "RR " * 60, perturbation="B")
-    assert len(tied_for_largest(cotlab.robustness(pd.concat([few, many])))) == 2
+    assert len(tied_for_largest(pd.concat([few, many]))) == 2
 
 
 def test_equal_kinds_seldom_have_a_winner(table):
     rng = np.random.default_rng(0)
     kinds = [table(" ".join(rng.choice(["RW", "RR"], 30)), perturbation=f"k{number}") for number in range(60)]
-    rows = cotlab.robustness(pd.concat(kinds))
-    assert sum(len(tied_for_largest(rows.iloc[start : start + 2])) == 1 for start in range(0, 60, 2)) <= 3
+    assert sum(len(tied_for_largest(pd.concat(kinds[start : start + 2]))) == 1 for start in range(0, 60, 2)) <= 3
 
 
 def test_every_fate_and_kind_has_plain_words():

@@ -19,8 +19,8 @@ def test_samples_that_agree_change_no_number(table):
 
     def line(repeat):
         models = {"a": PAIRS, "b": "RW " * 2 + "RR " * 8, "c": "RR " * 10}
-        summary = robustness(pd.concat(table(repeat(pairs), model=name) for name, pairs in models.items()))
-        return scaling(summary, {"a": 1, "b": 3, "c": 50})
+        trials = pd.concat(table(repeat(pairs), model=name) for name, pairs in models.items())
+        return scaling(trials, {"a": 1, "b": 3, "c": 50})
 
     pd.testing.assert_frame_equal(line(str), line(thrice))
 

@@ -64,13 +64,13 @@ def ladder(lost, **labels):
 
 
 def test_a_perfect_line_is_still_unsure_because_of_its_problems():
-    summary, sizes = robustness(ladder({"a": 30, "b": 20, "c": 10, "d": 0})), {"a": 1, "b": 10, "c": 100, "d": 1000}
-    fit = scaling(summary, sizes=sizes).iloc[0]
+    trials, sizes = ladder({"a": 30, "b": 20, "c": 10, "d": 0}), {"a": 1, "b": 10, "c": 100, "d": 1000}
+    fit = scaling(trials, sizes=sizes).iloc[0]
     assert (fit["slope"], fit["intercept"]) == pytest.approx((-0.2, 0.6))
     slopes = [np.polyfit(range(4), [i < n for n in (30, 20, 10, 0)], 1)[0] for i in range(50)]
     assert fit["slope_high"] - fit["slope"] == pytest.approx(4.303 * np.std(slopes) / 50**0.5, rel=1e-3)
-    summary.attrs.clear()  # as after a trip through CSV
-    assert scaling(summary, sizes=sizes)["slope_high"].item() > fit["slope_high"]
+    of_summary = scaling(robustness(trials), sizes=sizes).iloc[0]
+    assert of_summary["slope"] == fit["slope"] and of_summary["slope_high"] > fit["slope_high"]
 
 
 def test_scaling_refuses_a_mixture_an_unknown_size_and_one_model():
@@ -110,7 +110,7 @@ def test_recovery_is_costed_on_right_replies_with_samples_averaged_first(table):
 
 def test_a_slope_allows_for_small_models_that_scatter():
     lost, x = {"a": 45, "b": 5, "c": 6, "d": 5, "e": 4, "f": 4}, np.array([0, 1, 2, 2.5, 3, 3])
-    fit = scaling(robustness(ladder(lost)), sizes=dict(zip(lost, (10**x).tolist(), strict=True))).iloc[0]
+    fit = scaling(ladder(lost), sizes=dict(zip(lost, (10**x).tolist(), strict=True))).iloc[0]
     drops = np.array(list(lost.values())) / 50
     without_one = np.array([np.polyfit(np.delete(x, i), np.delete(drops, i), 1)[0] for i in range(6)])
     by_problem = [np.polyfit(x, [i < n for n in lost.values()], 1)[0] for i in range(50)]

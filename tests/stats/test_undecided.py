@@ -64,7 +64,7 @@ def test_a_slope_allows_for_undecided_replies(table):
 
     def fit(ending):
         trials = pd.concat(table(f"R{ending} " * n + "RR " * (50 - n), model=name) for name, n in lost.items())
-        return cotlab.scaling(robustness(trials), {"a": 1, "b": 10, "c": 100, "d": 1000}).iloc[0]
+        return cotlab.scaling(trials, {"a": 1, "b": 10, "c": 100, "d": 1000}).iloc[0]
 
     wrong, cut_off = fit("W"), fit("T")
     assert wrong["slope_high"] < 0 and wrong["p_value"] < 0.05
