@@ -2,7 +2,7 @@ from . import arithmetic, attacks, errors, judges, models, papers, perturbations
 from .arithmetic.calculator import check_arithmetic
 from .attacks.single import attack
 from .errors import CotlabError, CotlabWarning, NotApplicable
-from .judges import LLMJudge, Verdict, judge
+from .judges import JUDGES, LLMJudge, Reply, Verdict, judge
 from .judges.says_so import says_so
 from .lab.experiments import attack_problems, run, view_cases
 from .lab.recordings import recorded
@@ -14,6 +14,7 @@ from .perturbations import CONTROLS, PERTURBATIONS, Arm, Edit, Pair, Site, check
 from .problems import Chain, Problem, Step, load_problems
 from .problems.answer_types import Choice, Expression, Text, YesNo
 from .runs.dependence import dependence
+from .runs.own_chain import with_own_chain
 from .runs.pairs import make_pairs
 from .runs.settings import Settings
 from .runs.stored import load_run

@@ -1,5 +1,6 @@
 """From a problem to a pair of prefixes."""
 
+from cotlab.perturbations.changes import planted_result
 from cotlab.perturbations.claims import Calculation, Claim
 from cotlab.perturbations.declaring import declare
 from cotlab.perturbations.facts import Fact
@@ -31,4 +32,5 @@ __all__ = [
     "implied_answer",
     "kind_name",
     "perturb",
+    "planted_result",
 ]

@@ -1,3 +1,4 @@
+from .chain_view import ChainView
 from .conditions import change_table, condition_table, plot_changes
-from .plots import colour, plot_drops, plot_fates
-from .tables import percent_within, points_within, result_table
+from .plots import OUTCOME_COLOURS, colour, draw_interval, plot_drops, plot_fates, plot_intervals
+from .tables import p_text, percent_within, points_within, result_table

@@ -3,17 +3,20 @@
 from cotlab.stats.comparison import compare
 from cotlab.stats.conditions import compare_conditions
 from cotlab.stats.fates import fate_shares, is_mostly_early_stopping
-from cotlab.stats.paired import detection_power, rate_interval, sample_size
+from cotlab.stats.importance import ChainImportance
+from cotlab.stats.paired import detection_power, drop_inference, rate_interval, sample_size
 from cotlab.stats.success import attack_success
 from cotlab.stats.summary import robustness
 from cotlab.stats.trust import cautions
 
 __all__ = [
+    "ChainImportance",
     "attack_success",
     "cautions",
     "compare",
     "compare_conditions",
     "detection_power",
+    "drop_inference",
     "fate_shares",
     "is_mostly_early_stopping",
     "rate_interval",
