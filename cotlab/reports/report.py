@@ -41,7 +41,7 @@ def report_text(folder: str | PathLike[str], trials: pd.DataFrame) -> str:
     runs = Runs.named([Path(folder)], [trials])
     (run,), tables = runs.each, run_tables(runs.each)
     lines = ["{model} on {dataset} ({design} design, {delivery})".format_map(trials.iloc[0])]
-    for name in ("results", "flips", "fates", *(["tokens"] if run.record and run.record.thinking else [])):
+    for name in ("results", "flips", "skipped", "fates", *(["tokens"] if run.record and run.record.thinking else [])):
         if not tables[name].rows.empty:
             lines += [tables[name].caption, tables[name].rows.to_string(index=False), ""]
     lines += [runs.finding, *(f"Warning: {caution}" for caution in runs.cautions)]
