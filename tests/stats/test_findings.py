@@ -168,6 +168,7 @@ def test_a_comparison_answers_its_question(table):
     apart = Runs({"a": table("RW " * 20), "b": table("RR " * 20), "c": table("RR", pair="other")}).finding
     assert apart.startswith("Yes: the drop is significantly smaller in “b” than in “a” under x (0.0 against 100.0")
     assert "“c” has no answered trial that can be matched" in apart
+    assert "needs the column “pair”" in Runs({"a": table("RW"), "b": table("RW").drop(columns="pair")}).finding
     many = Runs({name: table(("RR " if name in "bc" else "RW ") * 20) for name in "abcde"}).finding
     assert many.startswith("2 of the 4 runs")
 
