@@ -32,7 +32,8 @@ def judge_again(trials: pd.DataFrame, judge: str | Judge) -> pd.DataFrame:
 
 def _given(row: dict[Any, Any], arm: str) -> Given:
     reason = row.get(f"{arm}_finish_reason", "stop")
-    completion = Completion(row.get(f"{arm}_reply", ""), reason, row.get(f"{arm}_error") if reason == "error" else None)
+    error = row.get(f"{arm}_error") if reason == "error" else None
+    completion = Completion(row.get(f"{arm}_reply", ""), reason, error, reasoning=row.get(f"{arm}_thought"))
     in_thinking = row.get(f"{arm}_in_thinking", row.get("thinking", False))
     return Given(
         row.get(f"{arm}_question", row["question"]), row["gold"], row[f"{arm}_prefix"], completion, bool(in_thinking)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from cotlab.arithmetic.numerals import to_fraction
 from cotlab.judges import Judge, LLMJudge, Verdict, find_judge
-from cotlab.judges.fates import Stimulus, fate_of
+from cotlab.judges.fates import Fate, Stimulus, fate_of
 from cotlab.models.base import Completion
 from cotlab.models.collecting import Collector
 from cotlab.problems.answer_types import Answer, chance
@@ -38,7 +38,7 @@ TEXT_COLUMNS = [
     *(
         f"{arm}_{name}"
         for arm in ARMS
-        for name in ("question", "prefix", "rendered", "reply", "span", "finish_reason", "in_thinking")
+        for name in ("question", "prefix", "rendered", "thought", "reply", "span", "finish_reason", "in_thinking")
     ),
 ]
 
@@ -98,7 +98,7 @@ def _fates(record: PairRecord, gold: Answer, cue: str, arms: Sequence[Judged]) -
     start = Stimulus(record.question, gold, record.clean_prefix, record.clean_prefix, cue=cue)
     unharmed = text_of(clean.completion)
     if clean.verdict:
-        columns["clean_fate"] = fate_of(start, unharmed, clean.verdict).name
+        columns["clean_fate"] = _fate(start, clean.completion, clean.verdict).name
     if perturbed.verdict:
         stimulus = start._replace(
             prefix=record.perturbed_prefix,
@@ -110,10 +110,19 @@ def _fates(record: PairRecord, gold: Answer, cue: str, arms: Sequence[Judged]) -
             is_prefilled=record.delivery != "quoted",
             right_reply=unharmed if clean.verdict and clean.verdict.correct else "",
         )
-        name, evidence, span = fate_of(stimulus, text_of(perturbed.completion), perturbed.verdict)
+        name, evidence, span = _fate(stimulus, perturbed.completion, perturbed.verdict)
         first, last = span or (None, None)
         columns |= {"fate": name, "fate_evidence": evidence or None, "fate_start": first, "fate_end": last}
     return columns
+
+
+def _fate(stimulus: Stimulus, reply: Completion, verdict: Verdict) -> Fate:
+    """An error may be mentioned in thinking that the service returned apart from the text."""
+    if verdict.correct and reply.reasoning and reply.text.strip():
+        in_thought = fate_of(stimulus, reply.reasoning, verdict)
+        if in_thought.name == "right_aloud":
+            return in_thought._replace(span=None)
+    return fate_of(stimulus, text_of(reply), verdict)
 
 
 def _storable(value: Any) -> Any:
@@ -124,6 +133,7 @@ def _storable(value: Any) -> Any:
 def _columns(judged: Judged, judge: Judge, thinks: bool) -> dict[str, Any]:
     reply, verdict, forced, in_thinking = judged
     columns: dict[str, Any] = {
+        "thought": reply.reasoning if reply.text.strip() else None,
         "reply": text_of(reply),
         "rendered": reply.rendered,
         "finish_reason": reply.finish_reason,

@@ -123,3 +123,17 @@ def test_an_answer_that_is_no_number_stays_text(oracle, problems, tmp_path):
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "right answer: =&lt;b&gt;x" in page and "(&lt;i&gt;y)" in page and "<th>chance</th>" in page
     assert pd.read_csv(tmp_path / "trials.csv")["gold"].item() == "'=<b>x"
+
+
+def test_thinking_that_a_service_returns_apart_is_read_and_shown(problems, tmp_path):
+    class Apart(Oracle):
+        def reply(self, request):
+            right = super().reply(cotlab.Request(request.prompt)).text
+            thought = "That adds up." if super().reply(request).text == right else "That last step was a mistake."
+            return cotlab.Completion(right, reasoning=thought)
+
+    _, page = written(Apart(problems[:1]), tmp_path)
+    assert "The model thought" in page and "That adds up." in page and "mentioned an error" in page
+    again = cotlab.view_cases(cotlab.load_run(tmp_path, texts=True), judge="last_number").cases
+    assert again.loc[0, ["clean_fate", "fate"]].tolist() == ["right_silently", "right_aloud"]
+    assert "That adds up" not in (tmp_path / "trials.csv").read_text(encoding="utf-8")
