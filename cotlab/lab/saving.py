@@ -1,7 +1,6 @@
 """The form in which a notebook is committed. `python -m cotlab.lab.saving NOTEBOOK...` puts notebooks in that form."""
 
 import json
-import platform
 import sys
 from contextlib import suppress
 from html import escape
@@ -15,16 +14,7 @@ from cotlab.lab.places import PASSING
 LINKS = "links"
 """The id of the last cell."""
 KERNELSPEC = {"display_name": "Python 3 (ipykernel)", "language": "python", "name": "python3"}
-LANGUAGE_INFO = {
-    "codemirror_mode": {"name": "ipython", "version": 3},
-    "file_extension": ".py",
-    "mimetype": "text/x-python",
-    "name": "python",
-    "nbconvert_exporter": "python",
-    "pygments_lexer": "ipython3",
-    "version": platform.python_version(),
-}
-"""JupyterLab writes both into any notebook that it opens, so they are saved just as it would write them."""
+"""As JupyterLab writes it into any notebook that it opens."""
 
 
 def numbered_notebooks(folder: Path) -> list[Path]:
@@ -44,45 +34,39 @@ def links(path: Path) -> str:
     return "\n\n".join(["---", *back, *on])
 
 
-def _without(folder: Path, value: Any) -> Any:
-    text = json.dumps(value)
-    for form in (str(folder), escape(str(folder))):
+def _lasting(outputs: list[Any], checkout: Path) -> Any:
+    """The outputs without warnings, bars, widgets and our paths. Printed pieces are joined, as JupyterLab does."""
+    kept: list[Any] = []
+    for output in outputs:
+        output.get("data", {}).pop("application/vnd.jupyter.widget-view+json", None)
+        if output.get("name") == "stderr" or PASSING in output.get("metadata", {}):
+            continue
+        if kept and output.output_type == kept[-1].output_type == "stream":
+            kept[-1].text += output.text
+        else:
+            kept.append(output)
+    text = json.dumps(kept)
+    for form in (str(checkout), escape(str(checkout))):
         text = text.replace(json.dumps(form)[1:-1], "…")
     return nbformat.from_dict(json.loads(text))
 
 
 def save(notebook: Any, path: Path) -> None:
-    """Keeps what a reader needs, and drops what differs from run to run: timings, bars, widget state and our paths."""
-    cells = [
-        c for c in notebook.cells if "injected-parameters" not in c.metadata.get("tags", []) and c.get("id") != LINKS
-    ]
+    """Keeps what a reader needs, and drops what differs from run to run."""
+    cells = [cell for cell in notebook.cells if "injected-parameters" not in cell.metadata.get("tags", [])]
+    cells = [cell for cell in cells if cell.get("id") != LINKS]
     for number, cell in enumerate(cells):
         cell.id = f"cell-{number}"
         cell.metadata = {"tags": cell.metadata.tags} if cell.metadata.get("tags") else {}
     for count, cell in enumerate((cell for cell in cells if cell.cell_type == "code"), start=1):
-        cell.execution_count = count
-        kept = [o for o in cell.outputs if o.get("name") != "stderr" and PASSING not in o.get("metadata", {})]
-        cell.outputs = _without(path.resolve().parents[1], _joined(kept))
-        for output in cell.outputs:
-            output.get("data", {}).pop("application/vnd.jupyter.widget-view+json", None)
-            if "execution_count" in output:
-                output.execution_count = count
+        cell.outputs = _lasting(cell.outputs, path.resolve().parents[1])
+        for counted in (cell, *(output for output in cell.outputs if "execution_count" in output)):
+            counted.execution_count = count
     notebook.cells = [*cells, nbformat.v4.new_markdown_cell(links(path), id=LINKS)]
-    notebook.metadata = {"kernelspec": KERNELSPEC, "language_info": LANGUAGE_INFO}
+    language = notebook.metadata.get("language_info", {"name": "python"})
+    notebook.metadata = {"kernelspec": KERNELSPEC, "language_info": language}
     notebook.nbformat_minor = max(5, notebook.nbformat_minor)  # the first with ids
-    text = nbformat.writes(nbformat.from_dict(notebook))
-    path.write_text(text + "\n", encoding="utf-8", newline="\n")
-
-
-def _joined(outputs: list[Any]) -> list[Any]:
-    """A kernel sends printed text in pieces, which JupyterLab joins when it opens the notebook."""
-    joined: list[Any] = []
-    for output in outputs:
-        if joined and output.output_type == joined[-1].output_type == "stream":
-            joined[-1].text += output.text
-        else:
-            joined.append(output)
-    return joined
+    path.write_text(nbformat.writes(nbformat.from_dict(notebook)) + "\n", encoding="utf-8", newline="\n")
 
 
 def keep_metadata(model: dict[str, Any], path: str, contents_manager: Any) -> None:

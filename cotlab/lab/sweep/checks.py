@@ -1,75 +1,60 @@
 """Finds what is wrong with a job's parameters before any job runs."""
 
-from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
-from pydantic import JsonValue, TypeAdapter, ValidationError
+from pydantic import TypeAdapter, ValidationError
 
-from cotlab.errors import InputError, check_choice, check_integer
-from cotlab.lab.notebook import as_list, settings_from
-from cotlab.lab.sweep.inputs import named_models
+from cotlab.errors import InputError
+from cotlab.judges.llm import PREFIXES
+from cotlab.lab.parameters import as_mapping
+from cotlab.lab.run_parameters import RunParameters
+from cotlab.lab.sweep.jobs import Job, is_a_run
 from cotlab.models import checked_options, describe_model
 from cotlab.models.served.services import read_key, service_of
 from cotlab.problems import load_problems
-from cotlab.runs.arguments import checked_kinds
-from cotlab.runs.settings import Settings
-
-_OF_A_RUN = {"limit": int | None, "perturbations": str | list, "device": str | None, "base_url": str | None}
-"""The types of a run's other parameters, where the default does not show them."""
-_adapter = cache(TypeAdapter)
 
 
-def is_a_run(defaults: Mapping[str, Any]) -> bool:
-    """Whether the notebook is `03_run_a_model` or a copy of it."""
-    return {"model", "problems", "perturbations", "delivery"} <= defaults.keys()
-
-
-def checked_parameters(parameters: dict[str, Any], defaults: dict[str, Any], need_keys: bool) -> dict[str, Any]:
-    """A setting is checked by `Settings`. Any other parameter must have the type of its default."""
-    types = {name: JsonValue if value is None else type(value) for name, value in defaults.items()}
-    if is_a_run(defaults):
-        types |= _OF_A_RUN | dict.fromkeys(Settings.model_fields, JsonValue)
-    parameters = {name: _typed(name, value, types[name]) for name, value in parameters.items()}
-    if is_a_run(defaults):
-        _check_run(defaults | parameters)
-    for model in named_models(defaults | parameters) if need_keys else ():
-        if service := service_of(model.name):
+def check_job(job: Job, need_keys: bool) -> None:
+    """A run's parameters are checked as the run would check them. Any other must have the type of its default."""
+    if is_a_run(job.defaults):
+        _check_run(RunParameters(**job.run_parameters))
+    for role, name in _models(job.values).items():
+        if is_a_run(job.defaults):
+            checked_options(name, as_mapping(job.values.get(f"{role}_options")))
+        if need_keys and (service := service_of(name)):
             read_key(service)
-    return parameters
 
 
-def _typed(name: str, value: Any, wanted: Any) -> Any:
-    if wanted in (int, int | None) and isinstance(value, float) and value.is_integer():
-        return int(value)  # such as 1e3
-    try:
-        for kind in (list if wanted is tuple else wanted, JsonValue):
-            _adapter(kind).validate_python(value, strict=True)
-    except ValidationError:
-        told = (
-            "text, a number, a list or a mapping" if kind is JsonValue else f"of type {getattr(kind, '__name__', kind)}"
-        )
-        told = told.replace(" | None", "").replace("|", "or")
-        raise InputError(f"The parameter {name} must be {told}, not {type(value).__name__} ({value!r}).") from None
+def typed(name: str, value: Any, default: Any) -> Any:
+    """The value, if it is None or of its default's type. `1e3` becomes a whole number where the default is one."""
+    if type(default) is int and isinstance(value, float) and value.is_integer():
+        return int(value)
+    if isinstance(default, int | float | str) and value is not None:
+        try:
+            TypeAdapter(type(default)).validate_python(value, strict=True)
+        except ValidationError:
+            raise InputError(f"The parameter {name} must be of type {type(default).__name__}, not {value!r}.") from None
     return value
 
 
-def _check_run(given: dict[str, Any]) -> None:
-    settings = settings_from(given)
-    if settings.dry_run:
+def _models(values: dict[str, Any]) -> dict[str, str]:
+    """By their roles."""
+    found = {role: values.get(role) for role in ("model", "rewriter")}
+    if str(values.get("judge")).startswith(tuple(PREFIXES.values())):
+        found["judge"] = values["judge"].partition(":")[2]
+    return {role: name for role, name in found.items() if isinstance(name, str)}
+
+
+def _check_run(run: RunParameters) -> None:
+    if run.dry_run:
         raise InputError("A grid cannot set dry_run. Remove it, and run the sweep with --dry-run.")
-    if given.get("dtype") is not None:
-        check_choice("dtype", given["dtype"], ("float32", "bfloat16", "float16", "int8"))
-    checked_kinds(as_list(given["perturbations"]))
-    if given.get("limit") is not None:
-        check_integer("limit", given["limit"], minimum=1)
-    _check_source(given["problems"])
-    checked_options(given["model"], {})
-    for model in named_models(given):
-        checked_options(*model)
-        described: Any = describe_model(model.name, **model.options) if service_of(model.name) else None
-        if described and model.name == given["model"] and settings.delivery == "prefill":
-            described.check_can_prefill()
+    _check_source(str(run.problems))
+    checked_options(run.model, run.all_model_options)
+    if service_of(run.model):
+        served: Any = describe_model(run.model, **run.all_model_options)
+        if run.delivery == "prefill":
+            served.check_can_prefill()
 
 
 @cache

@@ -4,6 +4,7 @@ import ast
 import json
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
@@ -13,9 +14,9 @@ from pydantic import Field
 
 from cotlab.errors import CotlabError, InputError, check_choice
 from cotlab.lab.notebook import find_notebook
-from cotlab.lab.sweep.checks import checked_parameters
-from cotlab.lab.sweep.inputs import Versions
-from cotlab.lab.sweep.jobs import Job
+from cotlab.lab.run_parameters import RunParameters, assignments
+from cotlab.lab.sweep.checks import check_job, typed
+from cotlab.lab.sweep.jobs import Job, is_a_run
 from cotlab.lab.yaml_values import read_yaml
 from cotlab.runs.settings import Checked, Count, Settings
 from cotlab.seeding import digest
@@ -69,25 +70,19 @@ def _read(content: bytes, texts: list[str]) -> _GridFile:
 def _grid(path: Path, out: Path | None, need_keys: bool) -> Grid:
     content = path.read_bytes()
     notebook = find_notebook(_read(content, _TEXTS).notebook, path.parent)
-    defaults, versions = notebook_defaults(notebook), Versions()
+    defaults = notebook_defaults(notebook)
     given = _read(content, _TEXTS + [name for name, value in defaults.items() if isinstance(value, str)])
-    fixed, axes, out = given.parameters, given.grid, (out or given.out or Path("runs", path.stem)).absolute()
-    if not (fixed or axes):
+    out = (out or given.out or Path("runs", path.stem)).absolute()
+    if not (given.parameters or given.grid):
         raise InputError("`parameters` maps names to values and `grid` maps names to lists. Give at least one.")
-
     jobs = []
-    for varied in _combinations(axes, fixed, defaults):
-        parameters = fixed | varied
-        for name in parameters:
-            check_choice(f"parameter of {notebook.stem},", name, defaults)
-            if name in SET_BY_THE_SWEEP:
-                raise InputError(f"The sweep sets {name} for each job. Remove it; the key `out` places them all.")
-        for name in ("problems", "examples"):
-            if os.path.isfile(beside := path.parent / str(parameters.get(name))):
-                parameters[name] = str(beside.absolute())
-        parameters = checked_parameters(parameters, defaults, need_keys)
+    for varied in _combinations(given.grid, given.parameters):
         label = ", ".join(str(value) for value in varied.values() if not isinstance(value, dict)) or notebook.stem
-        jobs.append(Job(label, notebook, out / _folder_name(label, varied), parameters, defaults, versions=versions))
+        parameters = {
+            name: _checked(name, value, defaults, path.parent) for name, value in (given.parameters | varied).items()
+        }
+        jobs.append(Job(label, notebook, out / _folder_name(label, varied), parameters, defaults))
+        check_job(jobs[-1], need_keys)
     if len({job.folder for job in jobs}) < len(jobs):
         raise InputError("A combination occurs twice. Remove the repeated value.")
     last = DEFAULT_COMPARISON if given.compare is True else given.compare
@@ -97,11 +92,21 @@ def _grid(path: Path, out: Path | None, need_keys: bool) -> Grid:
     return Grid(out, jobs, compare, given.jobs)
 
 
-def _combinations(axes: dict[str, Any], fixed: dict[str, Any], defaults: dict[str, Any]) -> list[dict[str, Any]]:
+def _checked(name: str, value: Any, defaults: dict[str, Any], beside: Path) -> Any:
+    """The value as the job gets it. In a grid each setting of a run has its own name."""
+    of_a_run = RunParameters.model_fields if is_a_run(defaults) else {}
+    check_choice("parameter", name, [known for known in defaults | of_a_run if not (of_a_run and known == "settings")])
+    if name in SET_BY_THE_SWEEP:
+        raise InputError(f"The sweep sets {name} for each job. Remove it; the key `out` places them all.")
+    if name in ("problems", "examples") and os.path.isfile(beside / str(value)):
+        return str((beside / str(value)).absolute())
+    return value if name in of_a_run else typed(name, value, defaults[name])
+
+
+def _combinations(axes: dict[str, Any], fixed: dict[str, Any]) -> list[dict[str, Any]]:
     """A value that is a mapping with its axis's own name in it sets several parameters together."""
     choices, count = [], 1
     for name, values in axes.items():
-        check_choice("parameter", name, defaults)
         if not isinstance(values, list) or not values:
             raise InputError(
                 f"Under `grid`, {name} must be a list of one or more values. One value goes under `parameters`."
@@ -127,14 +132,11 @@ def notebook_defaults(notebook: Path) -> dict[str, Any]:
         source = next(("".join(c["source"]) for c in cells if "parameters" in c["metadata"].get("tags", [])), None)
         if source is None:
             raise InputError(f"{notebook} has no cell tagged `parameters`. Add one.")
-        statements = ast.parse(re.sub(r"(?m)^[%!].*", "", source)).body
+        assigned = assignments(re.sub(r"(?m)^[%!].*", "", source))
     except (ValueError, KeyError, TypeError, SyntaxError) as error:
         raise error if isinstance(error, InputError) else InputError(f"{notebook} is no readable notebook.") from None
-    defaults = {}
-    for statement in (s for s in statements if isinstance(s, ast.Assign | ast.AnnAssign)):
-        target = statement.targets[0] if isinstance(statement, ast.Assign) else statement.target
-        try:
-            defaults[ast.unparse(target)] = ast.literal_eval(statement.value or "None")
-        except ValueError:
-            defaults[ast.unparse(target)] = None
+    defaults = dict.fromkeys(assigned)
+    for name, value in assigned.items():
+        with suppress(ValueError):
+            defaults[name] = ast.literal_eval(value)
     return defaults

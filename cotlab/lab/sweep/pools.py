@@ -1,31 +1,21 @@
-"""Where jobs run: in processes of this machine, or on a Ray cluster."""
+"""Where jobs run: in kernels on this machine, or on a Ray cluster. A pool's `run` gives None, or why the job failed."""
 
-import json
 import os
-import pickle
 import queue
-import subprocess
-import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from dataclasses import replace
+from math import ceil
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from cotlab.errors import CotlabError, InputError, first_line
-from cotlab.lab.sweep.jobs import STOPPED, Job, try_job
-from cotlab.lab.sweep.stopping import Stop
+from cotlab.lab.run_parameters import RunParameters
+from cotlab.lab.sweep.jobs import Job, is_a_run, run_job
 from cotlab.problems import load_problems
 
-PROBLEMS_A_SHARD = 250
 TRIES_ON_RAY = 4
-
-
-class Pool(Protocol):
-    workers: int
-
-    def run(self, job: Job, stop: Stop) -> str | None:
-        """Waits for the job. None, or why it failed."""
 
 
 def cores() -> int:
@@ -37,82 +27,64 @@ def cores() -> int:
     return count
 
 
-def _gpus(jobs: Sequence[Job]) -> list[str]:
-    if not any(job.wants_gpu for job in jobs):
-        return []
-    from cotlab.models.local.hardware import visible_gpus
-
-    return visible_gpus()
-
-
 class LocalPool:
     """The cores are divided among the workers, and a local model has a GPU to itself where there are any."""
 
     def __init__(self, jobs: Sequence[Job], parallel: int | None) -> None:
-        self.gpus, self._free_gpus = _gpus(jobs), queue.SimpleQueue[str]()
+        self.gpus, self._free_gpus = list[str](), queue.SimpleQueue[str]()
+        if any(job.wants_gpu for job in jobs):
+            from cotlab.models.local.hardware import visible_gpus
+
+            self.gpus = visible_gpus()
         for gpu in self.gpus:
             self._free_gpus.put(gpu)
         # Each local model needs memory of its own, and uses several cores well.
         usual = (len(self.gpus) or max(2, cores() // 4)) if any(job.is_local for job in jobs) else cores()
-        self.workers = max(1, min(parallel or usual, cores(), len({job.lane for job in jobs})))
-        self.threads = max(1, cores() // self.workers)
+        self.workers = min(parallel or usual, cores(), len({job.lane for job in jobs}))
 
-    def run(self, job: Job, stop: Stop) -> str | None:
+    def run(self, job: Job, permit: Path) -> str | None:
         gpu = self._free_gpus.get() if self.gpus and job.wants_gpu else None
         try:
-            with subprocess.Popen(
-                [sys.executable, "-c", "from cotlab.lab.sweep.jobs import work; work()"],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
-                env=os.environ | ({} if gpu is None else {"CUDA_VISIBLE_DEVICES": gpu}),
-                start_new_session=True,  # on Ctrl-C, papermill would kill the kernel with replies under way
-                creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),  # the same on Windows
-            ) as process:
-                assert process.stdin and process.stdout
-                with suppress(BrokenPipeError):
-                    pickle.dump((job, self.threads, os.getcwd(), stop), process.stdin)
-                    process.stdin.flush()  # and left open: its end tells the job that the sweep is gone
-                printed = process.stdout.read()
+            return run_job(job, permit, Path.cwd(), cores() // self.workers or 1, gpu)
         finally:
             if gpu is not None:
                 self._free_gpus.put(gpu)
-        with suppress(ValueError, IndexError):
-            return json.loads(printed.splitlines()[-1])
-        return f"Its process was stopped (status {process.returncode}). Run the sweep again to go on."
 
 
 class RayPool:
     """Ray places the jobs, and starts one again if its worker dies. Replies are stored, so nothing is done twice."""
 
-    def __init__(self, ray: Any, jobs: Sequence[Job], parallel: int | None, shard_size: int) -> None:
+    def __init__(self, ray: Any, parallel: int | None, shard_size: int) -> None:
         self.ray, self.shard_size, resources = ray, shard_size, ray.cluster_resources()
-        self.has_gpus, cpus = bool(resources.get("GPU")), int(resources.get("CPU", 1))
+        self.gpus, cpus = int(resources.get("GPU", 0)), int(resources.get("CPU", 1))
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
         smallest = min((int(node["CPU"] // node.get("GPU", 1)) for node in nodes), default=1)
         self.local_threads = max(1, min(smallest, 8, cpus // 2))
-        self.slots = int(resources["GPU"]) if self.has_gpus else max(1, cpus // self.local_threads)
-        self.workers = parallel or max(1, min(len(jobs), cpus))
+        self.most_shards = self.gpus or cpus // self.local_threads
+        self.workers = parallel or cpus
 
-    def run(self, job: Job, stop: Stop) -> str | None:
-        shards = job.shards(count) if (count := self._shard_count(job)) > 1 else []
-        with ThreadPoolExecutor(max(1, len(shards))) as threads:
-            # What a failed shard left undone, the whole job does or reports.
-            list(threads.map(self._run_one, shards, [stop] * len(shards)))
-        return STOPPED if stop.is_asked else self._run_one(job, stop)
+    def run(self, job: Job, permit: Path) -> str | None:
+        if (count := self._shard_count(job)) > 1:
+            with ThreadPoolExecutor(count) as threads:  # what a failed shard leaves undone, the whole job does
+                for index in range(1, count + 1):
+                    threads.submit(self._run_whole, replace(job, shard=(index, count)), permit)
+        return self._run_whole(job, permit)
 
     def _shard_count(self, job: Job) -> int:
-        """A limit on spending needs one process to count it."""
-        if "shard" not in job.defaults or job.value("max_cost") or job.value("max_total_tokens"):
+        """A limit on spending needs one process to count it. `settings` that are no literal may hold one."""
+        if not is_a_run(job.defaults) or job.defaults["settings"] is None:
             return 1
-        return min(self.slots, -(-len(load_problems(job.value("problems"), job.value("limit"))) // self.shard_size))
+        run = RunParameters(**job.run_parameters)
+        if run.max_cost or run.max_total_tokens:
+            return 1
+        return min(self.most_shards, ceil(len(load_problems(run.problems, run.limit)) / self.shard_size))
 
-    def _run_one(self, job: Job, stop: Stop) -> str | None:
+    def _run_whole(self, job: Job, permit: Path) -> str | None:
         threads = self.local_threads if job.is_local else 1
-        needs = {"num_cpus": threads, "num_gpus": int(self.has_gpus and job.wants_gpu)}
-        task = self.ray.remote(**needs, max_retries=TRIES_ON_RAY - 1, max_calls=1)(try_job)
+        needs = {"num_cpus": threads, "num_gpus": int(self.gpus > 0 and job.wants_gpu)}
+        task = self.ray.remote(**needs, max_retries=TRIES_ON_RAY - 1, max_calls=1)(run_job)
         try:
-            return self.ray.get(task.remote(job, threads, os.getcwd(), stop, TRIES_ON_RAY))
+            return self.ray.get(task.remote(job, permit, Path.cwd(), threads, tries=TRIES_ON_RAY))
         except self.ray.exceptions.RayError as error:
             return f"Ray could not finish it ({type(error).__name__})."
 
