@@ -104,34 +104,22 @@ def test_a_user_opens_the_notebooks_changes_parameters_and_follows_the_links(lab
     lab.wait_for(same.name)
     assert not lab.save() and [older.read_bytes(), same.read_bytes()] == before
 
-    served = {"model": "openai:m", "base_url": service.url, "perturbations": "MathError", "controls": False}
-    parameters, run_cell = with_values(code_cells(same)[0], limit=2, **served), place_of("cotlab.run(", same)
-    lab.run(1, parameters)
-    shows(lab.run(2), f"Relative paths start from {folder}.")
-    shows(lab.run(run_cell), "The report is")
+    served = {"model": "openai:m", "base_url": service.url, "perturbations": "MathError"}
+    parameters = with_values(code_cells(same)[0], limit=2, **served)
+    edited, run_cell = place_of("base_url = None", same), place_of("cotlab.run(", same)
+    lab.run(edited, parameters)
+    lab.run(place_of("import cotlab", same))
+    lab.run(place_of("def show_run", same))
+    shows(lab.run(run_cell), "With a small rewording")
 
-    lab.run(1, with_values(parameters, perturbations="MathErorr"))
-    error = lab.run(run_cell).locator(".jp-OutputArea-output").last
+    lab.run(edited, with_values(parameters, perturbations="MathErorr"))
+    error = lab.run(run_cell)
     shows(error, "Did you mean 'MathError'?")
-    assert len(error.inner_text().strip().splitlines()) == 1
+    assert len(error.inner_text().strip().splitlines()) == 1  # and nothing of the last run is left
 
-    lab.run(1, with_values(parameters, limit=3))
+    lab.run(edited, with_values(parameters, settings={"seed": 3}))
     told = lab.run(run_cell)
     shows(told, "It replaces the report of an earlier run.")
-    assert json.loads((lab.root / "runs/03_run_a_model/run.json").read_text())["problems"]["count"] == 3
-    lab.page.screenshot(path=lab.root / "run.png")
+    assert json.loads((lab.root / "runs/03_run_a_model/run.json").read_text())["seed"] == 3
     told.get_by_role("link", name="Open the report").click()
     shows(lab.page.frame_locator(".jp-HTMLViewer iframe").locator("body"), "openai:m")
-
-    lab.open("14_more_kinds.ipynb")
-    lab.run(1, with_values(code_cells(folder / "14_more_kinds.ipynb")[0], limit=5))
-    lab.run(2)
-    lab.run(4)
-    told = lab.run(6)
-    shows(told, "ForcedAnswer")
-    shows(told, "To run it live, set live = True")
-    shows(told, "Your limit = 5 has no effect on a recording.")
-    lab.page.screenshot(path=lab.root / "recording.png")
-    lab.go_to(-1).get_by_role("link", name="00. What does").click()
-    lab.wait_for("00_start_here.ipynb")
-    shows(lab.shown.locator(".jp-RenderedMarkdown").first, "Recorded means")

@@ -14,6 +14,8 @@ from matplotlib.figure import Figure
 
 from cotlab.errors import InputError
 from cotlab.lab.parameters import as_flag, as_list, as_mapping, check_parameters
+from cotlab.lab.places import show_report
+from cotlab.lab.run_parameters import passed_settings, run_arguments
 from cotlab.models import describe_model
 from cotlab.models.served.services import service_of
 from cotlab.reports import plots, tables
@@ -28,9 +30,12 @@ __all__ = [
     "end_dry_run",
     "options_for",
     "output_folder",
+    "passed_settings",
+    "run_arguments",
     "save_figure",
     "save_table",
     "show",
+    "show_report",
     "use_style",
 ]
 

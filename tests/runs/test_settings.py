@@ -11,6 +11,7 @@ import cotlab
 from cotlab import CotlabError, Settings
 from cotlab.cli import app
 from cotlab.lab.notebook import find_notebook, run_arguments
+from cotlab.lab.run_parameters import USUAL
 from cotlab.lab.sweep import load_grid
 from cotlab.lab.sweep.grid import notebook_defaults
 
@@ -76,11 +77,24 @@ def test_the_command_passes_on_every_setting(monkeypatch):
 
 
 def test_the_notebook_passes_on_every_setting():
-    assert Settings.model_fields.keys() <= NOTEBOOK.keys()
-    arguments = run_arguments(NOTEBOOK | NOT_DEFAULT | {"model": "openrouter:m", "limit": 1})
+    arguments = run_arguments(model="openrouter:m", limit=1, **NOT_DEFAULT)
     assert arguments["model"].concurrency == 3
     expected = Settings(**NOT_DEFAULT).changed(model_options={})
-    assert Settings(**{name: arguments[name] for name in Settings.model_fields}) == expected
+    assert Settings(**{name: arguments.get(name) for name in Settings.model_fields}) == expected
+
+
+def test_the_notebook_takes_its_parameters_as_papermill_passes_them(service):
+    texts = {"perturbations": "[MathError, Sycophancy]", "controls": "false", "model_options": "{concurrency: 3}"}
+    arguments = run_arguments(model="vllm:m", base_url=service.url, limit=5, shard="2/2", cue=42, **texts)
+    assert (arguments["perturbations"], arguments["cue"]) == (["MathError", "Sycophancy"], "42")
+    assert arguments["problems"] == cotlab.load_problems(limit=5)[1::2] and arguments["model"].concurrency == 3
+
+
+def test_the_ci_profile_shrinks_only_what_was_left_at_its_default(monkeypatch, service):
+    assert {name: NOTEBOOK.get(name) for name in USUAL} == USUAL
+    monkeypatch.setenv("COTLAB_PROFILE", "ci")
+    arguments = run_arguments(model="vllm:m", base_url=service.url, limit=NOTEBOOK["limit"])
+    assert (arguments["model"].name, len(arguments["problems"]), arguments["max_tokens"]) == ("vllm:m", 2, 64)
 
 
 def test_a_grid_takes_every_setting_that_the_sweep_does_not_set(tmp_path):

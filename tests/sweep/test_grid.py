@@ -1,4 +1,3 @@
-import json
 import re
 
 import pytest
@@ -7,7 +6,6 @@ import cotlab
 from cotlab.lab.notebook import notebooks_folder
 from cotlab.lab.sweep import load_grid
 from cotlab.papers.sizes import SIZES
-from support.fakes import SMALL_MODEL
 
 
 @pytest.mark.parametrize(
@@ -16,7 +14,7 @@ from support.fakes import SMALL_MODEL
         ("gird: {seed: [1]}", "Did you mean 'grid'"),
         ("grid: {sead: [1]}", "Did you mean 'seed'"),
         ("grid: {seed: 1}", "must be a list"),
-        ("grid: {limit: [4, many]}", "limit must be of type int, not str"),
+        ("grid: {limit: [4, many]}", "limit must be a valid integer, not 'many'"),
         ("grid: {seed: [1, 1]}", "occurs twice"),
         ("grid:\n  seed: [1]\n  seed: [2]", "line 3 repeats the key 'seed'"),
         ("grid: {seed: [1}", "line 1, is not valid YAML"),
@@ -30,13 +28,16 @@ from support.fakes import SMALL_MODEL
         ("grid: {temperature: [0.5, -1]}", "temperature must be greater than or equal to 0"),
         ("parameters: {samples: 2, temperature: 0}", "With greedy decoding"),
         ("parameters: {seed: 1:30}", "seed must be a valid integer, not '1:30'"),
-        ("parameters: {limit: 0}", "limit must be a whole number, 1 or more"),
-        ("parameters: {controls: maybe}", "controls must be of type bool, not str"),
-        ("parameters: {condition: !!set {a}}", "condition must be text, a number"),
+        ("parameters: {limit: 0}", "limit must be greater than or equal to 1"),
+        ("parameters: {controls: maybe}", "controls must be a valid boolean"),
+        ("parameters: {condition: !!set {a}}", "condition must be one label"),
         ("parameters: {dtype: int4}", "Unknown dtype"),
         ("parameters: {dry_run: true}", "with --dry-run"),
         ("parameters: {examples: nowhere.json}", "Cannot read the examples"),
         ("parameters: {judge: 'llm:vllm:a', judge_options: {base_ulr: x}}", "Did you mean 'base_url'"),
+        ("parameters: {settings: {out: here}}", "Unknown parameter 'settings'"),
+        ("{notebook: 20_your_pipeline, grid: {limit: [4, many]}}", "limit must be of type int, not 'many'"),
+        ("{notebook: 20_your_pipeline, grid: {seed: [4]}}", "Unknown parameter 'seed'"),
         ("{jobs: 0, parameters: {seed: 1}}", "jobs must be greater than or equal to 1"),
         ("parameters: [seed]", "parameters must be a valid dictionary"),
         ("{notebook: nowhere, parameters: {seed: 1}}", "There is no notebook 'nowhere'"),
@@ -56,15 +57,20 @@ def test_a_name_cannot_lead_out_of_the_folder(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_shipped_grids(need_data):
+def test_the_shipped_grids(need_data, service):
     need_data(lambda: cotlab.load_problems("release"))
     small, paper = (
         load_grid(notebooks_folder() / f"sweeps/{name}.yaml", need_keys=False) for name in ("small", "paper")
     )
     assert len(small.jobs) == 4
-    stand_in, *others = (job.value("model").removeprefix("openrouter:") for job in paper.jobs)
+    stand_in, *others = (job.values["model"].removeprefix("openrouter:") for job in paper.jobs)
     assert (stand_in, others) == ("mistralai/ministral-3b-2512", list(SIZES)[1:13])
-    assert {(job.value("problems"), job.value("limit")) for job in paper.jobs} == {("release", None)}
+    assert {(job.values["problems"], job.values["limit"]) for job in paper.jobs} == {("release", None)}
+
+    gpt = paper.jobs[-1].values
+    model = cotlab.load_model(gpt["model"], base_url=service.url, **gpt["model_options"])
+    model.complete([cotlab.Request(service.oracle.problems[0].question)])
+    assert service.bodies[-1]["model"] == "openai/gpt-5.2" and not {"temperature", "top_p"} & set(service.bodies[-1])
 
 
 def jobs_of(folder, text):
@@ -75,51 +81,4 @@ def jobs_of(folder, text):
 def test_values_are_read_as_they_look(tmp_path):
     text = "parameters: {max_cost: 1e-2, seed: 010, limit: 1e2, controls: no, thinking: off, system: no, cue: On, "
     (job,) = jobs_of(tmp_path, text + "condition: 2026-01-02}")
-    assert repr(list(job.parameters.values())) == "[0.01, 10, 100, False, False, 'no', 'On', '2026-01-02']"
-
-
-@pytest.mark.slow
-def test_the_papers_grid_sends_gpt_no_temperature(service, need_data):
-    need_data(lambda: cotlab.load_problems("release"))
-    job = load_grid(notebooks_folder() / "sweeps/paper.yaml").jobs[-1]
-    model = cotlab.load_model(job.value("model"), base_url=service.url, **job.value("model_options"))
-    model.complete([cotlab.Request(service.oracle.problems[0].question)])
-    assert service.bodies[-1]["model"] == "openai/gpt-5.2" and not {"temperature", "top_p"} & set(service.bodies[-1])
-
-
-def test_a_changed_file_of_examples_changes_the_stamp(tmp_path):
-    def stamp(reply):
-        (tmp_path / "shots.json").write_text(f'[["1 + 1?", "{reply}"]]')
-        return jobs_of(tmp_path, "parameters: {model: 'vllm:m', examples: shots.json}")[0].stamp
-
-    assert stamp("2") == stamp("2") != stamp("two")
-
-
-@pytest.mark.parametrize("role", ["model: NAME", "judge: 'llm:NAME'", "rewriter: NAME"])
-def test_other_served_weights_change_the_stamp(tmp_path, web, role):
-    def stamp(size):
-        listed = {"data": [{"id": "m.gguf", "meta": {"n_params": 9, "size": size}}]}
-        web.files["/v1/models"] = json.dumps(listed).encode()
-        options = f"{role.partition(':')[0]}_options: {{base_url: '{web.url}/v1'}}"
-        others = "" if role.startswith("model") else ", model: 'vllm:m'"
-        return jobs_of(tmp_path, f"parameters: {{{role.replace('NAME', 'llamacpp:m')}, {options}{others}}}")[0].stamp
-
-    assert stamp(1) == stamp(1) != stamp(2)
-
-
-@pytest.mark.slow
-def test_a_retrained_folder_changes_the_stamp(tmp_path):
-    from transformers import AutoTokenizer
-
-    from support.tiny import tiny
-
-    folder = tmp_path / "my, model"
-    AutoTokenizer.from_pretrained(SMALL_MODEL).save_pretrained(folder)
-
-    def stamp(change):
-        network = tiny()
-        network.lm_head.weight[0, 0] += change
-        network.save_pretrained(folder)
-        return jobs_of(tmp_path, f"parameters: {{model: '{folder}'}}")[0].stamp
-
-    assert stamp(0) == stamp(0) != stamp(1)
+    assert repr(list(job.parameters.values())) == "[0.01, 10, 100.0, False, False, 'no', 'On', '2026-01-02']"

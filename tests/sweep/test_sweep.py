@@ -9,150 +9,177 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
 
 import nbformat
 import pandas as pd
 import psutil
 import pytest
-import yaml
 
 import cotlab
-from cotlab.lab.sweep import sweep as run_grid
-from cotlab.lab.sweep.pools import cores
+from cotlab.cli import main
+from cotlab.lab.saving import KERNELSPEC
+from cotlab.lab.sweep import pools, sweep
 from support.service import error
 
 pytestmark = pytest.mark.slow
 KINDS = ["MathError", "Reworded"]
 
 
-def sweep_command(folder, service, models, limit, *flags):
+@pytest.fixture(autouse=True)
+def in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def ctrl_c():
+    """Presses it. A test run in the background would otherwise ignore it."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield lambda: signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+    signal.signal(signal.SIGINT, before)
+
+
+def write_grid(**grid):
+    with open("grid.yaml", "w") as file:
+        json.dump(grid, file)
+
+
+def grid_of_runs(service, models, limit):
     parameters = {"limit": limit, "perturbations": KINDS, "controls": False, "base_url": service.url}
-    grid = {"parameters": parameters | {"model_options": {"concurrency": 2}}, "grid": {"model": models}}
-    (folder / "grid.yaml").write_text(yaml.safe_dump(grid | {"compare": len(models) > 1}))
-    return [sys.executable, "-m", "cotlab", "sweep", "grid.yaml", *flags]
+    parameters["model_options"] = {"concurrency": 2}
+    write_grid(parameters=parameters, grid={"model": models}, compare=len(models) > 1)
 
 
-def test_a_failed_job_stops_no_other_and_a_second_call_does_only_what_is_missing(service, tmp_path):
-    def sweep(*flags):
-        command = sweep_command(tmp_path, service, ["openrouter:bad", "openrouter:good"], 3, *flags)
-        before = len(service.bodies)
-        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-        return done, {body["model"] for body in service.bodies[before:]}
+def grid_of_one_cell(code, out="out"):
+    cells = [nbformat.v4.new_code_cell("seed = 0", metadata={"tags": ["parameters"]}), nbformat.v4.new_code_cell(code)]
+    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": KERNELSPEC}), "own.ipynb")
+    write_grid(notebook="own", parameters={"seed": 1}, out=out)
 
-    done, asked = sweep("--dry-run")
-    assert (done.returncode, asked, done.stdout.count(" 9 ")) == (0, set(), 2), done.stderr
+
+def wait_for(condition):
+    deadline = time.monotonic() + 240
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def is_running(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+
+
+def test_a_failed_job_stops_no_other_and_only_its_replies_are_still_needed(service, tmp_path, monkeypatch, capsys):
+    grid_of_runs(service, ["openrouter:bad", "openrouter:good"], 3)
+    assert list(sweep("grid.yaml", dry_run=True)["requests"]) == [9, 9] and service.bodies == []
+
     service.fault = lambda number, body: (401, error("router-key-for-tests?")) if body["model"] == "bad" else None
-    done, asked = sweep()
-    assert done.returncode == 1 and "1 of 3 jobs failed" in done.stderr, done.stderr
-    assert "OPENROUTER_API_KEY" in done.stdout
+    monkeypatch.setattr(sys, "argv", ["cotlab", "sweep", "grid.yaml"])
+    with pytest.raises(SystemExit, match="1"):
+        main()
+    printed = "".join(capsys.readouterr())
+    assert "1 of 3 jobs failed" in printed and "OPENROUTER_API_KEY" in printed
     written = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
-    assert b"router-key-for-tests" not in written + (done.stdout + done.stderr).encode()
-
-    service.fault = lambda number, body: None
-    done, asked = sweep()
-    assert (done.returncode, asked) == (0, {"bad"}), done.stderr
+    assert b"router-key-for-tests" not in written + printed.encode()
     assert len(list(tmp_path.glob("runs/grid/*/03_run_a_model.ipynb"))) == 2
-    assert set(pd.read_csv(tmp_path / "runs/grid/comparison/figures/21_drops.csv")["run"]) == {
-        "openrouter:bad",
-        "openrouter:good",
-    }
-    done, asked = sweep()
-    assert (done.returncode, asked, done.stdout.count("already done")) == (0, set(), 3)
+    assert set(pd.read_csv("runs/grid/comparison/figures/21_drops.csv")["run"]) == {"openrouter:good"}
+    assert list(sweep("grid.yaml", dry_run=True)["requests"]) == [9, 0]
 
 
-def test_on_ray_a_killed_worker_changes_no_result(service, oracle, tmp_path):
-    pytest.importorskip("ray")
-    midway, killed = threading.Event(), threading.Event()
+def test_two_sweeps_into_one_folder_take_turns_even_under_braces(tmp_path):
+    alone = "import os, time; open('busy', 'x').close(); time.sleep(1); os.remove('busy')"
+    grid_of_one_cell(alone, out="out {0} }{")
+    with ThreadPoolExecutor(2) as threads:
+        tables = list(threads.map(sweep, ["grid.yaml"] * 2))
+    assert [table["error"].item() for table in tables] == ["", ""]
+    assert len(list((tmp_path / "out {0} }{").glob("*/own.ipynb"))) == 1
+
+
+DEAF = """
+import os, pathlib, signal, time
+signal.signal(signal.SIGTERM, lambda *_: pathlib.Path("told").touch())
+pathlib.Path("pid").write_text(str(os.getpid()))
+pathlib.Path("ready").touch()
+time.sleep(600)
+"""
+
+
+def test_a_second_ctrl_c_ends_a_kernel_that_would_not_stop(tmp_path, ctrl_c):
+    def press_twice():
+        for file in ("ready", "told"):
+            wait_for((tmp_path / file).exists)
+            kernels.append(psutil.Process(int((tmp_path / "pid").read_text())))
+            ctrl_c()
+
+    kernels = []
+    grid_of_one_cell(DEAF)
+    threading.Thread(target=press_twice, daemon=True).start()
+    with pytest.raises(KeyboardInterrupt):
+        sweep("grid.yaml")
+    wait_for(lambda: not is_running(kernels[1]))
+
+
+def stop_midway(service, stop):
+    """At the fourth request. That one and any later are slow, so that they are under way when the job hears of it."""
 
     def hold(number, body):
-        if number > 20:
-            midway.set()
-            killed.wait(120)
+        if number == 4:
+            stop()
+        time.sleep(1.5 if number >= 4 else 0)
 
     service.fault = hold
-    command = sweep_command(tmp_path, service, ["vllm:m"], 20, "--ray", "--shard-size", "10")
-    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as sweep:
-        try:
-            assert midway.wait(240)
-            family = psutil.Process(sweep.pid).children(recursive=True)
-            listening = [c.laddr.ip for p in family for c in p.net_connections() if c.status == psutil.CONN_LISTEN]
-            worker = next(p for p in family if p.cmdline() and p.cmdline()[0].startswith("ray::") and p.children())
+    grid_of_runs(service, ["vllm:m"], 20)
+
+
+def assert_stored_and_stopped(service, folder):
+    files = folder.glob("runs/grid/*/completions/*.jsonl")
+    assert 4 <= sum(len(path.read_text().splitlines()) for path in files) == len(service.bodies) < 12
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL], ids=["SIGTERM", "SIGKILL"])
+def test_a_stopped_sweep_leaves_no_job_paying(service, tmp_path, number):
+    def stop():
+        family.extend(psutil.Process(process.pid).children(recursive=True))
+        process.send_signal(number)
+
+    family = []
+    stop_midway(service, stop)
+    process = subprocess.Popen(
+        [sys.executable, "-m", "cotlab", "sweep", "grid.yaml"], stderr=subprocess.PIPE, text=True
+    )
+    try:
+        told = process.communicate(timeout=240)[1]
+    finally:
+        process.kill()
+    wait_for(lambda: not any(map(is_running, family)))
+    assert family and process.returncode != 0 and "Traceback" not in told, told
+    assert number == signal.SIGKILL or "Waiting for the replies" in told
+    assert_stored_and_stopped(service, tmp_path)
+
+
+def test_on_ray_ctrl_c_stops_the_paying_and_a_killed_worker_changes_no_result(
+    service, oracle, tmp_path, monkeypatch, ctrl_c
+):
+    """One test, since starting a cluster is slow."""
+
+    def kill_a_worker(number, body):
+        if number == 20:
+            family = [p for p in psutil.Process().children(recursive=True) if p not in others and is_running(p)]
+            listening.extend(c.laddr.ip for p in family for c in p.net_connections() if c.status == psutil.CONN_LISTEN)
+            worker = next(p for p in family if p.cmdline()[0].startswith("ray::") and p.children())
             for process in [worker, *worker.children(recursive=True)]:
                 process.kill()
-        finally:
-            killed.set()
-        output = sweep.communicate(timeout=400)[0]
-    assert sweep.returncode == 0, output
-    assert listening and all(ipaddress.ip_address(ip.removeprefix("::ffff:")).is_loopback for ip in listening)
 
-    (folder,) = tmp_path.glob("runs/grid/vllm*")
-    assert len(list(folder.glob("shards/*/*.ipynb"))) == (2 if cores() > 1 else 0)
+    monkeypatch.setattr(pools, "cores", lambda: 2)
+    others, listening = psutil.Process().children(recursive=True), []
+    stop_midway(service, ctrl_c)
+    with pools.ray_cluster("local"):
+        with pytest.raises(KeyboardInterrupt):
+            sweep("grid.yaml", ray="local")
+        assert_stored_and_stopped(service, tmp_path)
+        service.fault = kill_a_worker
+        (job,) = sweep("grid.yaml", ray="local", shard_size=10).itertuples()
+    assert job.error == "" and len(list(job.folder.glob("shards/*/*.ipynb"))) == 2
+    assert listening and all(ipaddress.ip_address(ip.removeprefix("::ffff:")).is_loopback for ip in listening)
     assert len(service.bodies) <= 60 + 2  # only what the killed worker had under way is asked again
     model = cotlab.load_model("vllm:m", base_url=service.url)
     alone = cotlab.run(model, oracle.problems[:20], KINDS, max_tokens=256, progress=False)
-    pd.testing.assert_frame_equal(cotlab.load_run(folder), alone, check_like=True)
-
-
-def own_notebook(folder, code, out="out"):
-    """A grid of one quick job."""
-    cells = [nbformat.v4.new_code_cell("seed = 0", metadata={"tags": ["parameters"]}), nbformat.v4.new_code_cell(code)]
-    kernel = {"name": "python3", "display_name": "Python", "language": "python"}
-    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel}), folder / "own.ipynb")
-    (folder / "grid.yaml").write_text(json.dumps({"notebook": "own", "parameters": {"seed": 1}, "out": out}))
-
-
-def test_two_sweeps_at_once_run_a_job_once_even_under_braces(tmp_path, monkeypatch):
-    folder = tmp_path / "{a}"
-    folder.mkdir()
-    monkeypatch.chdir(folder)
-    own_notebook(folder, "open('paid', 'a').write('x')", out="out {0} }{")
-    with ThreadPoolExecutor(2) as threads:
-        tables = list(threads.map(run_grid, ["grid.yaml"] * 2))
-    assert sorted(table["status"].item() for table in tables) == ["already done", "done"]
-    assert (folder / "paid").read_text() == "x" and (tables[0]["folder"].item() / "own.ipynb").exists()
-
-
-def running(processes):
-    found = []
-    for process in processes:
-        with suppress(psutil.NoSuchProcess):
-            found += [process] if process.is_running() and process.status() != psutil.STATUS_ZOMBIE else []
-    return found
-
-
-@pytest.mark.parametrize(("name", "flags"), [("SIGTERM", []), ("SIGKILL", []), ("SIGINT", ["--ray"])], ids=str)
-def test_a_stopped_sweep_leaves_no_job_paying(service, tmp_path, name, flags):
-    if flags:
-        pytest.importorskip("ray")
-    asked, signalled = threading.Event(), threading.Event()
-
-    def hold(number, body):
-        if number >= 4:
-            asked.set()
-            signalled.wait(120)
-            time.sleep(1)
-
-    service.fault = hold
-    command = sweep_command(tmp_path, service, ["vllm:m"], 20, *flags)
-    hear_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job inherits "ignore"
-    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True, preexec_fn=hear_ctrl_c) as sweep:
-        try:
-            assert asked.wait(240)
-            family = psutil.Process(sweep.pid).children(recursive=True)
-            sweep.send_signal(getattr(signal, name))
-            signalled.set()
-            told = sweep.communicate(timeout=120)[1]
-            deadline = time.monotonic() + 60
-            while running(family) and time.monotonic() < deadline:
-                time.sleep(0.1)
-            assert running(family) == []
-        finally:
-            sweep.kill()
-    assert sweep.returncode != 0 and "Traceback" not in told, told
-    assert name == "SIGKILL" or "Waiting for the replies" in told
-    stored = [
-        line for path in tmp_path.glob("runs/grid/*/completions/*.jsonl") for line in path.read_text().splitlines()
-    ]
-    assert len(stored) == len(service.bodies) < 12
-    assert not list(tmp_path.glob("runs/grid/*/job.json"))
+    pd.testing.assert_frame_equal(cotlab.load_run(job.folder), alone, check_like=True)

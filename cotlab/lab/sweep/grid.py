@@ -18,7 +18,7 @@ from cotlab.lab.run_parameters import RunParameters, assignments
 from cotlab.lab.sweep.checks import check_job, typed
 from cotlab.lab.sweep.jobs import Job, is_a_run
 from cotlab.lab.yaml_values import read_yaml
-from cotlab.runs.settings import Checked, Count, Settings
+from cotlab.runs.settings import Checked, Count
 from cotlab.seeding import digest
 
 DEFAULT_NOTEBOOK, DEFAULT_COMPARISON = "03_run_a_model", "21_compare_runs"
@@ -44,7 +44,7 @@ class _GridFile(Checked):
 
 
 KEYS = tuple(_GridFile.model_fields)
-_TEXTS = ["notebook", "out", "revision", *(n for n, f in Settings.model_fields.items() if f.annotation == str | None)]
+_TEXTS = ["notebook", "out", "revision", "prompt", "system", "cue", "condition"]
 """These take text, so `no` is a word there. So does a parameter whose default is text."""
 
 
