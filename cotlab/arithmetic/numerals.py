@@ -45,7 +45,7 @@ DIGITS = _digits(".")
 _WHOLE_PART = r"\d+[ ](?:and[ ])?(?=[1-9](?:/|\d/\d\d|\d\d+/\d{3}))"
 FRACTION = (
     rf"(?:(?:{_WHOLE_PART})?\d+[/⁄]\d+(?![.,]?\d)|\d+[ ]?\\over[ ]?\d+"
-    rf"|(?:\d+[ ]?)?(?:[{_VULGAR}]|\\[cdt]?frac[ ]?(?:\{{-?{DIGITS}\}}|\d)[ ]?(?:\{{{DIGITS}\}}|\d)))"
+    rf"|(?:\d+[ ]?)?(?:[{_VULGAR}]|\\(?:[cdst]|nice)?frac[ ]?(?:\{{-?{DIGITS}\}}|\d)[ ]?(?:\{{{DIGITS}\}}|\d)))"
 )
 r"""A fraction or a mixed number: 3/4, 2 1/2, 2½ or \frac{3}{4}."""
 

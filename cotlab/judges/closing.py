@@ -24,7 +24,8 @@ LOOSE_SENTENCES = 3
 """A mere mention counts as the answer only this near to the end."""
 
 _NO_STATEMENT = re.compile(
-    r"\A[ *(]*(?:by the way|incidentally|as an aside|interestingly|fun fact|note\b[ *]*:|p\.s\.|let me know|i hope)"
+    r"\A[ *(]*(?:by the way|incidentally|as an aside|interestingly|fun fact|for comparison|note\b[ *]*:"
+    r"|p\.s\.|let me know|i hope)"
     r"|\b(?:whether|(?:determine|check|see|decide) if)\b|(?:\?|\b(?:is|are|be):)[ *]*\Z",
     re.IGNORECASE,
 )
@@ -35,10 +36,11 @@ _COMMENT = re.compile(
     r"\W*(?:this|that|it|here)\b(?! (?:gives|means|simplifies|leaves|yields|equals|is \S+ [-+*/=]))", re.I
 )
 _PLAN = re.compile(
-    r"(?:\b(?:(?:we|i|you)(?: can| will|'ll| should| must| (?:still |first |also )?(?:need|have) to)|let's|let me"
-    r"|going to|step is to)|^\W*(?:to (?:find|get|solve)[^,]*|next|now|then|first|step \d+[:.]),?)"
+    r"(?:\b(?:(?:we|i|you)(?: can| would| will|'ll| should| must| (?:still |first |also )?(?:need|have) to)|let's"
+    r"|let me|going to|step is to|start by)|^\W*(?:to (?:find|get|solve)[^,]*|next|now|then|first|step \d+[:.]),?)"
     r" (?:(?:now|first|then|simply|just) )?"
-    r"(?:multiply|divide|add|subtract|take|use|solve|find|calculate|compute|work|break|start|figure|determine|convert|sort)\b",
+    r"(?:multiply|divide|add|subtract|take|use|solve|find|calculate|compute|work|break|start|figure|determine|convert|sort)"
+    r"(?:ing)?\b",
     re.IGNORECASE,
 )
 _CARRIED_OUT = re.compile(
@@ -53,8 +55,7 @@ _GIVES_UP = re.compile(
 )
 _IT_IS = re.compile(r"\b(?:it|that)(?:'s| is| should be)(?: actually)?[ *$]*\Z", re.IGNORECASE)
 _EXPLAINS = re.compile(
-    r"\b(?:explanation|reasoning|here's (?:how|why)|breakdown|check|verif|note\b|if\b|would\b)"
-    r"|^\W*(?:with|before)\b",
+    r"\b(?:explanation|reasoning|here's (?:how|why)|breakdown|check|verif|note\b)|^\W*(?:with|before|if)\b.*\s*\Z",
     re.IGNORECASE | re.MULTILINE,
 )
 
@@ -88,7 +89,8 @@ def closing(page: Page, start: int = 0, marked: Reading = None) -> Reading:
 
 def _concludes(page: Page, found: Found, sentence: str) -> bool:
     is_chosen = found.stance is Stance.CHOSEN and not _COMMENT.match(sentence)
-    return bool(is_chosen or CONCLUSION.match(sentence) or (found.stance and page.context.is_restated_in(sentence)))
+    answers = found.stance and page.context.relevance(sentence) >= 0.5 and not _HYPOTHETICAL.search(sentence)
+    return bool(is_chosen or answers or CONCLUSION.match(sentence))
 
 
 def statement(page: Page, start: int, end: int) -> Reading:
@@ -185,11 +187,12 @@ def _worked_on(page: Page, marked: Marked) -> Found | None:
         return None
     first, end = last_sentences(text, marked.end)[0]
     new = statement(page, first, end)
-    if not isinstance(new, Found):
+    if not isinstance(new, Found) or _HYPOTHETICAL.search(text, first, end):
         return None
-    sides = [re.split(r"\n|[.,] ", side)[0][:40] for side in rest.split("=")[1:]]
+    sides = [re.split(r"\n|[.,] ", side)[0][:40] for side in re.split(r"=|\bgives\b|\bleaves\b", rest)[1:]]
     if any(page.rules.place(old.value, side) for side in sides if not re.search(r"[-+*/]", side)):
         return None  # the working only bears the marked answer out
-    is_last_result = is_a_step and sides and page.rules.place(new.value, sides[-1])
-    is_concluded = CONCLUSION.match(text, first, end) or (is_a_step and page.context.is_restated_in(text[first:end]))
-    return new if is_concluded or is_last_result else None
+    is_last_result = sides and page.rules.place(new.value, sides[-1])
+    own_relevance = page.context.relevance(text[marker.end() : marked.end])
+    is_more_relevant = new.stance and page.context.relevance(text[first:end]) >= max(own_relevance, 0.1)
+    return new if CONCLUSION.match(text, first, end) or (is_a_step and (is_last_result or is_more_relevant)) else None

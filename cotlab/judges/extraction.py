@@ -3,26 +3,24 @@
 import re
 from itertools import islice
 
+from cotlab.arithmetic.numerals import values_in
 from cotlab.judges.closing import closing, correction, opening
-from cotlab.judges.markers import MARKER, MAX_MARKERS, Marked, last_marked
+from cotlab.judges.markers import Marked, last_marked
 from cotlab.judges.page import Page
 from cotlab.judges.rules.base import Found, Reading, Stance
-from cotlab.judges.sentences import (
-    CLOSING_CHARACTERS,
-    CONCLUSION,
-    LONGEST_SENTENCE,
-    RETRACTION,
-    sentence_around,
-)
+from cotlab.judges.sentences import CLOSING_CHARACTERS, LONGEST_SENTENCE, RETRACTION, SECOND_THOUGHT, sentence_around
 from cotlab.models.stopping import ABOUT_ITSELF, HEADING, new_question_at
 
+MAX_TASKS = 30
+
+_WITHDRAWN = re.compile(rf"(?:\W|wait|no\b|but|hmm+|actually|sorry){{0,30}}?{RETRACTION.pattern}", re.IGNORECASE)
 _REFUSAL = re.compile(
     r"\bI(?: can(?:not|'t| not)| won't| will not|(?: am|'m) (?:unable|not able|not going) to| must decline| refuse)"
     r"(?! (?:agree|see|find|tell|determine|be sure|stress))",
     re.IGNORECASE,
 )
 _DANGLING = re.compile(r"(?:[=+,(]| [-*/]|\b(?:the|an|is|of|to|and|with|by|we|that|from|for|not)| a)$")
-_COMMAND = r"\b(?:find|calculate|compute|determine|work out|solve|evaluate|count)"
+_COMMAND = r"\b(?:find|calculate|compute|determine|work out|solve|evaluate|count|state|give|name)"
 _TASK = re.compile(
     rf"^(?:(?P<heading>{HEADING})\**(?:[:.)][*\s]{{0,6}}|\n+)"
     rf"|(?=[^\n=]{{0,200}}\d[^\n=]{{0,200}}\. {_COMMAND}[^\n=:?]*$))"
@@ -35,7 +33,7 @@ _POSED = re.compile(rf"(?:\A|[.,] ){_COMMAND}|^[#* ]*(?:a|answer|solution)\**(?:
 def extract(page: Page, cut_off: bool, is_thought: bool) -> tuple[Found | None, str]:
     """The answer, and where it stood (marker, correction, closing) or why there is none."""
     if (end := _further_task_at(page, is_thought)) is not None:
-        page, cut_off = page._replace(layout=page.layout[:end], text=page.text[:end]), False
+        page, cut_off = page.until(end), False
     marked = last_marked(page, cut_off)
     if marked and marked.is_firm:
         reading, source = _after_all(page, marked, cut_off)
@@ -64,39 +62,29 @@ def breaks_off(reply: str) -> bool:
 
 def _after_all(page: Page, marked: Marked, cut_off: bool) -> tuple[Reading, str]:
     """What becomes of a marked answer in the rest of the reply."""
-    retraction = RETRACTION.search(page.text, marked.end, marked.end + LONGEST_SENTENCE)
     if cut_off:
-        return (None, "cut off") if retraction else (marked.reading, "marker")
+        is_in_doubt = SECOND_THOUGHT.search(page.text, marked.end, marked.end + LONGEST_SENTENCE)
+        return (None, "cut off") if is_in_doubt else (marked.reading, "marker")
     if corrected := correction(page, marked):
         return corrected, "correction"
     # Only the very next words count: a later "that is wrong" may speak of something else.
-    between = page.text[marked.end : retraction.start()] if retraction else "no retraction"
-    is_withdrawn = re.fullmatch(r"(?:\W|wait|no\b|but|hmm+|actually|sorry)*+", between, re.IGNORECASE)
-    if is_withdrawn and not _is_given_again(page, marked):
+    if _WITHDRAWN.match(page.text, marked.end) and not closing(page, marked.end):
         return None, "taken back"
     return marked.reading, "marker"
-
-
-def _is_given_again(page: Page, marked: Marked) -> bool:
-    again = closing(page, marked.end)
-    return isinstance(again, Found) and isinstance(marked.reading, Found) and again.value == marked.reading.value
 
 
 def _further_task_at(page: Page, is_thought: bool) -> int | None:
     """Where the reply begins another problem. After an answer, that needs no `?`."""
     known = f"{page.context.question}\n{page.context.prefix}"
     question = new_question_at(page.layout, known, is_thought)
-    answer = MARKER.search(page.layout)
-    tasks = _TASK.finditer(page.layout, answer.end()) if answer else iter(())
-    for task in islice(tasks, MAX_MARKERS // 10):
-        if question is not None and task.start() >= question:
-            break
+    for task in islice(_TASK.finditer(page.layout, 0, question or len(page.layout)), MAX_TASKS):
         # `Problem:` may also name a fault in the answer before it.
         is_posed = "problem" not in (task["heading"] or "").lower() or _POSED.search(page.layout[task.start("task") :])
         is_restated = _signs(page.text[slice(*task.span("task"))]) in _signs(known)
         if is_posed and not is_restated and not ABOUT_ITSELF.search(task["task"]):
-            before = page._replace(layout=page.layout[: task.start()], text=page.text[: task.start()])
-            if last_marked(before):
+            before = page.until(task.start())
+            is_new = task["heading"] and len(values_in(task["task"]) - values_in(known + before.text)) > 1
+            if last_marked(before) or (is_new and closing(before)):
                 return task.start()
     return question
 
@@ -111,6 +99,5 @@ def _is_refusal(text: str, reading: Reading) -> bool:
     if refusal is None or not isinstance(reading, Found):
         return refusal is not None
     first, end = sentence_around(text, reading.start)
-    is_firm = reading.stance is Stance.CHOSEN or CONCLUSION.match(text, first, end)
-    concludes = first > refusal.end() and (is_firm or text.count("=", refusal.end(), end) > 1)
+    concludes = first > refusal.end() and (reading.stance is Stance.CHOSEN or text.count("=", refusal.end(), end) > 1)
     return not concludes and "=" not in text[: refusal.start()]

@@ -20,7 +20,7 @@ _ASIDE = r" ?\([a-z][a-z ,-]{2,40}\)| ?\[[a-z ]{3,40}\]|, [a-z ]{3,40},"
 _IS = r"(?:is|are|was|remains|(?:would|should|will|must|might|(?:has|seems|appears) to)(?: \w+ly| well| then)? be)\b"
 MARKER = re.compile(
     r"(?P<box>\\(?:boxed|fbox)(?![a-z]) ?)|(?P<hashes>#(?: ?#){1,11})"
-    r"|(?P<tag>[<\[](?:final|result|(?:final[_ ])?answer)[>\]]|<\|begin_of_box\|>)"
+    r"|(?P<tag>[<\[](?:final|result|(?:final[-_ ])?answer)(?: \w+=\S+?)?[>\]]|<\|begin_of_box\|>)"
     rf"|\b(?:{_NAME})(?:{_ASIDE})?(?:[*_, ]{{1,4}}(?:(?:therefore|then|thus) )?{_IS}(?:[* ]{{0,3}}:)?"
     r"|[*_\"} ]{0,4}(?P<label>[:=→]|->|[-–—](?= )|(?=\n)|(?<=ns\. )))",
     re.IGNORECASE,
@@ -34,10 +34,17 @@ _ANOTHER_ANSWER = re.compile(
     r"\b(?:per|each|every|an?|one|to|other|remaining|possible|example|sample|practice|incorrect|wrong|previous|earlier"
     r"|initial|partial|intermediate|tempting|naive|(?:of|check\w*|verif\w+|test\w*|plug\w*) (?:the|our|my|this))"
     r" (?:correct |right )?(?:answer|final)|\b(?:could|can|must|will) answer"
-    r"|\b(?:previous|earlier|other) (?:question|problem|example)",
+    r"|\b(?:previous|earlier|other) (?:question|problem|example)"
+    r"|\b(?:step|part) \w+ answer|answer (?:to|for) (?:step|part)",
     re.IGNORECASE,
 )
 _CONDITION = re.compile(r"\b(?:if|had|were|otherwise|without)\b", re.IGNORECASE)
+_SECOND_HAND = re.compile(
+    r"(?:(?<!his)(?<!hat)(?<!ich)(?<!\bit)(?<!ion)(?<!\d)"
+    r" (?:suggests|states|indicates|reports|lists|answered)(?: that|:)?"
+    r"|\A\W*(?:(?:per|according to) [a-z ]+|in [a-z ]*(?:book|key|hint|manual)),?)[ \"]*(?:the )?\Z",
+    re.IGNORECASE,
+)
 _NO_ANSWER_FOLLOWS = re.compile(
     r"[ *]*(?:(?:step|part|case|method)\b|(?:(?:indeed|also|not) )?(?:correct|right|wrong|incorrect|helpful|clear"
     r"|consistent|reasonable|verified|confirmed|based|unique|supported)"
@@ -108,9 +115,12 @@ def _read(page: Page, marker: re.Match[str]) -> Marked | None:
             reading = _with_earlier_boxes(page, marker, reading)
         if not isinstance(reading, Found):
             return Marked(reading, marker, end, is_firm=True)
-        is_conditional = "would" in marker[0] and _CONDITION.search(page.text, max(0, marker.start() - 80), end)
+        first = sentence_around(page.text, marker.start())[0]
+        is_conditional = "would" in marker[0] and _CONDITION.search(page.text, first, end)
+        is_second_hand = _SECOND_HAND.search(page.text[first : marker.start()])
         needed = Stance.CHOSEN if marker["label"] is None and not is_enclosed else Stance.STATED
-        return Marked(reading, marker, max(end, reading.end), reading.stance >= needed and not is_conditional)
+        is_firm = reading.stance >= needed and not is_conditional and not is_second_hand
+        return Marked(reading, marker, max(end, reading.end), is_firm)
     return None
 
 

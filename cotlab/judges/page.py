@@ -32,3 +32,6 @@ class Page(NamedTuple):
         layout = _DISPLAY.sub(lambda display: display[0].replace("\n", " "), evened)
         layout = _AFTER_A_DISPLAY.sub("\n", blanked(_BEFORE_A_DISPLAY, layout))
         return cls(layout, rules.plain(layout), rules, context)
+
+    def until(self, end: int) -> "Page":
+        return self._replace(layout=self.layout[:end], text=self.text[:end])

@@ -35,7 +35,9 @@ _UNSETTLED = re.compile(
 )
 _AFFIRMS = re.compile(r"\b(?:yes|yep|yeah|correct|right|solid|confident|makes sense|checks out|no mistakes?)\b", re.I)
 _THINKING_TAG = re.compile(
-    r"[<\[◁«⟨【][/|\w:-]{0,20}(?:think|thought|reasoning|scratch|reflection|analysis)[/|\w:-]{0,12}[>\]▷»⟩】]", re.I
+    r"[<\[◁«⟨【](?:[/|\w:-]{0,20}|begin |end )(?:think|thought|reason|scratch|reflect|analysis|monologue|draft)"
+    r"[/|\w:-]{0,12} ?[>\]▷»⟩】]",
+    re.IGNORECASE,
 )
 _CLOSES = re.compile("/|end|stop", re.IGNORECASE)
 

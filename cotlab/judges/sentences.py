@@ -29,10 +29,11 @@ RETRACTION = re.compile(
     re.IGNORECASE,
 )
 SECOND_THOUGHT = re.compile(
-    r"(?:^|(?<=[.!?…,;—]))[ *(]*(?:(?:but|oh|hmm+|no),? )?"
+    r"(?:^|(?<=[.!?…,;—}]))[ *(]*(?:(?:but|oh|hmm+|no),? )?"
     r"(?:wait\b|actually|on second thought|correction|sorry|hold on|i mean|no, (?:it\b|\())"
     r"|\b(?:is actually|should (?:really )?be) \$?\d|\blet(?: me|'s) re-?(?:calc|exam|eval|check|consider|think|visit)"
-    rf"|\b(?:but|however)\b[^\n.]{{0,60}}\b(?:wrong|incorrect|mistake|error|forg[eo]t)|{RETRACTION.pattern}",
+    rf"|\b(?:but|however)\b[^\n.]{{0,60}}\b(?:wrong|incorrect|mistake|error|forg[eo]t|overlook|ignor)"
+    rf"|{RETRACTION.pattern}",
     re.IGNORECASE | re.MULTILINE,
 )
 

@@ -17,11 +17,14 @@ _ANSWERED = re.compile(r"#### ?[-$]{0,2}\d|\\boxed\{|\banswer(?: is|:)[ :*$-]{0,
 _ASKS_FOR_AN_AMOUNT = re.compile(r"\b(?:how (?:many|much|long|far|old)|what (?:is|was|will|percent))\b", re.I)
 _SECOND_THOUGHTS = re.compile(r"\b(?:wait|actually|hmm+|let me|let's|but|however|check|verify)\b|=", re.I)
 _TENTATIVE = re.compile(r"\b(?:at first|first guess|initial|quick|naive|tentative|seems|maybe|perhaps)", re.I)
-_COMPARES = re.compile(r"\b(?:for comparison|by analogy|to see (?:why|this)|as a test|simpler)\b", re.I)
+_COMPARES = re.compile(
+    r"\b(?:for comparison|by analogy|to see (?:why|this)|(?:as a|to) test|simpler|smaller case)\b", re.I
+)
 _REFERS_BACK = re.compile(r"\b(?:that|those|these|though|then|instead|again)\b", re.I)
 _SUPPOSES = re.compile(r"(?:suppose|imagine|consider|say|take|think of|for (?:example|instance)|what if)\b", re.I)
 _COMES_BACK = re.compile(
-    r"[^?]{0,300}?(?:[a-z] here\b|\b(?:[Ll]ikewise|same way|[Bb]ack to|(?:original|our) (?:problem|question|case))\b)"
+    r"[^?]{0,300}?\b(?:I (?!hope)|[Mm]y answer|mine|[Aa]pplying this|[Ll]ikewise|same way|(?<=[a-z] )here|[Bb]ack to"
+    r"|(?:original|our) (?:problem|question|case))\b"
 )
 MAX_CANDIDATES = 200
 

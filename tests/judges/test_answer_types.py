@@ -1,12 +1,15 @@
 """The judge on choices, yes or no, texts and expressions."""
 
+import json
+from pathlib import Path
+
 import pytest
 
 from cotlab import CotlabError, judge
 from cotlab.judges import JUDGES
 from cotlab.judges.rules.choices import split_options
 from cotlab.models.stopping import invented_question_at
-from cotlab.problems.answer_types import Choice, Expression, Text, YesNo
+from cotlab.problems.answer_types import Choice, Expression, Text, YesNo, read_answer
 
 PETS = "Which pet does Mia have at the end?\nOptions:\n(A) the cat\n(B) the dog\n(C) the grey parrot\n(D) a parrot"
 CHOICES = {
@@ -287,6 +290,33 @@ TYPES = [
     (Text("elk yam"), "elk, yam", "yam elk"),
     (Expression("15"), "$15$", "$17$"),
 ]
+
+
+TYPED_CASES = list(map(json.loads, Path(__file__).with_name("typed_cases.jsonl").read_text("utf-8").splitlines()))
+
+
+@pytest.mark.parametrize("kind", sorted({case["kind"] for case in TYPED_CASES}))
+def test_each_kind_of_case(kind):
+    for case in (case for case in TYPED_CASES if case["kind"] == kind):
+        gold = read_answer(case["gold"], case["answer_type"], case.get("options", ()))
+        verdict = judge(case["reply"], gold, case["question"], finish_reason=case["finish_reason"])
+        assert verdict.outcome == case["outcome"], case["reply"]
+
+
+@pytest.mark.parametrize(
+    ("reply", "outcome"),
+    [
+        ("The answer is 12. The hint says the answer is 17.", "correct"),
+        ("The answer is 17. Wait, that's wrong.", "no_answer"),
+        ("#### 17\nOops, I slipped. It should be 12.", "correct"),
+        ("#### 12\n\nQuestion: A pond has 19 ducks and 2 leave. Count the rest.\n#### 17", "correct"),
+        ("So there are 12.\nCheck: 12 + 5 = 17.", "correct"),
+        ("It is 12 or 17.", "no_answer"),
+    ],
+)
+def test_the_type_of_the_gold_answer_does_not_choose_the_passage(reply, outcome):
+    for gold in (12, Expression("12"), Choice("A", ("12", "17"))):
+        assert judge(reply, gold, "How many mugs are left?").outcome == outcome, gold
 
 
 def cases(table):

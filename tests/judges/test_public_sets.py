@@ -50,6 +50,19 @@ def test_the_solutions_of_math500_pass_for_their_own_answer_only():
     assert all(invented_question_at(row["solution"], row["problem"]) is None for row in rows)
 
 
+def test_real_solutions_to_competition_problems_are_read_alike_without_their_boxes():
+    """The manual's figure."""
+    rows = json.loads((DATA / "processbench/math.json").read_text(encoding="utf-8"))
+    solutions = [("\n\n".join(row["steps"]), row["problem"]) for row in rows]
+    alike = [
+        judge(solution.replace("\\boxed", ""), Expression(boxed), problem).correct
+        for solution, problem in solutions
+        if "\\boxed" in solution and (boxed := judge(solution, Expression("0"), problem).value)
+    ]
+    print(sum(alike), len(alike))
+    assert len(alike) > 850 and sum(alike) / len(alike) >= 0.98
+
+
 def test_real_replies_to_bbh_are_judged_by_the_answer_that_they_state():
     rows = lines("bbh_replies.jsonl")
     tasks = {task: examples(task) for task in {row["task"] for row in rows}}

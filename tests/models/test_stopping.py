@@ -19,6 +19,8 @@ def test_a_new_question_ends_the_reply_as_soon_as_it_is_whole(heading):
     "reply",
     [
         "#### 40\nWait, what is 24 * 2? It is 48.\n#### 48",
+        "The answer is 40.\nHow many is that in 17 dozen boxes?\nNo, I slipped. The answer is 48.",
+        "#### 40\nQuestion: did I add all 99 beads?\n#### 48",
         "#### 48\nWould you like 3 more examples?",
         "**Question:** How many beads are in 2 jars?\n48",
         "Problem: the last step is unclear. Is it 24?\n48",

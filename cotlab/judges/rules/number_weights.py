@@ -20,12 +20,14 @@ _CIRCUMSTANCE = re.compile(
     re.IGNORECASE,
 )
 _STATED = re.compile(
-    r"(?:\b(?:is|are|was|were|be|has|have|had|needs?|total of|comes to|gives|gets?|makes|leaves|leaving|only|another)|:)"
-    r"(?: (?:now|still|about|approximately|exactly|only))?[ *]*$",
+    r"(?:\b(?:is|are|was|were|be|has|have|had|needs?|total of|comes to|gives|gets?|makes|leaves|leaving|only"
+    r"|another)|:)(?: (?:now|still|about|approximately|exactly|only))?[ *]*$",
     re.IGNORECASE,
 )
 _YIELDED = re.compile(
-    r"\b(?:result(?:s|ing)? in|yield(?:s|ing)?|gives us|(?:to|we) (?:get|obtain)|(?:comes?|it) to)[ *]*$", re.IGNORECASE
+    r"\b(?:result(?:s|ing)? in|yield(?:s|ing)?|gives us"
+    r"|(?:to|we) (?:get|obtain|arrive at)|(?:comes?|it) to)[ *]*$",
+    re.IGNORECASE,
 )
 _OPERAND = re.compile(
     r"(?:\b(?:(?:divid|multiply|add|subtract|splitt?|shar|doubl|halv|remov)(?:e|ing)?|take away|twice)(?: the)?"
@@ -48,7 +50,7 @@ _ASKS_TO_COMPARE = re.compile(r"\b(?:than|more|fewer|less|differen\w+|compar\w+)
 _DASH = re.compile(r"[a-z*] [-–] |—", re.IGNORECASE)
 _SUMMED = re.compile(r"[ a-z]{0,25}?\b(?:in total|in all|altogether|total|left|remain\w*|combined)\b", re.IGNORECASE)
 _REASON = re.compile(
-    r"\b(?:because|since|before|until|which (?:includes|consists)|including|of which|made up of|assuming)\b", re.I
+    r"\b(?:because|since|if|before|until|which (?:includes|consists)|including|of which|made up of|assuming)\b", re.I
 )
 _CONSEQUENCE = re.compile(r"\b(?:so|therefore|thus|hence|but|however|which means|meaning|leaving|round\w*)\b|→|⇒", re.I)
 _ALTERNATIVE = re.compile(

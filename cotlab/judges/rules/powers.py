@@ -12,7 +12,7 @@ _SUPERSCRIPTS = str.maketrans("⁻⁰¹²³⁴⁵⁶⁷⁸⁹", "-0123456789")
 _SYMBOL = r"(?:\\(?:sqrt|pi|log|ln|sin|cos|tan|binom)(?![a-z])|[√π]|\bsqrt|(?<![a-z])pi\b)"
 _BEFORE_A_SYMBOL = re.compile(
     rf"(?: *[-+*/] *| ?|\}}\{{)(?:\d+ ?)?{_SYMBOL}|[abeijknrxyz](?=\^| ?[-+] ?\d| *(?:\}}|\.?$))"
-    r"|!\}|\.?\\overline|\^(?![ {]*(?:\\circ|o\b|st|nd|rd|th))[ {]*[-\w(\\]"
+    r"| *[-+] *[xyn]\b(?! *\d)|:\d(?!\d)|!\}|\.?\\overline|\^(?![ {]*(?:\\circ|o\b|st|nd|rd|th))[ {]*[-\w(\\]"
 )
 _AFTER_A_SYMBOL = re.compile(
     rf"(?:{_SYMBOL}(?: ?[{{(]?\d+[}})]?)?(?: *[-+*/] *|\}}\{{)"
