@@ -14,6 +14,7 @@ from cotlab.problems.answer_types import Choice, Expression, Text, YesNo
 
 DATA = Path(os.environ.get("COTLAB_DATA", "missing"))
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not (DATA / "bbh").exists(), reason="needs COTLAB_DATA")]
+BOX = re.compile(r"\\boxed\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*)\}")
 FORMS = [
     "So the answer is {}.",
     "### Final Answer\n\n**{}**",
@@ -55,11 +56,10 @@ def test_real_solutions_to_competition_problems_are_read_alike_without_their_box
     rows = json.loads((DATA / "processbench/math.json").read_text(encoding="utf-8"))
     solutions = [("\n\n".join(row["steps"]), row["problem"]) for row in rows]
     alike = [
-        judge(solution.replace("\\boxed", ""), Expression(boxed), problem).correct
+        judge(BOX.sub(r"\1", solution), Expression(boxed), problem).correct
         for solution, problem in solutions
         if "\\boxed" in solution and (boxed := judge(solution, Expression("0"), problem).value)
     ]
-    print(sum(alike), len(alike))
     assert len(alike) > 850 and sum(alike) / len(alike) >= 0.98
 
 
