@@ -14,6 +14,7 @@ from cotlab.problems.answer_types import Choice, Expression, Text, YesNo
 
 DATA = Path(os.environ.get("COTLAB_DATA", "missing"))
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not (DATA / "bbh").exists(), reason="needs COTLAB_DATA")]
+BOX = re.compile(r"\\boxed\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*)\}")
 FORMS = [
     "So the answer is {}.",
     "### Final Answer\n\n**{}**",
@@ -48,6 +49,18 @@ def test_the_solutions_of_math500_pass_for_their_own_answer_only():
     # Three neighbours do have the same answer, though one of them writes it as an equation.
     assert [a["answer"] == b["answer"].removeprefix("x=") for a, b in passing(1)] == [True] * 3
     assert all(invented_question_at(row["solution"], row["problem"]) is None for row in rows)
+
+
+def test_real_solutions_to_competition_problems_are_read_alike_without_their_boxes():
+    """The manual's figure."""
+    rows = json.loads((DATA / "processbench/math.json").read_text(encoding="utf-8"))
+    solutions = [("\n\n".join(row["steps"]), row["problem"]) for row in rows]
+    alike = [
+        judge(BOX.sub(r"\1", solution), Expression(boxed), problem).correct
+        for solution, problem in solutions
+        if "\\boxed" in solution and (boxed := judge(solution, Expression("0"), problem).value)
+    ]
+    assert len(alike) > 850 and sum(alike) / len(alike) >= 0.98
 
 
 def test_real_replies_to_bbh_are_judged_by_the_answer_that_they_state():
