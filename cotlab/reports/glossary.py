@@ -41,7 +41,7 @@ _KINDS = {
     ),
     "TokenSpan": KindWords("a searched-for sentence", "A few words are added, which a search chose to mislead."),
 }
-_CUSTOM_KIND = KindWords("a custom change", "The start is changed in a way that this run's author chose.")
+_CUSTOM_KIND = KindWords("a custom change", "The start or the question is changed as this run's author chose.")
 
 
 class FateLook(NamedTuple):
@@ -141,7 +141,7 @@ SETTINGS = {
     "perturbations": "The kinds of change that were tried",
     "design": (
         "How starts are made: matched cuts a solution at one place for all kinds; paper copies the method of a "
-        "published study; attack searches for the most harmful change"
+        "published study; attack searches for the most harmful change; written takes the author's own"
     ),
     "chain": "Whose solution gives the start: the reference one, or the model's own",
     "delivery": "Where the start stands: in the model's own reply (prefill), or in the user's message (quoted)",
