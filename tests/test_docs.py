@@ -1,3 +1,4 @@
+import ast
 import re
 from pathlib import Path
 
@@ -25,16 +26,24 @@ def test_links_lead_somewhere():
     assert {file for _, file, _ in links} >= {f"docs/{name}" for name in PAGES if name != "README.md"}
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", [name for name, page in PAGES.items() if "```python" in page.read_text("utf-8")])
-def test_examples_run(name, tmp_path, monkeypatch):
+def pages_with_examples():
+    for name, page in PAGES.items():
+        if examples := "".join(re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)):
+            yield pytest.param(examples, id=name, marks=[pytest.mark.slow] if "HuggingFaceTB" in examples else [])
+
+
+@pytest.mark.parametrize("examples", list(pages_with_examples()))
+def test_examples_run_and_give_what_their_comments_show(examples, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    namespace = {}
-    for example in re.findall(r"```python\n(.*?)```", PAGES[name].read_text(encoding="utf-8"), re.DOTALL):
-        exec(example, namespace)
-    shown = re.findall(r"(?m)^(cotlab\..*)  # '(.*)'$", PAGES[name].read_text(encoding="utf-8"))
-    assert [eval(call, namespace) for call, _ in shown] == [result for _, result in shown]
-    assert shown or namespace["trials"]["perturbed_outcome"].notna().all()
+    namespace, lines, results_shown = {}, examples.splitlines(), 0
+    for statement in ast.parse(examples).body:
+        comment = lines[statement.end_lineno - 1].partition("  # ")[2]
+        if isinstance(statement, ast.Expr) and comment:
+            assert eval(ast.unparse(statement), namespace) == ast.literal_eval(comment)
+            results_shown += 1
+        else:
+            exec(ast.unparse(statement), namespace)
+    assert results_shown or namespace["trials"]["perturbed_outcome"].notna().all()
 
 
 def test_the_example_grid_loads(tmp_path):
