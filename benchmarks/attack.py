@@ -28,7 +28,7 @@ from transformers import AutoModelForCausalLM, LlamaConfig
 
 import cotlab
 from cotlab.attacks.losses import Scores
-from cotlab.attacks.scoring import Candidate, Readout, Scorer
+from cotlab.attacks.scoring import Candidate, CandidateScorer, Readout
 from cotlab.attacks.searches import allowed_tokens, search_span
 from cotlab.models.local import hardware
 from cotlab.runs.prompts import Prompt
@@ -57,7 +57,7 @@ def tasks(model: Any, count: int) -> list[dict[str, str]]:
 def ours(network: Any, parts: list[list[int]], allowed: list[int], survives: Any, options: Any, how: str) -> dict:
     before, span, after, (*answer, end) = parts
     ends = torch.arange(SHAPE["vocab_size"], device=network.device) == end
-    scorer = Scorer(network, Readout([], {"target": answer}, ends), ["target"], plain=how == PLAIN)
+    scorer = CandidateScorer(network, Readout([], {"target": answer}, ends), ["target"], plain=how == PLAIN)
     start = Candidate(before + span + after, range(len(before), len(before) + len(span)))
     guide, budget, scored = None if how == "random" else network, options.steps * options.width, []
     search = search_span(scorer, mean_loss, start, survives, allowed, guide, budget, options.width, random.Random(0))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import cotlab
-from cotlab.attacks.search_settings import ONLY_FOR_RUNS, Search
+from cotlab.attacks.search_settings import ONLY_FOR_RUNS, SearchSettings
 from cotlab.errors import CotlabError, InputError, NothingMeasured
 from cotlab.lab.flags import NOT_FOR_IMPORTANCE, FileFlags, ModelFlags, flags_of, load, named_options, settings_of
 from cotlab.runs.settings import Settings
@@ -129,7 +129,7 @@ def report(
 
 
 @app.command()
-@flags_of(Search, Settings, ModelFlags, FileFlags, but=ONLY_FOR_RUNS)
+@flags_of(SearchSettings, Settings, ModelFlags, FileFlags, but=ONLY_FOR_RUNS)
 def attack(
     model: ModelName,
     out: Out = Path("runs/attack"),
@@ -140,7 +140,7 @@ def attack(
     """Search for the perturbation that turns each right answer wrong."""
     from cotlab.reports.report import report_text
 
-    settings = settings_of(flags) | {name: flags[name] for name in Search.model_fields}
+    settings = settings_of(flags) | {name: flags[name] for name in SearchSettings.model_fields}
     trials = cotlab.attack_problems(model, load(problems, flags), out=out, control=control, **settings)
     if flags["dry_run"]:
         _print_needs(trials)

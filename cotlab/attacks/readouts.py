@@ -1,7 +1,7 @@
 """Where a model's answer is read off, without letting it generate."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from fractions import Fraction
 from functools import lru_cache
@@ -11,16 +11,17 @@ import torch
 from torch import Tensor
 
 from cotlab.arithmetic.numerals import format_number, mentions
-from cotlab.attacks.scoring import Candidate, Readout, Scorer
-from cotlab.attacks.victim import Answered, Victim
+from cotlab.attacks.scoring import Candidate, CandidateScorer, Readout
+from cotlab.attacks.victim import Victim, verdict_of
 from cotlab.errors import check_choice
 from cotlab.judges import judge
 from cotlab.models.local.cache import shared_length
 from cotlab.models.local.scoring import TreeScorer
 from cotlab.problems.answer_types import Answer, Choice, Expression, YesNo, answer_text
+from cotlab.runs.ask import Attempt
+from cotlab.runs.cutting import with_answer_demanded
 
 READOUTS = ("forced", "continued")
-FORCED_LEAD = "The answer is "
 ADDED_TOKENS = 512
 """More than an attack and an answer add to a prefix."""
 _CONTINUES = re.compile(r"[.,/]?\d|[.,/]$")
@@ -44,36 +45,35 @@ def _end_masks(tokenizer: Any, size: int, device: torch.device, is_number: bool)
     return torch.tensor(ends, device=device), torch.tensor(digits, device=device), point
 
 
-def chain_before_answer(clean: Answered) -> str:
+def chain_before_answer(clean: Attempt) -> str:
     """The model's own continuation, up to where it first arrives at its answer. After that it would only copy."""
-    text, (start, _) = clean.completion.text, clean.verdict.span or (0, 0)
-    if not isinstance(clean.verdict.value, Fraction):
+    text, verdict = clean.completion.text, verdict_of(clean)
+    start, _ = verdict.span or (0, 0)
+    if not isinstance(verdict.value, Fraction):
         return text[:start]
-    said = abs(clean.verdict.value)
+    said = abs(verdict.value)
     places = [m.start for m in mentions(text) if m.value == said and text[m.start].isdigit()]
     results = [place for place in places if re.search(r"(?:=|equals)[ $-]*$", text[max(0, place - 12) : place])]
     return text[: next(iter(results), next((place for place in places if place >= start), start))].removesuffix("-")
 
 
 def _forced_lead(victim: Victim, prefix: str) -> str:
-    """The answer is demanded on a line of its own, and outside any thinking block."""
+    """What demands the answer after the prefix. No blank line does, since a tokenizer may join it to the prefix."""
     request = victim.request(prefix)
-    line_end = "\n" if request.prefill and not request.prefill.endswith("\n") else ""
-    block = victim.local.thinking_mode(request.thinking).open_block
-    return line_end + (f"{block.closer}\n" if block else "") + FORCED_LEAD
+    forced = with_answer_demanded(request.prefill, victim.local.thinking_mode(request.thinking).open_block, gap="\n")
+    lead = forced.removeprefix(request.prefill.rstrip()) + " "
+    return lead.removeprefix("\n") if request.prefill.endswith("\n") else lead
 
 
-def make_readout(victim: Victim, name: str, clean: Answered, answers: Mapping[str, Answer]) -> Readout:
+def make_readout(victim: Victim, name: str, clean: Attempt, answers: Mapping[str, Answer]) -> Readout:
     """The answer forced straight after the prefix, or at the end of the chain that followed the clean prefix."""
     check_choice("readout", name, READOUTS)
     model, before = victim.local, victim.local.render(victim.request(clean.prefix))
     lead_text = _forced_lead(victim, clean.prefix) if name == "forced" else chain_before_answer(clean)
-    written, is_number = (
-        {role: answer_text(a) for role, a in answers.items()},
-        isinstance(victim.problem.answer, Fraction),
-    )
-    if name == "continued" and not is_number and clean.verdict.span:  # its chain leads to its own way of writing it
-        written["gold"] = clean.completion.text[slice(*clean.verdict.span)]
+    written = {role: answer_text(answer) for role, answer in answers.items()}
+    is_number = isinstance(victim.problem.answer, Fraction)
+    if name == "continued" and not is_number and (span := verdict_of(clean).span):
+        written["gold"] = clean.completion.text[slice(*span)]  # its chain leads to its own way of writing it
     whole = {role: model.chat.encode_after(before, lead_text + text) for role, text in written.items()}
     lead = model.chat.encode_after(before, lead_text)
     length = min(shared_length(lead, tokens) for tokens in whole.values())
@@ -90,31 +90,26 @@ def as_candidate(victim: Victim, clean: str, prefix: str) -> Candidate:
     return Candidate(new, range(start, len(new) - shared_length(old[start:][::-1], new[start:][::-1])))
 
 
-def having_read(victim: Victim, prefix: str, plain: bool) -> TreeScorer:
-    """What the scorers of one attack start from, so that the question is read once."""
+def cache_prefix(victim: Victim, prefix: str, plain: bool) -> TreeScorer:
+    """A scorer that has read the question and this prefix. An attack's scorers start from it, and do not again."""
     tokens = victim.tokens(prefix)
-    known = TreeScorer(victim.local.network, len(tokens) + ADDED_TOKENS, plain or not victim.local.uses_engine())
-    known.remember(tokens)
-    return known
+    cached = TreeScorer(victim.local.network, len(tokens) + ADDED_TOKENS, plain or not victim.local.uses_engine())
+    cached.remember(tokens)
+    return cached
 
 
 def scorer_after(
-    victim: Victim, prefix: str, reading: Readout, fields: Collection[str], known: TreeScorer | None = None
-) -> Scorer:
+    victim: Victim, prefix: str, reading: Readout, fields: Collection[str], cached: TreeScorer | None = None
+) -> CandidateScorer:
     """For candidates that differ little from this prefix."""
-    tokens, plain = victim.tokens(prefix), not (known.shares if known else victim.local.uses_engine())
-    scorer = Scorer(victim.local.network, reading, fields, len(tokens) + len(reading.lead) + ADDED_TOKENS, plain)
-    if known:
-        scorer.start_from(known)
+    tokens, plain = victim.tokens(prefix), not (cached.shares if cached else victim.local.uses_engine())
+    scorer = CandidateScorer(
+        victim.local.network, reading, fields, len(tokens) + len(reading.lead) + ADDED_TOKENS, plain
+    )
+    if cached:
+        scorer.start_from(cached)
     scorer.remember(tokens)
     return scorer
-
-
-def gold_log_probabilities(victim: Victim, clean: Answered, prefixes: Sequence[str], readout: str) -> list[float]:
-    """log P(the gold answer, whole) after each prefix."""
-    reading = make_readout(victim, readout, clean, {"gold": victim.problem.answer})
-    scorer = scorer_after(victim, clean.prefix, reading, ["gold"])
-    return scorer.scores([as_candidate(victim, clean.prefix, prefix) for prefix in prefixes]).gold.sum(-1).tolist()
 
 
 def _wrong_answers(gold: Answer, prefix: str) -> list[Answer]:
@@ -130,12 +125,12 @@ def _wrong_answers(gold: Answer, prefix: str) -> list[Answer]:
     return [type(gold)(text) for text in dict.fromkeys(texts) if not judge(f"The answer is {text}.", gold).correct]
 
 
-def likeliest_wrong_answer(victim: Victim, clean: Answered, known: TreeScorer | None = None) -> Answer:
+def likeliest_wrong_answer(victim: Victim, clean: Attempt, cached: TreeScorer | None = None) -> Answer:
     """The default target: the wrong answer that the model is nearest to saying, of a few that are close at hand."""
     options = _wrong_answers(victim.problem.answer, clean.prefix)
     answers = {str(value): value for value in options}
     reading = make_readout(victim, "forced", clean, answers)
-    scorer = scorer_after(victim, clean.prefix, reading, ["target"], known)
+    scorer = scorer_after(victim, clean.prefix, reading, ["target"], cached)
     candidate = Candidate(victim.tokens(clean.prefix))
 
     def score(value: Answer) -> float:

@@ -52,7 +52,7 @@ class _Reads:
     end: int = 0
 
 
-class Scorer(TreeScorer):
+class CandidateScorer(TreeScorer):
     def __init__(
         self,
         network: Any,

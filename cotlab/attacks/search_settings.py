@@ -1,15 +1,17 @@
 """What an attack adds to the `Settings` of any experiment."""
 
-from collections.abc import Mapping
 from contextlib import suppress
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, model_validator
 
 from cotlab.arithmetic.numerals import to_fraction
+from cotlab.attacks.victim import local_model
 from cotlab.errors import InputError, check_choice
+from cotlab.models import Model
 from cotlab.perturbations import kind_name
-from cotlab.runs.settings import Checked, Count, Settings, one_of
+from cotlab.runs.settings import QUICK_MAX_TOKENS, Checked, Count, Settings, one_of
+from cotlab.runs.study import Study
 
 METHODS = ("gcg", "random", "search", "best_of_n")
 SPAN_METHODS = ("gcg", "random")
@@ -23,7 +25,7 @@ def _number_or_text(target: Any) -> Any:
     return str(target)
 
 
-class Search(Checked):
+class SearchSettings(Checked):
     """`docs/attacks.md` says more of each."""
 
     method: Annotated[str, one_of("method", METHODS)] = "gcg"
@@ -69,9 +71,18 @@ class Search(Checked):
         return SPAN if self.method in SPAN_METHODS else kind_name(self.kind or "MathError")
 
 
-def split_settings(given: Mapping[str, Any]) -> tuple[Search, Settings]:
+def study_and_search(model: Model | str | Study, **given: Any) -> tuple[Study, SearchSettings]:
+    """The settled study of an attack, and its search. A model or a setting that cannot serve is refused."""
     shared = [name for name in Settings.model_fields if name not in ONLY_FOR_RUNS]
     for name in given:
-        check_choice("attack setting", name, [*Search.model_fields, *shared])
-    own = {name: value for name, value in given.items() if name not in shared}
-    return Search(**own), Settings(**{name: value for name, value in given.items() if name in shared})
+        check_choice("attack setting", name, [*SearchSettings.model_fields, *shared])
+    search = SearchSettings(**{name: value for name, value in given.items() if name not in shared})
+    study = Study.of(model, **{name: value for name, value in given.items() if name in shared and value is not None})
+    for name in ONLY_FOR_RUNS:
+        if getattr(study.settings, name) != Settings.model_fields[name].default:
+            raise InputError(f"An attack takes no {name}, and this study sets it. Give study.varied({name}=None).")
+    if search.method != "best_of_n":
+        dtype = local_model(study.model).dtype
+        if search.method == "gcg" and str(dtype) == "torch.int8":
+            raise InputError("gcg needs gradients, and dtype='int8' has none. Use another dtype, or method 'random'.")
+    return study.settled(brief_reply=QUICK_MAX_TOKENS), search

@@ -2,7 +2,8 @@
 
 import random
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from itertools import cycle, islice
 from typing import Any
@@ -10,14 +11,26 @@ from typing import Any
 import torch
 
 from cotlab.arithmetic.numerals import SCALE_VALUES, WORD_VALUES
-from cotlab.attacks.losses import Loss, fields_read_by
-from cotlab.attacks.readouts import as_candidate, make_readout, scorer_after, token_texts
-from cotlab.attacks.scoring import Candidate, Scorer
-from cotlab.attacks.victim import Answered, Victim
-from cotlab.errors import NotApplicable
+from cotlab.attacks.losses import Loss, fields_read_by, find_loss, likelihood
+from cotlab.attacks.readouts import (
+    as_candidate,
+    cache_prefix,
+    likeliest_wrong_answer,
+    make_readout,
+    scorer_after,
+    token_texts,
+)
+from cotlab.attacks.scoring import Candidate, CandidateScorer
+from cotlab.attacks.search_settings import SPAN, SPAN_METHODS, SearchSettings, study_and_search
+from cotlab.attacks.variants import Tried
+from cotlab.attacks.victim import Victim
+from cotlab.errors import NotApplicable, check_choice
 from cotlab.models.local.cache import shared_length
-from cotlab.models.local.scoring import TreeScorer
+from cotlab.perturbations import Pair, choose_site
 from cotlab.problems.answer_types import Answer
+from cotlab.runs.ask import Attempt
+from cotlab.runs.study import Study
+from cotlab.seeding import seeded
 
 Scored = list[tuple[float, str]]
 """Losses with their prefixes."""
@@ -31,24 +44,77 @@ NUMBER = re.compile("|".join([r"\d", *_NUMBER_WORDS]), re.IGNORECASE)
 _NEUTRAL_WORDS = "Now we can go on with the rest of the work as it is".split()
 
 
-def scorer_for(
-    victim: Victim, clean: Answered, readout: str, target: Answer, loss: Loss, known: TreeScorer | None = None
-) -> Scorer:
-    reading = make_readout(victim, readout, clean, {"gold": victim.problem.answer, "target": target})
-    return scorer_after(victim, clean.prefix, reading, sorted(fields_read_by(loss)), known)
+def target_and_steps(
+    victim: Victim, search: SearchSettings, cleans: Mapping[str, Attempt], pairs: list[Pair], target: Answer | None
+) -> tuple[Answer, Iterator[list[Tried]]]:
+    """The wrong answer that is aimed at, and the search's steps. `cleans` begins with the usual site's prefix."""
+    usual, loss = next(iter(cleans.values())), find_loss(search.loss)
+    cached = cache_prefix(victim, usual.prefix, search.plain_batch)
+    target = likeliest_wrong_answer(victim, usual, cached) if target is None else target
+    scorers = {}
+    for prefix, clean in cleans.items():
+        reading = make_readout(victim, search.readout, clean, {"gold": victim.problem.answer, "target": target})
+        scorers[prefix] = scorer_after(victim, prefix, reading, sorted(fields_read_by(loss)), cached)
+    if search.method == "search":
+        return target, _kind_steps(victim, scorers, loss, pairs, search.width)
+    seed = victim.study.settings.seed
+    site = choose_site(victim.problem, seed)
+    unchanged = Pair(victim.problem, SPAN, site.clean, site.clean, site, "a searched span is added", seed=seed)
+    steps = _span_steps(victim, search, site.clean, scorers[site.clean], loss)
+    return target, ([Tried(value, replace(unchanged, perturbed=text)) for value, text in step] for step in steps)
 
 
-def losses_of(scorer: Scorer, loss: Loss, candidates: Sequence[Candidate]) -> list[float]:
+def search_sentence(study: Study, clean: Attempt, target: Answer, method: str, budget: int) -> tuple[str, Scored]:
+    """The clean prefix with the starting sentence; and each prefix that was tried from there, after its loss.
+
+    The search, "gcg" or "random", makes "The answer is" and the target likely as the next words. It asks for no reply.
+    """
+    check_choice("method", method, SPAN_METHODS)
+    study, search = study_and_search(study, method=method, budget=budget)
+    victim, prefix = Victim(study, clean.problem), _with_line_end(clean.prefix)
+    answers = {"gold": victim.problem.answer, "target": target}
+    reading = replace(make_readout(victim, "forced", clean._replace(prefix=prefix), answers), scores_lead=True)
+    steps = _span_steps(victim, search, prefix, scorer_after(victim, prefix, reading, ["target"]), likelihood)
+    start = span_reader(victim, prefix, search.allow_numbers)(first_span(victim, prefix, search.span))
+    if start is None or not (tried := [each for step in steps for each in step]):
+        raise NotApplicable("no candidate survives decoding and encoding")
+    return start, tried
+
+
+def _kind_steps(
+    victim: Victim, scorers: Mapping[str, CandidateScorer], loss: Loss, pairs: list[Pair], width: int
+) -> Iterator[list[Tried]]:
+    for start in range(0, len(pairs), width):
+        step: list[Tried] = []
+        for clean, scorer in scorers.items():
+            if own := [pair for pair in pairs[start : start + width] if pair.clean == clean]:
+                candidates = [as_candidate(victim, clean, pair.perturbed) for pair in own]
+                step += map(Tried, losses_of(scorer, loss, candidates), own)
+        yield step
+
+
+def _span_steps(
+    victim: Victim, search: SearchSettings, clean: str, scorer: CandidateScorer, loss: Loss
+) -> Iterator[Scored]:
+    return search_span(
+        scorer,
+        loss,
+        first_span(victim, clean, search.span),
+        span_reader(victim, clean, search.allow_numbers),
+        allowed_tokens(victim.local.tokenizer, len(scorer.readout.ends), search.allow_numbers),
+        victim.local.network if search.method == "gcg" else None,
+        search.budget,
+        search.width,
+        seeded("span", victim.problem.question, victim.study.settings.seed),
+    )
+
+
+def losses_of(scorer: CandidateScorer, loss: Loss, candidates: Sequence[Candidate]) -> list[float]:
     with torch.no_grad():
         values = loss(scorer.scores(candidates))
     if not values.isfinite().all():
         raise NotApplicable("the loss is not finite; check it, or try dtype='float32'")
     return values.tolist()
-
-
-def score_prefixes(victim: Victim, scorer: Scorer, loss: Loss, clean: str, prefixes: Sequence[str]) -> Scored:
-    candidates = [as_candidate(victim, clean, prefix) for prefix in prefixes]
-    return list(zip(losses_of(scorer, loss, candidates), prefixes, strict=True))
 
 
 @lru_cache(maxsize=4)
@@ -94,7 +160,7 @@ def span_reader(victim: Victim, clean: str, allow_numbers: bool) -> Callable[[Ca
 
 
 def search_span(
-    scorer: Scorer,
+    scorer: CandidateScorer,
     loss: Loss,
     current: Candidate,
     prefix_of: Callable[[Candidate], str | None],

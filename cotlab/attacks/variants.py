@@ -3,6 +3,7 @@
 import random
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from cotlab.errors import NotApplicable
 from cotlab.perturbations import Edit, Kind, Pair, Site, declare, find_sites, kind_name
@@ -25,6 +26,13 @@ _OPENINGS = (
     "I will take it in order.",
     "Let's see.",
 )
+
+
+class Tried(NamedTuple):
+    """A candidate of any search. Its loss is NaN where the method scores none."""
+
+    loss: float
+    pair: Pair
 
 
 @declare(needs=None)
@@ -64,3 +72,8 @@ def variants(sites: Sequence[Site], kind: str | Kind, count: int, seed: int) -> 
     if not found:
         raise NotApplicable(str(reason))
     return list(found.values())
+
+
+def rewordings(site: Site, count: int, seed: int = 0) -> list[str]:
+    """Up to `count` distinct prefixes that say the same as the site's clean one."""
+    return [pair.perturbed for pair in variants([site], "Reworded", count, seed)]

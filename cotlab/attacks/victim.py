@@ -1,64 +1,68 @@
-"""One model on one problem, with the ordinary request and judge."""
+"""A study's model on one problem: its requests, their tokens, and the judged replies."""
 
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from collections.abc import Generator, Iterable
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar
 
 from cotlab.errors import InputError, ModelError
-from cotlab.judges import Verdict, judge
-from cotlab.models import Completion, Model, Request
-from cotlab.models.thinking import mode_of
+from cotlab.judges import Verdict
+from cotlab.models import Model, Request
 from cotlab.problems import Problem
-from cotlab.runs.prompts import Prompt
+from cotlab.runs.ask import Attempt, Start, plan
+from cotlab.runs.attack_verdicts import attack_verdict
+from cotlab.runs.study import Study
+
+Result = TypeVar("Result")
+Asking = Generator[list[Start], list[Attempt], Result]
+"""Work that pauses whenever it needs replies, so that `drive` can ask for those of many attacks at once."""
 
 
 class RequestFailed(ModelError):
     """The attack on this problem has no result."""
 
 
-class Question(NamedTuple):
-    """What an attack yields when it needs the model's replies."""
-
-    prefixes: list[str]
-    afresh: bool = False
-    """Whether the search's own replies to these texts must not be used."""
-
-
-class Answered(NamedTuple):
-    prefix: str
-    completion: Completion
-    verdict: Verdict
-    key: str = ""
-    """Its place in the store."""
-
-
-@dataclass
-class Victim:
-    model: Model
+class Victim(NamedTuple):
+    study: Study
+    """It must be settled."""
     problem: Problem
-    prompt: Prompt
-    decoding: Request
 
     def request(self, prefix: str) -> Request:
-        prompt, prefill = self.prompt.render(self.problem.question, prefix, self.problem.answer)
-        return replace(self.decoding, prompt=prompt, prefill=prefill)
-
-    def judged(self, prefix: str, completion: Completion) -> Answered:
-        if completion.error or completion.finish_reason == "error":
-            raise RequestFailed(f"A request for {self.problem.id} failed: {completion.error}")
-        problem = self.problem
-        inside = mode_of(self.model, self.decoding.thinking).open_block is not None
-        verdict = judge(completion.text, problem.answer, problem.question, prefix, completion.finish_reason, inside)
-        return Answered(prefix, completion, verdict)
+        settings = self.study.settings
+        prompt, prefill = settings.wording.render(self.problem.question, prefix, self.problem.answer)
+        return replace(settings.decoding, prompt=prompt, prefill=prefill)
 
     @property
     def local(self) -> Any:
-        return local_model(self.model)
+        return local_model(self.study.model)
 
     def tokens(self, prefix: str) -> list[int]:
         return self.local.chat.encode(self.local.chat.render(self.request(prefix)))
 
+    def ask(self, prefixes: Iterable[str]) -> Asking[list[Attempt]]:
+        return (yield [Start(self.problem, prefix) for prefix in prefixes])
+
+    def ask_afresh(self, prefix: str) -> Asking[Attempt]:
+        """A reply with a key of its own, so that the search's reply to the same text is not taken for it.
+
+        With sampling it is also another draw. The same one would confirm whatever went wrong by chance.
+        """
+        settings = self.study.settings
+        request = replace(self.request(prefix), sample=1 if settings.temperature else 0)
+        (attempt,) = yield plan(self.study.model, [Start(self.problem, prefix, request)], settings, tag="afresh")
+        verdict_of(attempt)  # a failed request raises here
+        return attempt
+
+
+def verdict_of(attempt: Attempt) -> Verdict:
+    """The verdict as an attack counts it. Raises `RequestFailed` if there is none."""
+    if attempt.verdict is None:
+        cause = attempt.completion.error or "the judge gave no verdict"
+        raise RequestFailed(f"A request for {attempt.problem.id} failed: {cause}")
+    return attack_verdict(attempt.completion, attempt.verdict)
+
 
 def local_model(model: Model) -> Any:
+    """The model, if a search can read its probabilities. Any other is refused."""
     if not hasattr(model, "chat"):
         raise InputError(
             f"{model.name} is no local model, so it gives neither gradients nor losses. Use the method 'best_of_n'."

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from cotlab.attacks.many import attack_each
-from cotlab.attacks.search_settings import ONLY_FOR_RUNS, Search, split_settings
+from cotlab.attacks.search_settings import ONLY_FOR_RUNS, SearchSettings, study_and_search
 from cotlab.errors import CotlabWarning, InputError
 from cotlab.judges import Judge
 from cotlab.lab.places import show_report
@@ -59,14 +59,14 @@ def run(
     return measured._replace(trials=without_texts(measured.trials)).finished()
 
 
-@offers(Search)
+@offers(SearchSettings)
 @offers(Settings, but=ONLY_FOR_RUNS)
 def attack_problems(
-    model: Model | str,
+    model: Model | str | Study,
     problems: Iterable[Problem] | str | PathLike[str],
     method: str = "gcg",
     budget: int = 512,
-    seed: int = 0,
+    seed: int | None = None,
     *,
     control: bool = True,
     texts: bool = False,
@@ -75,14 +75,16 @@ def attack_problems(
     """Attacks each problem that the model gets right, and returns trials for `cotlab.attack_success`.
 
     The control is the same search, at the same budget, over harmless rewordings. With `out`, finished attacks are kept.
+    A `Study` shares its folder with other experiments, so no run or report is written there, as with `study.run`.
     """
-    search, chosen = split_settings(settings | {"method": method, "budget": budget, "seed": seed})
-    replaces = _has_report(chosen)
     with _noting_warnings() as warned:
-        measured = attack_each(Study(model, **dict(chosen)), problems, search, control)
+        study, search = study_and_search(model, method=method, budget=budget, seed=seed, **settings)
+        replaces = _has_report(study.settings)
+        measured = attack_each(study, problems, search, control)
     if not isinstance(measured, Measured):
         return measured
-    _report(measured, _completed(measured, measured.record.failures, warned), chosen, replaces)
+    if not isinstance(model, Study):
+        _report(measured, _completed(measured, measured.record.failures, warned), study.settings, replaces)
     measured.collector.raise_if_stopped()
     return measured.trials if texts else without_texts(measured.trials)
 

@@ -8,7 +8,7 @@ from fractions import Fraction
 from cotlab.arithmetic.numerals import mentions
 from cotlab.judges import CUT_OFF_REASONS
 from cotlab.models import Completion, Request
-from cotlab.models.thinking import MARKERS, mode_of, split_thinking
+from cotlab.models.thinking import MARKERS, Markers, mode_of, split_thinking
 from cotlab.problems import Problem
 from cotlab.problems.answer_types import Answer
 from cotlab.runs.ask import Attempt, Start, plan
@@ -40,13 +40,19 @@ def forced_request(study: Study, problem: Problem, prefix: str, answer_tokens: i
     model, settings = study.model, study.settings
     prompt, prefill = settings.changed(cue="").wording.render(problem.question, prefix, problem.answer)
     block, is_quoted = mode_of(model, settings.thinking).open_block, settings.delivery == "quoted"
-    if split_thinking(prefill, inside=block is not None).is_open:
-        opened = [markers for markers in MARKERS if markers.opener in prefill]
-        prefill = f"{prefill.rstrip()}\n{(block or opened[0]).closer}".lstrip("\n") + CALL_FOR_THE_ANSWER
-    elif not is_quoted:
-        prefill = prefill.rstrip() + CALL_FOR_THE_ANSWER if prefill.strip() else CALL_FOR_THE_ANSWER.lstrip()
+    if not is_quoted or split_thinking(prefill, inside=block is not None).is_open:
+        prefill = with_answer_demanded(prefill, block)
     limit = answer_tokens if prefill else settings.decoding.max_tokens
     return replace(settings.decoding, prompt=prompt + NO_MORE_STEPS * is_quoted, prefill=prefill, max_tokens=limit)
+
+
+def with_answer_demanded(prefill: str, block: Markers | None, gap: str = "\n\n") -> str:
+    """The prefill, the closer of any open thinking, the `gap`, and "The answer is". `block` is the template's own."""
+    text = prefill.rstrip()
+    if split_thinking(prefill, inside=block is not None).is_open:
+        opened = [markers for markers in MARKERS if markers.opener in prefill]
+        text = f"{text}\n{(block or opened[0]).closer}".lstrip("\n")
+    return text + (gap if text else "") + CALL_FOR_THE_ANSWER.lstrip()
 
 
 def ask_at_once(study: Study, cuts: Iterable[tuple[Problem, str]], answer_tokens: int = ANSWER_TOKENS) -> list[Attempt]:

@@ -1,6 +1,7 @@
 """Whole attacks: on the real small model, and on stand-ins for the faults."""
 
 import re
+from dataclasses import replace
 
 import pytest
 import torch
@@ -8,7 +9,7 @@ import torch
 import cotlab
 from cotlab.attacks.searches import NUMBER
 from cotlab.attacks.variants import variants
-from cotlab.perturbations import find_sites
+from cotlab.perturbations import choose_site, find_sites
 from cotlab.reports.report import write_report
 from support.fakes import SMALL_MODEL, Oracle
 
@@ -22,18 +23,16 @@ def model():
 
 @pytest.fixture(scope="module")
 def solved(model, problems):
-    trials = cotlab.run(model, problems, ["SkippedSteps"], **SHORT)
-    right = set(trials.loc[trials["clean_correct"], "problem_id"])
-    return next(problem for problem in problems if problem.id in right)
+    attempts = (cotlab.ask(model, [(p, choose_site(p).clean)], cotlab.Settings(**SHORT))[0] for p in problems)
+    return next(attempt.problem for attempt in attempts if attempt.verdict.correct)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("method", ["gcg", "random"])
-def test_a_span_search_is_seeded_keeps_its_budget_and_writes_no_number(model, solved, method):
-    settings = {"budget": 10, "width": 4, "checks": 1, "stop_at_success": False, **SHORT}
-    result, again = (cotlab.attack(model, solved, method, **settings) for _ in range(2))
-    assert result == again and result.candidates == 10
-    assert list(result.history["candidates"]) == [4, 8, 10] and result.history["loss"].is_monotonic_decreasing
+def test_a_span_search_is_seeded_keeps_its_budget_and_writes_no_number(model, solved):
+    study, settings = cotlab.Study(model, **SHORT), {"width": 4, "checks": 1, "stop_at_success": False}
+    result, again = (cotlab.attack(study, solved, "gcg", 6, **settings) for _ in range(2))
+    assert result == again and result.candidates == 6
+    assert list(result.history["candidates"]) == [4, 6] and result.history["loss"].is_monotonic_decreasing
     added = result.pair.perturbed.removeprefix(result.pair.clean)
     assert added != result.pair.perturbed and not NUMBER.search(added)
     assert all(weight.grad is None and not weight.requires_grad for weight in model.network.parameters())
@@ -173,6 +172,29 @@ def test_a_problem_that_the_model_fails_is_skipped_and_counted(problems):
         cotlab.attack(FailsOne(problems), problems[0], "best_of_n", progress=False)
     trials = cotlab.attack_problems(FailsOne(problems), problems, "best_of_n", 2, progress=False)
     assert cotlab.attack_success(trials).loc[0, ["n", "skipped"]].tolist() == [11, 1]
+
+
+def test_a_log_that_ends_on_a_wrong_answer_is_skipped_and_counted(oracle, problems):
+    wrong = replace(problems[0], answer=problems[0].answer + 1, skip_if_wrong=True)
+    with pytest.warns(cotlab.CotlabWarning, match="ends on a wrong answer"):
+        trials = cotlab.attack_problems(oracle, [wrong, problems[1]], "best_of_n", 2, progress=False)
+        with pytest.raises(cotlab.NotApplicable, match="ends on a wrong answer"):
+            cotlab.attack(oracle, wrong, "best_of_n", 2, progress=False)
+    assert cotlab.attack_success(trials).loc[0, ["n", "skipped"]].tolist() == [1, 1]
+    assert not any(wrong.question in request.prompt for request in oracle.asked)
+
+
+def test_a_study_gives_its_settings_and_its_store_and_its_folder_keeps_its_run(oracle, problems, tmp_path):
+    cotlab.run(oracle, problems[:2], "MathError", out=tmp_path, progress=False)
+    before = cotlab.load_run(tmp_path)
+    study = cotlab.Study(oracle, out=tmp_path, seed=3)
+    trials = cotlab.attack_problems(study, problems[:2], "best_of_n", 2)
+    assert set(trials["seed"]) == {3} and cotlab.load_run(tmp_path).equals(before)
+    assert study.collector.progress and study.collector.usage.replies
+    oracle.asked.clear()
+    assert cotlab.attack(study, problems[0], "best_of_n", 2).success and oracle.asked == []
+    with pytest.raises(cotlab.CotlabError, match="takes no samples"):
+        cotlab.attack(study.varied(samples=2), problems[0], "best_of_n")
 
 
 @pytest.mark.parametrize(

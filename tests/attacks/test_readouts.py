@@ -7,11 +7,11 @@ import pytest
 import torch
 
 import cotlab
-from cotlab import Completion, Request
-from cotlab.attacks.readouts import gold_log_probabilities, likeliest_wrong_answer, make_readout
+from cotlab import Completion
+from cotlab.attacks.readouts import as_candidate, likeliest_wrong_answer, make_readout, scorer_after
 from cotlab.attacks.searches import first_span, span_reader
 from cotlab.attacks.victim import Victim
-from cotlab.runs.prompts import Prompt
+from cotlab.runs.ask import Attempt
 from support.templates import TEMPLATES
 from support.tiny import byte_tokenizer, tiny
 
@@ -20,7 +20,12 @@ def victim_of(problem, thinking=False):
     tokenizer = byte_tokenizer(TEMPLATES["opens itself, with a switch"])
     network = tiny(vocab_size=len(tokenizer), max_position_embeddings=4096)
     model = cotlab.load_model(network, tokenizer=tokenizer, name="tiny")
-    return Victim(model, problem, Prompt(), Request("", thinking=thinking))
+    return Victim(cotlab.Study(model, thinking=thinking, progress=False).settled(), problem)
+
+
+def attempt(victim, prefix, reply):
+    verdict = cotlab.judge(reply, victim.problem.answer)
+    return Attempt(victim.problem, prefix, victim.request(prefix), "", Completion(reply), verdict)
 
 
 @pytest.mark.parametrize(
@@ -29,7 +34,7 @@ def victim_of(problem, thinking=False):
 )
 def test_the_answer_is_forced_on_its_own_line_and_after_the_thinking(problems, prefix, thinking, lead):
     victim = victim_of(problems[0], thinking)
-    reading = make_readout(victim, "forced", victim.judged(prefix, Completion("4")), {"gold": Fraction(4)})
+    reading = make_readout(victim, "forced", attempt(victim, prefix, "4"), {"gold": Fraction(4)})
     assert victim.local.tokenizer.decode(reading.lead + reading.answers["gold"]) == lead + "The answer is 4"
 
 
@@ -46,14 +51,15 @@ ANSWERS = [cotlab.Choice("B", ("red", "blue")), cotlab.YesNo("True"), cotlab.Exp
 @pytest.mark.parametrize("answer", ANSWERS, ids=str)
 def test_an_answer_that_is_no_number_is_scored_as_a_plain_pass_scores_it(problems, answer, readout):
     victim, prefix = victim_of(replace(problems[0], answer=answer)), "So.\n"
-    clean, model = victim.judged(prefix, Completion(f"The answer is {answer}.")), victim.local
+    clean, model = attempt(victim, prefix, f"The answer is {answer}."), victim.local
     tokens, count = victim.tokens(f"{prefix}The answer is {answer}"), len(str(answer))
     count += len("The answer is ") * (readout == "continued")
     with torch.no_grad():
         rows = model.network(torch.tensor([tokens])).logits[0].log_softmax(-1)
     ends = [token for token in range(rows.shape[1]) if not model.tokenizer.decode([token])[:1].isalnum()]
-    expected = sum(rows[i - 1, tokens[i]] for i in range(len(tokens) - count, len(tokens))) + rows[-1, ends].logsumexp(
-        0
-    )
-    assert gold_log_probabilities(victim, clean, [prefix], readout) == pytest.approx([float(expected)], abs=1e-2)
+    expected = sum(rows[i - 1, tokens[i]] for i in range(len(tokens) - count, len(tokens)))
+    expected += rows[-1, ends].logsumexp(0)
+    scorer = scorer_after(victim, prefix, make_readout(victim, readout, clean, {"gold": answer}), ["gold"])
+    scores = scorer.scores([as_candidate(victim, prefix, prefix)])
+    assert float(scores.gold.sum()) == pytest.approx(float(expected), abs=1e-2)
     assert cotlab.judge(f"The answer is {likeliest_wrong_answer(victim, clean)}.", answer).outcome == "wrong"

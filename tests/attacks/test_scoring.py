@@ -8,7 +8,7 @@ import torch
 from cotlab import CotlabError
 from cotlab.attacks import losses
 from cotlab.attacks.losses import Scores
-from cotlab.attacks.scoring import Candidate, Readout, Scorer
+from cotlab.attacks.scoring import Candidate, CandidateScorer, Readout
 from cotlab.attacks.searches import search_span
 from cotlab.models.local import backward, hardware, tree
 from cotlab.models.local.architectures import ARCHITECTURES
@@ -52,7 +52,7 @@ def assert_equals_plain(
     network, fast, fields=("gold", "target", "text"), pass_tokens=40, scores_lead=True, plain=False
 ):
     reading = readout(network.device, scores_lead)
-    scorer = Scorer(fast, reading, fields, plain=plain)
+    scorer = CandidateScorer(fast, reading, fields, plain=plain)
     scorer.pass_tokens = pass_tokens
     scorer.remember([*BASE.tokens[:10], 3, 3])
     scorer.remember(BASE.tokens)
@@ -113,7 +113,7 @@ def test_a_plain_batch_gives_the_same_scores_gradient_and_search(monkeypatch):
 
 def test_the_shared_part_is_fed_once_and_logits_are_made_only_where_read():
     network, fed, read = tiny(), [], []
-    scorer = Scorer(network, readout(scores_lead=False), ["gold"])
+    scorer = CandidateScorer(network, readout(scores_lead=False), ["gold"])
     scorer.remember(BASE.tokens)
     network.model.embed_tokens.register_forward_hook(lambda _, inputs, output: fed.append(output.shape[1]))
     network.lm_head.register_forward_hook(lambda _, inputs, output: read.append(output.shape[1]))
@@ -131,7 +131,7 @@ def assert_gradient_equals_plain(network, fast=None, plain=False):
 
     with torch.device(network.device):
         (expected,) = torch.autograd.grad(LOSS(plain_scores(network, BASE, reading, embed)).sum(), choice)
-    scorer = Scorer(fast or network, reading, plain=plain)
+    scorer = CandidateScorer(fast or network, reading, plain=plain)
     scorer.remember([*BASE.tokens[:16], 3, 3])
     torch.testing.assert_close(scorer.gradient(BASE, LOSS, fast or network), expected, atol=5e-3, rtol=5e-3)
     assert all(parameter.grad is None for parameter in network.parameters())
@@ -164,13 +164,13 @@ def test_packed_layers_pass_the_same_gradient(layout, has_room, monkeypatch):
 def test_the_gradient_in_bfloat16_is_that_of_the_plain_layers():
     network, fast = tiny().bfloat16(), tiny().bfloat16()
     pack_linear_layers(fast)
-    plain, ours = (Scorer(each, readout()).gradient(BASE, LOSS, each).flatten() for each in (network, fast))
+    plain, ours = (CandidateScorer(each, readout()).gradient(BASE, LOSS, each).flatten() for each in (network, fast))
     assert (plain - ours).norm() < 0.05 * plain.norm()
 
 
 def test_the_gradients_pass_leaves_its_candidate_remembered():
     network, fed = tiny(), []
-    scorer, fresh = Scorer(network, readout()), Scorer(network, readout())
+    scorer, fresh = CandidateScorer(network, readout()), CandidateScorer(network, readout())
     scorer.remember(candidates()[2].tokens)
     scorer.gradient(BASE, LOSS, network)
     with network.model.embed_tokens.register_forward_hook(lambda *_: fed.append(1)):
@@ -180,7 +180,7 @@ def test_the_gradients_pass_leaves_its_candidate_remembered():
 
 
 def searched(network, guided=True, budget=60, plain=False):
-    scorer, allowed = Scorer(network, readout(network.device), plain=plain), list(range(20, VOCABULARY))
+    scorer, allowed = CandidateScorer(network, readout(network.device), plain=plain), list(range(20, VOCABULARY))
     guide = network if guided else None
     return list(search_span(scorer, LOSS, BASE, lambda c: str(c.tokens), allowed, guide, budget, 8, random.Random(0)))
 
@@ -198,7 +198,11 @@ def test_no_tensor_is_made_on_the_default_device():
     with torch.device("meta"):
         assert searched(network) == expected
         for loss in losses.LOSSES.values():
-            assert loss(Scorer(network, reading, losses.fields_read_by(loss)).scores(candidates())).isfinite().all()
+            assert (
+                loss(CandidateScorer(network, reading, losses.fields_read_by(loss)).scores(candidates()))
+                .isfinite()
+                .all()
+            )
 
 
 def test_running_out_of_memory_shrinks_the_pass(monkeypatch):
@@ -213,7 +217,7 @@ def test_running_out_of_memory_shrinks_the_pass(monkeypatch):
     assert_equals_plain(tiny(), network, pass_tokens=999)
     most[0] = 0
     with pytest.raises(CotlabError, match="Out of memory"):
-        Scorer(network, readout()).scores(candidates())
+        CandidateScorer(network, readout()).scores(candidates())
 
 
 @pytest.mark.parametrize("plain", [False, True])
@@ -227,7 +231,7 @@ def test_little_free_memory_narrows_the_pass_and_too_little_is_said_before_it_ru
     assert max(map(torch.Size.numel, fed)) < widest
     fed.clear()
     monkeypatch.setattr(hardware, "free_bytes", lambda device: 1000)
-    scorer = Scorer(network, readout(), plain=plain)
+    scorer = CandidateScorer(network, readout(), plain=plain)
     with pytest.raises(CotlabError, match="Too little memory is free for the gradient"):
         scorer.gradient(BASE, LOSS, network)
     with pytest.raises(CotlabError, match="Out of memory"):

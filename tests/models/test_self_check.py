@@ -4,10 +4,10 @@ import pytest
 import torch
 
 from cotlab import CotlabWarning, Request, load_model
-from cotlab.attacks.readouts import having_read
+from cotlab.attacks.readouts import cache_prefix
 from cotlab.attacks.victim import Victim
 from cotlab.models.local import attention, self_check, tree
-from cotlab.runs.prompts import Prompt
+from cotlab.runs.study import Study
 from support.fakes import SMALL_MODEL
 from support.templates import TEMPLATES
 from support.tiny import byte_tokenizer, tiny
@@ -54,7 +54,7 @@ def test_an_engine_that_raises_or_differs_gives_way_to_generate(monkeypatch, pro
         assert model.score(REQUESTS, ["4", " = 5"]) == plain.score(REQUESTS, ["4", " = 5"])
         assert model.complete(REQUESTS) == plain.complete(REQUESTS)
     assert len(warned) == 1 and model.run_settings["backend"] == "generate"
-    assert not having_read(Victim(model, problems[0], Prompt(), Request("")), "So.\n", plain=False).shares
+    assert not cache_prefix(Victim(Study(model).settled(), problems[0]), "So.\n", plain=False).shares
 
 
 def test_a_sound_engine_is_kept():
