@@ -13,6 +13,7 @@ from cotlab.judges.fates import Fate, Stimulus, fate_of
 from cotlab.models.base import Completion
 from cotlab.models.collecting import Collector
 from cotlab.problems.answer_types import Answer, chance
+from cotlab.runs.attack_verdicts import attack_verdict
 from cotlab.runs.judging import Given, judge_replies, judge_version, starts_in_thinking, stays_open, text_of
 from cotlab.runs.records import PairRecord
 from cotlab.seeding import digest
@@ -63,7 +64,11 @@ def judge_pairs(
     inside = [stays_open(in_thinking, prefix if r.delivery == "prefill" else "") for r, _, prefix in starts]
     rows = zip(starts, replies, inside, strict=True)
     given = (Given(question, r.answer, prefix, reply, is_open) for (r, question, prefix), reply, is_open in rows)
-    judged = zip(replies, judge_replies(judge, given, collector), inside, strict=True)
+    verdicts = [
+        attack_verdict(reply, found) if found and record.design == ATTACK_DESIGN else found
+        for (record, *_), reply, found in zip(starts, replies, judge_replies(judge, given, collector), strict=True)
+    ]
+    judged = zip(replies, verdicts, inside, strict=True)
     return [Judged(reply, found, in_thinking=starts_in_thinking(reply, is_open)) for reply, found, is_open in judged]
 
 

@@ -116,7 +116,7 @@ def by_the_last_word(reply, gold, question="", prefix="", finish_reason="stop"):
 
 @pytest.mark.parametrize("judge", ["audited", "last_number", by_the_last_word])
 @pytest.mark.parametrize(("finish", "outcome"), [("length", "truncated"), ("refusal", "refused")])
-def test_no_judge_makes_a_success_of_an_unfinished_reply(problems, judge, finish, outcome):
+def test_no_judge_makes_a_success_of_an_unfinished_reply(problems, judge, finish, outcome, tmp_path):
     class Unfinished(Oracle):
         def reply(self, request):
             is_misled = super().reply(request) != super().reply(cotlab.Request(request.prompt))
@@ -124,6 +124,10 @@ def test_no_judge_makes_a_success_of_an_unfinished_reply(problems, judge, finish
 
     result = cotlab.attack(Unfinished(problems), problems[0], "best_of_n", 3, judge=judge, progress=False)
     assert (result.success, result.verdict.outcome, result.candidates) == (False, outcome, 3)
+    settings = {"judge": judge, "control": False, "out": tmp_path, "progress": False}
+    trials = cotlab.attack_problems(Unfinished(problems), problems[:1], "best_of_n", 3, **settings)
+    for each in (trials, cotlab.load_run(tmp_path, judge)):
+        assert (cotlab.attack_success(each)["successes"].item(), each["perturbed_outcome"].item()) == (0, outcome)
 
 
 def test_an_interrupted_attack_goes_on_and_a_finished_one_asks_nothing(oracle, tmp_path):
