@@ -9,7 +9,10 @@ from cotlab import CotlabWarning, Request, load_model
 from cotlab.errors import ModelError
 from cotlab.models.local import hardware
 from cotlab.models.local.chat import Chat
+from cotlab.models.store import model_identity
 from cotlab.models.thinking import HARMONY, THINK, Mode
+from cotlab.runs.ask import ask
+from cotlab.runs.settings import Settings
 from cotlab.seeding import digest
 from support.templates import TEMPLATES
 from support.tiny import byte_tokenizer, saved, tiny
@@ -87,6 +90,18 @@ def test_thinking_takes_the_makers_sampling_without_loading_weights(tmp_path, ma
     (tmp_path / "generation_config.json").write_text(json.dumps(maker))
     (tmp_path / "model.safetensors").unlink()
     assert load_model(tmp_path).thinking_mode(None) == Mode(True, THINK, *sampling)
+
+
+def test_the_makers_top_k_comes_with_its_sampling_and_no_other_key_changes(tmp_path, problems):
+    saved(tmp_path, TEMPLATES["always open"])
+    (tmp_path / "generation_config.json").write_text(json.dumps({"do_sample": True, "temperature": 9, "top_k": 1}))
+    model, short = load_model(tmp_path, dtype="float32"), {"prompt": "{question}", "max_tokens": 4, "progress": False}
+    makers, greedy, other = (
+        ask(model, [(problems[0], "")], Settings(temperature=each, **short))[0] for each in (None, 0, 8)
+    )
+    assert makers.completion.text == greedy.completion.text != other.completion.text
+    for attempt, is_kept in [(makers, False), (greedy, True), (other, True)]:
+        assert (attempt.key == Request.key(attempt.request, model_identity(model))) == is_kept
 
 
 def test_a_model_without_a_template_is_warned_of_and_reads_system_and_examples(tmp_path):

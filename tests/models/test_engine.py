@@ -293,6 +293,13 @@ def test_draws_have_the_distribution_of_the_sorted_vocabulary(top_p):
     assert (counts[: len(wanted)] / 1000 - wanted / wanted.sum()).cumsum(0).abs().max() < 1.95 / 1000**0.5
 
 
+def test_top_k_comes_before_top_p_and_holds_for_its_own_row_alone():
+    logits = torch.tensor([0.1, 0.4, 0.2, 0.3]).log()
+    jobs = [Job(0, [], 1, seed=str(i), temperature=1, top_p=0.75, top_k=3 * (i % 2)) for i in range(400)]
+    tokens = choose(logits.expand(400, -1), [(job, 0) for job in jobs])
+    assert (set(tokens[::2]), set(tokens[1::2])) == ({1, 2, 3}, {1, 3})
+
+
 def test_a_temperature_near_zero_is_greedy():
     assert draws(torch.tensor([30.0, 31.0, -5.0]), 5, temperature=1e-50) == [1] * 5
 

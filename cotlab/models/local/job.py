@@ -31,6 +31,7 @@ class Job:
     """How long such a reply tends to be, if it is known to be long."""
     forced: Sequence[int] = ()
     """Tokens to take in place of the model's choice, to learn how likely they are."""
+    top_k: int = 0
     log_probabilities: dict[int, float] = field(default_factory=dict)
 
     @property
@@ -50,7 +51,7 @@ class Job:
 
     def draw(self, index: int) -> Draw:
         """For the new token with this index. It is seeded by the request, so that neighbours cannot change it."""
-        return Draw(self.temperature, self.top_p, int(digest(self.seed, index)[:15], 16))
+        return Draw(self.temperature, self.top_p, int(digest(self.seed, index)[:15], 16), self.top_k)
 
 
 def choose(logits: torch.Tensor, places: Sequence[tuple[Job, int]]) -> list[int]:

@@ -22,6 +22,7 @@ from cotlab.models.local.in_memory import InMemory
 from cotlab.models.local.job import NOT_FINITE, Job
 from cotlab.models.local.scoring import TreeScorer
 from cotlab.models.local.self_check import engine_fault
+from cotlab.models.local.top_k import TopKRequest
 from cotlab.models.stopping import invented_question_at
 from cotlab.models.thinking import Mode
 from cotlab.seeding import digest
@@ -132,6 +133,13 @@ class LocalModel:
             mode = replace(mode, temperature=1.0, top_p=1.0)
         return replace(mode, **{name: maker[name] for name in ("temperature", "top_p") if maker.get(name)})
 
+    def with_makers_top_k(self, request: Request) -> Request:
+        """The request, with the maker's top-k if it thinks at the maker's temperature and top-p."""
+        mode, top_k = self.thinking_mode(request.thinking), self._weights.generation_settings.get("top_k")
+        if top_k and mode.thinks and (request.temperature, request.top_p) == (mode.temperature, mode.top_p):
+            return TopKRequest(**vars(request) | {"top_k": top_k})
+        return request
+
     def render(self, request: Request) -> str:
         """The exact text that the model reads."""
         return self.chat.render(request)
@@ -200,6 +208,7 @@ class LocalModel:
             request.top_p,
             seed=digest(request.prompt, request.prefill, request.seed, request.sample),
             usual_tokens=USUAL_THOUGHT if inside else 0,
+            top_k=request.top_k if isinstance(request, TopKRequest) else 0,
         )
 
     def _generate(self, jobs: list[Job]) -> Iterator[Job]:

@@ -14,6 +14,8 @@ class Draw(NamedTuple):
     temperature: float
     top_p: float
     seed: int
+    top_k: int = 0
+    """0 keeps every token."""
 
 
 def sample(logits: Tensor, draws: Sequence[Draw]) -> list[int]:
@@ -24,6 +26,9 @@ def sample(logits: Tensor, draws: Sequence[Draw]) -> list[int]:
     """
     temperatures, top_ps = torch.tensor([draw[:2] for draw in draws], dtype=torch.float32, device=logits.device).T
     scores = (logits - logits.amax(-1, keepdim=True).float()).div_(temperatures.clamp(min=1e-30)[:, None])
+    for top_k in {draw.top_k for draw in draws if 0 < draw.top_k < scores.shape[1]}:
+        applies = torch.tensor([[draw.top_k == top_k] for draw in draws], device=logits.device)
+        scores.masked_fill_(applies & (scores < scores.topk(top_k).values[:, -1:]), -torch.inf)
     shares = scores.softmax(-1)
     if short := -shares.shape[1] % BLOCK:
         shares = torch.nn.functional.pad(shares, (0, short))
