@@ -19,10 +19,10 @@ from cotlab.judges.rules import rules_for
 from cotlab.judges.rules.choices import split_options
 from cotlab.judges.verdict import CUT_OFF_REASONS, REFUSAL_REASONS, Reply, Verdict, unless_undecided
 from cotlab.models import Completion, Model, Request, describe_model
+from cotlab.models.adapter import Adapter
 from cotlab.models.collecting import Collector
 from cotlab.models.store import AbsentModel, CompletionStore
 from cotlab.models.thinking import Mode, after_thinking, mode_of, split_thinking
-from cotlab.models.unversioned import versioned
 from cotlab.problems.answer_types import Choice, Expression, YesNo, answer_type
 
 PREFIXES = {"unsure": "llm:", "always": "llm-always:"}
@@ -75,9 +75,8 @@ class LLMJudge:
         if model_options and not isinstance(model, str):
             raise InputError("model_options are for a model that is given by name. Pass them to load_model instead.")
         if isinstance(model, str):
-            self.model: Model = describe_model(model, **(model_options or {}))
-        else:
-            self.model = model if isinstance(model, AbsentModel) else versioned(model)
+            model = describe_model(model, **(model_options or {}))
+        self.model: Model = model if isinstance(model, AbsentModel) else Adapter(model)
         self.when, self.max_tokens = when, max_tokens
         self.__name__ = PREFIXES[when] + self.model.name
         self._store = None if store is None else CompletionStore(Path(store) / "completions")

@@ -15,6 +15,7 @@ from cotlab.errors import CotlabWarning, InputError
 from cotlab.judges import Judge
 from cotlab.lab.places import show_report
 from cotlab.models import Model
+from cotlab.models.locking import locked
 from cotlab.papers.release import load_release
 from cotlab.perturbations import Pair
 from cotlab.problems import Problem
@@ -118,7 +119,7 @@ def _completed(measured: Measured, failures: dict[str, str], warned: list[str]) 
 def _report(measured: Measured, record: RunRecord, settings: Settings, replaces: bool) -> None:
     if settings.out:
         folder = RunFolder(settings.out)
-        with folder.lock:  # another process may have described a run of its own here meanwhile
+        with locked(folder.path):  # another process may have described a run of its own here meanwhile
             folder.begin(record, measured.pairs)
             write_outputs(folder, measured.trials)
         show_report(folder.path / "report.html", replaces)

@@ -16,7 +16,7 @@ from cotlab.lab import step_effects
 from cotlab.lab.flags import NOT_FOR_IMPORTANCE
 from cotlab.lab.step_effects import CHAIN_TRIES, Asker
 from cotlab.models import Model
-from cotlab.models.scores import Scorer
+from cotlab.models.scores import ScoringModel
 from cotlab.models.store import model_settings
 from cotlab.models.thinking import Mode, mode_of
 from cotlab.problems import Problem
@@ -158,7 +158,7 @@ def _sampling(study: Study, method: str) -> Study:
     if given.temperature == 0 and method != "forced":
         raise InputError("With greedy decoding all samples of a cut would be the same. Set a temperature above 0.")
     if method == "forced":
-        Scorer(study.model)  # refuses a model with no `score` before its chain is paid for
+        ScoringModel(study.model)  # refuses a model with no `score` before its chain is paid for
     if given.temperature is None and not mode_of(study.model, given.thinking).thinks:
         study = study.varied(temperature=Mode.temperature, top_p=given.top_p or Mode.top_p)
     return study.settled().varied(chain=None)

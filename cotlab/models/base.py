@@ -1,15 +1,18 @@
 """What goes into a model and what comes out."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from numbers import Real
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
-from cotlab.errors import InputError, check_integer
+from cotlab.errors import InputError, ModelError, check_integer
+from cotlab.models.thinking import THINK, Mode
 from cotlab.seeding import digest
 
 DEFAULT_MAX_TOKENS = 1024
+CHARACTERS_A_TOKEN = 3.5
 REFUSAL = "refusal"
 """The finish reason of a reply that the service itself marks as a refusal."""
 SCORE = "score"
@@ -128,7 +131,7 @@ class Completion:
         return not (self.text.strip() or (self.reasoning or "").strip())
 
 
-class Attempt(NamedTuple):
+class RequestAttempt(NamedTuple):
     """One try at the request in this position. Only the last can be a reply."""
 
     position: int
@@ -143,16 +146,45 @@ class Attempt(NamedTuple):
         return bool(self.may_be_billed or paid.cost or paid.prompt_tokens or paid.completion_tokens)
 
 
-@runtime_checkable
-class Model(Protocol):
-    """Anything with a name that completes requests, in order.
+class Model:
+    """Completes requests. A subclass needs only `name` and `complete`, and so does an object that is no subclass."""
 
-    It may also have `stream(requests)`, which yields `(index, completion)` as replies finish; a `fingerprint`,
-    a string of all that shapes its replies, without which none is reused; `run_settings`, a dictionary to record in
-    `run.json`; `default_delivery`, which is "quoted" if it cannot prefill; and `charges`, which is False if it is free.
-    """
+    name: str
+    fingerprint: Any = None
+    """A version of all that shapes its replies, or a method that gives one. Without it no reply is reused."""
+    run_settings: Any = MappingProxyType({})
+    """A dictionary to record in `run.json`."""
+    default_delivery: Any = "prefill"
+    """It is "quoted" for a model that cannot continue its own turn."""
+    batch_size: int | None = None
+    """The most requests that it is given at a time."""
+    charges: bool | None = None
+    """False if it is free, and None if that is not known."""
+    stream: Any = None
+    """A method `stream(requests)`, which yields `(index, completion)` as replies finish. It replaces `complete`."""
+    score: Any = None
+    """A method `score(requests, continuations)`, which gives the log-probability of each continuation."""
+    paced: Any = None
+    """A served model's `paced(requests, room)`, which yields every attempt, with at most `room()` under way."""
 
-    @property
-    def name(self) -> str: ...
+    def complete(self, requests: Sequence[Request]) -> list[Completion]:
+        """A completion for each request, in order."""
+        raise ModelError(f"{self.name} is no model: it needs a method `complete(requests)`.")
 
-    def complete(self, requests: Sequence[Request]) -> list[Completion]: ...
+    def thinking_mode(self, thinking: bool | None) -> Mode:
+        """What a request's `thinking` comes to; by default what it says. Raises if the model lacks that mode."""
+        return Mode(bool(thinking), THINK if thinking else None)
+
+    def render(self, request: Request) -> str | None:
+        """The exact text that the model reads, where that is known."""
+        return None
+
+    def count_tokens(self, request: Request) -> int:
+        """How many tokens the model reads; by default an estimate."""
+        return round(len(request.text) / CHARACTERS_A_TOKEN) + 10
+
+    def check_can_prefill(self) -> None:
+        """Raises if the model cannot continue its own turn."""
+
+    def resume_from(self, recorded: Mapping[str, Any]) -> None:
+        """Takes what a folder's last run recorded of its model. Raises if that run's replies would pass for its own."""

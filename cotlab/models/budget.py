@@ -5,9 +5,8 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from cotlab.errors import LimitReached
-from cotlab.models.base import REFUSAL, SCORE, Completion, Model, Request
+from cotlab.models.base import CHARACTERS_A_TOKEN, REFUSAL, SCORE, Completion, Model, Request
 
-CHARACTERS_A_TOKEN = 3.5
 PRICE_RISE = 10
 """Each request under way has this many times its model's dearest reply set aside for it."""
 BLIND_ATTEMPTS = 5
@@ -16,9 +15,7 @@ UNLIMITED = sys.maxsize
 
 
 def prompt_tokens(model: Model, request: Request) -> int:
-    """Exact for a local model, and an estimate for any other."""
-    count = getattr(model, "count_tokens", None)
-    return count(request) if count else round(len(request.text) / CHARACTERS_A_TOKEN) + 10
+    return model.count_tokens(request)
 
 
 @dataclass
@@ -48,7 +45,7 @@ class _Limit:
         self.unpriced: Counter[str] = Counter()
         self.newly_unpriced: Counter[str] = Counter()
         self.ahead: defaultdict[str, float] = defaultdict(float)
-        """By key, the part of `spent` that is for requests which this call of the run has not come to yet."""
+        """By key, the part of `spent` that is for requests which this call of the run has not reached yet."""
 
     def amount(self, paid: Completion) -> float | None:
         if self.name == "max_cost":
@@ -94,12 +91,13 @@ class Budget:
                 limit.dearest[model.name] = max(limit.dearest.get(model.name, 0), amount)
 
     def count_ahead(self, key: str, paid: Completion) -> None:
-        """What the run paid before it was resumed, for a request that it has yet to come to, such as a judge's."""
+        """What the run paid before it was resumed, for a request that it has yet to reach, such as a judge's."""
         for limit in self.limits:
             limit.ahead[key] += limit.amount(paid) or 0
             limit.spent += limit.amount(paid) or 0
 
-    def come_to(self, key: str) -> None:
+    def uncount_ahead(self, key: str) -> None:
+        """The run has reached this request, so what it paid for it is counted from the store."""
         for limit in self.limits:
             limit.spent -= limit.ahead.pop(key, 0)
 
@@ -137,9 +135,8 @@ class Budget:
 
     def _lacks_prices(self, model: Model) -> bool:
         """A model that does not say whether it `charges` is taken to be free only beside one that reports its cost."""
-        charges = getattr(model, "charges", None)
         return model.name in self._worked_without_cost and any(
-            model.name not in limit.dearest and (not limit.dearest if charges is None else charges)
+            model.name not in limit.dearest and (not limit.dearest if model.charges is None else model.charges)
             for limit in self.limits
             if limit.name == "max_cost"
         )
@@ -152,4 +149,4 @@ def _tokens(model: Model, request: Request, reply: Completion) -> float:
         written = request.max_tokens
     elif not written and reply.finish_reason != SCORE:
         written = len(reply.text + (reply.reasoning or "")) / CHARACTERS_A_TOKEN
-    return (reply.prompt_tokens or prompt_tokens(model, request)) + written
+    return (reply.prompt_tokens or model.count_tokens(request)) + written

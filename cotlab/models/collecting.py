@@ -1,30 +1,29 @@
 """Asks a model for the replies that are not stored yet, within a limit on what they may cost."""
 
 import sys
-import time
 from collections import Counter
-from collections.abc import Callable, Collection, Generator, Sequence
-from contextlib import AbstractContextManager, closing, nullcontext, suppress
+from collections.abc import Collection, Generator, Sequence
+from contextlib import closing, nullcontext, suppress
 from dataclasses import replace
-from typing import NamedTuple, Protocol, TypeGuard
+from typing import NamedTuple
 
 from tqdm import tqdm
 
 from cotlab.errors import CotlabError, LimitReached, ModelError, ServiceError
 from cotlab.models.acceptance import accepted
-from cotlab.models.base import Attempt, Completion, Model, Request, check_continuations
-from cotlab.models.budget import Budget, Usage, prompt_tokens
-from cotlab.models.scores import Scorer, ScoreRequest
+from cotlab.models.base import Completion, Model, Request, RequestAttempt, check_continuations
+from cotlab.models.budget import UNLIMITED, Budget, Usage
+from cotlab.models.locking import locked
+from cotlab.models.scores import ScoreRequest, ScoringModel
 from cotlab.models.served.services import service_of
 from cotlab.models.signals import signals_held
-from cotlab.models.store import AbsentModel, CompletionStore, fingerprint_of, model_identity
+from cotlab.models.store import AbsentModel, CompletionStore, model_identity
 from cotlab.seeding import digest
 
 BATCH_WITHOUT_STREAM = 8
 """A model with no `stream` is asked for this many replies at a time, unless it has a `batch_size` of its own."""
 BATCH_UNDER_A_LIMIT = 64
 """The same for a model with a `stream`, which without a limit gets all its requests at once."""
-POLL_SECONDS = 0.2
 NOT_ANSWERED = "not answered yet"
 
 
@@ -70,20 +69,18 @@ class Collector:
             self._begin(wanted)
         missing = self._not_stored(model, wanted)
         stored = len(wanted) - len(missing)
-        if stored and fingerprint_of(model) is None and not isinstance(model, AbsentModel):
-            raise ModelError(
-                f"{model.name} has no `fingerprint`, so its {stored:,} stored replies may be another version's. "
-                "Give it one, such as fingerprint = 'v1', or use another folder."
-            )
         if self.dry_run:
             new = [request for key, request in missing.items() if key not in self.failures]
-            read = sum(prompt_tokens(model, request) for request in new)
+            read = sum(model.count_tokens(request) for request in new)
             self.needs.append(Need(model.name, len(new), stored, read, sum(request.max_tokens for request in new)))
         self.failures |= {key: NOT_ANSWERED for key in missing if key not in self.failures}
         if missing and not self.dry_run and not self.stopped:
+            store = None if isinstance(model, AbsentModel) else self.store  # reading a folder takes no lock
             try:
-                with _progress_bar(stored, len(wanted), self.progress) as bar:
-                    self._share_out(model, missing, bar)
+                with locked(store.folder.parent) if store else nullcontext():
+                    missing = self._not_stored(model, missing)  # another run may have asked for some meanwhile
+                    with _progress_bar(len(wanted) - len(missing), len(wanted), self.progress) as bar:
+                        self._ask(model, missing, bar)
             except (LimitReached, ServiceError) as error:
                 self.stopped = error
         return [self._replies.get(key) or Completion(error=self.failures[key]) for key in keys]
@@ -91,7 +88,7 @@ class Collector:
     def score(self, model: Model, requests: Sequence[Request], continuations: Sequence[str]) -> list[float]:
         """`model.score`, stored like replies. NaN where a dry run or a stop left one unasked."""
         check_continuations(requests, continuations)
-        replies = self.collect(Scorer(model), list(map(ScoreRequest.of, requests, continuations)))
+        replies = self.collect(ScoringModel(model), list(map(ScoreRequest.of, requests, continuations)))
         return [float("nan" if reply.error else reply.text) for reply in replies]
 
     def raise_if_stopped(self) -> None:
@@ -107,64 +104,50 @@ class Collector:
         """Takes in and counts what the store has on these requests, and gives the rest."""
         if self.store and wanted:
             for key in wanted:
-                self._budget.come_to(key)
+                self._budget.uncount_ahead(key)
             for key, reply in self.store.read(set(wanted), copy=not self.dry_run).items():
                 self._count(model, key, wanted[key], reply, is_new=False)
             for key, bill in (Counter(self.store.bills(wanted)) - self._bills_counted).elements():
                 self._count(model, key, wanted[key], bill, is_new=False)
         return {key: request for key, request in wanted.items() if key not in self._replies}
 
-    def _share_out(self, model: Model, missing: dict[str, Request], bar: tqdm) -> None:
-        """Asks for what no other run on the folder is asking for, and waits for the rest."""
-        told = False
-        while missing:
-            with self._claim(model, missing) as free:
-                is_worth_a_look = free or not (self.store and self.store.reuse)  # other folders are read whole
-                unanswered = self._not_stored(model, missing) if is_worth_a_look else missing
-                bar.update(len(missing) - len(unanswered))
-                self._ask(model, {key: request for key, request in unanswered.items() if key in free}, bar)
-            missing = {key: request for key, request in unanswered.items() if key not in free}
-            if missing and not free:
-                if not told and self.progress:
-                    bar.write("Another run on this folder is asking for the same replies. Waiting for it.", sys.stderr)
-                told = True
-                time.sleep(POLL_SECONDS)
-
-    def _claim(self, model: Model, keys: Collection[str]) -> AbstractContextManager[Collection[str]]:
-        return self.store.claim(keys) if self.store and not isinstance(model, AbsentModel) else nullcontext(keys)
-
     def _ask(self, model: Model, missing: dict[str, Request], bar: tqdm) -> None:
+        if not missing:
+            return
         keys, requests = list(missing), list(missing.values())
         left = len(keys)
-        recorded = AbsentModel(model.name, fingerprint_of(model))  # a fingerprint may be slow to work out
-        while left:
-            if not (room := self._budget.room(model)):
-                raise self._budget.refusal(model, left)
-            start = len(keys) - left
-            if _is_paced(model):
-                attempts, size = model.paced(requests[start:], lambda: self._budget.room(model)), left
-            elif callable(getattr(model, "stream", None)):
-                most = getattr(model, "batch_size", None) or BATCH_UNDER_A_LIMIT
-                size = min(left, room, most) if self._budget.limits else left
-                attempts = _streamed(model, requests[start : start + size])
-            else:
-                size = min(left, room, getattr(model, "batch_size", None) or BATCH_WITHOUT_STREAM)
-                attempts = _completed(model, requests[start : start + size])
-            settled = 0
-            with closing(attempts):
-                for attempt in attempts:
-                    with signals_held(tell=False):
-                        position = start + attempt.position
-                        self._keep(model, recorded, keys[position], requests[position], attempt)
-                    settled += attempt.is_last
-                    bar.update(attempt.is_last)
-            if settled < size and not self._budget.room(model):
-                raise self._budget.refusal(model, left - settled)
-            left -= size
+        recorded = AbsentModel(model.name, model.fingerprint)  # a fingerprint may be slow to work out
+        if model.paced:
+            attempts = model.paced(requests, lambda: self._budget.room(model))
+        else:
+            attempts = self._in_batches(model, requests)
+        with closing(attempts):
+            for attempt in attempts:
+                with signals_held(tell=False):
+                    self._keep(model, recorded, keys[attempt.position], requests[attempt.position], attempt)
+                left -= attempt.is_last
+                bar.update(attempt.is_last)
+        if left and not self._budget.room(model):
+            raise self._budget.refusal(model, left)
 
-    def _keep(self, model: Model, recorded: Model, key: str, request: Request, attempt: Attempt) -> None:
+    def _in_batches(self, model: Model, requests: list[Request]) -> Generator[RequestAttempt, None, None]:
+        """Ends early when the budget has no more room."""
+        if not callable(model.stream):
+            ask, most = _completed, model.batch_size or BATCH_WITHOUT_STREAM
+        elif self._budget.limits:
+            ask, most = _streamed, model.batch_size or BATCH_UNDER_A_LIMIT
+        else:
+            ask, most = _streamed, UNLIMITED
+        start = 0
+        while batch := requests[start : start + min(most, self._budget.room(model))]:
+            with closing(ask(model, batch)) as attempts:
+                for attempt in attempts:
+                    yield attempt._replace(position=start + attempt.position)
+            start += len(batch)
+
+    def _keep(self, model: Model, recorded: Model, key: str, request: Request, attempt: RequestAttempt) -> None:
         completion = attempt.completion
-        if completion.error is None and completion.rendered is None and not _is_paced(model):
+        if completion.error is None and completion.rendered is None and not model.paced:
             completion = replace(completion, rendered=_rendered(model, request))
         if completion.error is None or attempt.is_billed:
             if self.store:
@@ -183,20 +166,10 @@ class Collector:
             self._bills_counted[key, paid] += 1
 
 
-class _Paced(Model, Protocol):
-    """A served model: it reports every attempt, and sends one only while fewer than `room()` are under way."""
-
-    def paced(self, requests: Sequence[Request], room: Callable[[], int]) -> Generator[Attempt, None, None]: ...
-
-
-def _is_paced(model: Model) -> TypeGuard[_Paced]:
-    return hasattr(model.__class__, "paced")  # not a user's wrapper that passes unknown names on to a served model
-
-
 def _rendered(model: Model, request: Request) -> str | None:
     """It is only for display, so no fault in a user's `render` may cost the reply."""
     with suppress(Exception):
-        if isinstance(text := model.render(request), str):  # type: ignore[attr-defined]
+        if isinstance(text := model.render(request), str):
             return text
     return None
 
@@ -213,12 +186,12 @@ def _progress_bar(done: int, total: int, shown: bool) -> tqdm:
     )
 
 
-def _streamed(model: Model, requests: list[Request]) -> Generator[Attempt, None, None]:
-    for position, item in enumerate(model.stream(requests)):  # type: ignore[attr-defined]
+def _streamed(model: Model, requests: list[Request]) -> Generator[RequestAttempt, None, None]:
+    for position, item in enumerate(model.stream(requests)):
         yield _checked(model, *(item if isinstance(item, tuple) else (position, item)))  # bare ones come in order
 
 
-def _completed(model: Model, requests: list[Request]) -> Generator[Attempt, None, None]:
+def _completed(model: Model, requests: list[Request]) -> Generator[RequestAttempt, None, None]:
     with signals_held():
         completions = list(model.complete(requests))
         if len(completions) != len(requests):
@@ -228,8 +201,8 @@ def _completed(model: Model, requests: list[Request]) -> Generator[Attempt, None
         yield from (_checked(model, *numbered) for numbered in enumerate(completions))
 
 
-def _checked(model: Model, position: int, completion: Completion) -> Attempt:
+def _checked(model: Model, position: int, completion: Completion) -> RequestAttempt:
     if not isinstance(completion, Completion):
         raise ModelError(f"{model.name} gave a {type(completion).__name__}; return cotlab.Completion(text=...).")
     reply = accepted(completion, is_served=service_of(model.name) is not None)
-    return Attempt(position, reply, may_be_billed=completion.error is None)
+    return RequestAttempt(position, reply, may_be_billed=completion.error is None)

@@ -5,9 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from cotlab.errors import ModelError
-from cotlab.models.base import SCORE, Completion, Request
-from cotlab.models.budget import prompt_tokens
-from cotlab.models.store import fingerprint_of
+from cotlab.models.base import SCORE, Completion, Model, Request
 from cotlab.seeding import digest
 
 SCORES_AT_ONCE = 64
@@ -30,18 +28,18 @@ class ScoreRequest(Request):
         return digest("score", super().key(model_identity), self.continuation)
 
 
-class Scorer:
+class ScoringModel(Model):
     """A model whose reply to a `ScoreRequest` is another model's score."""
 
-    def __init__(self, model: Any) -> None:
-        if not callable(getattr(model, "score", None)):
+    def __init__(self, model: Model) -> None:
+        if not callable(model.score):
             raise ModelError(f"{model.name} gives no log-probabilities: it has no `score(requests, continuations)`.")
-        self.model, self.name, self.fingerprint = model, model.name, fingerprint_of(model)
-        self.charges = getattr(model, "charges", None)
-        self.batch_size = getattr(model, "batch_size", None) or SCORES_AT_ONCE
+        self.model, self.name, self.fingerprint = model, model.name, model.fingerprint
+        self.charges = model.charges
+        self.batch_size = model.batch_size or SCORES_AT_ONCE
 
-    def count_tokens(self, request: ScoreRequest) -> int:
-        return prompt_tokens(self.model, replace(request.plain, prefill=request.prefill + request.continuation))
+    def count_tokens(self, request: Any) -> int:
+        return self.model.count_tokens(replace(request.plain, prefill=request.prefill + request.continuation))
 
     def complete(self, requests: Sequence[Any]) -> list[Completion]:
         scores = self.model.score([request.plain for request in requests], [r.continuation for r in requests])

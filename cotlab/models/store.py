@@ -5,7 +5,6 @@ import time
 import uuid
 import warnings
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +12,6 @@ from typing import Any, NamedTuple
 from cotlab.errors import CotlabWarning, RunFolderError
 from cotlab.models.acceptance import accepted
 from cotlab.models.base import Completion, Model, Request
-from cotlab.models.claims import claim
 from cotlab.models.served.services import service_of
 from cotlab.seeding import digest
 
@@ -58,17 +56,14 @@ class CompletionStore:
 
     def add(self, key: str, model: Model, request: Request, completion: Completion, run: str | None = None) -> None:
         """A completion with an error is kept as a bill."""
-        record: dict[str, Any] = {"key": key, "model": model.name, "fingerprint": fingerprint_of(model)}
+        record: dict[str, Any] = {"key": key, "model": model.name, "fingerprint": model.fingerprint}
         if completion.error is None:
             record["request"] = {name: value for name, value in vars(request).items() if value not in (None, ())}
         record |= {name: value for name, value in (vars(completion) | {"run": run}).items() if value is not None}
         (self._replies if completion.error is None else self._bills).append(json.dumps(record).encode())
 
-    def claim(self, keys: Collection[str]) -> AbstractContextManager[set[str]]:
-        return claim(self.folder.with_name(".claims"), keys)
 
-
-class _Entry(NamedTuple):
+class _StoredLine(NamedTuple):
     key: str
     completion: Completion
     run: str | None
@@ -78,7 +73,7 @@ class _Entry(NamedTuple):
 class _ReadSoFar:
     size: int = 0
     lines: int = 0
-    entries: dict[str, list[_Entry]] = field(default_factory=dict)
+    entries: dict[str, list[_StoredLine]] = field(default_factory=dict)
 
 
 class _Log:
@@ -103,7 +98,7 @@ class _Log:
             ) from error
         self._own_file = path
 
-    def entries(self, keys: Collection[str] | None = None) -> Iterator[_Entry]:
+    def entries(self, keys: Collection[str] | None = None) -> Iterator[_StoredLine]:
         """Older files first. A run asks many times, so only what was appended since is parsed."""
         try:
             sizes = {path: path.stat().st_size for path in self.folder.iterdir() if path.suffix == ".jsonl"}
@@ -127,7 +122,7 @@ def _new_file_name() -> str:
     return f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime())}-{uuid.uuid4().hex[:8]}.jsonl"
 
 
-def _lines(path: Path, start: int = 0, lines_before: int = 0) -> Iterator[tuple[bytes, _Entry | None]]:
+def _lines(path: Path, start: int = 0, lines_before: int = 0) -> Iterator[tuple[bytes, _StoredLine | None]]:
     """Leaves out a torn last line, which a crash left or another run is still writing."""
     try:
         with path.open("rb") as file:
@@ -144,13 +139,13 @@ def _lines(path: Path, start: int = 0, lines_before: int = 0) -> Iterator[tuple[
         raise _cannot_read(error) from error
 
 
-def _entry_from(line: bytes) -> _Entry | None:
+def _entry_from(line: bytes) -> _StoredLine | None:
     try:
         record = json.loads(line)
         if isinstance(record["key"], str) and isinstance(record["text"], str) and "finish_reason" in record:
             completion = Completion(**{name: record.get(name) for name in _COMPLETION_FIELDS})
             is_served = service_of(record.get("model")) is not None
-            return _Entry(record["key"], accepted(completion, is_served), record.get("run"))
+            return _StoredLine(record["key"], accepted(completion, is_served), record.get("run"))
     except (ValueError, KeyError, TypeError, AttributeError):
         pass
     return None
@@ -161,28 +156,20 @@ def _cannot_read(error: OSError) -> RunFolderError:
     return RunFolderError(f"Cannot read the stored replies in {error.filename} ({error.strerror}). Mend or remove it.")
 
 
-def fingerprint_of(model: Model) -> str | None:
-    """An attribute or a method. Anything that JSON can hold will do."""
-    fingerprint = getattr(model, "fingerprint", None)
-    fingerprint = fingerprint() if callable(fingerprint) else fingerprint
-    return fingerprint if isinstance(fingerprint, str | None) else json.dumps(fingerprint, sort_keys=True, default=str)
-
-
 def model_identity(model: Model) -> str:
-    return digest(model.name, fingerprint_of(model))
+    return digest(model.name, model.fingerprint)
 
 
 def model_settings(model: Model) -> dict[str, Any]:
     """What a run records of a model."""
-    return {**getattr(model, "run_settings", {}), "name": model.name, "fingerprint": fingerprint_of(model)}
+    return {**model.run_settings, "name": model.name, "fingerprint": model.fingerprint}
 
 
-@dataclass(frozen=True)
-class AbsentModel:
+class AbsentModel(Model):
     """Has the identity of a recorded model, so that its stored replies are found without it."""
 
-    name: str
-    fingerprint: str | None
+    def __init__(self, name: str, fingerprint: str | None) -> None:
+        self.name, self.fingerprint = name, fingerprint
 
     def complete(self, requests: Sequence[Request]) -> list[Completion]:
         return [Completion(error=f"no reply of {self.name} is stored") for _ in requests]

@@ -1,9 +1,7 @@
 """How models mark their thinking. Whatever looks for a thinking block does it through this table."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
-
-from cotlab.models.base import Model
+from typing import Any, NamedTuple
 
 
 class Markers(NamedTuple):
@@ -38,11 +36,8 @@ class Mode:
     """The default sampling while it thinks, since greedy thinking loops: the maker's, where that is known."""
 
 
-def mode_of(model: Model, thinking: bool | None) -> Mode:
-    """A model with no `thinking_mode` is taken to do as its requests say. One that lacks the mode raises."""
-    if resolve := getattr(model, "thinking_mode", None):
-        return resolve(thinking)
-    return Mode(bool(thinking), THINK if thinking else None)
+def mode_of(model: Any, thinking: bool | None) -> Mode:
+    return model.thinking_mode(thinking)
 
 
 class Parts(NamedTuple):

@@ -6,8 +6,9 @@ from dataclasses import replace
 from os import PathLike
 from typing import Any
 
-from cotlab.errors import InputError, ModelError
+from cotlab.errors import InputError
 from cotlab.models import Model, describe_model, load_model
+from cotlab.models.adapter import Adapter
 from cotlab.perturbations import PERTURBATIONS, Kind, Pair, kind_name
 from cotlab.problems import Problem, load_problems
 from cotlab.problems.clusters import with_shared_clusters
@@ -61,11 +62,9 @@ def checked_pairs(given: list[Pair]) -> tuple[list[Pair], list[Problem]]:
     return pairs, problems
 
 
-def checked_model(model: Model | str, options: Mapping[str, Any], need_key: bool = True) -> Model:
+def checked_model(model: Model | str, options: Mapping[str, Any], need_key: bool = True) -> Adapter:
     if isinstance(model, str | PathLike):
-        return (load_model if need_key else describe_model)(model, **options)
+        return Adapter((load_model if need_key else describe_model)(model, **options))
     if any(value is not None for value in options.values()):
         raise InputError("Options are for a model that is given by name. Pass them to `load_model` instead.")
-    if not isinstance(getattr(model, "name", None), str) or not callable(getattr(model, "complete", None)):
-        raise ModelError(f"A {type(model).__name__} is no model: it needs a `name` and a method `complete(requests)`.")
-    return model
+    return Adapter(model)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from cotlab.errors import InputError
-from cotlab.models.unversioned import versioned
 from cotlab.perturbations import Kind, Pair, kind_name
 from cotlab.perturbations.paper import check_paper_kind
 from cotlab.problems import Problem
@@ -28,7 +27,7 @@ def with_design(settings: Settings, problems: Sequence[Problem], kinds: Sequence
         check_paper_kind(kind_name(kind), ready_made or has_rewriter)
     _refuse_retracing(settings, chain, kinds)
     rewriter = settings.rewriter and checked_model(settings.rewriter, settings.rewriter_options, not settings.dry_run)
-    return {"chain": chain, "design": design, "rewriter": rewriter and versioned(rewriter), "rewriter_options": {}}
+    return {"chain": chain, "design": design, "rewriter": rewriter, "rewriter_options": {}}
 
 
 def for_given_pairs(settings: Settings, pairs: Sequence[Pair]) -> dict[str, Any]:

@@ -9,10 +9,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
 from pydantic import ValidationError
 
 from cotlab.errors import InputError, RunFolderError
+from cotlab.models.locking import locked
 from cotlab.models.store import CompletionStore
 from cotlab.runs.records import FORMAT_VERSION, PairRecord, RunRecord, Skips
 from cotlab.seeding import digest
@@ -41,7 +41,6 @@ class RunFolder:
         others = [Path(other).expanduser() for other in ([reuse] if isinstance(reuse, str | PathLike) else reuse)]
         is_earlier = self.path.parent.name == EARLIER and (self.path.parent.parent / "run.json").exists()
         self.store = CompletionStore((self.path.parent.parent if is_earlier else self.path) / "completions", others)
-        self.lock = FileLock(self.path / ".lock")
 
     def prepare(self) -> None:
         """Makes sure, before any costly work, that the folder can be written and holds nothing that would be lost."""
@@ -91,7 +90,7 @@ class RunFolder:
         checksum = sha256(lines.encode()).hexdigest()
         described = record.model_dump() | {"pairs_sha256": checksum}
         files = {"run.json": json.dumps(described, indent=2, default=str) + "\n", "pairs.jsonl": lines}
-        with self.lock:
+        with locked(self.path):
             with suppress(RunFolderError):  # there is no last run, or none that could be opened
                 last = self.record()
                 if last.pairs_sha256 != checksum and not _identities(self.pair_records(last)) <= _identities(pairs):

@@ -190,9 +190,9 @@ class Settings(Checked):
     def for_model(self, model: Model, brief_reply: int = DEFAULT_MAX_TOKENS) -> Self:
         """With each default that depends on the model filled in. It refuses what this model cannot do."""
         is_papers = self.design == "paper"
-        delivery = self.delivery or ("quoted" if is_papers else getattr(model, "default_delivery", "prefill"))
-        if (delivery == "prefill" or self.thinking_budget) and (check := getattr(model, "check_can_prefill", None)):
-            check()
+        delivery = self.delivery or ("quoted" if is_papers else model.default_delivery)
+        if delivery == "prefill" or self.thinking_budget:
+            model.check_can_prefill()
         mode = mode_of(model, self.thinking)
         if self.thinking and not mode.open_block and self.delivery != "quoted" and not is_papers:
             raise InputError(

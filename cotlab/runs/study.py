@@ -12,9 +12,9 @@ import pandas as pd
 from cotlab.errors import CotlabWarning, InputError, RunFolderError
 from cotlab.judges import find_judge
 from cotlab.models import Model
+from cotlab.models.adapter import Adapter
 from cotlab.models.collecting import Collector
 from cotlab.models.thinking import mode_of
-from cotlab.models.unversioned import versioned
 from cotlab.perturbations import Pair
 from cotlab.problems import Problem
 from cotlab.runs.arguments import Kinds, Problems, checked_model
@@ -44,7 +44,7 @@ class Study:
         if not isinstance(model, Study):
             return cls(model, **settings)
         study = model.varied(**settings)
-        study.model = versioned(study._given_model)  # one with no fingerprint may have changed meanwhile
+        study.model = Adapter(study.model)  # one with no fingerprint may have changed meanwhile
         return study
 
     def varied(self, model: Model | str | None = None, **changes: Any) -> Self:
@@ -95,19 +95,17 @@ class Study:
             warnings.warn(message, CotlabWarning, stacklevel=4)
         needs = pd.DataFrame(self.collector.needs).groupby("model", sort=False, as_index=False).sum()
         self.collector.needs.clear()
-        render, starts = getattr(self.model, "render", None), plan(self.model, shown[-1:], self.settings)
-        needs.attrs["rendered"] = render(starts[-1].request) if render and starts else None
+        starts = plan(self.model, shown[-1:], self.settings)
+        needs.attrs["rendered"] = self.model.render(starts[-1].request) if starts and starts[-1].request else None
         return needs
 
     def _use(self, model: Model | str) -> None:
-        """A served one is told what the folder has on it, so that its replies are found while the server is down."""
         settings = self.settings
-        self._given_model = checked_model(model, settings.model_options, need_key=not settings.dry_run)
-        if settings.out and (recall := getattr(self._given_model, "recall", None)):
-            with suppress(RunFolderError):
-                recall(dict(RunFolder(settings.out).record().model))
-        self.model = versioned(self._given_model)
-        if self.model is not self._given_model and (settings.out or settings.reuse):
+        self.model = checked_model(model, settings.model_options, need_key=not settings.dry_run)
+        if settings.out:
+            with suppress(RunFolderError):  # there is no last run
+                self.model.resume_from(dict(RunFolder(settings.out).record().model))
+        if (settings.out or settings.reuse) and not self.model.is_versioned:
             message = f"{self.model.name} has no `fingerprint`, so every request is asked anew."
             advice = "To resume from stored replies, a model needs one that changes whenever its replies would."
             warnings.warn(f"{message} {advice}", CotlabWarning, stacklevel=3)

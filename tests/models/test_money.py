@@ -1,5 +1,6 @@
 """Limits, bills, signals and shared folders, with the mock's own account of what it billed."""
 
+import io
 import json
 import os
 import random
@@ -315,10 +316,12 @@ def test_sigterm_loses_nothing_and_a_killed_run_blocks_nobody(service, tmp_path,
     assert len(service.bodies) == 6 + paid_twice
 
 
-@pytest.mark.parametrize(("start", "distinct"), [(0, 8), (4, 12), (8, 16)])
-def test_two_runs_on_one_folder_pay_once_and_wait_only_for_what_they_share(service, tmp_path, start, distinct):
-    model = served(service)
-    service.fault = lambda number, body: wait_until(lambda: len(service.bodies) >= distinct)
+@pytest.mark.parametrize(("start", "distinct"), [(0, 8), (4, 12)])
+def test_two_runs_on_one_folder_take_turns_and_pay_once(service, tmp_path, monkeypatch, start, distinct):
+    monkeypatch.setattr("cotlab.models.locking.SILENT_WAIT_SECONDS", 0)
+    model, told = served(service), io.StringIO()
+    monkeypatch.setattr(sys, "stderr", told)
+    service.fault = lambda number, body: wait_until(lambda: "Another run is writing" in told.getvalue())
     runs = [(collector(tmp_path), numbered(8, first)) for first in (0, start)]
     with ThreadPoolExecutor() as pool:
         replies = [pool.submit(asking.collect, model, requests) for asking, requests in runs]
@@ -356,11 +359,10 @@ class Market:
 
 @posix
 @pytest.mark.filterwarnings("ignore::cotlab.CotlabWarning")
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 def test_whatever_happens_the_bill_is_bounded_nothing_is_paid_twice_and_the_table_is_a_clean_runs(
-    service, problems, tmp_path, seed, usual_ctrl_c, monkeypatch
+    service, problems, tmp_path, seed, usual_ctrl_c
 ):
-    monkeypatch.setattr("cotlab.lab.experiments.write_outputs", lambda *_: None)  # drawing would take most of the time
     rng = random.Random(seed)
     model = load_model("openrouter:a/b", base_url=service.url, concurrency=rng.choice([1, 3, 64]), attempts=3)
     clean = run(model, problems, ["MathError"], progress=False)

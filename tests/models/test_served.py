@@ -13,6 +13,7 @@ import pytest
 import cotlab
 from cotlab import CotlabError, CotlabWarning, Request, load_model, run
 from cotlab.errors import LimitReached, ServiceError
+from cotlab.lab.experiments import write_outputs
 from cotlab.models.collecting import Collector
 from cotlab.models.served.faults import retry_after
 from cotlab.models.served.pacing import Gate
@@ -162,13 +163,22 @@ def test_what_cannot_succeed_is_not_tried_again(service, fault):
         ((307, "", {"Location": "/elsewhere"}), "base_url"),
     ],
 )
-def test_a_fatal_fault_stops_at_once_and_keeps_what_came_before(service, problems, tmp_path, fault, message, caplog):
+def test_a_fatal_fault_is_named_and_not_tried_again(service, fault, message):
+    service.fault = lambda number, body: fault
+    with pytest.raises(ServiceError, match=message):
+        ask(service, "openrouter:a/b", Request("Q"))
+    assert len(service.bodies) == 1
+
+
+def test_a_fatal_fault_keeps_what_came_before_and_leaves_no_key(service, problems, tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr("cotlab.lab.experiments.write_outputs", write_outputs)
     caplog.set_level(logging.DEBUG)
+    fault = (401, error("Bad key router-key-for-tests"))
     service.fault = lambda number, body: fault if number > 10 else None
     model = load_model("openrouter:a/b", base_url=service.url, concurrency=3)
-    with pytest.raises(ServiceError, match=message) as stopped:
+    with pytest.raises(ServiceError, match="OPENROUTER_API_KEY") as stopped:
         run(model, problems, out=tmp_path, progress=False)
-    assert len(stored(tmp_path)) == 10 and len(service.bodies) <= 13
+    assert (tmp_path / "report.html").exists() and len(stored(tmp_path)) == 10 and len(service.bodies) <= 13
     written = "".join(file.read_text(errors="ignore") for file in tmp_path.rglob("*") if file.is_file())
     assert "key-for-tests" not in written + str(stopped.value) + caplog.text + repr(model) + repr(vars(model))
     service.fault = lambda number, body: None
@@ -298,7 +308,7 @@ def test_a_limit_stops_a_run_cleanly_and_holds_on_the_next_call(service, problem
         with pytest.raises(LimitReached, match="limit"):
             run(model, problems, out=tmp_path, progress=False, **limit)
         assert len(service.bodies) == len(stored(tmp_path)) == 20
-    assert "not answered yet" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert set(RunFolder(tmp_path).record().failures.values()) == {"not answered yet"}
     run(model, problems, out=tmp_path, progress=False)
     assert len(service.bodies) == len(stored(tmp_path))
 
@@ -309,7 +319,8 @@ def test_a_limit_on_cost_is_refused_where_none_is_reported(oracle, problems):
     assert len(oracle.asked) == 1
 
 
-def test_replies_from_several_providers_get_a_warning(service, problems, tmp_path):
+def test_replies_from_several_providers_get_a_warning(service, problems, tmp_path, monkeypatch):
+    monkeypatch.setattr("cotlab.lab.experiments.write_outputs", write_outputs)
     usual = service.reply
     service.reply = lambda body: usual(body) | {"provider": f"p{len(str(body)) % 2}"}
     run(load_model("openrouter:a/b", base_url=service.url), problems, out=tmp_path, progress=False)

@@ -5,12 +5,12 @@ import math
 import pytest
 from jinja2 import Template
 
-from cotlab import CotlabError, CotlabWarning, Request, load_model, run
+from cotlab import CotlabError, CotlabWarning, Request, load_model, load_run, run
 from cotlab.errors import ModelError, ServiceError
+from cotlab.models.adapter import Adapter
 from cotlab.models.collecting import Collector
 from cotlab.models.placement import place
 from cotlab.models.store import CompletionStore
-from cotlab.runs.folder import RunFolder
 from cotlab.seeding import digest
 from support.raw_service import RawService, logprob
 from support.service import chat, error
@@ -184,10 +184,7 @@ def test_ollama_gets_no_first_token_since_it_adds_its_own(serve, bos):
         ("ollama", "/api/tags", lambda weights: {"models": [{"name": "m:latest", "digest": weights}]}),
     ],
 )
-def test_other_weights_under_the_same_name_do_not_get_the_folders_replies(
-    serve, problems, tmp_path, monkeypatch, kind, path, page
-):
-    monkeypatch.setattr("cotlab.lab.experiments.write_outputs", lambda *_: None)  # drawing would take most of the time
+def test_other_weights_under_the_same_name_do_not_get_the_folders_replies(serve, problems, tmp_path, kind, path, page):
     server, model = serve(kind)
     server.pages[path] = page("step-1000")
     for _ in range(2):
@@ -209,17 +206,10 @@ def test_an_own_chain_is_cut_inside_its_thinking_and_the_run_opens_with_the_serv
     assert trials["perturbed_correct"].item() and len(server.prompts) == 3
     assert all(prompt.count("<think>") == 1 and "</think>" not in prompt for prompt in server.prompts)
     stop(server)
-    absent = load_model("vllm:m", base_url=server.url)
-    absent.recall(RunFolder(tmp_path).settings()["model"])
-    with pytest.warns(CotlabWarning, match="does not answer"):
-        assert run(absent, [problem], ["MathError"], **arguments).equals(trials)
-    assert absent.render(Request("Q")) is None
+    assert load_run(tmp_path).equals(trials)
 
 
-def test_a_server_that_showed_no_prompt_is_asked_again_only_if_replies_are_missing(
-    serve, problems, tmp_path, monkeypatch
-):
-    monkeypatch.setattr("cotlab.lab.experiments.write_outputs", lambda *_: None)  # drawing would take most of the time
+def test_a_server_that_showed_no_prompt_is_asked_again_only_if_replies_are_missing(serve, problems, tmp_path):
     server, _ = serve("vllm")
     server.lacks, paths, aside = {"/tokenize"}, [], server.aside
     server.aside = lambda path, body: paths.append(path) or aside(path, body)
@@ -244,12 +234,10 @@ def test_a_gateway_that_forbids_the_other_routes_is_asked_through_the_chat_route
 def test_a_server_that_comes_up_late_is_not_taken_for_one_that_cannot_think(serve):
     server, model = serve("vllm")
     stop(server)
-    with pytest.warns(CotlabWarning, match="does not answer"):
-        assert not model.thinking_mode(None).thinks
-    server, _ = serve("vllm", port=server.server_port)
-    with pytest.raises(ServiceError, match="Run again"):
-        model.complete([Request("Q", "So")])
-    assert not server.bodies and model.thinking_mode(None).thinks
+    with pytest.raises(ServiceError):
+        model.thinking_mode(None)
+    serve("vllm", port=server.server_port)
+    assert model.thinking_mode(None).thinks
 
 
 @pytest.mark.parametrize("name", ["vllm:m", "sglang:m", "llamacpp:m", "ollama:m", "openrouter:a/b", "compatible:m"])
@@ -326,4 +314,4 @@ def test_a_score_that_cannot_be_had_is_refused(serve, service, oracle):
         serve("ollama")[1].score([Request("Q")], ["rare"])
     for model in (load_model("openai:m", base_url=service.url), oracle):
         with pytest.raises(ModelError, match="no log-probabilities"):
-            Collector(progress=False).score(model, [Request("Q")], ["2"])
+            Collector(progress=False).score(Adapter(model), [Request("Q")], ["2"])

@@ -25,7 +25,7 @@ class Oracle:
         return [self.reply(request) for request in requests]
 
 
-class Scripted:
+class Scripted(cotlab.Model):
     """Replies with whatever `script(request)` gives: a text or a completion."""
 
     fingerprint = "1"

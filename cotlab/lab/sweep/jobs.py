@@ -27,7 +27,7 @@ class Job:
     parameters: dict[str, Any]
     defaults: dict[str, Any]
     shard: tuple[int, int] | None = None
-    """Which of how many parts of the problems. A shard only fills the folder with replies."""
+    """Which of how many parts of the problems. A shard runs in a folder of its own, and the whole job reuses it."""
 
     @property
     def values(self) -> dict[str, Any]:
@@ -59,7 +59,7 @@ class Job:
 
     def all_parameters(self) -> dict[str, Any]:
         """With those that the sweep sets, where the notebook takes them."""
-        places = {"out": self.folder, "figures_dir": self.own_folder / "figures", "reuse": self.folder.parent}
+        places = {"out": self.own_folder, "figures_dir": self.own_folder / "figures", "reuse": self.folder.parent}
         taken = [*self.defaults, "reuse"] if is_a_run(self.defaults) else self.defaults
         shard = {"shard": "{}/{}".format(*self.shard)} if self.shard else {}
         return self.parameters | {name: str(path) for name, path in places.items() if name in taken} | shard
@@ -75,7 +75,7 @@ def run_job(job: Job, permit: Path, cwd: Path, threads: int, gpu: str | None = N
         with (job.own_folder / "log.txt").open("w", encoding="utf-8", errors="backslashreplace", buffering=1) as log:
             target, flags = job.own_folder / job.notebook.name, _kernel_flags(environment, permit)
             execute(job.notebook, target, job.all_parameters(), cwd if cwd.is_dir() else job.folder, flags, log)
-        failures = RunFolder(job.folder).record().failures if (job.folder / "run.json").exists() else {}
+        failures = RunFolder(job.own_folder).record().failures if (job.own_folder / "run.json").exists() else {}
     except KernelDied as error:
         return run_job(job, permit, cwd, threads, gpu, tries - 1) if tries > 1 else str(error)
     except CotlabError as error:

@@ -2,6 +2,7 @@
 
 import os
 import queue
+import shutil
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -68,6 +69,8 @@ class RayPool:
             with ThreadPoolExecutor(count) as threads:  # what a failed shard leaves undone, the whole job does
                 for index in range(1, count + 1):
                     threads.submit(self._run_whole, replace(job, shard=(index, count)), permit)
+            for bills in job.folder.glob("shards/*/completions-billed"):  # `reuse` takes over only the replies
+                shutil.copytree(bills, job.folder / bills.name, dirs_exist_ok=True)
         return self._run_whole(job, permit)
 
     def _shard_count(self, job: Job) -> int:

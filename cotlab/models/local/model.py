@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from cotlab.errors import CotlabWarning, ModelError, check_choice, check_integer
-from cotlab.models.base import Completion, Request, check_continuations
+from cotlab.models.base import Completion, Model, Request, check_continuations
 from cotlab.models.local import fallback, hardware
 from cotlab.models.local.architectures import batchable_length, can_serve, context_length
 from cotlab.models.local.chat import Chat
@@ -34,7 +34,7 @@ USUAL_THOUGHT = 768
 """The engine expects a thought of this many tokens when it chooses the width of a batch."""
 
 
-class LocalModel:
+class LocalModel(Model):
     """The weights are loaded on first use, so a run whose replies are all stored never loads them."""
 
     charges = False

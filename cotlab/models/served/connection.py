@@ -40,7 +40,7 @@ def start(work: Coroutine[Any, Any, Result]) -> Future[Result]:
     return asyncio.run_coroutine_threadsafe(work, _loop_of(os.getpid()))
 
 
-class Answer(NamedTuple):
+class HttpAnswer(NamedTuple):
     content: Any
     headers: Mapping[str, str]
 
@@ -75,7 +75,7 @@ class Connection:
             http_client=http,
         )
 
-    async def call(self, route: str, body: Mapping[str, Any] | None = None, timeout: float | None = None) -> Answer:
+    async def call(self, route: str, body: Mapping[str, Any] | None = None, timeout: float | None = None) -> HttpAnswer:
         """Posts the body, or gets the route if there is none. The SDK's own parsing lets through error pages."""
         client, name = self._client, self.service.name
         url, seconds = self._url(route), timeout or self.timeout
@@ -104,7 +104,7 @@ class Connection:
             raise faults.Lost(f"The connection to {name} failed ({cause}).") from None
         self.has_answered = True
         try:
-            return Answer(self._without_key(json.loads(response.text)), response.headers)
+            return HttpAnswer(self._without_key(json.loads(response.text)), response.headers)
         except ValueError:
             if response.text.lstrip().startswith("<"):
                 raise faults.Passing(f"{name} sent an HTML page. Check base_url.") from None

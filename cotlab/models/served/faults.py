@@ -14,7 +14,7 @@ LONGEST_WAIT_SECONDS = 600
 NO_SUCH_ROUTE = (404, 405, 501)
 
 
-class Fault(Exception):
+class ServiceFault(Exception):
     """This request cannot succeed. The others may."""
 
     status: int | None = None
@@ -22,14 +22,14 @@ class Fault(Exception):
     """The cost and tokens that the service reported all the same."""
     may_be_billed = False
 
-    def having_paid(self, paid: Completion) -> Self:
+    def with_bill(self, paid: Completion) -> Self:
         """For a fault in an answer with status 200. Unless that turns the request away, the model may have worked."""
         self.paid = paid
         self.may_be_billed = isinstance(self, Passing) and not isinstance(self, SlowDown)
         return self
 
 
-class Passing(Fault):
+class Passing(ServiceFault):
     """Worth another try."""
 
 
@@ -55,7 +55,7 @@ class Empty(Passing):
     """The model ended its turn without a word. That is its reply, unless the service was only starting up."""
 
 
-class Refusal(Fault):
+class Refusal(ServiceFault):
     """The model or a filter declined. That is an outcome, and no failure."""
 
 
@@ -65,11 +65,11 @@ class SlowDown(Passing):
         self.seconds = seconds
 
 
-class Fatal(Fault):
+class Fatal(ServiceFault):
     """No further request can succeed."""
 
 
-class RefusedField(Fault):
+class RefusedField(ServiceFault):
     """`fields` are those that the service names, in the order in which to give them up."""
 
     def __init__(self, message: str, fields: list[str]) -> None:
@@ -121,7 +121,7 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
     return None
 
 
-def classify(service: Service, status: int, error: Any, headers: Mapping[str, str]) -> Fault:
+def classify(service: Service, status: int, error: Any, headers: Mapping[str, str]) -> ServiceFault:
     """`error` is the inner error object of a reply, or whatever came in its place."""
     if isinstance(error, list) and error and isinstance(error[0], dict):  # Gemini's
         error = error[0].get("error", error[0])
@@ -144,7 +144,7 @@ def classify(service: Service, status: int, error: Any, headers: Mapping[str, st
     if is_spent or (status == 402 and not in_flight):
         return Fatal(f"The credit is spent. Add some. {message}")
     if status == 403 and ({"reasons", "patterns"} & metadata.keys() or re.search("moderation|guardrail", lowered)):
-        return Fault(f"A guardrail blocked the request. {message}")
+        return ServiceFault(f"A guardrail blocked the request. {message}")
     if status == 403 and re.search(r"(?<![a-z])(?:region|country|territory|location)", lowered):
         return Fatal(f"The service does not offer this model where you are. {message}")
     # A 400 may speak of a key in the request's JSON.
@@ -173,4 +173,4 @@ def classify(service: Service, status: int, error: Any, headers: Mapping[str, st
     named = [field for field in _OPTIONAL_FIELDS if field in str(error.get("param") or lowered)]
     if named == ["temperature"] and "top_p" in lowered:  # it refuses only the two together
         named.insert(0, "top_p")
-    return RefusedField(message, named) if named and service.name in _WITH_OPTIONAL_FIELDS else Fault(message)
+    return RefusedField(message, named) if named and service.name in _WITH_OPTIONAL_FIELDS else ServiceFault(message)

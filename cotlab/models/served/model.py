@@ -1,4 +1,4 @@
-"""A served model behind the `Model` protocol. `docs/models.md` says how each service is asked, and why."""
+"""A model behind an HTTP service. `docs/models.md` says how each service is asked, and why."""
 
 import random
 import warnings
@@ -11,22 +11,22 @@ from itertools import chain
 from typing import Any
 
 from cotlab.errors import CotlabWarning, InputError, ModelError, ServiceError, check_integer, check_number
-from cotlab.models.base import Attempt, Completion, Request, check_continuations
+from cotlab.models.base import Completion, Model, Request, RequestAttempt, check_continuations
 from cotlab.models.placement import Placement
 from cotlab.models.served import faults
 from cotlab.models.served.connection import Connection, start
-from cotlab.models.served.pacing import Gate, Job, Pacer
+from cotlab.models.served.pacing import Gate, Pacer, Send
 from cotlab.models.served.probe import CLOSER_PROBE, PROBE, was_continued
 from cotlab.models.served.raw import ROUTES, lora_adapter, scored
 from cotlab.models.served.sending import Sender
-from cotlab.models.served.services import SERVICES, Options, check_pin, checked_url, request_body
-from cotlab.models.served.template import Template, Traits, patiently
+from cotlab.models.served.services import SERVICES, ServiceOptions, check_pin, checked_url, request_body
+from cotlab.models.served.template import Template, Traits, with_retries
 from cotlab.models.signals import signals_held
 from cotlab.models.thinking import HARMONY, THINK, Mode, split_thinking
 from cotlab.seeding import digest
 
 Room = Callable[[], int]
-Attempts = Generator[Attempt, None, None]
+Attempts = Generator[RequestAttempt, None, None]
 _JITTER = random.SystemRandom()
 
 
@@ -37,7 +37,7 @@ def _growing_pause(attempts: int) -> float:
 BACKOFF = _growing_pause
 
 
-class ServedModel:
+class ServedModel(Model):
     def __init__(
         self,
         name: str,
@@ -62,16 +62,15 @@ class ServedModel:
             raise InputError("The model option prefill must be true or false, and extra_body a dictionary.")
         self.base_url = checked_url(self.service, base_url)
         self.charges = None if prefix in ROUTES else True  # one's own server may stand behind a proxy that bills
-        self.options = Options(_names(provider), reasoning_effort, _names(omit), dict(extra_body or {}))
+        self.options = ServiceOptions(_names(provider), reasoning_effort, _names(omit), dict(extra_body or {}))
         self.concurrency = check_integer("concurrency", concurrency, minimum=1)
         self.attempts, self.timeout = check_integer("attempts", attempts, minimum=1), check_number("timeout", timeout)
         self._connection = Connection(self.service, self.base_url, self.timeout)
         self._sender = Sender(self._connection, self.model_id, self.options)
         self._prefill, self._warned, self._is_probed = prefill, set[str](), False
-        self._template: Template | None = None
-        self._recalled_weights: str | None = None
-        self._has_looked, self._is_down, self._recalled = prefix not in ROUTES, False, Traits()
-        self._recalls_no_routes = self._keeps_closer = False
+        self._keeps_closer = False
+        self._showed_no_prompt = False
+        """In the folder's last run. Such a server may bill for being asked, so that waits until replies are missing."""
         check_pin(self.service, self.options)
         if prefill:
             self.check_can_prefill()
@@ -99,15 +98,11 @@ class ServedModel:
             )
 
     def thinking_mode(self, thinking: bool | None) -> Mode:
-        if thinking and self._recalls_no_routes:  # the refusal below asks for another server, which this may be
-            self._has_looked = self._recalls_no_routes = False
-        traits = self._traits
+        if thinking:  # the refusal below asks for another server, which this may be
+            self._showed_no_prompt = False
         if self._template:
             with _as_service_error():
                 return self._template.placement(thinking).mode
-        if self._is_down:  # checked before anything is sent
-            thinks = traits.thinks_by_default if thinking is None else thinking
-            return Mode(thinks, traits.markers or THINK) if thinks else Mode(False)
         if thinking and (self._prefills or self.service.name in ROUTES):
             raise ModelError(
                 f"{self.name} does not show its prompt, so a prefix cannot be put inside its thinking. "
@@ -118,18 +113,17 @@ class ServedModel:
         return Mode(bool(thinking))
 
     def render(self, request: Request) -> str | None:
-        """The exact text that the model reads, if the server is up and shows it."""
-        self._look(patient=False)
-        with suppress(faults.Fault):
+        """The exact text that the model reads, if the server shows it."""
+        with suppress(faults.ServiceFault):
             return self._template.text(request) if self._template else None
         return None
 
     @property
     def run_settings(self) -> dict[str, Any]:
         shown: dict[str, Any] = {"template": self._traits._asdict()} if any(self._traits) else {}
-        if self.service.name in ROUTES and not (self._template or self._is_down):
+        if self.service.name in ROUTES and not self._template:
             shown["shows_prompt"] = False
-        if weights := self._reported_weights() or self._recalled_weights:
+        if weights := self._reported_weights():
             shown["weights"] = weights
         return self._options_set | shown
 
@@ -137,36 +131,28 @@ class ServedModel:
     def _options_set(self) -> dict[str, Any]:
         return {"base_url": self.base_url} | {name: value for name, value in asdict(self.options).items() if value}
 
-    def recall(self, recorded: Mapping[str, Any]) -> None:
-        """Takes what an earlier run recorded of this model, to find that run's replies while the server is down.
-
-        A server that showed no prompt may bill for being asked, so it is asked again only if replies are missing.
-        """
+    def resume_from(self, recorded: Mapping[str, Any]) -> None:
         if (recorded.get("name"), recorded.get("base_url")) != (self.name, self.base_url):
             return
-        if recorded.get("shows_prompt") is False and not self._has_looked:
-            self._has_looked = self._recalls_no_routes = True
-        with suppress(LookupError, TypeError):
-            self._recalled = Traits(*(recorded["template"][name] for name in Traits._fields))
-        if (before := recorded.get("weights")) and (now := self._reported_weights() or before) != before:
+        self._showed_no_prompt = recorded.get("shows_prompt") is False and "_shown_template" not in vars(self)
+        if (before := recorded.get("weights")) and (now := self._reported_weights()) not in (None, before):
             raise ModelError(f"{self.name} is now {now}, and the folder has replies of {before}. Use a new folder.")
-        self._recalled_weights = before
 
     def _reported_weights(self) -> str | None:
-        self._look(patient=False)
-        with suppress(faults.Fault):
-            return start(self._template.routes.weights()).result() if self._template else None
-        return None
+        if (template := self._template) is None:
+            return None
+        return with_retries(lambda: start(template.routes.weights()).result(), self.attempts, BACKOFF)
 
     @property
     def fingerprint(self) -> str | None:
         """None for an alias that moves to newer models. Stored keys depend on the form of each part."""
         if self.model_id.startswith("~"):
             return None
+        traits = self._traits  # first, since it raises if the server is down
         parts = [self._options_set, self._loaded_weights]
-        if self._traits.thinks_by_default:  # a request that leaves `thinking` unset then has its prefill in the block
+        if traits.thinks_by_default:  # a request that leaves `thinking` unset then has its prefill in the block
             parts.append("placed")
-        if self.service.name == "vllm" and self._traits.markers == HARMONY and self._asks_for_an_effort:
+        if self.service.name == "vllm" and traits.markers == HARMONY and self._asks_for_an_effort:
             parts.append("effort")  # stored replies without this were rendered at the default effort
         return digest(*parts)
 
@@ -181,7 +167,7 @@ class ServedModel:
         if self.service.name == "sglang":
             return lora_adapter(self.model_id, self.options)
         if self.service.name == "llamacpp":
-            with suppress(faults.Fault, LookupError, TypeError):
+            with suppress(faults.ServiceFault, LookupError, TypeError):
                 listed = start(self._connection.call("models", timeout=10)).result().content
                 entry = listed["data"][0]
                 if len(listed["data"]) == 1:  # a router with several does go by the name
@@ -190,33 +176,26 @@ class ServedModel:
 
     @property
     def _traits(self) -> Traits:
-        self._look(patient=False)
-        return self._template.traits if self._template else self._recalled if self._is_down else Traits()
+        return self._template.traits if self._template else Traits()
 
-    def _look(self, patient: bool) -> None:
-        """Asks the server for its template, once. A server that is down is asked again only when it is needed."""
-        if self._has_looked and not (patient and (self._is_down or self._recalls_no_routes)):
-            return
+    @property
+    def _template(self) -> Template | None:
+        return None if self._showed_no_prompt else self._shown_template
+
+    @cached_property
+    def _shown_template(self) -> Template | None:
+        """None if the server does not show its prompt. Raises `ServiceError` while it is down."""
+        if self.service.name not in ROUTES:
+            return None
         routes = ROUTES[self.service.name](self._connection, self.model_id, self.options)
-        look = partial(Template, routes, self.name)
-        try:
-            self._template, self._is_down = patiently(look, self.attempts, BACKOFF, patient), False
-        except ServiceError:
-            if patient:
-                raise
-            self._is_down = True
-            self._warn_once(f"{self.name} does not answer, so its template and its thinking mode were not checked.")
-        self._has_looked, self._recalls_no_routes = True, False
+        return with_retries(partial(Template, routes, self.name), self.attempts, BACKOFF)
 
     def _placements(self, requests: Sequence[Request]) -> dict[bool | None, Placement]:
         """For each mode that is asked for, or none if the server does not show its prompt."""
-        assumed, was_down = self._traits if self._has_looked else None, self._is_down
-        self._look(patient=True)
-        if assumed is not None and assumed.thinks_by_default != self._traits.thinks_by_default:
+        assumed, self._showed_no_prompt = self._traits, False
+        if assumed.thinks_by_default != self._traits.thinks_by_default:
             raise ServiceError(
-                f"{self.name} did not answer when the run began, so its mode was not known. Run again."
-                if was_down
-                else f"{self.name} now shows a template that puts the prefix elsewhere than before. Use a new folder."
+                f"{self.name} now shows a template that puts the prefix elsewhere than before. Use a new folder."
             )
         modes = {request.thinking for request in requests}
         for thinking in modes:
@@ -272,7 +251,7 @@ class ServedModel:
             raise ModelError(f"{self.name} could not score a text. {error}")
         return [float(finished[index].text) for index in range(len(jobs))]
 
-    def _jobs(self, requests: Sequence[Request]) -> list[Job]:
+    def _jobs(self, requests: Sequence[Request]) -> list[Send]:
         if _first_prefilled(requests):
             self.check_can_prefill()
         placements, template = self._placements(requests), self._template
@@ -283,7 +262,7 @@ class ServedModel:
             for request in requests
         ]
 
-    def _run(self, jobs: Sequence[Job], room: Room) -> Attempts:
+    def _run(self, jobs: Sequence[Send], room: Room) -> Attempts:
         pacer = Pacer(self._connection, Gate(self.concurrency), self.attempts, BACKOFF)
         with closing(pacer.run(jobs, room)) as attempts:
             for attempt in attempts:
@@ -291,13 +270,13 @@ class ServedModel:
                 for message in list(self._sender.notes):
                     self._warn_once(f"{self.name} {message}")
 
-    def _probe(self, job: Job, room: Room) -> Generator[Attempt, None, Completion | None]:
+    def _probe(self, job: Send, room: Room) -> Generator[RequestAttempt, None, Completion | None]:
         """Returns the outcome, unless the room ran out. It is billed with the first request, and is no reply."""
         outcome = None
         for attempt in self._run([job], room):
             reply = attempt.completion
             may_be_billed = attempt.may_be_billed or (reply.error is None and reply.cost is None)
-            yield Attempt(0, replace(reply, error=reply.error or "a probe"), False, may_be_billed)
+            yield RequestAttempt(0, replace(reply, error=reply.error or "a probe"), False, may_be_billed)
             outcome = reply if attempt.is_last else None
         return outcome
 
@@ -339,7 +318,7 @@ class ServedModel:
 def _as_service_error() -> Iterator[None]:
     try:
         yield
-    except faults.Fault as fault:
+    except faults.ServiceFault as fault:
         raise ServiceError(str(fault)) from None
 
 
@@ -347,7 +326,7 @@ def _first_prefilled(requests: Sequence[Request]) -> Request | None:
     return next((request for request in requests if request.prefill), None)
 
 
-def _outcomes(attempts: Iterable[Attempt]) -> Iterator[tuple[int, Completion]]:
+def _outcomes(attempts: Iterable[RequestAttempt]) -> Iterator[tuple[int, Completion]]:
     """Each request's last attempt, at the cost of them all."""
     costs: defaultdict[int, list[float]] = defaultdict(list)
     for position, completion, is_last, _ in attempts:

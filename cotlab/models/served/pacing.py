@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from cotlab.errors import ServiceError
-from cotlab.models.base import REFUSAL, Attempt, Completion
+from cotlab.models.base import REFUSAL, Completion, RequestAttempt
 from cotlab.models.served import faults
 from cotlab.models.served.connection import Connection, start
 
-Job = Callable[[], Coroutine[Any, Any, Completion]]
+Send = Callable[[], Coroutine[Any, Any, Completion]]
 ATTEMPTS_TO_FIND_A_SERVER = 3
 ATTEMPTS_AT_AN_EMPTY_REPLY = 2
 ATTEMPTS_AT_AN_UNUSABLE_REPLY = 3
@@ -30,10 +30,10 @@ class Gate:
         self.most, self.limit = most, float(most)
         self.closed_until, self._slowed_at = 0.0, 0.0
 
-    def slow_down(self, seconds: float, set_out: float) -> None:
+    def slow_down(self, seconds: float, sent_at: float) -> None:
         now = time.monotonic()
         self.closed_until = max(self.closed_until, now + seconds)
-        if set_out >= self._slowed_at:  # the refusals of one burst count once
+        if sent_at >= self._slowed_at:  # the refusals of one burst count once
             self.limit, self._slowed_at = max(1.0, self.limit / 2), now
 
     def speed_up(self) -> None:
@@ -56,7 +56,7 @@ class Pacer:
         self._failures_in_a_row = 0
         self._fatal: BaseException | None = None
 
-    def run(self, jobs: Sequence[Job], room: Callable[[], int]) -> Generator[Attempt, None, None]:
+    def run(self, jobs: Sequence[Send], room: Callable[[], int]) -> Generator[RequestAttempt, None, None]:
         """Ends early when `room()` is 0, and raises after a fatal fault: both only once nothing is under way."""
         flying: dict[Future[Completion], tuple[int, float]] = {}
         landed: queue.SimpleQueue[Future[Completion]] = queue.SimpleQueue()
@@ -86,21 +86,21 @@ class Pacer:
         if self._fatal:
             raise self._fatal
 
-    def _settle(self, future: Future[Completion], position: int, set_out: float) -> Attempt:
+    def _settle(self, future: Future[Completion], position: int, sent_at: float) -> RequestAttempt:
         self._tries[position] += 1
         fault = future.exception()
         if fault is None:
             return self._answered(position, future.result())
-        if not isinstance(fault, faults.Fault):
+        if not isinstance(fault, faults.ServiceFault):
             self._fatal = self._fatal or fault
-            return Attempt(position, Completion(error=str(fault)), is_last=False)
+            return RequestAttempt(position, Completion(error=str(fault)), is_last=False)
         if isinstance(fault, faults.Refusal):
             read = fault.paid.prompt_tokens or 0  # an error that gives no account is free
             return self._answered(position, replace(fault.paid, finish_reason=REFUSAL, prompt_tokens=read))
         if isinstance(fault, faults.SlowDown):
-            self.gate.slow_down(fault.seconds or 0.0, set_out)
+            self.gate.slow_down(fault.seconds or 0.0, sent_at)
         self._empties[position] += isinstance(fault, faults.Empty)
-        failed = Attempt(position, replace(fault.paid, error=str(fault)), False, fault.may_be_billed)
+        failed = RequestAttempt(position, replace(fault.paid, error=str(fault)), False, fault.may_be_billed)
         if self._may_try_again(position, fault):
             heapq.heappush(self._retries, (time.monotonic() + self.backoff(self._tries[position]), position))
             return failed
@@ -115,12 +115,12 @@ class Pacer:
             self._fatal = self._fatal or ServiceError(message)
         return failed._replace(is_last=True)
 
-    def _answered(self, position: int, reply: Completion) -> Attempt:
+    def _answered(self, position: int, reply: Completion) -> RequestAttempt:
         self.gate.speed_up()
         self._failures_in_a_row = 0
-        return Attempt(position, reply)
+        return RequestAttempt(position, reply)
 
-    def _may_try_again(self, position: int, fault: faults.Fault) -> bool:
+    def _may_try_again(self, position: int, fault: faults.ServiceFault) -> bool:
         if isinstance(fault, faults.Empty) and self._empties[position] >= ATTEMPTS_AT_AN_EMPTY_REPLY:
             return False
         if isinstance(fault, faults.Unusable) and self._tries[position] >= ATTEMPTS_AT_AN_UNUSABLE_REPLY:

@@ -16,7 +16,7 @@ from cotlab.models.placement import Placement
 from cotlab.models.served import faults
 from cotlab.models.served.connection import Connection
 from cotlab.models.served.replies import OLLAMA_UNFINISHED, finish_reason, first_choice, part, reported_usage
-from cotlab.models.served.services import Options, merged, request_body
+from cotlab.models.served.services import ServiceOptions, merged, request_body
 from cotlab.models.thinking import MARKERS
 
 Messages = list[dict[str, str]]
@@ -28,7 +28,7 @@ _BOS = re.compile(r"\A<[|\uff5c]?(?:s|seed:bos|bos_token|startoftext|begin.of.(?
 """The token that begins a text, in the spellings other than `<bos>`."""
 
 
-class Prompt(NamedTuple):
+class RawPrompt(NamedTuple):
     """All that the model reads. A server gives its text, its tokens or both."""
 
     text: str | None
@@ -46,7 +46,7 @@ class Routes:
     only_outlines = False
     """Whether `show` gives no more than tells where a prefill lands."""
 
-    def __init__(self, connection: Connection, model_id: str, options: Options) -> None:
+    def __init__(self, connection: Connection, model_id: str, options: ServiceOptions) -> None:
         self.connection, self.model_id, self.options = connection, model_id, options
 
     async def show(self, messages: Messages, variables: Variables) -> str:
@@ -61,10 +61,10 @@ class Routes:
         """Without a BOS. None where the server has no such route."""
         return None
 
-    async def prompt(self, request: Request, placement: Placement) -> Prompt:
-        return Prompt(placement.text(await self.show(request.messages(), placement.variables), request.prefill), [])
+    async def prompt(self, request: Request, placement: Placement) -> RawPrompt:
+        return RawPrompt(placement.text(await self.show(request.messages(), placement.variables), request.prefill), [])
 
-    async def complete(self, request: Request, prompt: Prompt) -> Completion:
+    async def complete(self, request: Request, prompt: RawPrompt) -> Completion:
         """The finish reason is empty if the server gives none."""
         body = self._sampling(request) | {"prompt": prompt.tokens} | self._KEEP_MARKERS
         answer = await self.connection.call("completions", body)
@@ -72,11 +72,11 @@ class Routes:
         try:
             choice = first_choice(self.connection.service, *answer)
             text = self._needed(choice, "text", str)
-        except faults.Fault as fault:
-            raise fault.having_paid(usage) from None
+        except faults.ServiceFault as fault:
+            raise fault.with_bill(usage) from None
         return replace(usage, text=text, finish_reason=finish_reason(self.connection.service, choice))
 
-    async def score(self, prompt: Prompt, continuation: str) -> list[float]:
+    async def score(self, prompt: RawPrompt, continuation: str) -> list[float]:
         """The log-probability of each token of the continuation."""
         raise NotImplementedError
 
@@ -120,7 +120,7 @@ class _TokenRoutes(Routes):
             tokens = await self._tokens(chat)
             try:
                 return await self._text(tokens)
-            except faults.Fault as fault:
+            except faults.ServiceFault as fault:
                 if fault.status not in faults.NO_SUCH_ROUTE:
                     raise
                 self._detokenizes = False
@@ -132,15 +132,15 @@ class _TokenRoutes(Routes):
     async def tokenize(self, text: str) -> list[int]:
         return await self._tokens({"model": self.model_id, "prompt": text, "add_special_tokens": False}) if text else []
 
-    async def prompt(self, request: Request, placement: Placement) -> Prompt:
+    async def prompt(self, request: Request, placement: Placement) -> RawPrompt:
         tokens = await self._tokens(self._chat(request.messages(), placement.variables))
         start = await self._text(tokens) if self._detokenizes else placement.ending
         whole = placement.text(start, request.prefill)
         text = whole if self._detokenizes else None
         # In one piece, as for a local model, unless the tokenizer does not read its own markers back from text.
         if text and (together := await self.tokenize(text))[: len(tokens) - 1] == tokens[:-1]:
-            return Prompt(text, together)
-        return Prompt(text, tokens + await self.tokenize(whole[len(start) :]))
+            return RawPrompt(text, together)
+        return RawPrompt(text, tokens + await self.tokenize(whole[len(start) :]))
 
     async def _tokens(self, body: Mapping[str, Any]) -> list[int]:
         return self._needed(await self._post(f"{self._PREFIX}tokenize", body), "tokens", list)
@@ -169,7 +169,7 @@ class Vllm(_TokenRoutes):
         content = await self._post("chat/completions", chat | {"max_tokens": 1, "return_prompt_text": True})
         return self._needed(content, "prompt_text", str)
 
-    async def score(self, prompt: Prompt, continuation: str) -> list[float]:
+    async def score(self, prompt: RawPrompt, continuation: str) -> list[float]:
         forced = await self.tokenize(continuation)
         body = {"model": self.model_id, "prompt": prompt.tokens + forced, "max_tokens": 1, "prompt_logprobs": 0}
         entries = (await self._post("completions", body))["choices"][0]["prompt_logprobs"][len(prompt.tokens) :]
@@ -189,7 +189,7 @@ class Sglang(_TokenRoutes):
                 self._numbers[text] = _numbered(await self.tokenize(text))
             outline = outline.replace(self._numbers[text] or text, text)
         if said[-1] not in outline:
-            raise faults.Fault("sglang cannot turn its prompt's tokens back into text. Upgrade it.")
+            raise faults.ServiceFault("sglang cannot turn its prompt's tokens back into text. Upgrade it.")
         return outline
 
     @cached_property
@@ -200,7 +200,7 @@ class Sglang(_TokenRoutes):
         adapter = lora_adapter(self.model_id, self.options)
         return await self._post("/generate", body | ({"lora_path": adapter} if adapter else {}))
 
-    async def complete(self, request: Request, prompt: Prompt) -> Completion:
+    async def complete(self, request: Request, prompt: RawPrompt) -> Completion:
         sampling = {self._NAMES.get(name, name): value for name, value in self._sampling(request).items()}
         sampling = {name: value for name, value in sampling.items() if name not in ("model", "lora_path")}
         body = {"input_ids": prompt.tokens, "sampling_params": sampling | self._KEEP_MARKERS}
@@ -209,10 +209,10 @@ class Sglang(_TokenRoutes):
         usage = reported_usage({"usage": about})
         finish = part(part(about, "finish_reason", dict), "type", str) or "null"
         if (text := part(content, "text", str)) is None:
-            raise faults.Passing("sglang sent a reply with no text.").having_paid(usage)
+            raise faults.Passing("sglang sent a reply with no text.").with_bill(usage)
         return replace(usage, text=text, finish_reason=finish)
 
-    async def score(self, prompt: Prompt, continuation: str) -> list[float]:
+    async def score(self, prompt: RawPrompt, continuation: str) -> list[float]:
         forced = await self.tokenize(continuation)
         body = {"input_ids": prompt.tokens + forced, "sampling_params": {"max_new_tokens": 1}}
         body |= {"return_logprob": True, "logprob_start_len": len(prompt.tokens) - 1}  # type: ignore[dict-item]
@@ -222,7 +222,7 @@ class Sglang(_TokenRoutes):
         return [entry[0] for entry in entries]
 
 
-def lora_adapter(model_id: str, options: Options) -> str | None:
+def lora_adapter(model_id: str, options: ServiceOptions) -> str | None:
     """The one that SGLang's chat route would use. Its raw route ignores the model's name, and must be told."""
     return model_id.partition(":")[2].strip() or options.extra_body.get("lora_path")
 
@@ -241,11 +241,11 @@ class LlamaCpp(Routes):
         body = {"model": self.model_id, "content": text, "add_special": is_whole, "parse_special": True}
         return self._needed(await self._post("/tokenize", body), "tokens", list)
 
-    async def prompt(self, request: Request, placement: Placement) -> Prompt:
+    async def prompt(self, request: Request, placement: Placement) -> RawPrompt:
         text, _ = await super().prompt(request, placement)
-        return Prompt(text, await self.tokenize(text or "", is_whole=True))
+        return RawPrompt(text, await self.tokenize(text or "", is_whole=True))
 
-    async def score(self, prompt: Prompt, continuation: str) -> list[float]:
+    async def score(self, prompt: RawPrompt, continuation: str) -> list[float]:
         """It scores only what it generates. So each token is forced, and it reports the unforced probability."""
         forced, scores = await self.tokenize(continuation), []
         for done, token in enumerate(forced):
@@ -279,13 +279,13 @@ class Ollama(Routes):
         body = self._native({"num_predict": 1}) | {"messages": messages, "_debug_render_only": True}
         try:
             content = await self._post("/api/chat", body | ({} if think is None else {"think": think}))
-        except faults.Fault as fault:
+        except faults.ServiceFault as fault:
             if not think or "does not support thinking" not in str(fault):
                 raise
             content = await self._post("/api/chat", body)
         return self._needed(part(content, "_debug_info", dict), "rendered_template", str)
 
-    async def complete(self, request: Request, prompt: Prompt) -> Completion:
+    async def complete(self, request: Request, prompt: RawPrompt) -> Completion:
         usual = {"num_predict" if name == "max_tokens" else name: v for name, v in self._sampling(request).items()}
         chosen = {name: value for name, value in usual.items() if name not in ("model", "options", "keep_alive")}
         neutral = {"top_k": 0, "top_p": 1.0, "min_p": 0.0, "repeat_penalty": 1.0}
@@ -294,13 +294,13 @@ class Ollama(Routes):
         usage = reported_usage({"usage": {name: part(content, theirs, int) for name, theirs in counts.items()}})
         text, thought = part(content, "response", str), part(content, "thinking", str) or None
         if text is None:
-            raise faults.Passing("ollama sent a reply with no text.").having_paid(usage)
+            raise faults.Passing("ollama sent a reply with no text.").with_bill(usage)
         finish = part(content, "done_reason", str) or ""
         if content.get("done") is False:
             finish = OLLAMA_UNFINISHED if text or thought else "null"
         return replace(usage, text=text, finish_reason=finish, reasoning=thought, served_by=part(content, "model", str))
 
-    async def score(self, prompt: Prompt, continuation: str) -> list[float]:
+    async def score(self, prompt: RawPrompt, continuation: str) -> list[float]:
         """It has no tokenizer route. Each step takes the longest of the likeliest tokens that fits."""
         done, scores = "", list[float]()
         while rest := continuation[len(done) :]:

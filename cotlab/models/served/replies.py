@@ -6,7 +6,7 @@ from typing import Any
 
 from cotlab.models.acceptance import accepted, known_finish
 from cotlab.models.base import REFUSAL, Completion, Request
-from cotlab.models.served.faults import Fault, Passing, Unusable, classify
+from cotlab.models.served.faults import Passing, ServiceFault, Unusable, classify
 from cotlab.models.served.services import Service
 
 OLLAMA_UNFINISHED = "length"
@@ -55,7 +55,7 @@ def finish_reason(service: Service, choice: Any) -> str:
 
 
 def read_chat(service: Service, request: Request, reply: Any, headers: Mapping[str, str]) -> Completion:
-    """Raises a `Fault` for anything that is not the model's own finished or cut-off reply."""
+    """Raises a `ServiceFault` for anything that is not the model's own finished or cut-off reply."""
     choice, usage = first_choice(service, reply, headers), reported_usage(reply)
     message, finish = part(choice, "message", dict), finish_reason(service, choice)
     text = part(message, "content", str)
@@ -82,7 +82,7 @@ def ended(request: Request, reply: Completion) -> Completion:
         reply = replace(reply, finish_reason="length" if used_up else "stop")
     checked = accepted(reply, is_served=True)
     if checked.error:
-        raise Unusable(checked.error).having_paid(checked)
+        raise Unusable(checked.error).with_bill(checked)
     return checked
 
 
@@ -98,7 +98,7 @@ def _check_that_the_prompt_was_whole(request: Request, tokens: int | None) -> No
     """Ollama drops the question of an overlong chat without a word. No text has fewer tokens than words."""
     words = len(request.text.split())
     if tokens and words > 500 and (tokens < words or tokens in _OLLAMA_CONTEXTS):
-        raise Fault(
+        raise ServiceFault(
             f"ollama read {tokens:,} tokens of a prompt of {words:,} words, so it has cut it. "
             "Restart it with a larger OLLAMA_CONTEXT_LENGTH."
         )

@@ -9,14 +9,14 @@ from cotlab.models.served import faults
 from cotlab.models.served.connection import Connection
 from cotlab.models.served.raw import Routes
 from cotlab.models.served.replies import ended, read_chat, reported_usage
-from cotlab.models.served.services import Options, request_body
+from cotlab.models.served.services import ServiceOptions, request_body
 from cotlab.models.thinking import split_thinking
 
 _TURN_IT_OFF = "thinking=False turns that off where the model allows it."
 
 
 class Sender:
-    def __init__(self, connection: Connection, model_id: str, options: Options) -> None:
+    def __init__(self, connection: Connection, model_id: str, options: ServiceOptions) -> None:
         self.connection, self.model_id, self.options = connection, model_id, options
         self.notes: set[str] = set()
         """What the user should know of the model, each to follow its name."""
@@ -39,8 +39,8 @@ class Sender:
             return await self.chat(request)
         try:
             reply = read_chat(service, request, *answer)
-        except faults.Fault as fault:
-            raise fault.having_paid(reported_usage(answer.content)) from None
+        except faults.ServiceFault as fault:
+            raise fault.with_bill(reported_usage(answer.content)) from None
         if left_out:
             reply = replace(reply, served_by=f"{reply.served_by or self.model_id} without {', '.join(left_out)}")
         if "temperature" in left_out:
@@ -54,7 +54,7 @@ class Sender:
         thought = (reply.reasoning or "").strip()
         if request.thinking is False and (thought or reply.thinking_tokens):
             message = f"{self.model_id} thinks although it was asked not to. Leave thinking unset."
-            raise faults.Fatal(message).having_paid(reply)
+            raise faults.Fatal(message).with_bill(reply)
         if reply.thinking_tokens and not thought:
             advice = "" if request.thinking else f" {_TURN_IT_OFF}"
             self.notes.add(f"reports reasoning tokens that it does not show, and may redo the chain there.{advice}")
@@ -78,7 +78,7 @@ async def _thinking_tokens(routes: Routes, reply: Completion, inside: bool) -> i
         return reply.completion_tokens
     if not thought:
         return 0 if inside else None
-    with suppress(faults.Fault):  # the reply is worth more than its count
+    with suppress(faults.ServiceFault):  # the reply is worth more than its count
         return None if (tokens := await routes.tokenize(thought)) is None else len(tokens)
     return None
 
@@ -86,5 +86,5 @@ async def _thinking_tokens(routes: Routes, reply: Completion, inside: bool) -> i
 def _unless_empty(request: Request, reply: Completion) -> Completion:
     # A sample that the model ended at once is not drawn again: that would hide how often it does so.
     if reply.finish_reason == "stop" and reply.is_empty and not request.temperature:
-        raise faults.Empty("The reply was empty.").having_paid(reply)
+        raise faults.Empty("The reply was empty.").with_bill(reply)
     return reply

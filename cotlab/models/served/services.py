@@ -91,7 +91,7 @@ def checked_url(service: Service, given: str | None) -> str:
 
 
 @dataclass(frozen=True)
-class Options:
+class ServiceOptions:
     """The user's choices that shape a reply. All of them are part of its key."""
 
     provider: tuple[str, ...] = ()
@@ -100,7 +100,7 @@ class Options:
     extra_body: Mapping[str, Any] = field(default_factory=dict)
 
 
-def request_body(service: Service, model: str, request: Request, options: Options) -> dict[str, Any]:
+def request_body(service: Service, model: str, request: Request, options: ServiceOptions) -> dict[str, Any]:
     """Never `n` or `stop`, which newer models refuse: samples are separate requests."""
     messages: list[dict[str, Any]] = request.messages()
     body: dict[str, Any] = {"model": model, "messages": messages, service.token_field: request.max_tokens}
@@ -133,13 +133,13 @@ def _has_an_id(item: Any) -> bool:
     return isinstance(item, Mapping) and isinstance(item.get("id"), str)
 
 
-def check_pin(service: Service, options: Options) -> None:
+def check_pin(service: Service, options: ServiceOptions) -> None:
     sent = request_body(service, "", Request(""), options).get("provider")
     if options.provider and not (isinstance(sent, dict) and sent.get("order") == list(options.provider)):
         raise InputError("extra_body or omit would undo the model option provider. Choose the providers in one place.")
 
 
-def _own_fields(service: Service, options: Options, thinking: bool | None) -> dict[str, Any]:
+def _own_fields(service: Service, options: ServiceOptions, thinking: bool | None) -> dict[str, Any]:
     effort = options.reasoning_effort
     if thinking is False and service.name != "compatible":  # there, no switch is standard
         effort = "none"

@@ -20,7 +20,7 @@ Result = TypeVar("Result")
 
 
 class Traits(NamedTuple):
-    """What a run's keys and mode depend on. A run records it, so that it opens again with the server down."""
+    """What a run's keys and mode depend on."""
 
     opener: str | None = None
     """Of the thinking block, if the model can think."""
@@ -32,7 +32,7 @@ class Traits(NamedTuple):
 
 
 class Template:
-    """Raises a `Fault` if the server does not show its prompt."""
+    """Raises a `ServiceFault` if the server does not show its prompt."""
 
     def __init__(self, routes: Routes, name: str) -> None:
         self.routes, self.name = routes, name
@@ -72,30 +72,31 @@ class Template:
         return Traits(opener, default.mode.thinks)
 
 
-def is_outage(fault: faults.Fault) -> bool:
+def is_outage(fault: faults.ServiceFault) -> bool:
     """Whether the fault says nothing of the server's routes: it is down, busy, loading or wants a key."""
     if isinstance(fault, faults.Unreachable | faults.SlowDown | faults.TimedOut):
         return True
     return fault.status in (401, 402, 408, 502, 503, 504)  # not 403: a gateway may forbid all routes but the chat's
 
 
-def patiently(look: Callable[[], Result], attempts: int, backoff: Callable[[int], float], must: bool) -> Result | None:
-    """None if the server lacks the route. Raises `ServiceError` if it cannot be asked.
-
-    Unless it `must` be asked, a server that takes no connection or does not answer is not waited for.
-    """
+def with_retries(ask: Callable[[], Result], attempts: int, backoff: Callable[[int], float]) -> Result | None:
+    """What `ask` gives, or None if the server lacks the route. Raises `ServiceError` if it cannot be asked."""
     for attempt in range(1, attempts + 1):
         try:
-            return look()
-        except faults.Fault as fault:
-            may_pass = isinstance(fault, faults.Passing) and (is_outage(fault) or fault.status == 500)
-            may_pass |= isinstance(fault, faults.Lost)
-            may_pass &= must or not isinstance(fault, faults.Unreachable | faults.TimedOut)
-            is_patient = is_outage(fault) and not isinstance(fault, faults.Unreachable)
-            if may_pass and attempt < (attempts if is_patient else min(attempts, ATTEMPTS_TO_FIND_A_SERVER)):
+            return ask()
+        except faults.ServiceFault as fault:
+            is_busy = is_outage(fault) and not isinstance(fault, faults.Unreachable)
+            most = attempts if is_busy else min(attempts, ATTEMPTS_TO_FIND_A_SERVER)
+            if _may_pass(fault) and attempt < most:
                 time.sleep(max(backoff(attempt), getattr(fault, "seconds", None) or 0))
             elif is_outage(fault):
                 raise ServiceError(str(fault)) from None
             else:
                 break
     return None
+
+
+def _may_pass(fault: faults.ServiceFault) -> bool:
+    if isinstance(fault, faults.Lost):
+        return True
+    return isinstance(fault, faults.Passing) and (is_outage(fault) or fault.status == 500)

@@ -1,4 +1,4 @@
-"""A model with no fingerprint never gets the replies of an earlier experiment."""
+"""A user's object as a model. One with no fingerprint never gets the replies of an earlier experiment."""
 
 import pandas as pd
 import pytest
@@ -6,9 +6,9 @@ import pytest
 import cotlab
 from cotlab import Completion, CotlabWarning, Request
 from cotlab.errors import ModelError
+from cotlab.models.adapter import Adapter
 from cotlab.models.collecting import Collector
-from cotlab.models.store import AbsentModel, CompletionStore
-from cotlab.models.unversioned import versioned
+from cotlab.models.store import AbsentModel, CompletionStore, model_settings
 from support.fakes import Scripted
 from support.service import chat
 
@@ -16,8 +16,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*has no `fingerprint`")
 
 
 @pytest.fixture
-def pipeline(monkeypatch):
-    monkeypatch.setattr("cotlab.lab.experiments.write_outputs", lambda *_, **__: None)  # drawing is slow
+def pipeline():
     model = Scripted(lambda request: "The answer is 123456.")
     model.fingerprint = None
     return model
@@ -49,8 +48,8 @@ def test_a_null_fingerprint_in_the_store_is_read_only_to_open_its_run(pipeline, 
 
     stored = collect(pipeline)
     assert collect(AbsentModel(pipeline.name, None)) == stored
-    with pytest.raises(ModelError, match="another version's"):
-        collect(pipeline)
+    collect(Adapter(pipeline))
+    assert len(pipeline.asked) == 2
 
 
 def test_an_alias_that_moves_to_newer_models_has_no_fingerprint(pipeline, service, problems, tmp_path):
@@ -61,8 +60,35 @@ def test_an_alias_that_moves_to_newer_models_has_no_fingerprint(pipeline, servic
     assert len(service.bodies) == 5 and len(list(tmp_path.glob("completions-billed/*"))) == 1
 
 
-def test_it_keeps_its_other_attributes_and_is_given_one_version_only(pipeline):
-    pipeline.batch_size = 3
-    known = versioned(pipeline)
-    assert known.batch_size == 3 and isinstance(known, Scripted) and not hasattr(known, "stream")
-    assert versioned(known) is known and versioned(pipeline).fingerprint != known.fingerprint
+def test_a_later_change_to_the_object_is_seen(oracle):
+    model = Adapter(oracle)
+    assert (model.fingerprint, model.batch_size, model.charges, model.default_delivery) == ("1", None, None, "prefill")
+    oracle.fingerprint, oracle.batch_size, oracle.charges = lambda: {"step": 2}, 3, False
+    oracle.default_delivery, oracle.run_settings = "quoted", {"layer": 4}
+    assert (model.batch_size, model.charges, model.default_delivery) == (3, False, "quoted")
+    assert model_settings(model) == {"name": "oracle", "fingerprint": '{"step": 2}', "layer": 4}
+
+
+def test_a_wrapper_that_passes_names_on_to_a_served_model_is_not_bypassed(service):
+    service.reply, served = lambda body: chat("2"), cotlab.load_model("openrouter:a/b", base_url=service.url)
+
+    class Doubling:
+        stream = None
+
+        def __getattr__(self, name):
+            return getattr(served, name)
+
+        def complete(self, requests):
+            return [Completion(2 * reply.text) for reply in served.complete(requests)]
+
+    assert Collector(progress=False).collect(Adapter(Doubling()), [Request("Q")])[0].text == "22"
+
+
+def test_a_subclass_needs_a_name_and_complete(problems):
+    class Mine(cotlab.Model):
+        def __init__(self, **own):
+            vars(self).update(own)
+
+    for lacking in (Mine(name="mine"), Mine(complete=list)):
+        with pytest.raises(ModelError, match="is no model"):
+            cotlab.Study(lacking, progress=False).ask([(problems[0], "")])
