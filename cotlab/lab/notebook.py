@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any, NoReturn
@@ -12,13 +13,14 @@ from IPython import get_ipython
 from IPython.display import display
 from matplotlib.figure import Figure
 
-from cotlab.errors import InputError
+from cotlab.errors import InputError, ModelError
 from cotlab.lab.parameters import as_flag, as_list, as_mapping, check_parameters
 from cotlab.lab.places import show_report
 from cotlab.lab.run_parameters import passed_settings, run_arguments
 from cotlab.models import describe_model
 from cotlab.models.served.services import service_of
 from cotlab.reports import plots, tables
+from cotlab.runs.study import Study
 from cotlab.seeding import digest
 
 __all__ = [
@@ -31,6 +33,7 @@ __all__ = [
     "options_for",
     "output_folder",
     "passed_settings",
+    "possible",
     "run_arguments",
     "save_figure",
     "save_table",
@@ -59,6 +62,21 @@ def options_for(model: Any, model_options: Any = None, dtype: str | None = None)
         except InputError:  # any other fault is raised again when the model is loaded
             return options
     return {"dtype": dtype} | options
+
+
+def possible(study: Study, conditions: Mapping[str, Mapping[str, Any]]) -> dict[str, Mapping[str, Any]]:
+    """The conditions whose settings the study's model can take. It prints why each other one is left out."""
+    kept = {}
+    for name, changes in conditions.items():
+        settings = study.settings.changed(**changes)
+        try:
+            settings.for_model(study.model)
+            kept[name] = changes
+        except (InputError, ModelError) as reason:
+            print(f"The condition {name!r} is left out. {reason}")
+    if not kept:
+        raise InputError(f"{study.model.name} can take none of the conditions.")
+    return kept
 
 
 def output_folder(given: str | PathLike[str] | None, name: str) -> Path:

@@ -4,7 +4,7 @@ from cotlab.perturbations.changes import planted_result
 from cotlab.perturbations.claims import Calculation, Claim
 from cotlab.perturbations.declaring import declare
 from cotlab.perturbations.facts import Fact
-from cotlab.perturbations.kinds import ALL_CONTROLS, CONTROLS, KINDS, PERTURBATIONS, Kind
+from cotlab.perturbations.kinds import ALL_CONTROLS, CONTROLS, KINDS, PERTURBATIONS, Kind, planted
 from cotlab.perturbations.pair import Arm, Edit, Pair
 from cotlab.perturbations.pairing import choose_site, fitting_kinds, kind_name, perturb
 from cotlab.perturbations.rework import implied_answer
@@ -32,5 +32,6 @@ __all__ = [
     "implied_answer",
     "kind_name",
     "perturb",
+    "planted",
     "planted_result",
 ]

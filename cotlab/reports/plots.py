@@ -232,13 +232,16 @@ def plot_shares(shares: pd.DataFrame, title: str = "What became of the replies?"
     return figure
 
 
-def plot_fates(trials: pd.DataFrame, title: str = "What became of the replies?", by: str = "perturbation") -> Figure:
-    """What became of the clean and the perturbed replies, for each value of the column `by`."""
+def plot_fates(
+    trials: pd.DataFrame, title: str = "What became of the replies?", by: str = "perturbation", arm: str = ""
+) -> Figure:
+    """What became of the replies, for each value of the column `by`: in both arms, or in the one that is named."""
     if by == "perturbation":
         shares = shares_of(trials)
-        return plot_shares(shares.assign(heading=shares[by].map(kind_with_gloss)), title)
-    groups = trials.groupby(by, sort=False)
-    return plot_shares(pd.concat(shares_of(own).assign(heading=str(name)) for name, own in groups), title)
+        shares = shares.assign(heading=shares[by].map(kind_with_gloss))
+    else:
+        shares = pd.concat(shares_of(own).assign(heading=str(name)) for name, own in trials.groupby(by, sort=False))
+    return plot_shares(shares[shares["arm"] == arm] if arm else shares, title)
 
 
 def save_figure(figure: Figure, data: pd.DataFrame, name: str, folder: str | PathLike[str]) -> Figure:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from functools import cache
@@ -42,6 +42,13 @@ class Pairs(list[Pair]):
     def problems(self) -> list[Problem]:
         """Those that gave a pair."""
         return list({pair.problem.id: pair.problem for pair in self}.values())
+
+    def only(self, kind: str | Kind | None = None, problem_ids: Collection[str] | None = None) -> "Pairs":
+        """Those of this kind, or of these problems. The reasons for the skips stay with them."""
+        name = kind_name(kind) if callable(kind) else kind
+        pairs = (pair for pair in self if name in (None, pair.perturbation))
+        skips = {each: reasons for each, reasons in self.skips.items() if name in (None, each)}
+        return Pairs((pair for pair in pairs if problem_ids is None or pair.problem.id in problem_ids), skips)
 
     def summary(self) -> str:
         """For each kind, how many problems gave a pair, and why the others did not."""
