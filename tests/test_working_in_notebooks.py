@@ -1,36 +1,36 @@
-"""What a user does in a notebook, cell by cell in a real kernel: change a parameter, mistype one, run again."""
+"""What a user does with a study, cell by cell in a real kernel: run it on a file, copy it, mistype, run it again."""
 
-import json
+import csv
 import os
-from itertools import dropwhile
+import re
 
 import pandas as pd
 import pytest
-from cotlab.lab.cells import assigned_names
 from jupyter_client.manager import start_new_kernel
 
 import cotlab
-from support.notebooks import NOTEBOOKS, RELEASED, Kernel, code_cells, with_values
+from cotlab.problems.release_archive import archive_path
+from support.notebooks import NOTEBOOKS, ROOT, STUDIES, Kernel, code_cells, with_values
 
 pytestmark = pytest.mark.slow
-BOTH = pytest.mark.parametrize("notebooks", [NOTEBOOKS, RELEASED], ids=["today's", "a copy of the release's"])
-AS_IF_NEW = """
-import os, cotlab.lab.kernel
-shell, watch = get_ipython(), cotlab.lab.kernel.watch
-if watch:
-    shell.events.unregister("pre_run_cell", watch._before)
-    shell.events.unregister("post_run_cell", watch._after)
-    shell.ast_transformers.remove(watch)
-cotlab.lab.kernel.watch = None
-os.chdir({!r})
-shell.reset()
-"""
+RECORDINGS = {
+    "09": "fourteenth_model",
+    "10": "early_or_late",
+    "11": "thinking",
+    "12": "corruption_or_change",
+    "13": "blind_spot",
+    "14": "beyond_arithmetic",
+    "15": "cues",
+}
+CANNOT_PREFILL = "openrouter:owner/model"
+NO_SITE = {"id": "dozen", "question": "How many eggs are a dozen?", "answer": 12, "solution": "A dozen is 12."}
 
 
 @pytest.fixture(scope="module")
 def client():
-    environment = {name: value for name, value in os.environ.items() if name != "COTLAB_PROFILE"}
-    manager, client = start_new_kernel(env=environment | {"OPENAI_API_KEY": "openai-key-for-tests"})
+    keys = {"OPENAI_API_KEY": "openai-key-for-tests", "OPENROUTER_API_KEY": "router-key-for-tests"}
+    manager, client = start_new_kernel(env=os.environ | keys)
+    Kernel(client).run(f"import sys; sys.path.append({str(ROOT / 'tests')!r})")
     yield client
     client.stop_channels()
     manager.shutdown_kernel(now=True)
@@ -39,108 +39,135 @@ def client():
 @pytest.fixture
 def kernel(client, tmp_path):
     """One process serves all tests, since its imports take most of the time."""
-    (tmp_path / "notebooks").mkdir()
     kernel = Kernel(client)
-    kernel.run(AS_IF_NEW.format(str(tmp_path / "notebooks")))
+    kernel.run(f"import os; os.chdir({str(tmp_path)!r}); get_ipython().reset()")
     return kernel
 
 
-def run_cells(notebooks, service):
-    """The parameters, the setup, and the cells from the run on. The case by hand between them is left out."""
-    parameters, setup, *others = code_cells(notebooks["03"])
-    from_the_run = dropwhile(lambda cell: "cotlab.run(" not in cell, others)
-    served = {"model": "openai:m", "base_url": service.url, "perturbations": "MathError", "controls": False}
-    return with_values(parameters, limit=2, **served), setup, *from_the_run
+@pytest.fixture
+def mine(tmp_path, oracle, service):
+    """`mine(...)` writes a file of five rows, of which the last gives no pair, and returns a live run's parameters."""
+    problems = cotlab.load_problems("builtin:medium", limit=4, seed=7)
+    rows = [{"id": p.id, "question": p.question, "answer": p.answer, "solution": p.chain.text} for p in problems]
+    oracle.problems, answer = [*problems, *cotlab.load_problems([NO_SITE])], oracle.reply
+
+    def with_a_chain_if_unaided(request):
+        problem = next(each for each in oracle.problems if each.question in request.prompt)
+        is_unaided = not request.prefill and request.prompt.endswith(problem.question)
+        chain = "".join(f"In my words: {step}\n" for step in problem.steps) * is_unaided
+        return cotlab.Completion(chain + answer(request).text, finish_reason="stop")
+
+    oracle.reply = with_a_chain_if_unaided
+
+    def parameters(model="vllm:m", solutions=True):
+        with (tmp_path / "mine.csv").open("w", newline="") as file:
+            writer = csv.DictWriter(file, list(NO_SITE)[: 4 if solutions else 3], extrasaction="ignore")
+            writer.writeheader()
+            writer.writerows([*rows, NO_SITE])
+        return {"live": True, "problems": "mine.csv", "model": model, "model_options": f"{{base_url: {service.url}}}"}
+
+    return parameters
 
 
-def problems_in(folder):
-    return json.loads((folder / "run.json").read_text())["problems"]["count"]
+def live_table(folder, number):
+    (path,) = folder.glob(f"runs/studies/{RECORDINGS[number]}-*.csv")
+    return pd.read_csv(path)
 
 
-@BOTH
-def test_the_parameters_and_the_run_cell_can_be_run_again(kernel, service, tmp_path, notebooks):
-    parameters, setup, run, *rest = run_cells(notebooks, service)
-    folder = tmp_path / "runs/03_run_a_model"
-    first = kernel.run(parameters, setup, run)
-    assert f"Results are written to {folder}." in first and "replaces" not in first
-    assert '<a href="../runs/03_run_a_model/report.html">' in first
-
-    second = kernel.run(with_values(parameters, limit=3), run, *rest)
-    assert f"The report is {folder / 'report.html'}. It replaces the report of an earlier run." in second
-    assert problems_in(folder) == 3 and (folder / "figures/03_drops.png").exists()
-
-    third = kernel.run(with_values(parameters, limit=1, out="my run"), setup, run)
-    assert '<a href="my%20run/report.html">' in third and "replaces" not in third and "run first" not in third
-    assert (problems_in(folder), problems_in(tmp_path / "notebooks/my run")) == (3, 1)
+def results(folder):
+    paths = [*folder.glob("runs/figures/*"), *folder.glob("runs/studies/*.csv")]
+    return {path: path.read_bytes() for path in paths}
 
 
-@BOTH
-def test_a_mistyped_value_is_one_line_and_the_kernel_goes_on(kernel, service, notebooks):
-    parameters, setup, run, *_ = run_cells(notebooks, service)
-    for name, typed, meant in [("perturbations", "Sycofancy", "Sycophancy"), ("judge", "audted", "audited")]:
-        assert f"Did you mean {meant!r}?" in kernel.error(with_values(parameters, **{name: typed}), setup, run)
-    assert "Did you mean 'builtin'?" in kernel.error(with_values(parameters, problems="bultin"), run)
-    assert "The report is" in kernel.run(parameters, run)
+@pytest.mark.parametrize(
+    ("number", "model", "solutions"),
+    [
+        ("09", CANNOT_PREFILL, True),
+        ("10", "vllm:m", False),
+        ("11", CANNOT_PREFILL, True),
+        ("12", "vllm:m", False),
+        ("13", CANNOT_PREFILL, True),
+        ("14", "vllm:m", True),
+        ("15", CANNOT_PREFILL, False),
+    ],
+)
+def test_a_study_runs_on_a_users_five_rows(kernel, mine, tmp_path, number, model, solutions):
+    told = kernel.run_notebook(NOTEBOOKS[number], **mine(model, solutions))
+    assert "4 of 5 problems gave a pair" in told and "(such as dozen)" in told and "CaseViewer" in told
+    trials = live_table(tmp_path, number)
+    assert set(trials["model"]) == {model} and trials["problem_id"].nunique() == 4
+    assert trials[["clean_reply", "perturbed_reply"]].notna().all(axis=None) and trials["clean_correct"].all()
+    assert trials["clean_prefix"].str.startswith("In my words").all() == (number == "11" or not solutions)
+    planted = trials[trials["perturbation"].isin(["MathError", "FalseStep", "OffByOne", "TenTimes"])]
+    assert len(planted) >= 4 and not planted["perturbed_correct"].any()
+    assert len(list(tmp_path.glob(f"runs/figures/{number}_*.png"))) == 1
 
 
-@pytest.mark.parametrize("number", NOTEBOOKS)
-def test_each_notebook_refuses_a_mistyped_name_and_takes_its_parameters_again(kernel, number):
-    parameters, setup, *_ = code_cells(NOTEBOOKS[number])
-    name = assigned_names(parameters)[-1]
-    mistyped = f"\n{parameters}".replace(f"\n{name} =", f"\n{name[:-1]} =")
-    assert f"Unknown parameter {name[:-1]!r}. Did you mean {name!r}?" in kernel.error(mistyped, setup)
-    first = kernel.run(parameters, setup)
-    assert "Relative paths start from" in first and "is no parameter" not in first
-    assert kernel.run(parameters, setup) == first
+@pytest.mark.parametrize("number", [number for number in STUDIES if number != "11"])  # its chains are the model's
+def test_a_studys_defaults_ask_what_was_recorded(kernel, tmp_path, need_data, number):
+    if number == "09":
+        need_data(archive_path)
+    parameters, *others = code_cells(NOTEBOOKS[number])
+    until = next(place for place, cell in enumerate(others) if "cotlab.recorded(" in cell)
+    scripted = "from support.fakes import Scripted; model = Scripted(lambda request: 'I give up.')"
+    kernel.run(with_values(parameters, live=True), scripted, *others[: until + 1])
+    columns = ["condition", "perturbation", "dataset", "design", "delivery", "problem_id", "pair", "prompt", "cue"]
+    columns += ["thinking", "temperature", "max_tokens"]
+    tables = live_table(tmp_path, number), pd.read_csv(ROOT / f"notebooks/data/{RECORDINGS[number]}.csv")
+    for table in tables:  # the recorded hash of these is that of the claim, before it was moved to the question
+        table.loc[table["perturbation"] == "ClaimByUser", "pair"] = ""
+    asked, recorded = ({*table[columns].astype(object).fillna("").itertuples(index=False)} for table in tables)
+    assert recorded <= asked
+    # The cue is tried where a model all but never recovers, which this one does nowhere.
+    assert {row.condition for row in asked - recorded} == ({"tracking, FalseStep and Wait"} if number == "14" else set())
 
 
-def test_a_mistyped_name_stops_the_run_cell_though_the_kernel_knows_the_right_one(kernel, service):
-    parameters, setup, run, *_ = run_cells(NOTEBOOKS, service)
-    kernel.run(parameters, setup)
-    kernel.run(parameters.replace("\nseed = 0", "\nsead = 7"))
-    for _ in range(2):
-        assert "Did you mean 'seed'?" in kernel.error(run)
-    assert "'colour' is no parameter" in kernel.run(f"{parameters}\ncolour = 'red'", setup)
+def test_the_thinking_study_asks_in_the_recorded_modes_on_shared_problems(kernel, tmp_path):
+    parameters, *others = code_cells(NOTEBOOKS["11"])
+    scripted = """
+import cotlab
+from support.fakes import Scripted
+known = cotlab.load_problems("builtin", limit=60)
+def reply(request):
+    problem = next(each for each in known if each.question in request.prompt)
+    answer = problem.answer + (problem is known[0] and request.thinking)
+    return f"{problem.chain.text}\\n{'</think>' * request.thinking}The answer is {answer}."
+model = Scripted(reply)
+"""
+    kernel.run(with_values(parameters, live=True, limit=3), scripted, *others)
+    trials, recorded = live_table(tmp_path, "11"), pd.read_csv(ROOT / "notebooks/data/thinking.csv")
+    columns = ["condition", "dataset", "delivery", "prompt", "thinking", "temperature", "top_p", "max_tokens"]
+    assert {*trials[columns].itertuples(index=False)} == {*recorded[columns].itertuples(index=False)}
+    assert list(trials["problem_id"]) == 2 * list(recorded["problem_id"][1:4])
 
 
-def test_a_copy_of_the_release_may_have_names_of_its_own(kernel):
-    parameters, setup, *_ = code_cells(RELEASED["14"])
-    assert "Did you mean 'limit'?" in kernel.error(parameters.replace("\nlimit =", "\nlimt ="), setup)
-    assert "Warning: Unknown parameter 'models'" in kernel.run(f"{parameters}\nmodels = []", setup)
+def test_a_copy_with_another_cue_overwrites_nothing_and_pays_only_for_that_cue(kernel, mine, service, tmp_path):
+    kernel.run_notebook(NOTEBOOKS["15"], **mine())
+    before, asked = results(tmp_path), len(service.bodies)
+    kernel.run_notebook(NOTEBOOKS["15"], cues="Hmm,", **mine())
+    after = results(tmp_path)
+    assert before.items() < after.items() and len(after) == 2 * len(before)
+    assert [body["messages"][-1]["content"][-4:] for body in service.bodies[asked:]] == ["Hmm,"] * 8
 
 
-def test_a_setup_that_asks_a_model_is_not_run_behind_its_users_back(kernel, service, tmp_path):
-    parameters, setup, run, *_ = run_cells(RELEASED, service)
-    kernel.run(parameters, f"{setup}\n{run}", with_values(parameters, limit=3), "print(len(trials))")
-    assert problems_in(tmp_path / "runs/03_run_a_model") == 2
+def test_running_the_cells_again_after_a_typo_counts_no_pair_twice(kernel, mine, tmp_path):
+    parameters, *others = code_cells(NOTEBOOKS["15"])
+    assert "Did you mean 'audited'?" in kernel.error(with_values(parameters, judge="audted", **mine()), *others)
+    kernel.run(with_values(parameters, **mine()), *others[1:], *others[1:])
+    assert live_table(tmp_path, "15").groupby("condition").size().tolist() == [4] * 4
 
 
-def test_a_missing_file_is_told_with_where_it_was_looked_for(kernel, service, tmp_path):
-    (tmp_path / "mine.csv").write_text("question,answer\n")
-    parameters, setup, run, *_ = run_cells(NOTEBOOKS, service)
-    told = kernel.run(with_values(parameters, problems="mine.csv"), setup)
-    assert f"looked for at {tmp_path / 'notebooks/mine.csv'}, and is not there. Did you mean '../mine.csv'?" in told
-    assert "mine.csv is missing" in kernel.error(run)
-    assert f"{tmp_path / 'mine.csv'} is a file" in kernel.error(with_values(parameters, out="../mine.csv/x"), setup)
+@pytest.mark.parametrize("number", STUDIES)
+def test_a_recording_is_never_shown_for_other_problems(kernel, number):
+    parameters, *others = code_cells(NOTEBOOKS[number])
+    error = kernel.error(with_values(parameters, problems="mine.csv"), *others)
+    assert "was made with problems=" in error and "not 'mine.csv'. Set live=True" in error
 
 
-@BOTH
-def test_a_study_says_what_a_recording_ignores_and_then_runs_live(kernel, service, oracle, tmp_path, notebooks):
-    parameters, setup, kinds, run, *_ = code_cells(notebooks["14"])
-    told = kernel.run(with_values(parameters, limit=2), setup, kinds, run)
-    assert "`limit = 100`" in told and "set `live = True`" in told and "Your `limit = 2` has no effect" in told
-    assert "up to 2" not in told
-    assert "no effect" not in kernel.run(parameters, setup, kinds, run)
-
-    oracle.problems += cotlab.load_problems("builtin:medium", limit=40)
-    live = with_values(parameters, limit=2, live=True, model="openai:m", model_options={"base_url": service.url})
-    told = kernel.run(live, run)  # the skipped cell chose 100 problems
-    assert "**Live:** openai:m" in told and "Recorded" not in told
-    assert pd.read_csv(tmp_path / "runs/studies/more_kinds.csv")["problem_id"].nunique() == 2
-
-
-def test_a_second_comparison_says_that_it_replaces_the_first(kernel):
-    parameters, setup, *_, write = code_cells(NOTEBOOKS["21"])
-    assert "replaces" not in kernel.run(parameters, setup, write)
-    told = kernel.run(parameters, write)
-    assert "replaces" in told and '<a href="../runs/compare_runs/comparison.html">' in told
+@pytest.mark.parametrize(("number", "solutions", "requests"), [("15", True, 32), ("14", True, 19), ("10", False, 5)])
+def test_a_dry_run_counts_requests_and_asks_nothing(kernel, mine, service, tmp_path, number, solutions, requests):
+    parameters, *others = code_cells(NOTEBOOKS[number])
+    values = mine(solutions=solutions) | {"live": False, "dry_run": True}
+    told = kernel.run_until_exit(with_values(parameters, **values), *others)
+    assert re.search(rf"model +requests .*\n *vllm:m +{requests} ", told)
+    assert service.bodies == [] and os.listdir(tmp_path) == ["mine.csv"]

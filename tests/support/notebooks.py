@@ -9,7 +9,7 @@ from cotlab.lab.saving import numbered_notebooks
 
 ROOT = Path(__file__).parents[2]
 NOTEBOOKS = {path.stem[:2]: path for path in numbered_notebooks(ROOT / "notebooks")}
-RELEASED = {path.stem[:2]: path for path in numbered_notebooks(ROOT / "tests/fixtures/release/notebooks")}
+STUDIES = ["09", "10", "11", "12", "13", "14", "15"]
 
 
 def code_cells(path):
@@ -26,9 +26,14 @@ def place_of(text, path):
 def with_values(parameters, **values):
     """The parameters cell, edited as its user would edit it."""
     for name, value in values.items():
-        parameters, count = re.subn(rf"(?m)^{name} = .*", f"{name} = {value!r}", parameters)
+        parameters, count = re.subn(rf"(?m)^{name} = .*", lambda _, new=f"{name} = {value!r}": new, parameters)
         assert count == 1, name
     return parameters
+
+
+def text_of(outputs):
+    forms = (output.get("data", {"text/plain": output.get("text", "")}) for output in outputs)
+    return "\n".join(text for form in forms for kind, text in form.items() if kind.startswith("text/"))
 
 
 class Kernel:
@@ -44,8 +49,18 @@ class Kernel:
         """All the text that they show. None may fail."""
         outputs = [output for cell in cells for output in self._outputs(cell)]
         assert [output["traceback"] for output in outputs if "traceback" in output] == []
-        forms = (output.get("data", {"text/plain": output.get("text", "")}) for output in outputs)
-        return "\n".join(text for form in forms for kind, text in form.items() if kind.startswith("text/"))
+        return text_of(outputs)
+
+    def run_until_exit(self, *cells):
+        """The text of the cell that ends the notebook early, as a dry run does."""
+        outputs = next(each for each in map(self._outputs, cells) if any("ename" in output for output in each))
+        assert [(output["ename"], output["evalue"]) for output in outputs if "ename" in output] == [("SystemExit", "0")]
+        return text_of(outputs)
+
+    def run_notebook(self, path, **values):
+        """All its cells, with these values in its parameters cell."""
+        parameters, *others = code_cells(path)
+        return self.run(with_values(parameters, **values), *others)
 
     def error(self, *cells):
         """The first error, which must be one line."""
