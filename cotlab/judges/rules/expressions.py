@@ -64,9 +64,7 @@ class ExpressionRules(Rules):
 
     def verdict(self, found: Found, text: str) -> Verdict:
         if (is_right := are_equal(self.gold, found.value)) is None:
-            raise NoVerdict(
-                f"Comparing {found.value[:60]!r} with {self.gold[:60]!r} took too long. There is no verdict."
-            )
+            raise NoVerdict(f"No verdict: comparing {found.value[:60]!r} with {self.gold[:60]!r} took too long.")
         return Verdict("correct" if is_right else "wrong", found.value, (found.start, found.end))
 
     def offered(self, text: str, start: int, end: int, is_enclosed: bool) -> Reading:
@@ -77,21 +75,16 @@ class ExpressionRules(Rules):
             listed = _list_around(runs[0], runs, text)
             if len(listed) == len(runs) or not self._is_subject(runs[0]):
                 return self.together(listed, text)
-        if reading := self.stated(text, start, end):
-            return (
-                replace(reading, stance=min(reading.stance, Stance.STATED)) if isinstance(reading, Found) else reading
-            )
-        word = re.fullmatch(r"\W*(?:(?:an?|the) )?([A-Za-z]+)\W*", text[start:end])
-        return word and Found(word[1], start + word.start(1), start + word.end(1), stance=Stance.MENTIONED)
+        if isinstance(reading := self.stated(text, start, end), Found):
+            return replace(reading, stance=min(reading.stance, Stance.STATED))
+        word = re.compile(r"\W*(?:(?:an?|the) )?([A-Za-z]+)\W*").fullmatch(text, start, end)
+        return Found(word[1], *word.span(1), stance=Stance.MENTIONED) if word else reading
 
     def stated(self, text: str, start: int, end: int) -> Reading:
         runs = _runs(text, start, end)
-        line = max(start - 200, text.rfind("\n", 0, start) + 1)
-        amount = stated_amount(plain(text[line:end]), start - line, end - line, self._asked)
-        if isinstance(amount, Amount):
-            amount = replace(amount, start=line + amount.start, end=line + amount.end)
-        holders = [run for run in runs if isinstance(amount, Amount) and run.start < amount.end <= run.end]
-        if isinstance(amount, Amount) and amount.noun in self._asked.nouns and all(map(_is_arithmetic, holders)):
+        amount = self._amount(text, start, end)
+        holders = [run for run in runs if amount and run.start < amount.end <= run.end]
+        if amount and amount.noun in self._asked.nouns and all(map(_is_arithmetic, holders)):
             return Found(format_number(amount.value), amount.start, amount.end, stance=amount.stance)
         if not (runs := _main_clause(runs, text, start)):
             return None
@@ -100,7 +93,7 @@ class ExpressionRules(Rules):
         stance = Stance.CHOSEN if weights[best] > 3 else Stance.STATED if weights[best] > 0 else Stance.MENTIONED
         is_in_doubt = weights[best] < 3 or not re.search(r"\\[(\[]|\$\D", text[start:end])
         # Among plain numbers, the rules for numbers know better.
-        if isinstance(amount, Amount) and is_in_doubt and all(_is_arithmetic(run) or weights[run] < 0 for run in runs):
+        if amount and is_in_doubt and all(_is_arithmetic(run) or weights[run] < 0 for run in runs):
             best, stance = next((run for run in holders if run in runs), best), amount.stance
         if not stance and not re.search(r"\d", best.value) and re.search("[a-z]{3}", text[start : best.start]):
             return None
@@ -118,7 +111,14 @@ class ExpressionRules(Rules):
         joint = r" \text{ or } " if is_inequality else ", "
         return Found(joint.join(dict.fromkeys(part.value for part in parts)), parts[0].start, parts[-1].end)
 
+    def _amount(self, text: str, start: int, end: int) -> Amount | None:
+        """What the rules for numbers read in the sentence."""
+        line = max(start - 200, text.rfind("\n", 0, start) + 1)
+        found = stated_amount(plain(text[line:end]), start - line, end - line, self._asked)
+        return replace(found, start=line + found.start, end=line + found.end) if isinstance(found, Amount) else None
+
     def _is_subject(self, run: Found) -> bool:
+        """Whether the question has it, so that the sentence likely says something about it."""
         return _squeezed(run.value) in self._given
 
     def _weight(self, run: Found, text: str, start: int, end: int) -> int:
