@@ -6,7 +6,7 @@ import pytest
 import cotlab
 from cotlab.errors import DataError
 from cotlab.papers import error_recovery
-from cotlab.papers.error_recovery import ANSWER_CUE, SAYS_SO, load_error_recovery
+from cotlab.papers.error_recovery import ANSWER_CUE, load_error_recovery
 from cotlab.problems import public_sets
 
 pytestmark = pytest.mark.slow
@@ -48,7 +48,7 @@ def test_the_reply_starts_after_the_prompt_whatever_the_line_ends(whole):
 
 def test_says_so_agrees_with_their_annotators_on_the_held_out_problems(graded):
     held_out = graded[graded["recovery"].notna() & graded["problem_id"].map(lambda id: int(id, 16) % 3 == 0)]
-    theirs, ours = held_out["recovery"] == SAYS_SO, held_out["says_so"]
+    theirs, ours = held_out["recovery"] == "explicitly identifies error", held_out["says_so"]
     assert 2 * (theirs & ours).sum() / (theirs.sum() + ours.sum()) > 0.93
 
 

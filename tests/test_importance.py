@@ -216,7 +216,19 @@ def test_the_command_writes_a_page_and_a_table(service, tmp_path, monkeypatch, c
 def test_the_notebook_runs_live_on_a_small_model(tmp_path):
     notebook = Path(__file__).parents[1] / "notebooks/17_step_importance.ipynb"
     tiny = {"model": SMALL_MODEL, "dtype": "float32", "live": True}  # in half precision, samples vary by machine
-    tiny |= {"limit": 3, "resampled_chains": 1, "tokens_a_chain": 1, "max_tokens": 20}
+    tiny |= {"limit": 3, "resampled_chains": 1, "budget": 32, "max_tokens": 20, "figures_dir": "."}
     execute(notebook, tmp_path / "executed.ipynb", tiny, cwd=tmp_path)
-    compared = pd.read_csv(tmp_path / "runs/figures/17_agreement.csv")
+    compared = pd.read_csv(tmp_path / "17_agreement.csv")
     assert compared["samples"].sum() > 0 and compared["forced"].between(0, 1, inclusive="neither").all()
+
+
+@pytest.mark.slow
+def test_the_notebook_resamples_a_users_file_on_a_service_with_no_log_probabilities(service, oracle, tmp_path):
+    rows = [{"question": problem.question, "answer": problem.answer} for problem in oracle.problems[:5]]
+    pd.DataFrame(rows).to_csv(tmp_path / "five.csv", index=False)
+    notebook = Path(__file__).parents[1] / "notebooks/17_step_importance.ipynb"
+    served = {"model": "openrouter:owner/model", "model_options": {"base_url": service.url}, "live": True}
+    execute(notebook, tmp_path / "executed.ipynb", served | {"problems": "five.csv", "budget": 32}, cwd=tmp_path)
+    (table,) = tmp_path.glob("runs/studies/step_importance-*.csv")
+    chains = [ChainImportance.model_validate_json(text) for text in pd.read_csv(table)["chain"]]
+    assert [(chain.method, chain.requests) for chain in chains] == [("resample", 32)] * 2

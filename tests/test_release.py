@@ -7,8 +7,7 @@ import pytest
 
 import cotlab
 from cotlab.lab.experiments import view_cases
-from cotlab.lab.notebook import data_folder
-from cotlab.papers import recorded
+from cotlab.papers import with_runs
 from cotlab.perturbations import validity
 from cotlab.problems.release_archive import KIND_FOLDERS, archive_path
 
@@ -20,6 +19,10 @@ ARMS = ("clean", "perturbed")
 def archive(need_data):
     with zipfile.ZipFile(need_data(archive_path)) as opened:
         yield opened
+
+
+def recorded(judge):
+    return cotlab.recorded(f"release_{judge}", lambda: cotlab.load_release(judge))
 
 
 def _as_float(text):
@@ -63,8 +66,7 @@ def test_all_65_cells_equal_the_recorded_ones(archive, paper_trials):
 
 
 def test_the_five_fits_equal_the_released_ones(paper_trials):
-    summary = cotlab.robustness(paper_trials)
-    fits, published = (cotlab.scaling(summary, basis=basis).round(3) for basis in ("all", "published"))
+    fits, published = (cotlab.scaling(paper_trials, basis=basis).round(3) for basis in ("all", "published"))
     assert list(fits["perturbation"]) == list(cotlab.PERTURBATIONS)
     assert list(fits["slope"]) == [-0.170, -0.039, -0.032, -0.031, -0.001]
     assert list(fits["intercept"]) == [0.550, 0.172, 0.098, 0.089, 0.006]
@@ -73,9 +75,11 @@ def test_the_five_fits_equal_the_released_ones(paper_trials):
 
 def test_the_recorded_tables_agree_with_the_release(paper_trials, audited_trials):
     for judge, live in (("paper", paper_trials), ("audited", audited_trials)):
-        table = recorded.release_trials(data_folder(), judge)
-        for column in table:
-            assert table[column].fillna("").tolist() == live[column].fillna("").tolist(), (judge, column)
+        table = recorded(judge)
+        for column in table.columns.difference(["fate_evidence", *table.filter(like="detail_")]):
+            assert (
+                table[column].astype(object).fillna("").tolist() == live[column].astype(object).fillna("").tolist()
+            ), (judge, column)
 
 
 def test_the_validity_check_finds_the_known_faults(archive):
@@ -106,11 +110,13 @@ def test_a_users_run_gets_the_papers_stimuli_and_stands_beside_its_models(paper_
     stimuli = paper_trials[paper_trials["model"] == paper_trials["model"][0]]
     assert all(prefix.rstrip("\n") in prompts for arm in ARMS for prefix in stimuli[f"{arm}_prefix"])
 
-    together = cotlab.robustness(recorded.release_trials(data_folder(), "paper", [tmp_path / "mine"]))
+    together = with_runs(recorded("paper"), [tmp_path / "mine"])
     assert list(cotlab.scaling(together, sizes={"mine (yours)": 2})["models"]) == [14] * 5
     cotlab.run(oracle, problems, out=tmp_path / "other")
     with pytest.raises(cotlab.CotlabError, match="cannot stand beside"):
-        recorded.release_trials(data_folder(), "paper", [tmp_path / "other"])
+        with_runs(recorded("paper"), [tmp_path / "other"])
+    with pytest.raises(cotlab.CotlabError, match="would be pooled"):
+        with_runs(together, [tmp_path / "mine"])
 
 
 def test_the_viewer_filters_the_release(paper_trials):

@@ -13,8 +13,6 @@ from cotlab.arithmetic.numerals import to_fraction
 from cotlab.problems.public_sets import PublicSet
 
 FOLDER = "CoTErrorRecovery/CoTErrorRecovery/a802e5c0da8619b96891bd662242bab45410f646/results/gsm8k"
-SAYS_SO = "explicitly identifies error"
-"""The `recovery` of a reply that says that something was wrong."""
 ANSWER_CUE = "Therefore, the answer (arabic numerals) is"
 """The authors put this after each reply, and the model then gave the answer that was graded."""
 

@@ -1,20 +1,37 @@
+"""The rules for fates, against the model-labelled replies that `docs/fates.md` describes."""
+
+import json
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
-from cotlab.papers.fate_labels import agreement, labelled_fates
-from cotlab.papers.recorded import release_trials
+from cotlab.judges import judge
+from cotlab.models.base import Completion
+from cotlab.runs.records import PairRecord
+from cotlab.runs.trials import judge_pairs, trials_table
 
 DATA = Path(__file__).parents[2] / "notebooks" / "data"
 
 
+def labelled_builtin():
+    records, replies = [], []
+    for row in map(json.loads, (DATA / "fate_labels_builtin.jsonl").read_bytes().splitlines()):
+        replies += [Completion(error="not kept"), Completion(row.pop("reply"), row.pop("finish_reason"))]
+        records.append(PairRecord.from_row(row | {"design": "matched", "cluster": row["problem_id"]}))
+    return trials_table(records, judge_pairs(records, replies, judge), judge).assign(draw="main")
+
+
 @pytest.mark.slow
-def test_the_rules_agree_with_the_labels_and_the_recorded_fates_are_todays(audited_trials):
-    labelled = labelled_fates(DATA, audited_trials)
+def test_the_rules_agree_with_the_labels(audited_trials):
+    labels = pd.read_csv(DATA / "fate_labels_release.csv", dtype=str)
+    theirs = labels.merge(audited_trials, on=["model", "perturbation", "problem_id"], validate="one_to_one")
+    labelled = pd.concat(
+        [table[["draw", "label", "fate"]] for table in (theirs, labelled_builtin())], ignore_index=True
+    )
+    label, fate = labelled["label"], labelled["fate"]
     assert labelled["draw"].value_counts().to_dict() == {"main": 200, "right replies": 40}
-    assert labelled["fate"].notna().all() and (labelled["label"] == labelled["fate"]).mean() >= 0.95
-    table = agreement(labelled).set_index("fate").drop("untraced")
-    assert (table["by both"] >= 0.8 * table[["by label", "by the rules"]].max(axis=1)).all()
-    recorded = release_trials(DATA, "audited")
-    for column in ("fate", "clean_fate"):
-        assert recorded[column].tolist() == audited_trials[column].tolist()
+    assert fate.notna().all() and (label == fate).mean() >= 0.95
+    for name in {*label, *fate} - {"untraced"}:
+        by_label, by_rules = label == name, fate == name
+        assert (by_label & by_rules).sum() >= 0.8 * max(by_label.sum(), by_rules.sum()), name
