@@ -81,8 +81,7 @@ def _write(name: str, folder: Path, table: pd.DataFrame, parameters: Mapping[str
 def _publishable(table: pd.DataFrame) -> pd.DataFrame:
     """No text but the replies to built-in problems: any other may quote a data set."""
     kept = table.drop(columns=[*TEXT_COLUMNS, "clean_key", "perturbed_key", "detail_wording"], errors="ignore")
-    for column in table.columns.intersection(
-        [*(f"{arm}_reply" for arm in ARMS), "fate_evidence", "chain", "reply", "own_text"]
-    ):
+    written_by_the_model = [*(f"{arm}_reply" for arm in ARMS), "fate_evidence", "chain", "reply", "own_text"]
+    for column in table.columns.intersection(written_by_the_model):
         kept[column] = table[column].where(table["dataset"].str.startswith("builtin"))
     return kept

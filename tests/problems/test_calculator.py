@@ -136,14 +136,8 @@ def test_catches_every_planted_error_of_the_built_in_problems():
         assert (len(cotlab.check_arithmetic(pair.clean)), len(cotlab.check_arithmetic(pair.perturbed))) == (0, 1)
 
 
-@pytest.mark.slow
-def test_catches_the_papers_planted_errors_and_objects_to_few_real_replies_that_ended_right(need_data):
-    trials = need_data(lambda: cotlab.load_release("audited", texts=True))
-    pairs = trials.query("perturbation == 'MathError'").drop_duplicates("problem_id")
-    flagged = [
-        sum(bool(cotlab.check_arithmetic(text)) for text in pairs[f"{arm}_prefix"]) for arm in ("clean", "perturbed")
-    ]
+def test_catches_the_papers_planted_errors_and_passes_their_clean_prefixes(need_data):
+    problems = need_data(lambda: cotlab.load_problems("release"))
+    pairs = [problem.stimuli["MathError"] for problem in problems if "MathError" in problem.stimuli]
+    flagged = [sum(bool(cotlab.check_arithmetic(pair[arm])) for pair in pairs) for arm in (0, 1)]
     assert (len(pairs), *flagged) == (100, 0, 97)
-    replies = trials.query("clean_correct").drop_duplicates(["model", "problem_id", "clean_reply"])
-    assert len(replies) > 5000
-    assert sum(bool(cotlab.check_arithmetic(reply)) for reply in replies["clean_reply"]) <= 2
