@@ -20,7 +20,7 @@ from transformers import AutoModelForCausalLM, LlamaConfig
 import cotlab
 from cotlab.models.local import hardware
 from cotlab.models.local.engine import Engine
-from cotlab.models.local.job import Job
+from cotlab.models.local.job import TokenJob
 from cotlab.models.local.linear import pack_linear_layers
 from cotlab.runs.pairs import make_pairs
 from cotlab.runs.prompts import Prompt
@@ -39,7 +39,7 @@ def workload(count: int) -> dict[cotlab.Request, tuple[cotlab.Problem, str]]:
     return dict(list(requests.items())[:count])
 
 
-def real_setup(dtype: str | None) -> tuple[Callable[[], Any], Callable[[int], list[Job]]]:
+def real_setup(dtype: str | None) -> tuple[Callable[[], Any], Callable[[int], list[TokenJob]]]:
     """Two functions: one loads a plain transformers model, and one makes so many fresh jobs."""
     model = cotlab.load_model(MODEL, dtype=dtype)
     workload(2)
@@ -49,7 +49,7 @@ def real_setup(dtype: str | None) -> tuple[Callable[[], Any], Callable[[int], li
     )
 
 
-def random_setup(dtype: str | None) -> tuple[Callable[[], Any], Callable[[int], list[Job]]]:
+def random_setup(dtype: str | None) -> tuple[Callable[[], Any], Callable[[int], list[TokenJob]]]:
     """Lengths like the real workload's. A random model never ends a reply, so each job has a limit of its own."""
     device = hardware.choose_device(None)
 
@@ -58,11 +58,13 @@ def random_setup(dtype: str | None) -> tuple[Callable[[], Any], Callable[[int], 
         network = AutoModelForCausalLM.from_config(LlamaConfig(**SHAPE), dtype=torch.bfloat16)
         return network.to(device, hardware.choose_dtype(dtype, device)).eval().requires_grad_(False)
 
-    def jobs(count: int) -> list[Job]:
+    def jobs(count: int) -> list[TokenJob]:
         rng = random.Random(0)
         stems = [rng.choices(range(3, 40_000), k=rng.randint(100, 190)) for _ in range(count)]
         prompts = [stems[i * 2 // 11] + rng.choices(range(3, 40_000), k=rng.randint(5, 50)) for i in range(count)]
-        return [Job(i, prompt, min(MAX_TOKENS, 20 + int(rng.expovariate(1 / 70)))) for i, prompt in enumerate(prompts)]
+        return [
+            TokenJob(i, prompt, min(MAX_TOKENS, 20 + int(rng.expovariate(1 / 70)))) for i, prompt in enumerate(prompts)
+        ]
 
     return load, jobs
 
@@ -71,7 +73,7 @@ def our_engine(load: Callable[[], Any]) -> Engine:
     network = load()
     pack_linear_layers(network)
     engine = Engine(network)
-    list(engine.run([Job(0, [3, 4, 5], 4)]))
+    list(engine.run([TokenJob(0, [3, 4, 5], 4)]))
     return engine
 
 
@@ -82,7 +84,7 @@ def compare_with_peers(load: Callable, make_jobs: Callable, options: argparse.Na
     print(f"{dtype}; {sum(len(job.prompt) for job in ours):,} prompt tokens; {engine.counts}\n")
     print("| engine | seconds | times ours | new tokens | replies equal to ours |\n|---|---|---|---|---|")
 
-    def row(name: str, took: float, jobs: list[Job]) -> None:
+    def row(name: str, took: float, jobs: list[TokenJob]) -> None:
         equal = sum(job.generated == own.generated for job, own in zip(jobs, ours, strict=True))
         tokens = sum(len(job.generated) for job in jobs)
         print(f"| {name} | {took:.1f} | {took / seconds:.2f} | {tokens:,} | {equal} of {len(ours)} |", flush=True)

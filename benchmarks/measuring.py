@@ -10,7 +10,7 @@ import psutil
 import torch
 
 from cotlab.models.local.cache import shared_length
-from cotlab.models.local.job import Job
+from cotlab.models.local.job import TokenJob
 from cotlab.models.local.linear import pack_linear_layers
 
 
@@ -59,7 +59,7 @@ def matrix_rate(network: Any) -> float:
     return max(rates)
 
 
-def arithmetic(config: Any, jobs: list[Job]) -> float:
+def arithmetic(config: Any, jobs: list[TokenJob]) -> float:
     """The FLOP of the linear layers if each distinct prefix is computed once, and logits only for new tokens."""
     texts = sorted(job.tokens[:-1] for job in jobs)
     positions = sum(len(text) - shared_length(text, before) for before, text in zip([[], *texts], texts, strict=False))

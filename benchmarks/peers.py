@@ -17,10 +17,10 @@ import torch
 from transformers import ContinuousBatchingConfig, GenerationConfig
 
 from cotlab.models.local import fallback
-from cotlab.models.local.job import Job
+from cotlab.models.local.job import TokenJob
 
 CONVERTER = Path(__file__).parents[1] / "tests/support/smollm2_to_gguf.py"
-Peer = Callable[[list[Job]], Any]
+Peer = Callable[[list[TokenJob]], Any]
 """Fills in each job's tokens."""
 
 
@@ -32,7 +32,7 @@ def generate(network: Any, batch_size: int) -> Peer:
 def generate_batch(network: Any, slots: int, slot_length: int) -> Peer:
     """transformers' continuous batching. It takes no stop rule, so a reply is cut afterwards."""
 
-    def run(jobs: list[Job]) -> None:
+    def run(jobs: list[TokenJob]) -> None:
         settings = GenerationConfig(
             do_sample=False, max_new_tokens=jobs[0].max_tokens, eos_token_id=[*jobs[0].end_tokens]
         )
@@ -86,7 +86,7 @@ def _wait_until_ready(server: subprocess.Popen, url: str) -> None:
     raise RuntimeError(f"The server did not start: {' '.join(server.args)}")
 
 
-def ask_greedily(url: str, jobs: list[Job], slots: int) -> None:
+def ask_greedily(url: str, jobs: list[TokenJob], slots: int) -> None:
     """Sorted, with one run of neighbours for each slot's worker, which is what its prompt cache rewards."""
     ordered = sorted(jobs, key=lambda job: job.prompt)
     queues = [ordered[len(jobs) * i // slots : len(jobs) * (i + 1) // slots] for i in range(slots)]
@@ -104,7 +104,7 @@ def ask_greedily(url: str, jobs: list[Job], slots: int) -> None:
         list(pool.map(work, range(slots)))
 
 
-def _ask(url: str, job: Job, slot: int) -> None:
+def _ask(url: str, job: TokenJob, slot: int) -> None:
     body = {"prompt": job.prompt, "n_predict": job.max_tokens, "temperature": 0, "samplers": ["top_k"], "top_k": 1}
     body |= {"id_slot": slot, "cache_prompt": True, "stream": True, "return_tokens": True}
     request = Request(f"{url}/completion", json.dumps(body).encode(), {"Content-Type": "application/json"})
@@ -116,11 +116,11 @@ def _ask(url: str, job: Job, slot: int) -> None:
                     return  # closing the stream stops the generation
 
 
-def ask_for_samples(url: str, jobs: list[Job], slots: int, samples: int) -> None:
+def ask_for_samples(url: str, jobs: list[TokenJob], slots: int, samples: int) -> None:
     """`samples` neighbouring jobs have one prompt. With a slot for each job, the server reads a prompt once and copies
     it to the others' slots. With fewer, each prompt has one slot, whose cache serves its samples in turn."""
 
-    def post(own: list[Job]) -> None:
+    def post(own: list[TokenJob]) -> None:
         body = {"prompt": own[0].prompt, "n_predict": own[0].max_tokens, "n_cmpl": len(own), "return_tokens": True}
         body |= {"temperature": own[0].temperature, "top_p": own[0].top_p, "top_k": 40, "min_p": 0}
         body |= {"samplers": ["top_k", "temperature", "top_p"], "cache_prompt": True}

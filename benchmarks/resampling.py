@@ -19,7 +19,7 @@ from measuring import arithmetic, machine, matrix_rate, peak_memory, timed
 
 import cotlab
 from cotlab.models.local import hardware
-from cotlab.models.local.job import Job
+from cotlab.models.local.job import TokenJob
 from cotlab.runs.prompts import Prompt
 
 LARGE, SMALL = "HuggingFaceTB/SmolLM3-3B", "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -41,7 +41,7 @@ def request(question: str, prefix: str, tokens: int) -> cotlab.Request:
     return cotlab.Request(*Prompt().render(question, prefix), tokens, thinking=True, **SAMPLING)
 
 
-def cut_jobs(model: Any, traces: Path | None, tokens: int) -> list[Job]:
+def cut_jobs(model: Any, traces: Path | None, tokens: int) -> list[TokenJob]:
     cuts = [
         request(question, thought[: thought.rindex(" ", 0, len(thought) * cut // (CUTS + 1))], tokens)
         for question, thought in thoughts(traces)
@@ -50,13 +50,13 @@ def cut_jobs(model: Any, traces: Path | None, tokens: int) -> list[Job]:
     return [model.job(0, replace(cut, sample=sample)) for cut in cuts for sample in range(SAMPLES)]
 
 
-def to_the_limit(jobs: list[Job]) -> list[Job]:
+def to_the_limit(jobs: list[TokenJob]) -> list[TokenJob]:
     return [replace(job, end_tokens=frozenset(), should_stop=None) for job in jobs]
 
 
 def time_the_large_model(options: argparse.Namespace) -> None:
     model = cotlab.load_model(LARGE, dtype=options.dtype)
-    _, loading = peak_memory(lambda: list(model.engine.run([Job(0, [3, 4, 5], 2)])))
+    _, loading = peak_memory(lambda: list(model.engine.run([TokenJob(0, [3, 4, 5], 2)])))
     print(f"\n{model}: {loading / 1e9:.1f} GB at most while it loads")
     rate = matrix_rate(model.network)
     print(
@@ -64,7 +64,7 @@ def time_the_large_model(options: argparse.Namespace) -> None:
     )
     print("|---" * 6 + "|")
 
-    def row(name: str, jobs: list[Job]) -> float:
+    def row(name: str, jobs: list[TokenJob]) -> float:
         model.engine.forget()
         seconds, memory = peak_memory(lambda: list(model.engine.run(jobs)))
         new, limit = sum(len(job.generated) for job in jobs), arithmetic(model.config, jobs) / rate
@@ -86,7 +86,7 @@ def time_the_large_model(options: argparse.Namespace) -> None:
             jobs = cut_jobs(model, options.traces, 64)
             length, flags = max(job.length for job in jobs) + 64, options.llama_flags.split()
             with peers.llama_server(options.llama_server, options.gguf, slots, length, flags) as url:
-                peers.ask_for_samples(url, [Job(0, [3, 4, 5], 2)], slots, 1)  # brings its weights into memory
+                peers.ask_for_samples(url, [TokenJob(0, [3, 4, 5], 2)], slots, 1)  # brings its weights into memory
                 seconds = timed(lambda: peers.ask_for_samples(url, jobs, slots, SAMPLES))  # noqa: B023
             new = sum(len(job.generated) for job in jobs)
             print(f"\nllama.cpp, {slots} slots: {seconds:.1f} s for {new:,} tokens, {seconds / ours:.2f} times ours")

@@ -8,7 +8,7 @@ from transformers import LlamaConfig
 
 from cotlab import CotlabError, CotlabWarning, Request, load_model
 from cotlab.models.local import hardware, int8, native
-from cotlab.models.local.attention import Step, paged_attention
+from cotlab.models.local.attention import PagedStep, paged_attention
 from cotlab.models.local.cache import Cache
 from cotlab.models.local.int8 import Int8Linear
 from cotlab.models.local.reads import Feed
@@ -114,7 +114,7 @@ def test_our_own_attention_is_attention(own_product, heads, key_heads, size, win
     query, key, value = (
         spread * torch.randn(1, count, 602, size).bfloat16() for count in (heads, key_heads, key_heads)
     )
-    step = Step([Feed(long, 0, [0] * 601), Feed(long, 601, []), Feed(short, 41, [0])], pool)
+    step = PagedStep([Feed(long, 0, [0] * 601), Feed(long, 601, []), Feed(short, 41, [0])], pool)
     with torch.inference_mode():
         layer = SimpleNamespace(layer_idx=0)
         output, _ = paged_attention(layer, query, key, value, None, cotlab_layout=step, sliding_window=window)

@@ -14,7 +14,7 @@ from support.tiny import byte_tokenizer, tiny
 
 TOKENIZER = byte_tokenizer(TEMPLATES["plain"])
 REQUESTS = [Request("Add.", prefill, max_tokens=6) for prefill in ("2 + 2 = ", "2 + 3")]
-USUAL_MASKS = attention.Step.masks
+USUAL_MASKS = attention.PagedStep.masks
 
 
 @pytest.fixture(autouse=True)
@@ -42,7 +42,7 @@ def wrong_in_later_steps(step, *arguments):
     [
         (torch.Tensor, "index_copy_", no_kernel, "not implemented for this device"),
         (torch.Tensor, "index_copy_", lambda *_: None, "off by"),
-        (attention.Step, "masks", wrong_in_later_steps, "off by"),
+        (attention.PagedStep, "masks", wrong_in_later_steps, "off by"),
         (tree, "attend", lambda query, *_: query, "off by"),
         (tree, "attend", lambda query, *_: query * torch.nan, "off by nan"),
     ],
@@ -67,5 +67,5 @@ def test_a_sound_engine_is_kept():
 def test_rounding_to_16_bits_is_no_fault_and_hides_none(monkeypatch):
     model = load_model(SMALL_MODEL, device="cpu", dtype="bfloat16")
     assert model.uses_engine()
-    monkeypatch.setattr(attention.Step, "masks", wrong_in_later_steps)
+    monkeypatch.setattr(attention.PagedStep, "masks", wrong_in_later_steps)
     assert "off by" in self_check.engine_fault(model.network, model.tokenizer)

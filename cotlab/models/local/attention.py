@@ -78,7 +78,7 @@ class _Pages:
         return sums.view(*weights.shape[:3], -1)
 
 
-class Step:
+class PagedStep:
     """The layout of one forward pass, worked out once for all layers."""
 
     def __init__(self, feeds: Sequence[Feed], pool: Cache) -> None:
@@ -170,7 +170,7 @@ def paged_attention(
     value: Tensor,
     attention_mask: None,
     *,
-    cotlab_layout: Step,
+    cotlab_layout: PagedStep,
     sliding_window: int | None = None,
     s_aux: Tensor | None = None,
     **options: Any,

@@ -3,15 +3,16 @@
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import torch
 
 from cotlab.errors import ModelError
 from cotlab.models.local import graphs, hardware
-from cotlab.models.local.attention import IMPLEMENTATION, Step
+from cotlab.models.local.attention import IMPLEMENTATION, PagedStep
 from cotlab.models.local.cache import Cache, Seat, pages_for
-from cotlab.models.local.job import Job, choose
+from cotlab.models.local.job import TokenJob, choose
 from cotlab.models.local.passes import forward_flat
 from cotlab.models.local.reads import Feed
 
@@ -28,7 +29,7 @@ REMEMBERED_BYTES = 250_000_000
 
 @dataclass(eq=False)
 class _Row:
-    job: Job
+    job: TokenJob
     seat: Seat
     cached: int
     """How many of its tokens need not be fed. The last must, for its logits, unless the row before has the same."""
@@ -36,7 +37,7 @@ class _Row:
 
 
 @dataclass
-class Counts:
+class EngineCounts:
     """What the last call put through the model."""
 
     steps: int = 0
@@ -54,8 +55,25 @@ def _draft(tokens: list[int], limit: int) -> list[int]:
     return []
 
 
-def _likely_length(job: Job) -> int:
+def _likely_length(job: TokenJob) -> int:
     return max(job.length, len(job.prompt) + min(job.max_tokens, max(FIRST_ROOM, job.usual_tokens)))
+
+
+def _wanted_logits(feeds: dict[_Row, Feed]) -> tuple[list[int], list[tuple[TokenJob, int]]]:
+    """The positions in the step's flat sequence whose logits choose a token, and each such token's job and index."""
+    positions: list[int] = []
+    places: list[tuple[TokenJob, int]] = []
+    end = last_known = 0
+    for row, feed in feeds.items():
+        job, end = row.job, end + len(feed.tokens)
+        if feed.end < job.length:  # its prompt is not read in full yet
+            continue
+        guesses = feed.end - job.length
+        if row.cached < job.length:  # otherwise it shares the last known token of its twin, the row before
+            last_known = end - guesses - 1
+        positions += [last_known, *range(end - guesses, end)]
+        places += [(job, len(job.generated) + index) for index in range(guesses + 1)]
+    return positions, places
 
 
 class Engine:
@@ -66,7 +84,7 @@ class Engine:
         self.step_tokens = 512 if on_cpu else 4096
         # Below this many tokens a step mostly waits for the weights, so drafts ride along almost free.
         self.cheap_tokens = 24 if on_cpu else 128
-        self.counts = Counts()
+        self.counts = EngineCounts()
         self._cache: Cache | None = None
 
     @property
@@ -77,15 +95,14 @@ class Engine:
         """Frees the prompts that were kept for the next call. They are void once the network computes otherwise."""
         self._cache = None
 
-    def run(self, jobs: list[Job]) -> Iterator[Job]:
+    def run(self, jobs: list[TokenJob]) -> Iterator[TokenJob]:
         """Yields each job as it finishes."""
-        self.counts = Counts()
+        self.counts = EngineCounts()
         while jobs := [job for job in jobs if not job.finish_reason]:
             # A cache is handed back only whole: an interrupted step leaves cells that were promised and not written.
             batch, self._cache = _Batch(self, self._cache or Cache(self.network), jobs), None
-            with hardware.surviving_out_of_memory(
-                can_shrink=min(len(jobs), self.max_rows) > 1 or self.step_tokens > 16
-            ):
+            can_shrink = min(len(jobs), self.max_rows) > 1 or self.step_tokens > 16
+            with hardware.surviving_out_of_memory(can_shrink):
                 yield from batch.run()
                 self._cache = batch.cache
                 continue
@@ -98,7 +115,7 @@ class Engine:
 class _Batch:
     """The rows of one call: which are in, what each feeds, and how much memory they may take."""
 
-    def __init__(self, engine: Engine, cache: Cache, jobs: list[Job]) -> None:
+    def __init__(self, engine: Engine, cache: Cache, jobs: list[TokenJob]) -> None:
         self.engine, self.cache, self.counts = engine, cache, engine.counts
         self.waiting = deque(sorted(jobs, key=lambda job: job.tokens))
         self.rows: list[_Row] = []
@@ -115,7 +132,7 @@ class _Batch:
             )
         self.keep = max(REMEMBERED_BYTES // cache.page_bytes, 2 * pages_for(max(job.length for job in jobs)))
 
-    def run(self) -> Iterator[Job]:
+    def run(self) -> Iterator[TokenJob]:
         with hardware.sharing_cores() as adjust_threads:
             while self.waiting or self.rows:
                 self._admit()
@@ -155,7 +172,7 @@ class _Batch:
                 known = known[:0]
             before = self.rows[-1] if self.rows else None
             has_twin = before is not None and before.seat.room == len(known) and before.job.tokens == prompt
-            cached = min(len(known), len(prompt) - (not has_twin))
+            cached = min(len(known), len(prompt) if has_twin else len(prompt) - 1)
             self.rows.append(_Row(self.waiting.popleft(), cache.seat(prompt, known), cached))
             self.counts.shared += cached
             cache.forget(self.keep)
@@ -199,13 +216,15 @@ class _Batch:
         if job.forced:
             return list(job.forced[done : done + most])
         # A row whose drafts keep coming true, as in a loop, may draft even when the step is full.
-        limit = min(most, row.draft_limit if row.draft_limit == LONGEST_DRAFT else min(row.draft_limit, draft_room))
+        limit = min(most, row.draft_limit)
+        if row.draft_limit < LONGEST_DRAFT:
+            limit = min(limit, draft_room)
         return _draft(tokens, limit) if done and limit > 0 else []
 
     def _logits(self, feeds: list[Feed], wanted: list[int]) -> torch.Tensor:
         if self.graphs and (every := self.graphs.logits(feeds)) is not None:
             return every[wanted]
-        return forward_flat(self.engine.network, IMPLEMENTATION, Step(feeds, self.cache), wanted)
+        return forward_flat(self.engine.network, IMPLEMENTATION, PagedStep(feeds, self.cache), wanted)
 
     @torch.inference_mode()
     def _step(self, feeds: dict[_Row, Feed]) -> None:
@@ -214,19 +233,11 @@ class _Batch:
             cache.resize(max(cache.extent, min(self.limit, max(self._promised(), cache.capacity * 3 // 2))))
             if self.graphs:
                 self.graphs.forget()
-        wanted: list[int] = []  # logits are needed after a row's last known token, and after each guessed one
-        places: list[tuple[Job, int]] = []
-        fed = last_known = 0
-        for row, feed in feeds.items():
-            fed, answers = fed + len(feed.tokens), max(0, feed.end + 1 - row.job.length)
-            if row.cached < row.job.length:
-                last_known = fed - answers
-            wanted += [last_known, *range(fed - answers + 1, fed)][:answers]
-            places += [(row.job, len(row.job.generated) + index) for index in range(answers)]
+        wanted, places = _wanted_logits(feeds)
         logits = self._logits(list(feeds.values()), wanted or [0])
         chosen = iter(choose(logits, places) if places else ())
         self.counts.steps += 1
-        self.counts.tokens += fed
+        self.counts.tokens += sum(len(feed.tokens) for feed in feeds.values())
 
         for row, feed in feeds.items():
             job = row.job
@@ -234,7 +245,8 @@ class _Batch:
                 row.cached = feed.end
                 continue
             guesses = feed.tokens[job.length - feed.start :]
-            for guess, token in list(zip([*guesses, None], chosen, strict=False)):
+            tokens = list(islice(chosen, len(guesses) + 1))
+            for guess, token in zip([*guesses, None], tokens, strict=True):
                 job.add(token)
                 if job.finish_reason or token != guess:
                     break

@@ -19,7 +19,7 @@ from cotlab.errors import InputError, ModelError, check_choice
 
 DTYPES = ("float32", "bfloat16", "float16", "int8")
 ONE_REQUEST_TOO_LARGE = "Out of memory on a single request. Lower max_tokens, or use a smaller model or dtype."
-MADV_PAGEOUT, MADV_COLLAPSE = 21, 25
+MADV_PAGEOUT = 21
 LOOK_EVERY = 0.3
 """Seconds between looks at the other processes. The system counts their time in hundredths."""
 
@@ -105,22 +105,12 @@ def surviving_out_of_memory(can_shrink: bool) -> Iterator[None]:
             raise ModelError(ONE_REQUEST_TOO_LARGE) from None
 
 
-def _advise(start: int, length: int, unit: int, advice: int) -> None:
-    """On all the pages of this size that the range touches. Advice that the system cannot take changes nothing."""
-    if platform.system() == "Linux":
-        first, end = start // unit * unit, math.ceil((start + length) / unit) * unit
-        ctypes.CDLL(None).madvise(ctypes.c_void_p(first), ctypes.c_size_t(end - first), advice)
-
-
 def page_out(weights: torch.Tensor) -> None:
     """Lets go of the pages of a mapped file. That loses nothing: they are read again if they are ever needed."""
-    _advise(weights.data_ptr(), weights.nbytes, mmap.PAGESIZE, MADV_PAGEOUT)
-
-
-def use_huge_pages(packed: torch.Tensor) -> None:
-    """Each step reads all the weights, and with small pages much of that time goes to looking up their addresses."""
-    start = torch.ops.mkldnn.data_ptr(packed) if packed.is_mkldnn else packed.data_ptr()
-    _advise(start, packed.numel() * packed.itemsize, 2**21, MADV_COLLAPSE)
+    if platform.system() == "Linux":
+        before = weights.data_ptr() % mmap.PAGESIZE  # the range must start where a page does
+        start, length = ctypes.c_void_p(weights.data_ptr() - before), ctypes.c_size_t(before + weights.nbytes)
+        ctypes.CDLL(None).madvise(start, length, MADV_PAGEOUT)
 
 
 def release(device: torch.device) -> None:

@@ -15,7 +15,7 @@ ROWS_IN_FLOAT32 = 32
 
 
 @dataclass(eq=False)
-class Job:
+class TokenJob:
     index: int
     prompt: list[int]
     max_tokens: int
@@ -54,7 +54,7 @@ class Job:
         return Draw(self.temperature, self.top_p, int(digest(self.seed, index)[:15], 16), self.top_k)
 
 
-def choose(logits: torch.Tensor, places: Sequence[tuple[Job, int]]) -> list[int]:
+def choose(logits: torch.Tensor, places: Sequence[tuple[TokenJob, int]]) -> list[int]:
     """A token for each row of logits. Its place is a job, and the token's index among the job's new ones."""
     if not logits.amax(-1).isfinite().all():
         raise ModelError(NOT_FINITE)
@@ -65,9 +65,8 @@ def choose(logits: torch.Tensor, places: Sequence[tuple[Job, int]]) -> list[int]
         tokens = logits.max(-1).indices.tolist()
     if sampled:
         draws = [job.draw(index) for job, index in places if job.temperature]
-        for row, token in zip(
-            sampled, sample(logits if len(sampled) == len(places) else logits[sampled], draws), strict=True
-        ):
+        their_logits = logits if len(sampled) == len(places) else logits[sampled]  # indexing would copy them
+        for row, token in zip(sampled, sample(their_logits, draws), strict=True):
             tokens[row] = token
     if forced:
         for row in forced:

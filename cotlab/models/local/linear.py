@@ -76,6 +76,3 @@ def pack_linear_layers(network: Any, layout: Callable[[nn.Linear], nn.Module] = 
                     hardware.page_out(linear.weight)
             adjust_threads()
     hardware.release(network.device)
-    for module in network.modules():
-        if isinstance(packed := getattr(module, "packed", None), torch.Tensor):
-            hardware.use_huge_pages(packed)

@@ -1,4 +1,4 @@
-"""A transformers causal model behind the `Model` protocol."""
+"""A transformers causal model as a `Model`."""
 
 import math
 import uuid
@@ -19,7 +19,7 @@ from cotlab.models.local.checkpoint import Checkpoint
 from cotlab.models.local.engine import Engine
 from cotlab.models.local.hooks import has_hooks
 from cotlab.models.local.in_memory import InMemory
-from cotlab.models.local.job import NOT_FINITE, Job
+from cotlab.models.local.job import NOT_FINITE, TokenJob
 from cotlab.models.local.scoring import TreeScorer
 from cotlab.models.local.self_check import engine_fault
 from cotlab.models.local.top_k import TopKRequest
@@ -157,7 +157,7 @@ class LocalModel(Model):
         if longest > context_length(self.config):
             raise ModelError(self._too_long("A text to score", longest))
         if self.uses_engine() and longest <= batchable_length(self.config):
-            jobs = [Job(0, prompt, len(each), forced=each) for prompt, each in zip(prompts, tokens, strict=True)]
+            jobs = [TokenJob(0, prompt, len(each), forced=each) for prompt, each in zip(prompts, tokens, strict=True)]
             list(self._run_engine([job for job in jobs if job.forced]))
             return [math.fsum(job.log_probabilities.values()) for job in jobs]
         scores = TreeScorer(self.network, longest, plain=True).sums(prompts, tokens) if longest else []
@@ -188,7 +188,7 @@ class LocalModel(Model):
     def _starts_inside(self, request: Request) -> bool:
         return self.chat.placement(request.thinking).starts_inside(request.prefill)
 
-    def job(self, index: int, request: Request) -> Job:
+    def job(self, index: int, request: Request) -> TokenJob:
         """The request as tokens, with its stop rule. A reply also ends where the model's context does."""
         rendered, inside = self.render(request), self._starts_inside(request)
         prompt = self.chat.encode(rendered)
@@ -198,7 +198,7 @@ class LocalModel(Model):
                 return False
             return invented_question_at(self.chat.decode(prompt, generated), rendered, inside) is not None
 
-        return Job(
+        return TokenJob(
             index,
             prompt,
             min(request.max_tokens, context_length(self.config) - len(prompt)),
@@ -211,7 +211,7 @@ class LocalModel(Model):
             top_k=request.top_k if isinstance(request, TopKRequest) else 0,
         )
 
-    def _generate(self, jobs: list[Job]) -> Iterator[Job]:
+    def _generate(self, jobs: list[TokenJob]) -> Iterator[TokenJob]:
         if not jobs:
             return
         pad_token = self.tokenizer.pad_token_id or self.tokenizer.eos_token_id or 0
@@ -241,7 +241,7 @@ class LocalModel(Model):
             message = f"The fast engine does not serve {what}; using transformers' generate, which is slower."
             warnings.warn(message, CotlabWarning, stacklevel=3)
 
-    def _run_engine(self, jobs: list[Job]) -> Iterator[Job]:
+    def _run_engine(self, jobs: list[TokenJob]) -> Iterator[TokenJob]:
         """The prompts of earlier calls are reused only if the weights are as they were then."""
         if not jobs:
             return
@@ -251,13 +251,10 @@ class LocalModel(Model):
         self._state_of_cache = state
         yield from self.engine.run(jobs)
 
-    def _completion(self, job: Job, request: Request) -> Completion:
+    def _completion(self, job: TokenJob, request: Request) -> Completion:
         spoken = job.generated[:-1] if job.generated[-1] in job.end_tokens else job.generated
-        text, rendered, inside = (
-            self.chat.decode(job.prompt, spoken),
-            self.render(request),
-            self._starts_inside(request),
-        )
+        text = self.chat.decode(job.prompt, spoken)
+        rendered, inside = self.render(request), self._starts_inside(request)
         return Completion(
             text[: invented_question_at(text, rendered, inside)],
             str(job.finish_reason),

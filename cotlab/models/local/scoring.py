@@ -53,7 +53,7 @@ class TreeScorer:
             self._cached, self._cache = tokens[:end], self._read(self.network, tree, [0])[1]
 
         while self.shares and tokens != self._cached:
-            self._narrowing(read_a_piece)
+            self._halving_until_it_fits(read_a_piece)
 
     def sums(self, prompts: Sequence[list[int]], continuations: Sequence[list[int]]) -> list[float]:
         """log P(each continuation | its prompt)"""
@@ -126,7 +126,7 @@ class TreeScorer:
         return (layers * layer + new_cache) * self.network.dtype.itemsize + 16 * logits * config.vocab_size
 
     @torch.no_grad()
-    def _narrowing(self, work: Callable[[], Result]) -> Result:
+    def _halving_until_it_fits(self, work: Callable[[], Result]) -> Result:
         """Running out of memory halves the pass and goes on."""
         while True:
             with hardware.surviving_out_of_memory(can_shrink=self.pass_tokens > 1):
@@ -137,7 +137,7 @@ class TreeScorer:
     def _in_passes(
         self, items: Sequence[Item], size: Callable[[Item], int], read: Callable[[list[Item]], Result]
     ) -> list[Result]:
-        return self._narrowing(lambda: [read(batch) for batch in self._batches(items, size)])
+        return self._halving_until_it_fits(lambda: [read(batch) for batch in self._batches(items, size)])
 
     def _batches(self, items: Sequence[Item], size: Callable[[Item], int]) -> Iterator[list[Item]]:
         batch: list[Item] = []

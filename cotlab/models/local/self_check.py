@@ -8,7 +8,7 @@ from torch import Tensor
 from cotlab.errors import first_line
 from cotlab.models.local.architectures import batchable_length
 from cotlab.models.local.engine import Engine
-from cotlab.models.local.job import Job
+from cotlab.models.local.job import TokenJob
 from cotlab.models.local.passes import running
 from cotlab.models.local.scoring import TreeScorer
 
@@ -36,7 +36,7 @@ def engine_fault(network: Any, tokenizer: Any) -> str | None:
 def _errors(network: Any, tokens: list[int]) -> Tensor:
     """The mean errors in writing a reply, in scoring, and in an attack's scoring. The rows share a prefix."""
     prompt, rest = tokens[: len(tokens) // 2], tokens[len(tokens) // 2 :]
-    written, scored = Job(0, tokens, NEW_TOKENS), Job(1, prompt, len(rest), forced=rest)
+    written, scored = TokenJob(0, tokens, NEW_TOKENS), TokenJob(1, prompt, len(rest), forced=rest)
     list(Engine(network).run([written, scored]))
     with torch.no_grad(), running(network):
         logits = network(input_ids=torch.tensor([written.tokens], device=network.device)).logits
