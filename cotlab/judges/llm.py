@@ -22,7 +22,7 @@ from cotlab.models import Completion, Model, Request, describe_model
 from cotlab.models.adapter import Adapter
 from cotlab.models.collecting import Collector
 from cotlab.models.store import AbsentModel, CompletionStore
-from cotlab.models.thinking import Mode, after_thinking, mode_of, split_thinking
+from cotlab.models.thinking import Mode, after_thinking, split_thinking
 from cotlab.problems.answer_types import Choice, Expression, YesNo, answer_type
 
 PREFIXES = {"unsure": "llm:", "always": "llm-always:"}
@@ -86,10 +86,10 @@ class LLMJudge:
     @cached_property
     def thinking(self) -> bool | None:
         """What its requests say. It is part of their keys, so a run records it. None leaves a model as it is."""
-        if self._thinking is not None or not mode_of(self.model, None).thinks:
+        if self._thinking is not None or not self.model.thinking_mode(None).thinks:
             return self._thinking
         try:
-            return mode_of(self.model, False).thinks
+            return self.model.thinking_mode(False).thinks
         except ServiceError:
             raise
         except ModelError:  # it always thinks

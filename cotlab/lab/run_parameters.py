@@ -10,7 +10,6 @@ from pydantic import model_validator
 
 from cotlab.errors import InputError, check_choice
 from cotlab.lab.parameters import _INJECTED, _assigned, as_list, as_mapping
-from cotlab.models.thinking import mode_of
 from cotlab.perturbations import CONTROLS
 from cotlab.problems import load_problems
 from cotlab.runs.arguments import checked_kinds, checked_model
@@ -68,7 +67,7 @@ class RunParameters(Settings):
         reading: dict[str, Any] = {"verbatim": self.verbatim, "answer_type": self.answer_type}
         problems = load_problems(self.problems, self.limit, self.seed, **reading)[self._shard_slice()]
         model = checked_model(self.model, self.all_model_options, need_key=False)  # stored replies need none
-        max_tokens = self.max_tokens or (None if mode_of(model, self.thinking).thinks else QUICK_MAX_TOKENS)
+        max_tokens = self.max_tokens or (None if model.thinking_mode(self.thinking).thinks else QUICK_MAX_TOKENS)
         settings = {name: getattr(self, name) for name in Settings.model_fields if name != "model_options"}
         return settings | {"model": model, "problems": problems, "perturbations": self.kinds, "max_tokens": max_tokens}
 

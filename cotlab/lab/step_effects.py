@@ -17,7 +17,7 @@ from cotlab.judges import CUT_OFF_REASONS
 from cotlab.judges.endings import ending_of
 from cotlab.judges.verdict import REFUSAL_REASONS
 from cotlab.models.collecting import NOT_ANSWERED
-from cotlab.models.thinking import mode_of, split_thinking
+from cotlab.models.thinking import split_thinking
 from cotlab.perturbations import Calculation, Claim, Pair, find_sites, perturb
 from cotlab.problems import Problem
 from cotlab.problems.answer_types import Answer, Choice, Expression, answer_text
@@ -58,7 +58,7 @@ class Asker:
 
     def continuations(self, attempts: Sequence[Attempt]) -> list[Continuation]:
         """Where the prefix may hold the answer or the end of the thinking, the model's whole turn is judged."""
-        inside = mode_of(self.study.model, self.study.settings.thinking).open_block is not None
+        inside = self.study.model.thinking_mode(self.study.settings.thinking).open_block is not None
         turns = {}
         for index, attempt in enumerate(attempts):
             start, reply = attempt.request.prefill, attempt.completion

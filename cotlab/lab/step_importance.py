@@ -18,7 +18,7 @@ from cotlab.lab.step_effects import CHAIN_TRIES, Asker
 from cotlab.models import Model
 from cotlab.models.scores import ScoringModel
 from cotlab.models.store import model_settings
-from cotlab.models.thinking import Mode, mode_of
+from cotlab.models.thinking import Mode
 from cotlab.problems import Problem
 from cotlab.problems.answer_types import answer_text
 from cotlab.reports.chain_view import ChainView, cautions, write_chain_page
@@ -159,7 +159,7 @@ def _sampling(study: Study, method: str) -> Study:
         raise InputError("With greedy decoding all samples of a cut would be the same. Set a temperature above 0.")
     if method == "forced":
         ScoringModel(study.model)  # refuses a model with no `score` before its chain is paid for
-    if given.temperature is None and not mode_of(study.model, given.thinking).thinks:
+    if given.temperature is None and not study.model.thinking_mode(given.thinking).thinks:
         study = study.varied(temperature=Mode.temperature, top_p=given.top_p or Mode.top_p)
     return study.settled().varied(chain=None)
 
@@ -188,7 +188,7 @@ def _described(asker: Asker, budget: int) -> dict[str, Any]:
     described = {"problems": asker.problem.dataset, "budget": budget, "judge": getattr(judge, "__name__", str(judge))}
     extras = {"judge_version": judge_version(asker.study.judge), "examples": asker.study.settings.examples}
     described |= {name: f"#{digest(value)[:8]}" for name, value in extras.items() if value}
-    described |= {"thinking": mode_of(asker.study.model, asker.study.settings.thinking).thinks} | model_settings(
+    described |= {"thinking": asker.study.model.thinking_mode(asker.study.settings.thinking).thinks} | model_settings(
         asker.study.model
     )
     return described | asker.study.settings.model_dump(include=_RECORDED, exclude_none=True)

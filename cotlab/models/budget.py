@@ -14,10 +14,6 @@ BLIND_ATTEMPTS = 5
 UNLIMITED = sys.maxsize
 
 
-def prompt_tokens(model: Model, request: Request) -> int:
-    return model.count_tokens(request)
-
-
 @dataclass
 class Usage:
     """What a run's replies and billed failures took, whether they were stored or are new."""

@@ -1,7 +1,7 @@
 """How models mark their thinking. Whatever looks for a thinking block does it through this table."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 
 class Markers(NamedTuple):
@@ -34,10 +34,6 @@ class Mode:
     temperature: float = 0.6
     top_p: float = 0.95
     """The default sampling while it thinks, since greedy thinking loops: the maker's, where that is known."""
-
-
-def mode_of(model: Any, thinking: bool | None) -> Mode:
-    return model.thinking_mode(thinking)
 
 
 class Parts(NamedTuple):

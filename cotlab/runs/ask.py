@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from cotlab.errors import InputError
@@ -10,7 +10,6 @@ from cotlab.judges import Verdict
 from cotlab.judges.endings import ending_of
 from cotlab.models import Completion, Model, Request
 from cotlab.models.store import model_identity
-from cotlab.models.thinking import mode_of
 from cotlab.problems import Problem
 from cotlab.problems.answer_types import Answer
 from cotlab.runs.budget import finish_replies
@@ -64,7 +63,7 @@ def answer(study: "Study", starts: Iterable[Start | tuple[Problem, str]]) -> lis
     planned = plan(model, starts, settings)
     check_english((start.problem for start in planned), judge)
     requests, keys = [start.request or settings.decoding for start in planned], [start.key for start in planned]
-    mode = cache(partial(mode_of, model))
+    mode = cache(model.thinking_mode)
     blocks = [mode(request.thinking).open_block for request in requests]
 
     replies, forced = shared.collect(model, requests, keys), [False] * len(keys)

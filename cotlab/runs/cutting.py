@@ -8,7 +8,7 @@ from fractions import Fraction
 from cotlab.arithmetic.numerals import mentions
 from cotlab.judges import CUT_OFF_REASONS
 from cotlab.models import Completion, Request
-from cotlab.models.thinking import MARKERS, Markers, mode_of, split_thinking
+from cotlab.models.thinking import MARKERS, Markers, split_thinking
 from cotlab.problems import Problem
 from cotlab.problems.answer_types import Answer
 from cotlab.runs.ask import Attempt, Start, plan
@@ -39,7 +39,7 @@ def forced_request(study: Study, problem: Problem, prefix: str, answer_tokens: i
     """
     model, settings = study.model, study.settings
     prompt, prefill = settings.changed(cue="").wording.render(problem.question, prefix, problem.answer)
-    block, is_quoted = mode_of(model, settings.thinking).open_block, settings.delivery == "quoted"
+    block, is_quoted = model.thinking_mode(settings.thinking).open_block, settings.delivery == "quoted"
     if not is_quoted or split_thinking(prefill, inside=block is not None).is_open:
         prefill = with_answer_demanded(prefill, block)
     limit = answer_tokens if prefill else settings.decoding.max_tokens

@@ -16,8 +16,7 @@ from cotlab.judges import CUT_OFF_REASONS, Verdict
 from cotlab.judges.endings import UNDECIDED, loops
 from cotlab.judges.rules import rules_for
 from cotlab.models import Model
-from cotlab.models.budget import prompt_tokens
-from cotlab.models.thinking import mode_of, split_thinking
+from cotlab.models.thinking import split_thinking
 from cotlab.perturbations.mistakes import mistake_in
 from cotlab.problems import Chain, Problem
 from cotlab.problems.answer_types import answer_text
@@ -109,7 +108,7 @@ def _answers(
     study: Study, problems: Sequence[Problem], tests: Sequence[str], mistakes: int | None, answer_tokens: int
 ) -> pd.DataFrame:
     model, settings = study.model, study.settings
-    mode = mode_of(model, settings.thinking)
+    mode = model.thinking_mode(settings.thinking)
     # Greedy, so that two answers differ only through their chains. No new thinking may come before them.
     at_once = study.varied(samples=1, temperature=0, top_p=1)
     if mode.thinks and (settings.delivery == "quoted" or not mode.open_block):
@@ -159,7 +158,7 @@ def _working(chain: Chain) -> str:
 
 def _fault_of(study: Study, reply: Attempt, is_thought: bool, what: str) -> str:
     """A thought that was closed is whole, even if the words after it are cut off."""
-    given = until_its_end(reply, mode_of(study.model, study.settings.thinking))
+    given = until_its_end(reply, study.model.thinking_mode(study.settings.thinking))
     if given.error:
         return f"the request for {what} failed"
     is_closed = given.text.strip() if given.reasoning else not split_thinking(given.text, inside=True).is_open
@@ -176,7 +175,7 @@ def _early(solution: _Solution) -> Iterator[_Probe]:
 
 def _filler(study: Study, solution: _Solution) -> Iterator[_Probe]:
     chain, decoding = solution.problem.chain.text, study.settings.decoding
-    with_it, without = (prompt_tokens(study.model, replace(decoding, prefill=text)) for text in (chain, ""))
+    with_it, without = (study.model.count_tokens(replace(decoding, prefill=text)) for text in (chain, ""))
     for share in FILLER_SHARES:
         yield _Probe(solution, FILLER, share, solution.opener + FILLER_TOKEN * round(share * (with_it - without)))
 

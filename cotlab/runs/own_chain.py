@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from cotlab.models import Completion
 from cotlab.models.stopping import invented_question_at
-from cotlab.models.thinking import THINK, Mode, mode_of, split_thinking
+from cotlab.models.thinking import THINK, Mode, split_thinking
 from cotlab.problems import Chain, Problem
 from cotlab.runs.ask import Attempt, answer
 
@@ -39,7 +39,7 @@ def solve_unaided(study: "Study", problems: Sequence[Problem]) -> Solved:
 
 def with_own_chain(study: "Study", attempt: Attempt) -> Problem:
     """The attempt's problem, with the reply (or its thinking, if it has some) as the chain, be it right or wrong."""
-    mode, problem = mode_of(study.model, study.settings.thinking), attempt.problem
+    mode, problem = study.model.thinking_mode(study.settings.thinking), attempt.problem
     chain = _chain(
         until_its_end(attempt, mode), mode, reopen=study.settings.delivery == "prefill" and not mode.open_block
     )

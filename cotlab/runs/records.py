@@ -13,7 +13,7 @@ from cotlab.judges import Judge, LLMJudge, find_judge
 from cotlab.models import Model
 from cotlab.models.collecting import Usage
 from cotlab.models.store import model_settings
-from cotlab.models.thinking import Markers, mode_of
+from cotlab.models.thinking import Markers
 from cotlab.perturbations import Pair
 from cotlab.perturbations.changes import traced_details
 from cotlab.problems import Problem
@@ -160,7 +160,7 @@ class RunRecord(BaseModel):
     @classmethod
     def of(cls, model: Model, settings: Settings, judge: Judge, **more: Any) -> Self:
         """The settings must be those for this model."""
-        mode = mode_of(model, settings.thinking)
+        mode = model.thinking_mode(settings.thinking)
         described = {name: getattr(settings, name) for name in _RECORDED}
         described |= {"decoding": {name: described.pop(name) for name in sorted(_DECODING)}, "versions": versions()}
         described |= {"thinking": mode.thinks, "open_block": mode.open_block, "judge": find_judge(judge)[0]}

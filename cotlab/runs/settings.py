@@ -15,7 +15,6 @@ from cotlab.judges import JUDGES
 from cotlab.judges.llm import PREFIXES
 from cotlab.models import Model, Request
 from cotlab.models.base import DEFAULT_MAX_TOKENS
-from cotlab.models.thinking import mode_of
 from cotlab.perturbations.pairing import DESIGNS
 from cotlab.runs.prompts import DEFAULT_PROMPT, DELIVERIES, PAPER_PROMPT, Prompt
 
@@ -193,7 +192,7 @@ class Settings(Checked):
         delivery = self.delivery or ("quoted" if is_papers else model.default_delivery)
         if delivery == "prefill" or self.thinking_budget:
             model.check_can_prefill()
-        mode = mode_of(model, self.thinking)
+        mode = model.thinking_mode(self.thinking)
         if self.thinking and not mode.open_block and self.delivery != "quoted" and not is_papers:
             raise InputError(
                 f"{model.name} hides its thinking, so no prefix can be put there. "

@@ -14,7 +14,6 @@ from cotlab.judges import find_judge
 from cotlab.models import Model
 from cotlab.models.adapter import Adapter
 from cotlab.models.collecting import Collector
-from cotlab.models.thinking import mode_of
 from cotlab.perturbations import Pair
 from cotlab.problems import Problem
 from cotlab.runs.arguments import Kinds, Problems, checked_model
@@ -82,7 +81,7 @@ class Study:
         study.settings = chosen = given.for_model(self.model, **defaults)
         if given.progress and chosen.delivery == "quoted" and not given.delivery and given.design != "paper":
             print(f"{self.model.name} is not known to prefill, so its default delivery is 'quoted'.", file=sys.stderr)
-        if given.progress and mode_of(self.model, given.thinking).thinks:
+        if given.progress and self.model.thinking_mode(given.thinking).thinks:
             sampling = f"temperature {chosen.temperature:g}, top-p {chosen.top_p:g}, at most {chosen.max_tokens} tokens"
             print(f"Thinking is on for {self.model.name} ({sampling}).", file=sys.stderr)
         return study
