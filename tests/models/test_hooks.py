@@ -12,8 +12,6 @@ from torch.nn.modules.module import register_module_forward_hook, register_modul
 import cotlab
 from cotlab import CotlabError, Request, load_model
 from cotlab.models.local import checkpoint
-from cotlab.runs.ask import ask, collector_for
-from cotlab.runs.settings import Settings
 from support.templates import TEMPLATES
 from support.tiny import byte_tokenizer, saved, tiny
 
@@ -157,21 +155,23 @@ def test_a_hook_on_a_wrapper_that_is_never_called_is_refused():
 
 def test_a_hook_whose_strength_has_changed_gets_no_earlier_reply(problems, tmp_path):
     (network, model), strength = network_and_model(), torch.tensor(1.0)
-    settings = Settings(max_tokens=4, progress=False)
-    collector, seen = collector_for(settings), []
+    study, seen = cotlab.Study(model, max_tokens=4, progress=False), []
 
     def stored_reply(out):
         cotlab.run(model, problems[:1], ["MathError"], max_tokens=4, out=out, progress=False)
         return cotlab.load_run(out, texts=True)["clean_reply"].item()
 
-    def remembered_reply(collector):
-        return ask(model, [(problems[0], "So")], settings, collector)[0].completion.text
+    def remembered_reply(study):
+        return study.ask([(problems[0], "So")])[0].completion.text
 
     layer(network).mlp.register_forward_hook(lambda _, inputs, output: strength * output)
     for value in (1, -4):
         strength.fill_(value)
-        seen += [stored_reply(tmp_path / "both"), remembered_reply(collector)]
-    assert seen[2:] == [stored_reply(tmp_path / "last"), remembered_reply(None)]
+        seen += [stored_reply(tmp_path / "both"), remembered_reply(study)]
+    assert seen[2:] == [
+        stored_reply(tmp_path / "last"),
+        remembered_reply(cotlab.Study(model, max_tokens=4, progress=False)),
+    ]
     assert len(set(seen)) == 4
 
 
