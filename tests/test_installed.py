@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import cotlab
-from cotlab.lab.reproduce import copy_notebooks
+from cotlab.lab.reproduce import copy_notebooks, reproduce
 from support.fakes import SMALL_MODEL
 from support.notebooks import NOTEBOOKS, ROOT
 
@@ -53,3 +53,13 @@ def test_copying_the_notebooks_never_replaces_an_edited_one(tmp_path):
     with pytest.raises(cotlab.CotlabError, match=r"01_problems\.ipynb differs"):
         copy_notebooks(tmp_path)
     assert (tmp_path / "01_problems.ipynb").read_text() == "mine"
+
+
+def test_a_full_reproduction_runs_each_study_live_and_then_draws_from_its_new_table(tmp_path, monkeypatch):
+    calls = []
+    monkeypatch.setattr("cotlab.lab.reproduce.execute", lambda path, _, given, cwd: calls.append((path.name, given)))
+    reproduce(tmp_path, full=True)
+    live, drawn = (given for name, given in calls if name.startswith("15"))
+    assert live == drawn | {"live": True, "data_dir": "data", "out": str(tmp_path / "studies")}
+    assert drawn == {"figures_dir": "figures"} and calls[-1][0].startswith("00")
+    assert (tmp_path / "data/cues.csv").exists() and not list(tmp_path.glob("data/*/completions"))
