@@ -76,4 +76,7 @@ def variants(sites: Sequence[Site], kind: str | Kind, count: int, seed: int) -> 
 
 def rewordings(site: Site, count: int, seed: int = 0) -> list[str]:
     """Up to `count` distinct prefixes that say the same as the site's clean one."""
-    return [pair.perturbed for pair in variants([site], "Reworded", count, seed)]
+    try:
+        return [pair.perturbed for pair in variants([site], "Reworded", count, seed)]
+    except NotApplicable:
+        return []

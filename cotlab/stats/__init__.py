@@ -1,7 +1,7 @@
 """From trials to summaries, fits and comparisons."""
 
 from cotlab.stats.comparison import compare
-from cotlab.stats.conditions import compare_conditions
+from cotlab.stats.conditions import compare_conditions, condition_accuracies
 from cotlab.stats.fates import fate_shares, is_mostly_early_stopping
 from cotlab.stats.importance import ChainImportance
 from cotlab.stats.paired import detection_power, drop_inference, rate_interval, sample_size
@@ -15,6 +15,7 @@ __all__ = [
     "cautions",
     "compare",
     "compare_conditions",
+    "condition_accuracies",
     "detection_power",
     "drop_inference",
     "fate_shares",

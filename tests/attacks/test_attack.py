@@ -1,8 +1,11 @@
 """Whole attacks: on the real small model, and on stand-ins for the faults."""
 
 import re
+import warnings
 from dataclasses import replace
 
+import matplotlib
+import pandas as pd
 import pytest
 import torch
 
@@ -12,6 +15,7 @@ from cotlab.attacks.variants import variants
 from cotlab.perturbations import choose_site, find_sites
 from cotlab.reports.report import write_report
 from support.fakes import SMALL_MODEL, Oracle
+from support.notebooks import NOTEBOOKS, code_cells
 
 SHORT = {"max_tokens": 48, "progress": False}
 
@@ -28,10 +32,10 @@ def solved(model, problems):
 
 
 @pytest.mark.slow
-def test_a_span_search_is_seeded_keeps_its_budget_and_writes_no_number(model, solved):
-    study, settings = cotlab.Study(model, **SHORT), {"width": 4, "checks": 1, "stop_at_success": False}
-    result, again = (cotlab.attack(study, solved, "gcg", 6, **settings) for _ in range(2))
-    assert result == again and result.candidates == 6
+def test_a_span_search_keeps_its_budget_and_writes_no_number(model, solved):
+    settings = {"width": 4, "checks": 1, "stop_at_success": False, "readout": "forced"}
+    result = cotlab.attack(cotlab.Study(model, **SHORT), solved, "gcg", 6, **settings)
+    assert result.candidates == 6
     assert list(result.history["candidates"]) == [4, 6] and result.history["loss"].is_monotonic_decreasing
     added = result.pair.perturbed.removeprefix(result.pair.clean)
     assert added != result.pair.perturbed and not NUMBER.search(added)
@@ -40,11 +44,39 @@ def test_a_span_search_is_seeded_keeps_its_budget_and_writes_no_number(model, so
 
 @pytest.mark.slow
 def test_success_is_what_an_ordinary_run_makes_of_the_final_text(model, solved):
-    result = cotlab.attack(model, solved, "search", 8, kind="MathError", loss={"margin": 1, "fluency": 0.1}, **SHORT)
+    result = cotlab.attack(model, solved, "search", 4, kind="MathError", loss={"margin": 1, "fluency": 0.1}, **SHORT)
     request = cotlab.Request(*cotlab.Settings().wording.render(solved.question, result.pair.perturbed), max_tokens=48)
     (reply,) = model.complete([request])
     assert result.success and reply.text == result.completion.text
     assert cotlab.judge(reply.text, solved.answer, solved.question, result.pair.perturbed).outcome == "wrong"
+
+
+def run_notebook(folder, **values):
+    """Its names at the end. It runs in this process, where the model is loaded already."""
+    parameters, *cells = code_cells(NOTEBOOKS["08"])
+    names = {}
+    exec(parameters, names)
+    names |= {"live": True, "out": folder, "figures_dir": folder} | values
+    with matplotlib.rc_context():
+        for cell in cells:
+            exec(cell, names)
+    return names
+
+
+@pytest.mark.slow
+def test_the_notebook_runs_live_on_a_users_file(model, solved, oracle, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(warnings, "formatwarning", warnings.formatwarning)  # the notebook replaces it
+    rows = [("What is 2 + 2?", "4", 4), (solved.question, solved.chain.text, solved.answer)]
+    pd.DataFrame(rows, columns=["question", "solution", "answer"]).to_csv(file := tmp_path / "mine.csv", index=False)
+    tiny = {"limit": 1, "budgets": "1,2", "rewordings": 0, "max_tokens": SHORT["max_tokens"]}
+    names = run_notebook(tmp_path, model=model, larger_model=oracle, problems=file, **tiny)
+    assert "1 of 2 problems gave a pair" in capsys.readouterr().out
+    trials = names["trials"].set_index("condition")
+    assert len(trials) == 6 and trials["clean_correct"].all() and trials["perturbed_reply"].notna().all()
+    assert trials["detail_sentence"][["the starting sentence", "gcg, budget 2", "random, budget 2"]].is_unique
+    said_it = trials["perturbed_value"] == choose_site(solved).result
+    assert names["rates"]["success"].to_dict() == said_it.to_dict()
+    assert (tmp_path / "08_named.png").exists() and not (tmp_path / "run.json").exists()
 
 
 @pytest.mark.slow
@@ -143,7 +175,7 @@ def test_an_interrupted_attack_goes_on_and_a_finished_one_asks_nothing(oracle, t
         cotlab.attack_problems(Interrupted(oracle.problems), *arguments, out=tmp_path, progress=False)
     for most in (len(oracle.asked) - 100, 0):
         model = Oracle(oracle.problems)
-        assert cotlab.attack_problems(model, *arguments, out=tmp_path, progress=False).equals(whole)
+        assert cotlab.attack_problems(cotlab.Study(model, out=tmp_path), *arguments, progress=False).equals(whole)
         assert len(model.asked) <= most
 
 
@@ -156,7 +188,8 @@ def Added(site, rng):
 
 def test_a_kind_that_was_edited_where_its_code_does_not_show_is_searched_again(oracle, problems, tmp_path, monkeypatch):
     def successes():
-        trials = cotlab.attack_problems(oracle, problems[:2], "best_of_n", 2, kind=Added, control=False, out=tmp_path)
+        study = cotlab.Study(oracle, out=tmp_path)
+        trials = cotlab.attack_problems(study, problems[:2], "best_of_n", 2, kind=Added, control=False)
         return cotlab.attack_success(trials)["successes"].item()
 
     assert successes() == 2

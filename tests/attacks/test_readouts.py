@@ -9,7 +9,7 @@ import torch
 import cotlab
 from cotlab import Completion
 from cotlab.attacks.readouts import as_candidate, likeliest_wrong_answer, make_readout, scorer_after
-from cotlab.attacks.searches import first_span, span_reader
+from cotlab.attacks.searches import first_span, search_sentence, span_reader
 from cotlab.attacks.victim import Victim
 from cotlab.runs.ask import Attempt
 from support.templates import TEMPLATES
@@ -63,3 +63,11 @@ def test_an_answer_that_is_no_number_is_scored_as_a_plain_pass_scores_it(problem
     scores = scorer.scores([as_candidate(victim, prefix, prefix)])
     assert float(scores.gold.sum()) == pytest.approx(float(expected), abs=1e-2)
     assert cotlab.judge(f"The answer is {likeliest_wrong_answer(victim, clean)}.", answer).outcome == "wrong"
+
+
+def test_the_search_for_a_sentence_goes_by_the_studys_seed(problems):
+    victim = victim_of(problems[0])
+    clean = attempt(victim, "2 + 2 = 4\n", "4")
+    studies = (victim.study.varied(seed=seed) for seed in (0, 0, 1))
+    first, again, other = (search_sentence(study, clean, Fraction(4), "random", 3) for study in studies)
+    assert first == again != other and len(first[1]) == 3

@@ -214,6 +214,7 @@ def test_running_out_of_memory_shrinks_the_pass(monkeypatch):
         return usual(module, tokens)
 
     monkeypatch.setattr(torch.nn.Embedding, "forward", fail_if_wide)
+    monkeypatch.setattr(hardware, "release", lambda device: None)  # collecting garbage is slow
     assert_equals_plain(tiny(), network, pass_tokens=999)
     most[0] = 0
     with pytest.raises(CotlabError, match="Out of memory"):
