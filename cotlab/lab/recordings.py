@@ -21,7 +21,7 @@ Folder = str | PathLike[str] | None
 
 def recorded(
     name: str,
-    experiment: Callable[[], pd.DataFrame],
+    experiment: Callable[[], pd.DataFrame] | None = None,
     live: bool = False,
     *,
     out: Folder = None,
@@ -36,6 +36,8 @@ def recorded(
     given = json.loads(json.dumps(parameters, default=str))
     if not as_flag("live", live):
         return _read(name, data_dir, given)
+    if experiment is None:
+        raise InputError("live=True needs an experiment: a function that returns the trials.")
     table = experiment()
     if not isinstance(table, pd.DataFrame):
         raise InputError(
