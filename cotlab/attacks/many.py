@@ -68,7 +68,7 @@ def attack_each(
 
     condition = ", ".join(map(str, filter(None, [search.method, f"budget {search.budget}", settings.condition])))
     labels = {"model": model.name, "delivery": settings.delivery, "condition": condition}
-    pairs = [replace(each.record, **labels, skipped=skip_count(skips, each.record.perturbation)) for each in finished]  # type: ignore[arg-type]
+    pairs = [replace(each.record, **labels, skipped=skip_count(skips, each.record.perturbation)) for each in finished]
     about = {"design": ATTACK_DESIGN, "attack": stored_settings(search, settings), "failures": failures}
     record = RunRecord.of(
         model, settings, study.judge, **about, perturbations=[a.perturbation for a in arms], skips=skips
