@@ -14,7 +14,10 @@ import pytest
 import cotlab
 from cotlab.lab.reproduce import execute
 from cotlab.lab.saving import save
+from cotlab.problems.release_archive import archive_path
+from support.fakes import Oracle
 from support.notebooks import NOTEBOOKS, ROOT, STUDIES, code_cells, text_of
+from support.service import chat
 
 EACH = pytest.mark.parametrize("path", NOTEBOOKS.values(), ids=NOTEBOOKS)
 MODULES = {
@@ -191,3 +194,35 @@ def test_a_study_takes_its_parameters_as_text(service, tmp_path):
 def test_a_misspelt_parameter_stops_the_notebook(tmp_path):
     with pytest.raises(cotlab.CotlabError, match=r"Unknown parameter 'limt'. Did you mean 'limit'"):
         run_notebook("15", tmp_path, limt=1)
+
+
+@pytest.mark.slow
+def test_the_llm_judge_of_the_notebook_on_judges_runs_live(service, tmp_path, need_data):
+    need_data(archive_path)
+    service.reply = lambda body: chat("7")
+    run_notebook("04", tmp_path, model="vllm:m", model_options={"base_url": service.url}, live=True, limit=2)
+    (table,) = tmp_path.glob("runs/studies/judge_llm-*.csv")
+    assert len(pd.read_csv(table)) == 2 and service.bodies
+
+
+@pytest.mark.slow
+def test_scoring_the_release_again_gives_the_committed_tables(tmp_path, need_data):
+    need_data(archive_path)
+    (tmp_path / "data").mkdir()
+    run_notebook("07", tmp_path, live=True, data_dir="data")
+    rebuilt = sorted((tmp_path / "data").glob("*.csv"))
+    assert len(rebuilt) == 4
+    for file in rebuilt:
+        pd.testing.assert_frame_equal(pd.read_csv(file), pd.read_csv(ROOT / "notebooks/data" / file.name))
+
+
+@pytest.mark.slow
+def test_a_users_run_appears_in_the_papers_figures(tmp_path, need_data):
+    problems = need_data(lambda: cotlab.load_problems("release", limit=20))
+    cotlab.run(Oracle(problems), problems, out=tmp_path / "mine")
+    run_notebook("05", tmp_path, runs="mine", figures_dir="figures")
+    run_notebook("06", tmp_path, runs="mine", sizes="{oracle (yours): 0.5}", figures_dir="figures")
+    for name in ("05_drops", "06_drop_against_size"):
+        assert "oracle (yours)" in set(pd.read_csv(tmp_path / f"figures/{name}.csv")["model"])
+    slopes = [pd.read_csv(folder / "figures/06_slopes.csv") for folder in (tmp_path, ROOT)]
+    pd.testing.assert_frame_equal(*slopes)
