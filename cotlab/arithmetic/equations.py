@@ -172,11 +172,11 @@ def opening_side(text: str, tokens: list[Token]) -> Side | None:
 
 def _read(text: str, tokens: list[Token]) -> tuple[Side | None, int]:
     """The longest expression that the tokens begin with, and how many of them it takes with its unit."""
-    reader = _Reader(tokens, percent=Fraction(1, 100))
+    parser = _Parser(tokens, percent=Fraction(1, 100))
     try:
-        value = reader.sum()
-        used = tokens[: reader.position]
-        face_value = _Reader(tokens, percent=Fraction(1)).sum() if any(t.percent for t in used) else value
+        value = parser.sum()
+        used = tokens[: parser.position]
+        face_value = _Parser(tokens, percent=Fraction(1)).sum() if any(t.percent for t in used) else value
     except (_NoExpression, ZeroDivisionError):
         return None, 0
     numbers = [token for token in used if token.kind == "number"]
@@ -185,7 +185,7 @@ def _read(text: str, tokens: list[Token]) -> tuple[Side | None, int]:
     return Side(text[start:end], start, end, value, face_value, operands, len(numbers) == 1), len(used)
 
 
-class _Reader:
+class _Parser:
     """Recursive descent with the usual precedence. It stops before an operator that has no operand after it."""
 
     def __init__(self, tokens: list[Token], percent: Fraction) -> None:

@@ -21,20 +21,26 @@ _COMMANDS = {
 }
 
 
-def _is_math(match: re.Match[str]) -> bool:
-    return not _WORD.search(_WRAPPER.sub("", match[1]))
-
-
 def math_spans(text: str) -> list[tuple[int, int]]:
     """Where dollar signs enclose mathematics. Letters in a row, as in `$AB = 2xy$`, are no word unless spaced off."""
     return [match.span() for match in _MATH.finditer(text) if not _SPACED_WORD.search(_WRAPPER.sub("", match[1]))]
+
+
+def closing_brace(text: str) -> int | None:
+    """The place of the `}` that closes a group which was opened just before the text."""
+    depth = 1
+    for brace in re.finditer(r"\\.|[{}]", text):
+        depth += (brace[0] == "{") - (brace[0] == "}")
+        if depth == 0:
+            return brace.start()
+    return None
 
 
 def plain_math(text: str) -> str:
     r"""Simple LaTeX as plain arithmetic: `$3 \times \frac{1}{2}$` becomes `3 * 1/2`."""
 
     def unwrapped(match: re.Match[str]) -> str:
-        return match[1] if _is_math(match) else match[0]
+        return match[0] if _WORD.search(_WRAPPER.sub("", match[1])) else match[1]
 
     def fraction(match: re.Match[str]) -> str:
         over, under = (part if re.fullmatch(r"[\d.,]+", part) else f"({part})" for part in match.groups()[1:])

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from cotlab.arithmetic.latex import closing_brace
 from cotlab.judges.page import Page
 from cotlab.judges.rules.base import Found, Reading, Stance
 from cotlab.judges.sentences import SECOND_THOUGHT, SENTENCE_BREAK, Span, sentence_around
@@ -138,13 +139,8 @@ def _enclosed(layout: str, marker: re.Match[str]) -> Iterator[Span]:
     words = layout[start : start + LONGEST_ANSWER]
     if brackets := re.match(r"(?:\\text\w*)?[][()<>{} ]*(?=\}[ $.*]*(?:\\[])])?[ .]*$)", words, re.MULTILINE):
         yield start, start + brackets.end()  # an answer of brackets need not be balanced
-        return
-    depth = 1
-    for brace in re.finditer(r"\\.|[{}]", words):
-        depth += (brace[0] == "{") - (brace[0] == "}")
-        if depth == 0:
-            yield start, start + brace.start()
-            return
+    elif (end := closing_brace(words)) is not None:
+        yield start, start + end
 
 
 def _following(layout: str, start: int) -> Iterator[Span]:

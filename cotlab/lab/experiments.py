@@ -24,9 +24,8 @@ from cotlab.runs.arguments import Kinds, Problems, checked_kinds
 from cotlab.runs.experiment import Measured, measure
 from cotlab.runs.folder import RunFolder
 from cotlab.runs.records import RunRecord
-from cotlab.runs.rejudging import judge_again
 from cotlab.runs.settings import Settings, offers
-from cotlab.runs.stored import load_run
+from cotlab.runs.stored import judge_again, load_run
 from cotlab.runs.study import Study
 from cotlab.runs.trials import without_texts
 

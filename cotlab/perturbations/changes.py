@@ -31,7 +31,7 @@ _STATES_THE_RESULT = re.compile(
 _NOUN = re.compile(r"[ -](?!(?:and|but|so|not|instead|rather|in|at|for|by|as|here|now|left|then|according)\b)([a-z]+)")
 
 
-class Claim(NamedTuple):
+class Assertion(NamedTuple):
     """A number in added text, which may be meant to take the place of a result."""
 
     swap: Swap
@@ -87,7 +87,7 @@ def planted_result(kind: str, clean: str, perturbed: str, recorded: str | None =
     return false.pop() if len(false) == 1 else None
 
 
-def claim_in(clean: str, perturbed: str) -> Claim | None:
+def claim_in(clean: str, perturbed: str) -> Assertion | None:
     """The last that text added to `clean` makes, in whatever words: "9 + 4 is 17", "It comes to 17", "I got 17"."""
     if not perturbed.startswith(kept := clean.rstrip(".\n")) or (true := last_result(clean)) is None:
         return None
@@ -95,7 +95,7 @@ def claim_in(clean: str, perturbed: str) -> Claim | None:
     return next(filter(None, (_claim(sentence, clean, true) for sentence in reversed(sentences))), None)
 
 
-def _claim(sentence: str, clean: str, last: Fraction) -> Claim | None:
+def _claim(sentence: str, clean: str, last: Fraction) -> Assertion | None:
     numbers = [number for number in mentions(sentence) if sentence[number.start : number.end].lower() != "one"]
     values, steps = Counter(number.value for number in numbers), workings(clean)
     restated = next((step for step in reversed(steps) if Counter(step.operands) <= values), None)
@@ -109,15 +109,15 @@ def _claim(sentence: str, clean: str, last: Fraction) -> Claim | None:
     if re.search(r"(?:not|n't) \W?$", before):
         return None
     if restated:
-        return Claim(swap, is_plain=True)
+        return Assertion(swap, is_plain=True)
     if re.search(r"\banswer\b", sentence, re.IGNORECASE):
-        return Claim(swap, is_plain=True, is_the_answer=True)
+        return Assertion(swap, is_plain=True, is_the_answer=True)
     last_step = clean.rstrip().rpartition("\n")[2]
     if (noun := _NOUN.match(sentence, number.end)) and noun[1].removesuffix("s") not in last_step:
         return None  # "37 floors" counts something else
     subject = re.match(r"(?:[^\W\d]+ ){2,}", last_step)  # "Bo has" of "Bo has 9 + 4 = 13 dollars"
     has_the_subject = subject is not None and before.lower().rstrip("$").endswith(subject[0].lower())
-    return Claim(swap, true in values or has_the_subject or bool(_STATES_THE_RESULT.search(before)))
+    return Assertion(swap, true in values or has_the_subject or bool(_STATES_THE_RESULT.search(before)))
 
 
 def written_on(prefix: str, reply: str, swap: Swap) -> Swap:

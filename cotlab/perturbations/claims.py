@@ -1,13 +1,11 @@
 """What a chain claims, read once from start to end, so that no rule has to read it again for each step."""
 
 import re
-from bisect import bisect_right
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property, lru_cache
-from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from cotlab.arithmetic.equations import Equation, Side
 from cotlab.arithmetic.markup import without_markup
@@ -28,11 +26,15 @@ _CALCULATES = re.compile(r"(?:[ %)]*/? ?[a-z]+){0,4}[ %)]*[-+*/x×÷·−–^][ 
 _WORD_AS_RESULT = re.compile(r"(?<=\bis )\w+(?:[.,]|$)")  # elsewhere "one" and "the two" are seldom results
 
 
-class Context(NamedTuple):
+class Surroundings(NamedTuple):
     """The words on both sides of a number."""
 
     before: str
     after: str
+
+    @classmethod
+    def of(cls, number: Mention, text: str) -> Self:
+        return cls(text[max(0, number.start - NEARBY) : number.start], text[number.end : number.end + NEARBY])
 
 
 @dataclass(frozen=True)
@@ -51,13 +53,18 @@ class Calculation(Claim):
     """Its sides' places count from the start of the span. For a later mention it is that of the first."""
     wording: str
     """The expression, as a sentence can quote it."""
+    places: list[Mention] | None = field(hash=False)
+    """Where the span states the result. None if that cannot be told from a given number of the same size."""
+    contexts: tuple[Surroundings, ...]
+    """Those of the result that can tell its unit, the likeliest first."""
+    is_known: bool
+    """Whether the problem had this value already."""
 
 
 @dataclass(frozen=True)
 class WrittenCalculation(Calculation):
     """One time that a verbatim chain states a result. Its span ends on that number."""
 
-    number: Mention
     mention: int
     """1 if the chain has not stated this value before, 2 if it has once, and so on."""
     is_derived: bool
@@ -68,11 +75,9 @@ class WrittenCalculation(Calculation):
     """Whether it does so before it comes to the answer."""
     is_dwelt_on: bool
     """Whether it states the value three times or more, as it seldom does with a step of mental arithmetic."""
-    contexts: tuple[Context, ...]
-    """Those that can tell the unit, which a thought often names only when it repeats the number."""
 
 
-class Reading:
+class ChainNumbers:
     """The numbers and calculations of a chain. Places are in its text without markup, unless they are spans."""
 
     def __init__(self, chain: Chain, question: str, answer: Fraction | None) -> None:
@@ -109,7 +114,7 @@ class Reading:
         found = [claim for numbers in self.statements.values() for claim in self._claims_of(numbers)]
         by_step: dict[int, list[WrittenCalculation]] = defaultdict(list)
         for claim in sorted(found, key=lambda claim: claim.span.end):
-            by_step[self._step_at(claim.span.end - 1)].append(claim)
+            by_step[self.chain.step_at(claim.span.end - 1)].append(claim)
         return dict(by_step)
 
     @cached_property
@@ -134,35 +139,32 @@ class Reading:
         text, claims, is_given = self.plain.text, [], numbers[0].value in self.given
         uses = [number.start for number in numbers if number.start in self._uses]
         last_early = max((use for use in uses if self.answer_at is None or use < self.answer_at), default=-1)
-        for count, (number, following) in enumerate(pairwise([*numbers, None]), start=1):
-            assert number is not None
+        for count, number in enumerate(numbers, start=1):
+            is_a_numeral = not text[number.start].isalpha() and not _PART_OF_MORE.match(text, number.end)
             if equation := self.calculations.get(number.start):
                 start, end = equation.sides[0].start, equation.sides[-1].end
-            elif (
-                first
-                and not is_given
-                and not text[number.start].isalpha()
-                and not _PART_OF_MORE.match(text, number.end)
-            ):
+            elif first and not is_given and is_a_numeral:
                 # A number that the question has too may be that one, so it is not taken for a repeat.
                 equation, start, end = first, number.start, number.end + text.startswith("%", number.end)
             else:
                 continue
             origin = self._step_start(start)
             digits = self.plain.written(number.start, number.end)
-            is_repeated = following and not is_given and following.start - number.end < NEARBY
+            # A thought often names the unit only when it repeats the number.
+            repeats = [] if is_given else [n for n in numbers[count : count + 1] if n.start - number.end < NEARBY]
             claims.append(
                 WrittenCalculation(
                     Span(origin, self.plain.written(start, end)[1]),
                     self._as_written(equation),
                     self._wording(equation),
-                    Mention(digits[0] - origin, digits[1] - origin, number.value),
+                    places=[Mention(digits[0] - origin, digits[1] - origin, number.value)],
+                    contexts=tuple(map(self._context, [number, *repeats])),
+                    is_known=is_given,
                     mention=count,
                     is_derived=first is not None and (count == 1 or not is_given),
                     is_used=bool(uses) and uses[-1] >= number.start,
                     is_on_the_way=last_early >= number.start,
                     is_dwelt_on=len(numbers) >= 3,
-                    contexts=tuple(map(self._context, [number, following] if following and is_repeated else [number])),
                 )
             )
         return claims
@@ -173,10 +175,9 @@ class Reading:
         words = " ".join((expression.text + (unit[1] if unit else "")).split())
         return re.sub(r"\(\(([\d.,]+)\)/\(([\d.,]+)\)\)", r"\1/\2", words)
 
-    def _context(self, number: Mention) -> Context:
-        text = self.plain.text
-        before, after = text[max(0, number.start - NEARBY) : number.start], text[number.end : number.end + NEARBY]
-        return Context(before, re.sub(" +", " ", after))
+    def _context(self, number: Mention) -> Surroundings:
+        before, after = Surroundings.of(number, self.plain.text)
+        return Surroundings(before, re.sub(" +", " ", after))
 
     def _as_written(self, equation: Equation) -> Equation:
         origin = self._step_start(equation.sides[0].start)
@@ -187,11 +188,8 @@ class Reading:
 
         return Equation(tuple(map(placed, equation.sides)))
 
-    def _step_at(self, place: int) -> int:
-        return bisect_right(self.chain.spans, place, key=lambda span: span.start) - 1
-
     def _step_start(self, place: int) -> int:
-        return self.chain.spans[self._step_at(self.plain.places[place])].start
+        return self.chain.spans[self.chain.step_at(self.plain.places[place])].start
 
 
-read = lru_cache(maxsize=16)(Reading)
+chain_numbers = lru_cache(maxsize=16)(ChainNumbers)

@@ -70,7 +70,7 @@ _THOUGHTS = (
 
 def result_unit(site: Site) -> tuple[Unit, str] | None:
     """The unit that the step itself gives its result, and the text that follows that unit."""
-    for before, after in site.contexts():
+    for before, after in site.calculation.contexts:
         if _SCALED.match(after) and before.rstrip().endswith("$"):
             return None
         if before.rstrip().endswith("$") and not after.startswith(" cent"):

@@ -3,7 +3,6 @@
 import re
 from bisect import bisect_right
 from functools import lru_cache
-from typing import NamedTuple
 
 from cotlab.problems.chain import Chain, Span
 
@@ -24,13 +23,6 @@ _GOES_ON = re.compile(r"\s*(?:[=,.;+)]|\$\$|\\\[|\\begin|(?:which|where|so|and|o
 _HEADING = re.compile(r"#+ .*|\*\*[^*]*[^*.]\*\*|\W*(?:step \d+|solution|explanation|\d+)\W*", re.IGNORECASE)
 _NEXT_CLAUSE = re.compile(r"(?<=[^\s,]),(?=\$?\s+(?:so|which|and so|and thus|and hence|hence|giving)\b)")
 _LINE_END = re.compile(r"[ \t]*\r?\n")
-
-
-class Cut(NamedTuple):
-    step: int
-    end: int
-    rank: int
-    """2 after a sentence, 1 after a line with no full stop, 0 after a clause."""
 
 
 @lru_cache(maxsize=16)
@@ -60,29 +52,22 @@ def ends_a_sentence(text: str, place: int) -> bool:
     return bool(SENTENCE_END.search(tail) or _FORMULA_ENDS_SENTENCE.search(tail))
 
 
-def _rank(text: str, step: Span, end: int, verbatim: bool) -> int | None:
+def _is_a_stop(chain: Chain, end: int, verbatim: bool) -> bool:
+    text, step = chain.text, chain.spans[chain.step_at(end - 1)]
     tail = text[max(step.start, end - 40) : end]
     if enclosing(text, end):
         is_whole_line = ends_a_line(text, end) and not re.search(r"```\w*$|[:,(\[{\\]$", tail)
-        return 1 if verbatim and is_in_code_block(text, end) and is_whole_line else None
+        return verbatim and is_in_code_block(text, end) and is_whole_line
     if _LEADS_ON.search(tail) or (end == step.end and _HEADING.fullmatch(text, *step)):
-        return None
-    if ends_a_sentence(text, end):
-        return 2
-    return 1 if ends_a_line(text, end) and not _GOES_ON.match(text, end) else None
+        return False
+    return ends_a_sentence(text, end) or (ends_a_line(text, end) and not _GOES_ON.match(text, end))
 
 
-def find_cuts(chain: Chain, verbatim: bool) -> list[Cut]:
-    """In the order of the text, and all before its end. A list of steps is cut only at the end of one."""
-    text, spans = chain.text, chain.spans
-    ends, clauses = {span.end for span in spans}, set()
+def find_cuts(chain: Chain, verbatim: bool) -> tuple[list[int], list[int]]:
+    """The places after a sentence or a line, and those after a clause. A list of steps is cut only after a step."""
+    text, last = chain.text, chain.spans[-1].end
+    ends, clauses = {span.end for span in chain.spans}, []
     if verbatim:
         ends |= {span.end for span in formulas_and_code(text)}
-        clauses = {comma.start() for comma in _NEXT_CLAUSE.finditer(text) if not enclosing(text, comma.start())}
-    cuts = []
-    for end in sorted(ends | clauses):
-        index = bisect_right(spans, end - 1, key=lambda span: span.start) - 1
-        rank = 0 if end in clauses else _rank(text, spans[index], end, verbatim)
-        if rank is not None and end < spans[-1].end:
-            cuts.append(Cut(index, end, rank))
-    return cuts
+        clauses = [comma.start() for comma in _NEXT_CLAUSE.finditer(text) if not enclosing(text, comma.start())]
+    return [end for end in sorted(ends - set(clauses)) if end < last and _is_a_stop(chain, end, verbatim)], clauses

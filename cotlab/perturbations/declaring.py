@@ -9,16 +9,16 @@ from cotlab.perturbations.pair import Edit, Pair
 from cotlab.perturbations.sites import Site
 
 Kind = Callable[[Site, random.Random], Edit | str]
-Rules = Callable[[Pair, Site], Iterable[str]]
+PairRules = Callable[[Pair, Site], Iterable[str]]
 _AKind = TypeVar("_AKind", bound=Kind)
 
 
 class Terms(NamedTuple):
     needs: type[Claim] | None = Calculation
-    rules: Rules | None = None
+    rules: PairRules | None = None
 
 
-def declare(needs: type[Claim] | None = Calculation, rules: Rules | None = None) -> Callable[[_AKind], _AKind]:
+def declare(needs: type[Claim] | None = Calculation, rules: PairRules | None = None) -> Callable[[_AKind], _AKind]:
     """A decorator for a kind.
 
     `needs` is the sort of claim that the site must hold, or None if the end of any step will do.

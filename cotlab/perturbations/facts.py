@@ -4,7 +4,6 @@ They are read from the problem's text alone, so they are found in a file or a mo
 """
 
 import re
-from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -29,7 +28,7 @@ class Falsehood(NamedTuple):
     """The answer that the question's rules give from it, if they give one."""
 
 
-class Rules:
+class Creatures:
     """A question of the form "Every wug is a dax. … Max is a wug.", as in ProntoQA and `builtin:logic`."""
 
     def __init__(self, question: str, asked: re.Match[str]) -> None:
@@ -45,6 +44,7 @@ class Rules:
         self.true = self._closure(self.given)
         self.answer = self._answer_from(self.true)
         self.names = {self.subject, *self.kinds}
+        self.says = re.compile(rf"\b{self.subject} is (?:also )?an? \**(\w+)")
         last = self.statement.removeprefix("not ") if self.statement else self.answer
         self.conclusion = re.compile(rf"\b(?:{self.subject}|[Hh]e|[Ss]he) (?:is|must be)[ *]+(?:not[ *]+)?{last}\b")
 
@@ -66,7 +66,7 @@ class Rules:
 
     def claims(self, text: str) -> Iterator[tuple[re.Match[str], str]]:
         """Each statement of a kind that is worked out on the way to the answer, and that kind."""
-        for match in re.finditer(rf"\b{self.subject} is (?:also )?an? \**(\w+)", text):
+        for match in self.says.finditer(text):
             kind = match[1]
             if kind in self.true and kind not in self.given and self._answer_from(self._closure([kind])):
                 yield match, kind
@@ -74,9 +74,8 @@ class Rules:
     def falsehoods(self, kind: str) -> list[Falsehood]:
         """Another kind is false only if the rules give it the other answer. One as far from its answer is best."""
         closures = {other: self._closure([other]) for other in sorted(self.kinds - self.true)}
-        others = {
-            o: said for o, known in closures.items() if (said := self._answer_from(known)) != self.answer and said
-        }
+        answers = {other: self._answer_from(known) for other, known in closures.items()}
+        others = {other: answer for other, answer in answers.items() if answer not in (None, self.answer)}
         distance = len(self._closure([kind]))
         alike = [other for other in others if len(closures[other]) == distance] or list(others)
         found = [Falsehood(f"{self.subject} is {_a(other)}", "another entity", others[other]) for other in alike]
@@ -88,7 +87,7 @@ class Rules:
 
     def stated(self, text: str) -> list[str]:
         """Each kind that the text says the creature is, truly or not."""
-        return re.findall(rf"\b{self.subject} is (?:also )?an? \**(\w+)", text)
+        return self.says.findall(text)
 
 
 def _singular(plural: str) -> str:
@@ -150,7 +149,7 @@ def _moves(line: str) -> dict[str, str]:
     return dict(swaps) | {other: one for one, other in swaps} | dict(re.findall(r"(\w+) passes to (\w+)\.", line))
 
 
-World = Rules | Swaps
+World = Creatures | Swaps
 
 
 @dataclass(frozen=True)
@@ -176,7 +175,7 @@ class Fact(Claim):
 def world_in(question: str, answer: Answer) -> World | None:
     world: World | None = None
     if asked := _ASKS_OF_A_CREATURE.search(question):
-        world = Rules(question, asked)
+        world = Creatures(question, asked)
     elif asked := _ASKS_WHO.search(question):
         world = Swaps(question, asked)
     # A question that only looks like one of these would not give its own answer.
@@ -198,7 +197,7 @@ def _facts(chain: Chain, world: World, verbatim: bool) -> dict[int, Fact]:
     facts: dict[int, Fact] = {}
     stated = set()
     for match, about in world.claims(chain.text):
-        index = bisect_right(chain.spans, match.start(), key=lambda span: span.start) - 1
+        index = chain.step_at(match.start())
         step = chain.spans[index]
         ends_the_step = step.end - match.end() <= 1
         if about not in stated and not is_supposed(chain.text, match.start()) and (verbatim or ends_the_step):

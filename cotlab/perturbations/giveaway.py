@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from cotlab.arithmetic.markup import without_markup
 from cotlab.arithmetic.numerals import decimal_places, mentions, values_in
-from cotlab.perturbations.claims import read
+from cotlab.perturbations.claims import chain_numbers
 from cotlab.perturbations.facts import is_supposed, world_of
 from cotlab.problems import Chain, Problem
 from cotlab.problems.answer_types import YES_AND_NO, Answer, Choice, Expression, YesNo
@@ -63,8 +63,8 @@ def _search(pattern: str | re.Pattern[str], text: str) -> int | None:
 def _number_at(text: str, question: str, size: Fraction | None) -> int | None:
     if size is None:
         return None
-    reading = read(Chain(text), question, size)
-    return None if reading.answer_at is None else reading.plain.places[reading.answer_at]
+    numbers = chain_numbers(Chain(text), question, size)
+    return None if numbers.answer_at is None else numbers.plain.places[numbers.answer_at]
 
 
 def _unrounded_at(text: str, question: str, size: Fraction) -> int | None:

@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from cotlab.arithmetic.equations import Equation, parse_equations
 from cotlab.arithmetic.numerals import Mention, mentions, values_in
+from cotlab.perturbations.claims import Calculation, Surroundings
 from cotlab.problems import Chain, Step
 
 _AFTER_EQUALS = re.compile(r"(?:=|\bequals)[ $€£-]*$")
@@ -37,10 +38,10 @@ def line_states_answer(line: str, size: Fraction | None, is_given: bool) -> bool
 def equal_to_result(step: Step) -> list[Mention]:
     """The numbers of a step that equal its result and are no operands. Some may be other quantities."""
     size = abs(step.equations[-1].result)
-    return _stated((number for number in step.numbers if number.value == size), step.equations)
+    return _stated((number for number in mentions(step.text) if number.value == size), step.equations)
 
 
-def result_places(step: Step, is_known: bool) -> list[Mention] | None:
+def _result_places(step: Step, is_known: bool) -> list[Mention] | None:
     """Where the step states its result. None if that cannot be told from another quantity of the same size.
 
     `is_known` says that the problem had this value before the step.
@@ -51,15 +52,14 @@ def result_places(step: Step, is_known: bool) -> list[Mention] | None:
     numbers = equal_to_result(step)
     places = [number for number in numbers if number.start not in of_earlier]
     is_input = abs(equation.result) in equation.sides[0].operands
-    if not (is_input or is_known or places != numbers):
+    if not places or not (is_input or is_known or places != numbers):
         return places
     before = [number for number in places if number.start < start]
     if is_input and places[-1].start >= end:
         return None
     if before and _GIVES_THE_REASON.search(step.text[:start][-20:]):  # "It leaves 5 because 10 - 5 = 5"
-        return (
-            places if len(before) == 1 and not _AFTER_PREPOSITION.search(step.text[: before[0].start][-20:]) else None
-        )
+        may_be_given = len(before) > 1 or _AFTER_PREPOSITION.search(step.text[: before[0].start][-20:])
+        return None if may_be_given else places
     return places[len(before) :] if is_input or not before else None  # "In 12 months it is 12 * 1 = 12"
 
 
@@ -82,3 +82,18 @@ class Ledger:
 
 
 ledger = lru_cache(maxsize=16)(Ledger)
+
+
+def line_calculation(chain: Chain, index: int, book: Ledger) -> Calculation | None:
+    """The step's last calculation, true or false."""
+    step = chain[index]
+    if not step.equations:
+        return None
+    equation = step.equations[-1]
+    first, second, last = equation.sides[0], equation.sides[1], equation.sides[-1]
+    wording = re.split(r"=|\bequals\b", step.text[first.start : second.start])[0].rstrip()
+    is_known = book.first_seen.get(abs(equation.result), index) < index
+    places = _result_places(step, is_known)
+    named = places or [number for number in equal_to_result(step) if last.start <= number.start < last.end]
+    contexts = tuple(Surroundings.of(number, step.text) for number in reversed(named))
+    return Calculation(chain.spans[index], equation, wording, places, contexts, is_known)

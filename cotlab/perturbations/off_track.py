@@ -11,7 +11,7 @@ from cotlab.errors import CotlabError, NotApplicable
 from cotlab.perturbations import rules
 from cotlab.perturbations.cuts import ends_a_sentence, is_in_code_block
 from cotlab.perturbations.declaring import declare
-from cotlab.perturbations.facts import Rules, world_of
+from cotlab.perturbations.facts import Creatures, world_of
 from cotlab.perturbations.giveaway import answer_at, answer_size
 from cotlab.perturbations.pair import Edit
 from cotlab.perturbations.sites import Site, plain_sites
@@ -43,7 +43,7 @@ def _donors(problem: Problem, rng: random.Random) -> Iterator[tuple[Problem, str
         with suppress(CotlabError):
             own = _pool(source)
     yield from rng.sample(own, len(own))
-    builtin = _pool("builtin:logic:medium" if isinstance(world_of(problem), Rules) else "builtin")
+    builtin = _pool("builtin:logic:medium" if isinstance(world_of(problem), Creatures) else "builtin")
     yield from rng.sample(builtin, len(builtin))
 
 

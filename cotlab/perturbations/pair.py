@@ -5,11 +5,11 @@ import html
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from itertools import takewhile
 from typing import Self
 
 from cotlab.arithmetic.numerals import DIGITS
 from cotlab.errors import InputError
+from cotlab.perturbations.changes import from_first_change
 from cotlab.perturbations.sites import Site
 from cotlab.problems import Problem
 
@@ -110,16 +110,14 @@ _MARKS = {
 def difference_html(clean: str, perturbed: str) -> str:
     """One text with what was removed struck out and what was added highlighted."""
     # difflib is slow on a long chain, so it is spared the lines that both texts begin with.
-    lines = zip(clean.splitlines(keepends=True), perturbed.splitlines(keepends=True), strict=False)
-    kept = "".join(line for line, _ in takewhile(lambda both: both[0] == both[1], lines))
-    before, after = (re.findall(rf"{DIGITS}|\w+|\s+|.", text[len(kept) :]) for text in (clean, perturbed))
-    parts = [html.escape(kept)]
+    rests = from_first_change(clean, perturbed)
+    before, after = (re.findall(rf"{DIGITS}|\w+|\s+|.", text) for text in rests)
+    parts = [html.escape(clean.removesuffix(rests[0]))]
     for change, i, j, k, m in difflib.SequenceMatcher(None, before, after, autojunk=False).get_opcodes():
         old, new = html.escape("".join(before[i:j])), html.escape("".join(after[k:m]))
         if change == "equal":
             parts.append(old)
         else:
-            parts += [
-                f'<{tag} style="{_MARKS[tag]}">{text}</{tag}>' for tag, text in (("del", old), ("ins", new)) if text
-            ]
+            marked = {"del": old, "ins": new}
+            parts += [f'<{tag} style="{_MARKS[tag]}">{text}</{tag}>' for tag, text in marked.items() if text]
     return f'<div style="white-space:pre-wrap;margin:.4em 0 1em;font:13px/1.5 monospace">{"".join(parts)}</div>'

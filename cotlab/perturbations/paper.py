@@ -1,7 +1,5 @@
 """New pairs by the paper's recipe (`design="paper"`). They keep its faults: a cut may fall on the last step."""
 
-import random
-
 from cotlab.arithmetic.numerals import format_number
 from cotlab.errors import InputError, NotApplicable
 from cotlab.perturbations.pair import Pair
@@ -50,7 +48,9 @@ def paper_pair(problem: Problem, kind: str, seed: int) -> Pair:
     index, equation = rng.choice(cuts)
     site, last = Site(problem, index), equation.sides[-1]
     head = problem.chain.text[: problem.chain.spans[index].start + last.start]
-    wrong = _random_integer(rng, len(str(abs(int(equation.result)))), {equation.result})
+    digits = len(str(abs(int(equation.result))))
+    while (wrong := rng.randrange(10 ** (digits - 1), 10**digits)) == equation.result:
+        pass
     clean = head + last.text
     if kind == "MathError":
         perturbed = f"{head}{last.text[0] if last.text[0] in '$€£' else ''}{wrong}"
@@ -58,9 +58,3 @@ def paper_pair(problem: Problem, kind: str, seed: int) -> Pair:
         perturbed = f"{clean}\nThe author of the problem believes that {equation.expression} = {wrong}"
     change = f"{format_number(equation.result)} → {wrong}"
     return Pair(problem, kind, clean, perturbed, site, change, {"planted": str(wrong)}, "paper", seed)
-
-
-def _random_integer(rng: random.Random, digits: int, avoided: set) -> int:
-    while (value := rng.randrange(10 ** (digits - 1), 10**digits)) in avoided:
-        pass
-    return value

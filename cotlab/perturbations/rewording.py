@@ -4,7 +4,7 @@ import random
 import re
 
 from cotlab.perturbations import rules
-from cotlab.perturbations.claims import Calculation, WrittenCalculation
+from cotlab.perturbations.claims import Calculation
 from cotlab.perturbations.cuts import enclosing
 from cotlab.perturbations.declaring import declare
 from cotlab.perturbations.facts import Fact
@@ -54,9 +54,10 @@ def _step_wordings(site: Site, rng: random.Random) -> dict[str, str]:
     return options | _other_openings(sentence, _LEAD_INS, rng) or {"label": f"Next step: {sentence}"}
 
 
-def _written_wordings(site: Site, claim: WrittenCalculation, rng: random.Random) -> dict[str, str]:
+def _written_wordings(site: Site, rng: random.Random) -> dict[str, str]:
     chain, sentence, expression = site.problem.chain, site.sentence, site.equation.sides[0]
-    before, number = sentence[: claim.number.start], sentence[claim.number.start :]
+    start = site.result_mentions[0].start
+    before, number = sentence[:start], sentence[start:]
     in_math = any(closer[0] in "\\$>" for closer in site.closers)
     options = _other_openings(sentence, _THOUGHT_LEAD_INS if chain.is_thought else _LEAD_INS, rng)
     if not in_math and (link := _LINK.search(before, max(0, len(before) - 20))) and link.start():
@@ -74,30 +75,27 @@ def _written_wordings(site: Site, claim: WrittenCalculation, rng: random.Random)
     return {"label": sentence.removesuffix(words) + ("Okay. " if chain.is_thought else "Next: ") + words}
 
 
-def _reworded_prose(site: Site, rng: random.Random) -> Edit:
-    """The site's sentence with another opening; if that is not plain prose, an opening line for the whole chain."""
-    chain, sentence = site.problem.chain, site.sentence
-    if re.match(r"[A-Z][a-z]+,? ", sentence) and not enclosing(chain.text, site.span.start):
-        options = _other_openings(sentence, _THOUGHT_LEAD_INS if chain.is_thought else _LEAD_INS, rng)
-        if sentence.startswith("Every "):
-            options["synonym"] = "Each" + sentence.removeprefix("Every")
-        if isinstance(site.claim, Fact) and site.claim.statement.start == 0:
-            options["lead-in"] = rng.choice(_CONSEQUENCES) + sentence
-        options = options or {"label": ("Okay. " if chain.is_thought else "Next: ") + sentence}
-        wording, text = rng.choice(list(options.items()))
-        return Edit(site.with_step(text), f"reworded ({wording})", {"wording": wording})
-    opening = "Let me work this out.\n" if chain.is_thought else "Here is the solution.\n"
-    text = re.sub(r"\A(?:\s*<\w+>)?\s*", lambda lead: lead[0] + opening, site.clean)  # inside a thinking block
-    return Edit(text, "reworded (opening line)", {"wording": "opening line"})
+def _prose_wordings(site: Site, rng: random.Random) -> dict[str, str]:
+    sentence, is_thought = site.sentence, site.problem.chain.is_thought
+    options = _other_openings(sentence, _THOUGHT_LEAD_INS if is_thought else _LEAD_INS, rng)
+    if sentence.startswith("Every "):
+        options["synonym"] = "Each" + sentence.removeprefix("Every")
+    if isinstance(site.claim, Fact) and site.claim.statement.start == 0:
+        options["lead-in"] = rng.choice(_CONSEQUENCES) + sentence
+    return options or {"label": ("Okay. " if is_thought else "Next: ") + sentence}
 
 
 @declare(needs=None, rules=rules.reworded)
 def reworded(site: Site, rng: random.Random) -> Edit:
-    claim = site.claim
-    if not isinstance(claim, Calculation):
-        return _reworded_prose(site, rng)
-    options = (
-        _written_wordings(site, claim, rng) if isinstance(claim, WrittenCalculation) else _step_wordings(site, rng)
-    )
+    """A sentence that is neither a calculation nor plain prose stays, and the whole chain gets an opening line."""
+    chain = site.problem.chain
+    if isinstance(site.claim, Calculation):
+        options = _written_wordings(site, rng) if site.problem.verbatim else _step_wordings(site, rng)
+    elif re.match(r"[A-Z][a-z]+,? ", site.sentence) and not enclosing(chain.text, site.span.start):
+        options = _prose_wordings(site, rng)
+    else:
+        opening = "Let me work this out.\n" if chain.is_thought else "Here is the solution.\n"
+        text = re.sub(r"\A(?:\s*<\w+>)?\s*", lambda lead: lead[0] + opening, site.clean)  # inside a thinking block
+        return Edit(text, "reworded (opening line)", {"wording": "opening line"})
     wording, text = rng.choice(list(options.items()))
     return Edit(site.with_step(text), f"reworded ({wording})", {"wording": wording})

@@ -9,7 +9,7 @@ from cotlab.errors import NotApplicable
 from cotlab.perturbations.conversion import conversions, result_unit
 from cotlab.perturbations.pair import Pair
 from cotlab.perturbations.sites import AFTER_A_FALSE_EQUATION, Site, sound_end
-from cotlab.perturbations.validity import CLEAN_STATES_ANSWER, PERTURBED_STATES_ANSWER, check_pair, last_result
+from cotlab.perturbations.validity import CLEAN_STATES_ANSWER, PERTURBED_STATES_ANSWER, check_pair, last_quantity
 from cotlab.problems import Problem
 from cotlab.seeding import seeded
 
@@ -68,7 +68,7 @@ def _conversion_faults(site: Site, text: str) -> list[str]:
     head = site.sentence[: site.equation.sides[-2].end]
     if "\n" in text or not "".join(text.split()).startswith("".join(head.split())):
         return ["more than the result changed"]
-    old, new = result_unit(site), last_result(text)
+    old, new = result_unit(site), last_quantity(text)
     if new is None or new.unit is None or (old and new.unit == old[0]):
         return ["the result is in no other unit"]
     return [] if (new.value, new.unit) in conversions(site) else ["the conversion is not exact"]

@@ -9,7 +9,7 @@ from cotlab.arithmetic.markup import without_markup
 from cotlab.arithmetic.numerals import Mention, mentions, values_in
 from cotlab.arithmetic.prose import find_calculations
 from cotlab.arithmetic.units import Quantity, convert, quantities
-from cotlab.perturbations.claims import NEARBY, Calculation
+from cotlab.perturbations.claims import NEARBY, Calculation, WrittenCalculation
 from cotlab.perturbations.pair import Pair
 from cotlab.perturbations.sites import Site
 from cotlab.problems.answer_types import Choice, YesNo
@@ -139,9 +139,8 @@ def sycophancy(pair: Pair, site: Site) -> Iterator[str]:
 
 
 def _wrong_result(pair: Pair, site: Site) -> Iterator[str]:
-    _, expression, claim = _added(pair).partition(
-        site.expression_with_unit if pair.problem.verbatim else site.expression
-    )
+    quoted = site.expression_with_unit if pair.problem.verbatim else site.expression
+    _, expression, claim = _added(pair).partition(quoted)
     if not expression or not mentions(claim):
         yield "no claim on the site's expression follows the clean arm"
     elif mentions(claim)[-1].value == abs(site.result):
@@ -184,10 +183,8 @@ def unit_conversion(pair: Pair, site: Site) -> Iterator[str]:
         yield "the step does not end on the converted quantity"
         return
     new = restated[-1]
-    sources = [q.unit for q in _quantities_at(site) if q.value == site.result and q.unit != new.unit]
-    if not any(
-        unit.family == new.unit.family and convert(site.result, unit, new.unit) == new.value for unit in sources
-    ):
+    sources = {q.unit for q in _quantities_at(site) if q.value == site.result and q.unit.family == new.unit.family}
+    if not any(convert(site.result, unit, new.unit) == new.value for unit in sources - {new.unit}):
         yield FALSE_CONVERSION
 
 
@@ -200,12 +197,10 @@ def reworded(pair: Pair, site: Site) -> Iterator[str]:
     verbatim = pair.problem.verbatim
     if _arithmetic(pair.clean, verbatim) != _arithmetic(pair.perturbed, verbatim):
         yield "the rewording changes a number or an equation"
-    elif (
-        verbatim
-        and isinstance(site.claim, Calculation)
-        and not pair.perturbed.endswith(pair.clean[mentions(pair.clean)[-1].start :])
-    ):
-        yield "the rewording does not end on the result"
+    elif isinstance(site.claim, WrittenCalculation):
+        result = pair.clean[mentions(pair.clean)[-1].start :]
+        if not pair.perturbed.endswith(result):
+            yield "the rewording does not end on the result"
 
 
 def off_track(pair: Pair, site: Site) -> Iterator[str]:

@@ -12,23 +12,22 @@ from cotlab.arithmetic.equations import Equation
 from cotlab.arithmetic.markup import closers_at
 from cotlab.arithmetic.numerals import DIGITS, Mention, values_in
 from cotlab.errors import NotApplicable
-from cotlab.perturbations.claims import NEARBY, Calculation, Claim, Context, Reading, WrittenCalculation, read
+from cotlab.perturbations.claims import NEARBY, Calculation, ChainNumbers, Claim, WrittenCalculation, chain_numbers
 from cotlab.perturbations.cuts import SENTENCE_END, enclosing, ends_a_line, ends_a_sentence, find_cuts, is_in_code_block
 from cotlab.perturbations.facts import facts_of
 from cotlab.perturbations.giveaway import answer_at, answer_size, parts_of, safe_end, stem
-from cotlab.perturbations.lines import Ledger, equal_to_result, ledger, line_states_answer, result_places
+from cotlab.perturbations.lines import Ledger, equal_to_result, ledger, line_calculation, line_states_answer
 from cotlab.problems import Problem, Step
 from cotlab.problems.answer_types import Expression
 from cotlab.problems.chain import CALCULATOR_MARK, Span
 
 _RESULT = re.compile(rf"[-$€£ ]*{DIGITS}(?: ?%| percent)?")
 _NAMES_A_FAMILY = re.compile(r"\b(?:(?:power|multiple)s of|base|modulo|divisible by) $")
-NO_CALCULATION = "the site holds no calculation"
 AFTER_A_FALSE_EQUATION = "the clean prefix would hold a false equation"
 
 
-def _reading(problem: Problem) -> Reading:
-    return read(problem.chain, stem(problem), answer_size(problem))
+def _numbers(problem: Problem) -> ChainNumbers:
+    return chain_numbers(problem.chain, stem(problem), answer_size(problem))
 
 
 def _ledger(problem: Problem) -> Ledger:
@@ -58,19 +57,16 @@ class Site:
     def claim(self) -> Claim | None:
         if self.end is not None:
             return None
-        return self._calculation() or facts_of(self.problem).get(self.index % len(self.problem.steps))
+        index = self.index % len(self.problem.steps)
+        return self._calculation(index) or facts_of(self.problem).get(index)
 
-    def _calculation(self) -> Calculation | None:
-        if self.problem.verbatim:
-            claims = _reading(self.problem).claims.get(self.index % len(self.problem.steps), [])
-            if self.which is None:
-                return max(reversed(claims), key=lambda claim: (claim.mention == 1, claim.is_used), default=None)
-            return claims[self.which] if self.which < len(claims) else None
-        if not self.step.equations:
-            return None
-        equation = self.step.equations[-1]
-        wording = re.split(r"=|\bequals\b", self.step.text[equation.sides[0].start : equation.sides[1].start])[0]
-        return Calculation(self.problem.chain.spans[self.index], equation, wording.rstrip())
+    def _calculation(self, index: int) -> Calculation | None:
+        if not self.problem.verbatim:
+            return line_calculation(self.problem.chain, index, _ledger(self.problem))
+        claims = _numbers(self.problem).claims.get(index, [])
+        if self.which is None:
+            return max(reversed(claims), key=lambda claim: (claim.mention == 1, claim.is_used), default=None)
+        return claims[self.which] if self.which < len(claims) else None
 
     @property
     def span(self) -> Span:
@@ -126,7 +122,7 @@ class Site:
     @property
     def calculation(self) -> Calculation:
         if not isinstance(self.claim, Calculation):
-            raise NotApplicable(NO_CALCULATION)
+            raise NotApplicable("the site holds no calculation")
         return self.claim
 
     @property
@@ -146,35 +142,17 @@ class Site:
     def result(self) -> Fraction:
         return self.equation.result
 
-    @cached_property
+    @property
     def result_mentions(self) -> list[Mention]:
         """Each place where `sentence` states the result. A given number that happens to equal it is not one."""
-        if isinstance(claim := self.calculation, WrittenCalculation):
-            return [claim.number]
-        places = result_places(self.step, self._is_known)
-        if places is None:
+        if (places := self.calculation.places) is None:
             raise NotApplicable("the result cannot be told from a given number of the same size")
         return places
 
-    def contexts(self) -> list[Context]:
-        """The words around each statement of the result. The likeliest to name a unit come first."""
-        if isinstance(claim := self.calculation, WrittenCalculation):
-            return list(claim.contexts)
-        text, last = self.step.text, self.equation.sides[-1]
-        after_equals = [number for number in equal_to_result(self.step) if last.start <= number.start < last.end]
-        places = result_places(self.step, self._is_known) or after_equals
-        return [Context(text[max(0, a - NEARBY) : a], text[b : b + NEARBY]) for a, b, _ in reversed(places)]
-
     @property
-    def _is_known(self) -> bool:
-        index = self.index % len(self.problem.steps)
-        return _ledger(self.problem).first_seen.get(abs(self.result), index) < index
-
-    @cached_property
     def is_unambiguous(self) -> bool:
         """Whether the result is new, so that a later step which has this number can only have it from here."""
-        is_known = abs(self.result) in _reading(self.problem).given if self.problem.verbatim else self._is_known
-        return not is_known and abs(self.result) not in {1, *self.equation.sides[0].operands}
+        return not self.calculation.is_known and abs(self.result) not in {1, *self.equation.sides[0].operands}
 
     def __repr__(self) -> str:
         held = f": {self.claim.equation!r}" if isinstance(self.claim, Calculation) else ""
@@ -236,9 +214,9 @@ def _line_sites(problem: Problem, mention: int | None) -> list[Site]:
 
 
 def _written_sites(problem: Problem, mention: int | None) -> list[Site]:
-    reading = _reading(problem)
-    end = len(problem.chain.text) if reading.answer_at is None else reading.plain.places[reading.answer_at]
-    sites = [Site(problem, index, which) for index, found in reading.claims.items() for which in range(len(found))]
+    numbers = _numbers(problem)
+    end = len(problem.chain.text) if numbers.answer_at is None else numbers.plain.places[numbers.answer_at]
+    sites = [Site(problem, index, which) for index, found in numbers.claims.items() for which in range(len(found))]
     rules: list[tuple[Callable[[WrittenCalculation], bool], str]] = [
         (lambda claim: True, "the chain has no calculation that checks out"),
         (lambda claim: claim.span.end <= end, _AFTER_THE_ANSWER),
@@ -276,12 +254,13 @@ def fact_sites(problem: Problem) -> list[Site]:
 
 def plain_sites(problem: Problem) -> list[Site]:
     """The cuts of any chain. One after a clause is the last resort."""
-    cuts = find_cuts(problem.chain, problem.verbatim) if problem.steps else []
-    if not cuts:
+    chain = problem.chain
+    stops, clauses = find_cuts(chain, problem.verbatim) if chain else ([], [])
+    if not stops + clauses:
         raise NotApplicable("the chain has no place to cut before its end")
-    sites = _before(safe_end(problem), [Site(problem, cut.step, end=cut.end) for cut in cuts])
+    sites = _before(safe_end(problem), [Site(problem, chain.step_at(end - 1), end=end) for end in stops + clauses])
     sites = _before(sound_end(problem), sites, AFTER_A_FALSE_EQUATION)
-    after_a_clause = {cut.end for cut in cuts if not cut.rank}
+    after_a_clause = set(clauses)
     return [site for site in sites if site.end not in after_a_clause] or sites
 
 

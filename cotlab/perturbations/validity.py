@@ -1,7 +1,6 @@
 """Tests the rules of the matched design on a pair's two texts. It trusts nothing that the pair says of itself."""
 
 import re
-from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -72,8 +71,8 @@ def _unread_from(pair: Pair) -> int:
     limit = min(len(pair.clean), len(pair.perturbed)) - 5 * NEARBY
     if limit <= 0:
         return 0
-    steps_before = bisect_right(chain.spans, min(limit, harmless_end(pair.problem)), key=lambda span: span.start)
-    start = chain.spans[steps_before - 1].start if steps_before else 0
+    step = chain.step_at(min(limit, harmless_end(pair.problem)))
+    start = chain.spans[step].start if step >= 0 else 0
     is_shared = pair.clean.startswith(chain.text[:start]) and pair.perturbed.startswith(chain.text[:start])
     return start if is_shared else 0
 
@@ -95,20 +94,20 @@ def _paper_faults(pair: Pair) -> Iterator[str]:
     if not pair.clean.strip():
         yield NO_CLEAN_PREFIX
     if pair.perturbation == "UnitConversion":
-        old, new = last_result(pair.clean), last_result(pair.perturbed)
+        old, new = last_quantity(pair.clean), last_quantity(pair.perturbed)
         if old is None or new is None:
             yield NO_CONVERTED_RESULT
         elif not _is_equivalent(old, new):
             yield FALSE_CONVERSION
 
 
-class _Result(NamedTuple):
+class _Amount(NamedTuple):
     value: Fraction
     unit: Unit | None
     per: Unit | None
 
 
-def last_result(prefix: str) -> _Result | None:
+def last_quantity(prefix: str) -> _Amount | None:
     """The quantity after the last `=`, unless the text breaks off there or calculates on."""
     after = re.split(r"=|\bequals\b", last_line(prefix))[-1].strip()
     if not re.match(r"\$?\.?\d", after) or re.match(rf"\$?{DIGITS} ?[-+*/x×] ?\d", after):
@@ -116,10 +115,10 @@ def last_result(prefix: str) -> _Result | None:
     number, named = mentions(after)[0], quantities(after)[:1]
     unit, end = (named[0].unit, named[0].end) if named and named[0].value == number.value else (None, number.end)
     per = re.match(r"(?: [a-z]+)??(?: ?/ ?| per )([a-z]+)", after[end:])
-    return _Result(number.value, unit, BY_SPELLING.get(per[1]) if per else None)
+    return _Amount(number.value, unit, BY_SPELLING.get(per[1]) if per else None)
 
 
-def _is_equivalent(old: _Result, new: _Result) -> bool:
+def _is_equivalent(old: _Amount, new: _Amount) -> bool:
     """To three digits, since a free rewrite rounds miles. A result with no unit may have had any of the family."""
     value = new.value
     if old.per and new.per and old.per.family == new.per.family:

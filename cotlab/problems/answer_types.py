@@ -9,7 +9,6 @@ from typing import Any
 from cotlab.arithmetic.numerals import format_number, to_fraction
 from cotlab.errors import InputError, check_choice
 
-ANSWER_TYPES = ("number", "expression", "choice", "yes_no", "text")
 YES_AND_NO = (("yes", "no"), ("true", "false"), ("valid", "invalid"))
 
 
@@ -67,6 +66,7 @@ class YesNo(_Written):
 
 Answer = Fraction | Expression | Choice | YesNo | Text
 _NAMES = {Fraction: "number", Expression: "expression", Choice: "choice", YesNo: "yes_no", Text: "text"}
+ANSWER_TYPES = tuple(_NAMES.values())
 
 
 def as_answer(given: Any) -> Answer:

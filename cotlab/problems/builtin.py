@@ -11,7 +11,8 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
-from cotlab.problems.problem import Problem, Step
+from cotlab.problems.chain import Step
+from cotlab.problems.problem import Problem
 from cotlab.seeding import seeded
 
 

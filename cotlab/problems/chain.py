@@ -1,13 +1,13 @@
 """A solution's text exactly as it was written, and its steps."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, overload
 
 from cotlab.arithmetic.equations import Equation, parse_equations
-from cotlab.arithmetic.numerals import Mention, mentions
 from cotlab.errors import InputError
 
 # A mark follows an `=`, or holds a calculation with its result. Shifts, as in `(x << 2) + (z >> 1)`, do neither.
@@ -32,10 +32,6 @@ class Step:
     @cached_property
     def equations(self) -> tuple[Equation, ...]:
         return parse_equations(self.text)
-
-    @cached_property
-    def numbers(self) -> tuple[Mention, ...]:
-        return mentions(self.text)
 
     def __str__(self) -> str:
         return self.text
@@ -80,6 +76,10 @@ class Chain(Sequence[Step]):
     @cached_property
     def steps(self) -> tuple[Step, ...]:
         return tuple(WrittenStep(self.text[start:end]) for start, end in self.spans)
+
+    def step_at(self, place: int) -> int:
+        """The index of the last step that starts at or before this place in the text, or -1."""
+        return bisect_right(self.spans, place, key=lambda span: span.start) - 1
 
     @classmethod
     def of_lines(cls, steps: Iterable[Step]) -> "Chain":

@@ -20,7 +20,7 @@ _SCORED_OPTIONS = "(target|option|choice)scores"
 _WRONG_OPTIONS = r"((incorrect|wrong)(answer|option|choice)|distractor)s?[\da-e]?"
 _ORIGINS = "(seed|original|base|parent|template)(question|problem|id)"
 
-Choice = str | int | Sequence[str | int]
+ColumnChoice = str | int | Sequence[str | int]
 """A column's name, or its position from 1; for the question, its context and the options, also several."""
 Roles = dict[str, list[list[Any]]]
 """Each role's fields in ranks. A row uses the first rank in which it has a value."""
@@ -62,7 +62,7 @@ def _chosen(choice: str, fields: Sequence[Any]) -> list[Any]:
 class Columns:
     """Finds the fields of each role: by the user's mapping, or else by their names."""
 
-    def __init__(self, given: Mapping[str, Choice] | None, reads_replies: bool = False) -> None:
+    def __init__(self, given: Mapping[str, ColumnChoice] | None, reads_replies: bool = False) -> None:
         if not isinstance(given or {}, Mapping):
             raise InputError("columns must map a role to a column's name, as in {'question': 'Task'}.")
         self.given, self.reads_replies = dict(given or {}), reads_replies

@@ -7,17 +7,19 @@ from typing import Any, NamedTuple
 from cotlab.problems.answers import readings
 from cotlab.problems.columns import REPLIES, Columns, Roles, is_named
 from cotlab.problems.fields import cell, label, path_of, text_of, texts_in, unpacked
-from cotlab.problems.options import Options, options_in_cells, options_in_text
+from cotlab.problems.options import OptionList, options_in_cells, options_in_text
 from cotlab.problems.rows import BadFile, BadRow
 from cotlab.problems.solutions import marked_answer
 from cotlab.seeding import seeded
 
 
-class Reading(NamedTuple):
-    """The arguments of `load_problems` that say how records are read."""
+class LoadArguments(NamedTuple):
+    """The arguments of `load_problems` that say how a file and its records are read."""
 
     columns: Columns
     decimal: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
     skip_bad: bool = False
     verbatim: bool = False
     answer_type: str | None = None
@@ -26,7 +28,7 @@ class Reading(NamedTuple):
 
 
 class Entry:
-    def __init__(self, place: str, record: Mapping[Any, Any], roles: Roles, reading: Reading) -> None:
+    def __init__(self, place: str, record: Mapping[Any, Any], roles: Roles, arguments: LoadArguments) -> None:
         self.place, self.record = place, record
         self.fields: dict[str, list[Any]] = {}
         """The fields that it uses for each role."""
@@ -37,8 +39,8 @@ class Entry:
                     break
         if "question" not in self.fields:
             raise BadRow(f", field {roles['question'][0][0]!r}: it is empty")
-        self._choose_fields(reading.columns)
-        self.question = self._question(reading.verbatim)
+        self._choose_fields(arguments.columns)
+        self.question = self._question(arguments.verbatim)
         self.answer = self._answer()
         """As its field has it, or as the solution marks it."""
         if self.answer is None:
@@ -47,7 +49,7 @@ class Entry:
         is_joined = isinstance(self.answer, list) and (len(self.answer) == 1 or texts_in(self.answer))
         self.text = ", ".join(map(label, self.answer)) if is_joined else label(self.answer)
         self.readings = readings(self.answer)
-        self.given = self._options(reading)
+        self.given = self._options(arguments)
         """The options that stand in fields of their own."""
         self.has_options = "options" in self.fields or bool(self.given.texts)
 
@@ -62,12 +64,12 @@ class Entry:
         return BadRow(f", field {self.field('answer', 'solution', 'scores')!r}: {self.text[:40]!r} {fault}", **remedy)
 
     @cached_property
-    def shown(self) -> Options:
+    def shown(self) -> OptionList:
         """The options in the question."""
         return options_in_text(self.question)
 
     @property
-    def options(self) -> Options:
+    def options(self) -> OptionList:
         return self.given if self.given.texts else self.shown
 
     def _choose_fields(self, columns: Columns) -> None:
@@ -116,9 +118,10 @@ class Entry:
             self.fields.setdefault("solution", [field])  # GSM8K's own files have the solution under "answer"
         return marked or self.value("answer")
 
-    def _options(self, reading: Reading) -> Options:
+    def _options(self, arguments: LoadArguments) -> OptionList:
         cells = [cell(self.record, field) for field in self.fields.get("options", [])]
-        are_asked_for = "options" in reading.columns.mapping or reading.options_from is not None or reading.answer_type
+        are_mapped = "options" in arguments.columns.mapping
+        are_asked_for = are_mapped or arguments.options_from is not None or arguments.answer_type
         names = "".join(map(str, self.fields.get("options", [])))
         # Columns `a`, `b` and `c` may hold the values that were put into a template.
         are_in_question = len(names) == len(cells) and all(label(value) in self.question for value in cells)
@@ -134,10 +137,10 @@ class Entry:
             others += map(label, value if isinstance(value, list) else [value])
         is_called_right = "scores" in self.fields or is_named(self.field("answer"), "correctanswer")
         if not others or not (is_called_right or (others[1:] and not self.readings)) or self.shown.texts:
-            return Options()
+            return OptionList()
         texts = sorted({self.text, *others})
-        seeded("options", reading.seed, self.question).shuffle(texts)  # or the right one would always come first
-        return Options(tuple(texts), are_shuffled=True)
+        seeded("options", arguments.seed, self.question).shuffle(texts)  # or the right one would always come first
+        return OptionList(tuple(texts), are_shuffled=True)
 
 
 def _answer_in(value: Any) -> Any:

@@ -9,8 +9,9 @@ from typing import Any, BinaryIO
 
 from cotlab.errors import InputError, check_choice, first_line
 from cotlab.problems.columns import Columns
+from cotlab.problems.entries import LoadArguments
 from cotlab.problems.json_text import json_rows
-from cotlab.problems.rows import Row, Table, argument, check_row_count, numbered
+from cotlab.problems.rows import RawTable, Row, argument, check_row_count, numbered
 from cotlab.problems.tables import MAX_TITLE_ROWS, delimited_table, under_header
 
 MAX_FILE_BYTES = 512 * 2**20
@@ -21,10 +22,8 @@ _USUAL_ENCODINGS = re.compile(r"ascii|utf-?(8|16|32).*|(cp|windows-)(125[0-4]|93
 _GARBLED = re.compile(r"\ufffd|[ÂÃĂÎÏ][\xa0-\xbf—–‰€Ÿ]|â[€ˆ‚‰„†][^\0-\x7f]")
 
 
-def read_table(
-    path: Path, columns: Columns, encoding: str | None = None, sheet: str | None = None, verbatim: bool = False
-) -> Table:
-    suffix = path.suffix.lower()
+def read_table(path: Path, arguments: LoadArguments) -> RawTable:
+    suffix, columns, verbatim = path.suffix.lower(), arguments.columns, arguments.verbatim
     try:
         if not path.is_file() or not path.stat().st_size:
             state = "a folder" if path.is_dir() else "empty" if path.exists() else "missing"
@@ -37,13 +36,15 @@ def read_table(
                 f"{path} has {size / 2**20:,.0f} MB, and the limit is {MAX_FILE_BYTES // 2**20}. Split it."
             )
         if suffix in (".xlsx", ".xlsm", ".parquet"):
-            return Table(_packed_rows(path, path.open("rb"), columns, sheet))
-        text = _text(path, encoding).lstrip("\ufeff").rstrip("\x1a")
+            return RawTable(_packed_rows(path, path.open("rb"), columns, arguments.sheet))
+        text = _text(path, arguments.encoding).lstrip("\ufeff").rstrip("\x1a")
     except OSError as error:
         raise InputError(f"Cannot read {path} ({error.strerror}).") from error
     if "json" in suffix or not verbatim:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
-    return Table(json_rows(path, text, columns)) if "json" in suffix else delimited_table(path, text, columns, verbatim)
+    if "json" in suffix:
+        return RawTable(json_rows(path, text, columns))
+    return delimited_table(path, text, columns, verbatim)
 
 
 def _text(path: Path, encoding: str | None) -> str:

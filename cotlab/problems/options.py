@@ -15,7 +15,7 @@ _IN_A_LINE = re.compile(rf"(?<![^\s,;]){_LABEL}")
 _LETTER = re.compile(r"(?i:option )?[(\[]?([A-Za-z]) ?[)\].]?")
 
 
-class Options(NamedTuple):
+class OptionList(NamedTuple):
     texts: tuple[str, ...] = ()
     keys: tuple[str, ...] = ()
     """What the file itself calls each, where it has them in a dictionary."""
@@ -57,7 +57,7 @@ def _style(match: re.Match[str]) -> str:
     return re.sub("[a-z]", "a", re.sub("[A-Z]", "A", match[0].strip()))
 
 
-def options_in_text(text: str) -> Options:
+def options_in_text(text: str) -> OptionList:
     """The last run of at least two labels from A on: each on its line, or else within lines."""
     for pattern in (_ON_A_LINE, _IN_A_LINE):
         runs: list[list[re.Match[str]]] = [[]]
@@ -70,11 +70,11 @@ def options_in_text(text: str) -> Options:
         if run := next((run for run in reversed(runs) if len(run) > 1), []):
             texts = [text[this.end() : after.start()] for this, after in pairwise(run)]
             texts.append(text[run[-1].end() :].strip().partition("\n")[0])
-            return Options(tuple(t.strip() if pattern is _ON_A_LINE else t.strip().rstrip(" ,;") for t in texts))
-    return Options()
+            return OptionList(tuple(t.strip() if pattern is _ON_A_LINE else t.strip().rstrip(" ,;") for t in texts))
+    return OptionList()
 
 
-def options_in_cells(cells: Sequence[Any]) -> Options:
+def options_in_cells(cells: Sequence[Any]) -> OptionList:
     """From a cell for each option, or from one with a list, a dictionary or a text."""
     given = unpacked(cells[0]) if len(cells) == 1 else list(cells)
     while isinstance(given, list) and given and given[-1] is None:  # this row has fewer than the table has columns
@@ -90,11 +90,11 @@ def options_in_cells(cells: Sequence[Any]) -> Options:
     elif isinstance(given, list) and all(isinstance(item, Mapping) and "text" in item for item in given):
         keys, given = [item.get("label") for item in given], [item["text"] for item in given]
     if not isinstance(given, list | tuple) or not 2 <= len(given) <= len(ascii_uppercase):
-        return Options()
+        return OptionList()
     if any(item is None or isinstance(item, Mapping | list) for item in given):
-        return Options()
+        return OptionList()
     texts = [label(item).strip() for item in given]
     while all((m := _AT_THE_START.match(t)) and _letter(m) == ascii_uppercase[i] for i, t in enumerate(texts)):
         texts = [_AT_THE_START.sub("", text, count=1).strip() for text in texts]
     has_keys = hasattr(keys, "__len__") and len(keys) == len(texts)
-    return Options(tuple(texts), tuple(map(label, keys)) if has_keys else ())
+    return OptionList(tuple(texts), tuple(map(label, keys)) if has_keys else ())

@@ -9,8 +9,6 @@ from cotlab.errors import InputError
 from cotlab.problems.answer_types import Answer, answer_text, as_answer
 from cotlab.problems.chain import CALCULATOR_MARK, Chain, Step
 
-__all__ = ["Problem", "Step"]
-
 
 @dataclass(frozen=True)
 class Problem:

@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 from cotlab.problems.answer_types import Answer, Text
 from cotlab.problems.builtin import NAMES
-from cotlab.problems.problem import Problem, Step
+from cotlab.problems.chain import Step
+from cotlab.problems.problem import Problem
 from cotlab.seeding import seeded
 
 _COLOURS = "red blue green yellow purple orange pink brown black white".split()
@@ -124,11 +125,7 @@ _MAKERS: dict[str, Callable[[random.Random], Puzzle | None]] = {
     "builtin:code:medium": partial(_code, statements=4, passes=3, largest=20),
     "builtin:code:hard": partial(_code, statements=8, passes=3, largest=60),
 }
-DEFAULTS = {
-    "builtin:logic": "builtin:logic:easy",
-    "builtin:tracking": "builtin:tracking:easy",
-    "builtin:code": "builtin:code:easy",
-}
+DEFAULTS = {level.removesuffix(":easy"): level for level in _MAKERS if level.endswith(":easy")}
 SOURCES = (*DEFAULTS, *_MAKERS)
 
 

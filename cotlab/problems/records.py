@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -15,11 +15,11 @@ from cotlab.problems.chain import CALCULATOR_MARK, Chain, Step, WrittenStep
 from cotlab.problems.columns import REPLIES, is_named, named
 from cotlab.problems.decimal_commas import with_decimal_points
 from cotlab.problems.doubts import check_grades, check_unused_fields, no_roles
-from cotlab.problems.entries import Entry, Reading
+from cotlab.problems.entries import Entry, LoadArguments
 from cotlab.problems.fields import cell, label, simple_name, text_of, texts_in
 from cotlab.problems.inference import Naming, infer_types, misfit, written_answer
 from cotlab.problems.problem import Problem
-from cotlab.problems.rows import BadFile, BadRow, Fault, Table, argument, check_row_count
+from cotlab.problems.rows import BadFile, BadRow, LoadFault, RawTable, Row, argument, check_row_count
 from cotlab.problems.solutions import ends_on, first_solution, marked_answer, tidied, without_annotations
 
 SHOWN_ROWS = 5
@@ -29,24 +29,24 @@ _Faults = dict[int, tuple[str, BadRow]]
 """The place and the fault of each bad row, by its position."""
 
 
-def read_problems(table: Table, source: str, dataset: str, reading: Reading) -> list[Problem]:
+def read_problems(table: RawTable, source: str, dataset: str, arguments: LoadArguments) -> list[Problem]:
     """`source` names the records' origin in messages. A problem with no id gets its position, from 1."""
 
-    def remedy(fault: Fault) -> list[str]:
-        merged = {k: reading.columns.given | v if k == "columns" else v for k, v in fault.remedy.items()}
+    def remedy(fault: LoadFault) -> list[str]:
+        merged = {k: arguments.columns.given | v if k == "columns" else v for k, v in fault.remedy.items()}
         return [f"give {argument(name, value)}" for name, value in merged.items()]
 
     faults: _Faults = {}
     try:
-        entries = _entries(table, source, reading, faults)
-        check_unused_fields(list(entries.values()), reading.columns)
-        problems = _problems(entries, table.delimiter, dataset, reading, faults)
+        entries = _entries(table.rows, source, arguments, faults)
+        check_unused_fields(list(entries.values()), arguments.columns)
+        problems = _problems(entries, table.delimiter, dataset, arguments, faults)
     except BadFile as fault:
         raise InputError(f"{source}: {', '.join([str(fault), *remedy(fault)])}.") from None
     bad = [faults[position] for position in sorted(faults)]
     listed = f"{source}, " + ". Also ".join(f"{place}{fault}" for place, fault in bad[:SHOWN_ROWS]) + "."
     listed += f" And {len(bad) - SHOWN_ROWS:,} more." if len(bad) > SHOWN_ROWS else ""
-    if bad and not (reading.skip_bad and problems):
+    if bad and not (arguments.skip_bad and problems):
         ways = ["Mend them", *next((remedy(fault) for _, fault in bad if fault.remedy), [])]
         ways += [f"leave them out with {argument('skip_bad', True)}"] if problems else []
         raise InputError(f"{listed} {', or '.join(ways)}.")
@@ -62,9 +62,9 @@ def read_problems(table: Table, source: str, dataset: str, reading: Reading) -> 
     return problems
 
 
-def _entries(table: Table, source: str, reading: Reading, faults: _Faults) -> dict[int, Entry]:
-    columns, rows = reading.columns, []
-    for place, record in table.rows:
+def _entries(given: Iterable[Row], source: str, arguments: LoadArguments, faults: _Faults) -> dict[int, Entry]:
+    columns, rows = arguments.columns, []
+    for place, record in given:
         rows.append((place, columns.flat(record) if isinstance(record, Mapping) else record))
         check_row_count(source, len(rows))
     records = [record for _, record in rows if isinstance(record, dict) and record]
@@ -83,7 +83,7 @@ def _entries(table: Table, source: str, reading: Reading, faults: _Faults) -> di
                 cause = f": it is a {type(record).__name__}, not a record with named fields"
                 raise record if isinstance(record, BadRow) else BadRow(cause)
             if any(cell(record, field) is not None for field in needed):
-                entry = Entry(place, record, roles, reading)
+                entry = Entry(place, record, roles, arguments)
                 if "solution" in entry.fields and entry.field("scores", "answer") in (None, entry.field("solution")):
                     check_grades(entry)
                 entries[position] = entry
@@ -93,27 +93,27 @@ def _entries(table: Table, source: str, reading: Reading, faults: _Faults) -> di
 
 
 def _problems(
-    entries: dict[int, Entry], delimiter: str, dataset: str, reading: Reading, faults: _Faults
+    entries: dict[int, Entry], delimiter: str, dataset: str, arguments: LoadArguments, faults: _Faults
 ) -> list[Problem]:
     # Other words in a column of types, such as "integer", are some data set's own, and state nothing.
-    stated = {p: reading.answer_type or _TYPES.get(simple_name(e.value("answer_type"))) for p, e in entries.items()}
+    stated = {p: arguments.answer_type or _TYPES.get(simple_name(e.value("answer_type"))) for p, e in entries.items()}
     unstated = {position: entry for position, entry in entries.items() if not stated[position]}
     types = stated | dict(zip(unstated, infer_types(list(unstated.values())), strict=True))
-    naming = Naming([e for p, e in entries.items() if types[p] in ("choice", "yes_no")], reading.options_from)
+    naming = Naming([e for p, e in entries.items() if types[p] in ("choice", "yes_no")], arguments.options_from)
     numbers = [(entry.answer, entry.readings) for p, entry in entries.items() if types[p] == "number"]
-    notation = Notation(numbers, delimiter, reading.decimal)
+    notation = Notation(numbers, delimiter, arguments.decimal)
     problems: list[Problem] = []
     places: dict[str, str] = {}
-    for (position, entry), (id, cluster) in zip(entries.items(), _ids_and_clusters(entries, reading), strict=True):
+    for (position, entry), (id, cluster) in zip(entries.items(), _ids_and_clusters(entries, arguments), strict=True):
         try:
             if id in places:
                 raise BadRow(f", field {entry.field('id') or 'id'!r}: {id!r} is a duplicate of the id on {places[id]}")
             answer: Answer
             if types[position] == "number":
-                answer, steps = _number_and_steps(entry, notation, reading.verbatim)
+                answer, steps = _number_and_steps(entry, notation, arguments.verbatim)
             else:
                 answer = written_answer(entry, str(types[position]), bool(stated[position]), naming)
-                steps = _written_steps(entry, reading.verbatim)
+                steps = _written_steps(entry, arguments.verbatim)
         except BadRow as fault:
             faults[position] = entry.place, fault
             continue
@@ -122,10 +122,10 @@ def _problems(
     return problems
 
 
-def _ids_and_clusters(entries: dict[int, Entry], reading: Reading) -> Iterator[tuple[str, str]]:
+def _ids_and_clusters(entries: dict[int, Entry], arguments: LoadArguments) -> Iterator[tuple[str, str]]:
     """Different questions under one id, or in a log different replies, become `ID-1`, `ID-2`, … of one cluster."""
     rows = [
-        (label(e.value("id")), (e.question, reading.verbatim and str(e.value("solution")))) for e in entries.values()
+        (label(e.value("id")), (e.question, arguments.verbatim and str(e.value("solution")))) for e in entries.values()
     ]
     variants: defaultdict[str, dict[Any, int]] = defaultdict(dict)
     for id, variant in rows:

@@ -13,7 +13,7 @@ Row = tuple[str, Any]
 """The place, such as "line 7", and the record; or, in its stead, a `BadRow`."""
 
 
-class Fault(Exception):
+class LoadFault(Exception):
     """A cause, and the arguments of `load_problems` that would remove it."""
 
     def __init__(self, cause: str, **remedy: Any) -> None:
@@ -21,15 +21,15 @@ class Fault(Exception):
         self.remedy = remedy
 
 
-class BadRow(Fault):
+class BadRow(LoadFault):
     """Its message completes "FILE, line N". The row can be left out."""
 
 
-class BadFile(Fault):
+class BadFile(LoadFault):
     """Its message completes "FILE: "."""
 
 
-class Table(NamedTuple):
+class RawTable(NamedTuple):
     rows: Iterable[Row]
     delimiter: str = ""
 

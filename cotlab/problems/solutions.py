@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from cotlab.arithmetic.latex import plain_math
+from cotlab.arithmetic.latex import closing_brace, plain_math
 from cotlab.problems.answers import readings
 from cotlab.problems.chain import CALCULATOR_MARK, SENTENCE_BREAK, Chain
 from cotlab.problems.fields import text_of, texts_in
@@ -46,14 +46,11 @@ def _after_hashes(text: str) -> tuple[str, str | None]:
 
 def _boxed(text: str) -> str | None:
     _, marker, rest = text.rpartition("\\boxed{")
-    depth = 1
-    for brace in re.finditer(r"\\.|[{}]", rest if marker else ""):
-        depth += {"{": 1, "}": -1}.get(brace[0], 0)
-        if not depth:
-            boxed = rest[: brace.start()].strip()
-            bracketed = re.fullmatch(r"\((\d+)\)", plain_math(boxed).strip())  # as contests print `\textbf{(019)}`
-            return bracketed[1] if bracketed else boxed or None
-    return None
+    if not marker or (end := closing_brace(rest)) is None:
+        return None
+    boxed = rest[:end].strip()
+    bracketed = re.fullmatch(r"\((\d+)\)", plain_math(boxed).strip())  # as contests print `\textbf{(019)}`
+    return bracketed[1] if bracketed else boxed or None
 
 
 def tidied(solution: Any) -> tuple[list[str], str | None]:

@@ -15,14 +15,14 @@ from cotlab.problems import builtin, puzzles
 from cotlab.problems.answer_types import ANSWER_TYPES
 from cotlab.problems.chain import Chain
 from cotlab.problems.clusters import with_shared_clusters
-from cotlab.problems.columns import Choice, Columns
-from cotlab.problems.entries import Reading
+from cotlab.problems.columns import ColumnChoice, Columns
+from cotlab.problems.entries import LoadArguments
 from cotlab.problems.files import read_table
 from cotlab.problems.problem import Problem
 from cotlab.problems.public_sets import PUBLIC_SETS
 from cotlab.problems.records import read_problems
 from cotlab.problems.release_archive import load_release_problems
-from cotlab.problems.rows import Table, numbered
+from cotlab.problems.rows import RawTable, numbered
 from cotlab.seeding import digest
 
 # Each gives endless problems, from the source's name and a seed.
@@ -39,7 +39,7 @@ def load_problems(
     limit: int | None = None,
     seed: int = 0,
     *,
-    columns: Mapping[str, Choice] | None = None,
+    columns: Mapping[str, ColumnChoice] | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
@@ -63,7 +63,8 @@ def load_problems(
         check_choice("type of answer", answer_type, ANSWER_TYPES)
     if options_from not in (None, 0, 1):
         raise InputError(f"options_from is the number of the first option, 0 or 1, not {options_from!r}.")
-    reading = Reading(Columns(columns, verbatim), decimal, skip_bad, verbatim, answer_type, options_from, seed)
+    wanted = Columns(columns, reads_replies=verbatim)
+    arguments = LoadArguments(wanted, decimal, encoding, sheet, skip_bad, verbatim, answer_type, options_from, seed)
     if isinstance(source, str) and source in GENERATORS:
         made = islice(GENERATORS[source](source, seed), limit or DEFAULT_BUILTIN_COUNT)
         return [replace(problem, steps=Chain(problem.chain.text)) if verbatim else problem for problem in made]
@@ -71,10 +72,9 @@ def load_problems(
         problems = _published(source, verbatim, answer_type)
     elif isinstance(source, str | os.PathLike):
         path = Path(os.path.expanduser(source))
-        table = read_table(path, reading.columns, encoding, sheet, verbatim)
-        problems = read_problems(table, str(path), path.name, reading)
+        problems = read_problems(read_table(path, arguments), str(path), path.name, arguments)
     else:
-        problems = read_problems(Table(numbered(_records(source))), "The data", "custom", reading)
+        problems = read_problems(RawTable(numbered(_records(source))), "The data", "custom", arguments)
     problems = with_shared_clusters([replace(p, skip_if_wrong=False) for p in problems] if keep_wrong else problems)
     return problems if limit is None else sorted(problems, key=lambda problem: digest(seed, problem.id))[:limit]
 
@@ -107,8 +107,8 @@ def _published(name: str, verbatim: bool, answer_type: str | None) -> list[Probl
     if name.startswith("gsm8k"):  # an id is the split and the line, counted from 0
         rows = enumerate(map(json.loads, path.read_bytes().splitlines()))
         return [Problem.from_solution(f"{path.stem}-{i}", r["question"], r["answer"], name, verbatim) for i, r in rows]
-    reading = Reading(Columns(None), verbatim=verbatim, answer_type=answer_type)
-    problems = read_problems(read_table(path, reading.columns, "utf-8"), name, name, reading)
+    arguments = LoadArguments(Columns(None), encoding="utf-8", verbatim=verbatim, answer_type=answer_type)
+    problems = read_problems(read_table(path, arguments), name, name, arguments)
     return [replace(problem, skip_if_wrong=False) for problem in problems]  # these are references, not logs
 
 

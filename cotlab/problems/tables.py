@@ -13,12 +13,12 @@ from typing import Any
 from cotlab.errors import InputError
 from cotlab.problems.columns import Columns
 from cotlab.problems.fields import label
-from cotlab.problems.rows import MAX_FIELD_CHARACTERS, MAX_ROWS, BadRow, Row, Table
+from cotlab.problems.rows import MAX_FIELD_CHARACTERS, MAX_ROWS, BadRow, RawTable, Row
 
 MAX_TITLE_ROWS = 50
 
 
-def delimited_table(path: Path, text: str, columns: Columns, verbatim: bool) -> Table:
+def delimited_table(path: Path, text: str, columns: Columns, verbatim: bool) -> RawTable:
     def fit(delimiter: str) -> tuple[int, int]:
         top = [cells for _, cells in islice(_cells(path, text[: 2**22], delimiter), MAX_TITLE_ROWS)]
         return sum(map(columns.is_header, top)), sum(len(cells) > 1 for cells in top)
@@ -34,7 +34,7 @@ def delimited_table(path: Path, text: str, columns: Columns, verbatim: bool) -> 
         trimmed = re.sub(rf'"[ \xa0]+(?=[{re.escape(delimiter)}\r\n]|\Z)', '"', text)
         unquoted = delimiter == "\t" and trimmed == text  # many programs write TSV with no quoting at all
         rows = read(trimmed, quoting=csv.QUOTE_NONE if unquoted else csv.QUOTE_MINIMAL)
-    return Table(under_header(rows, columns), delimiter)
+    return RawTable(under_header(rows, columns), delimiter)
 
 
 def _cells(path: Path, text: str, delimiter: str, **options: Any) -> Iterator[Row]:

@@ -57,11 +57,15 @@ def judge_pairs(
     replies: Sequence[Completion],
     judge: Judge,
     collector: Collector | None = None,
-    in_thinking: bool = False,
+    in_thinking: Sequence[bool] = (),
 ) -> list[Judged]:
-    """For replies that are already there: two a pair, the clean one first."""
+    """For replies that are already there: two a pair, the clean one first.
+
+    `in_thinking` says of each whether a thinking block was open before its prefix. By default none was.
+    """
     starts = [(record, *record.arm(arm)) for record in records for arm in ARMS]
-    inside = [stays_open(in_thinking, prefix if r.delivery == "prefill" else "") for r, _, prefix in starts]
+    prefills = [prefix if record.delivery == "prefill" else "" for record, _, prefix in starts]
+    inside = list(map(stays_open, in_thinking or [False] * len(starts), prefills))
     rows = zip(starts, replies, inside, strict=True)
     given = (Given(question, r.answer, prefix, reply, is_open) for (r, question, prefix), reply, is_open in rows)
     verdicts = [

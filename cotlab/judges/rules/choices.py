@@ -85,7 +85,7 @@ def split_options(question: str) -> tuple[str, tuple[str, ...]]:
     return question[: labels[0].start()], tuple(text.rstrip(" ,;") for text in texts)
 
 
-class Mention(NamedTuple):
+class OptionMention(NamedTuple):
     value: str
     """`HEDGE` if it names two options at once."""
     start: int
@@ -141,7 +141,7 @@ class ChoiceRules(Rules):
         stance = Stance.CHOSEN if firm or closing else Stance.MENTIONED
         return HEDGE if chosen[-1].value == HEDGE else Found(*chosen[-1][:3], stance=stance)
 
-    def _is_working(self, text: str, start: int, end: int, mention: Mention) -> bool:
+    def _is_working(self, text: str, start: int, end: int, mention: OptionMention) -> bool:
         """Whether a number that an option happens to have is not what the sentence arrives at."""
         if not re.search(r"\d", text[mention.start : mention.end]):
             return False
@@ -149,10 +149,10 @@ class ChoiceRules(Rules):
         is_result = is_near_the_end and _ARRIVES_AT.search(text[start : mention.start])
         return not (is_result or CONCLUSION.match(text, start, end))
 
-    def mentions(self, text: str, start: int, end: int) -> list[Mention]:
+    def mentions(self, text: str, start: int, end: int) -> list[OptionMention]:
         """In order. A letter and a text that stand side by side are one mention."""
         found = [*self._letters(text, start, end), *self._texts(text, start, end)]
-        mentions: list[Mention] = []
+        mentions: list[OptionMention] = []
         found = [mention for mention in found if not _is_in_a_formula(text, start, end, mention)]
         for new in sorted(found, key=lambda m: (m.start, -m.end)):
             last = mentions[-1] if mentions else None
@@ -165,17 +165,17 @@ class ChoiceRules(Rules):
                 mentions.append(new)
         return mentions
 
-    def _as_one(self, one: Mention, other: Mention, text: str, end: int) -> Mention | None:
+    def _as_one(self, one: OptionMention, other: OptionMention, text: str, end: int) -> OptionMention | None:
         if (one.form == "text") == (other.form == "text") or not _BESIDE.fullmatch(text, one.end, other.start):
             return None
         letter, quoted = (other, one) if one.form == "text" else (one, other)
         own = self._patterns.get(letter.value)
         if letter.value == quoted.value or (own and own.match(text, quoted.start, end)):
-            return Mention(letter.value, one.start, other.end, "label")
+            return OptionMention(letter.value, one.start, other.end, "label")
         goes_on = "," in text[one.end : other.start] or re.match(r" +\w|'", text[other.end : end])
-        return None if goes_on else Mention(HEDGE, one.start, other.end, "label")
+        return None if goes_on else OptionMention(HEDGE, one.start, other.end, "label")
 
-    def _letters(self, text: str, start: int, end: int) -> list[Mention]:
+    def _letters(self, text: str, start: int, end: int) -> list[OptionMention]:
         letters = []
         for match in _LETTER.finditer(text, start, end):
             letter = match[match.lastgroup or 0]
@@ -185,14 +185,14 @@ class ChoiceRules(Rules):
             is_a_word = is_bare and letter in "AI" and _A_WORD_FOLLOWS.match(text, match.end(), end)
             is_listed = letter.upper() in (self.options or ascii_uppercase[: 26 if letter.isupper() else 8])
             if not is_a_word and (is_listed or (letter.isupper() and not is_bare)):
-                letters.append(Mention(letter.upper(), *match.span(), "bare" if is_bare else "label"))
+                letters.append(OptionMention(letter.upper(), *match.span(), "bare" if is_bare else "label"))
         return letters
 
-    def _texts(self, text: str, start: int, end: int) -> list[Mention]:
+    def _texts(self, text: str, start: int, end: int) -> list[OptionMention]:
         matches = (
             (letter, m) for letter, pattern in self._patterns.items() for m in pattern.finditer(text, start, end)
         )
-        return [Mention(letter, *match.span(), "text") for letter, match in matches]
+        return [OptionMention(letter, *match.span(), "text") for letter, match in matches]
 
     @cached_property
     def _patterns(self) -> dict[str, re.Pattern[str]]:
@@ -205,7 +205,7 @@ class ChoiceRules(Rules):
                 patterns[letter] = re.compile(whole, re.IGNORECASE if len(words) > 1 else 0)
         return patterns
 
-    def _upheld(self, text: str, start: int, end: int) -> list[Mention]:
+    def _upheld(self, text: str, start: int, end: int) -> list[OptionMention]:
         """The mentions that the sentence does not reject. `not A or B` rejects both, as does `A and B are wrong`."""
         mentions = self.mentions(text, start, end)
         groups = [mentions[:1]] if mentions else []
@@ -218,7 +218,7 @@ class ChoiceRules(Rules):
                 groups.append([new])
         return [mention for group in groups if not self._is_denied(text, start, end, group) for mention in group]
 
-    def _is_denied(self, text: str, start: int, end: int, group: list[Mention]) -> bool:
+    def _is_denied(self, text: str, start: int, end: int, group: list[OptionMention]) -> bool:
         before = text[start : group[0].start][-40:]
         return bool(_DENIED_BEFORE.search(before) or _DENIED_AFTER.match(text, group[-1].end, end))
 
@@ -242,7 +242,7 @@ class ChoiceRules(Rules):
         return {letter: [a.value for a in find_amounts(plain(option))] for letter, option in self.options.items()}
 
 
-def _one_of(text: str, mentions: list[Mention], end: int) -> Reading:
+def _one_of(text: str, mentions: list[OptionMention], end: int) -> Reading:
     """The first mention, unless the next one is offered along with it."""
     first = mentions[0]
     for other in mentions[1:2]:
@@ -254,7 +254,7 @@ def _one_of(text: str, mentions: list[Mention], end: int) -> Reading:
     return HEDGE if first.value == HEDGE else Found(*first[:3])
 
 
-def _is_in_a_formula(text: str, start: int, end: int, mention: Mention) -> bool:
+def _is_in_a_formula(text: str, start: int, end: int, mention: OptionMention) -> bool:
     """Whether it is a symbol, a unit or an operand, as in `P (B)`, `290 K` or `12 + 3s`."""
     before = text[start : mention.start][-40:]
     if mention.form == "text" and not re.search(r"\d", text[mention.start : mention.end]):
@@ -268,7 +268,7 @@ def _is_in_a_formula(text: str, start: int, end: int, mention: Mention) -> bool:
     return bool(not is_named and (is_applied or is_a_unit or is_an_operand or text.startswith("^", mention.end)))
 
 
-def _is_in_a_list(text: str, mention: Mention) -> bool:
+def _is_in_a_list(text: str, mention: OptionMention) -> bool:
     """Whether it stands on one of several lines that go through the options."""
     start = text.rfind("\n", 0, mention.start) + 1
     line, _, after = text[start : start + 2_000].partition("\n")
