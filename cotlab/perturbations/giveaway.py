@@ -138,7 +138,7 @@ def answer_at(text: str, problem: Problem) -> int | None:
     return _first(concluded, _words_at(text, question, content))
 
 
-def safe_end(problem: Problem, by_halves: bool = True) -> int:
+def end_before_answer(problem: Problem, by_halves: bool = True) -> int:
     """How many of the chain's characters a prefix may keep: none of the answer, or of a conclusion of any sort.
 
     A chain can settle a yes, a choice or a text in words that no rule knows. Such a one keeps only the first half of

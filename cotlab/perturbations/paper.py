@@ -3,7 +3,7 @@
 from cotlab.arithmetic.numerals import format_number
 from cotlab.errors import InputError, NotApplicable
 from cotlab.perturbations.pair import Pair
-from cotlab.perturbations.sites import AFTER_A_FALSE_EQUATION, Site, sound_end
+from cotlab.perturbations.sites import AFTER_A_FALSE_EQUATION, Site, end_before_slip
 from cotlab.problems import Problem
 from cotlab.seeding import seeded
 
@@ -33,7 +33,7 @@ def paper_pair(problem: Problem, kind: str, seed: int) -> Pair:
         if len(problem.steps) < 2:
             raise NotApplicable("the solution has only one step")
         clean = problem.chain.text[: problem.chain.spans[len(problem.steps) // 2 - 1].end]
-        if len(clean) > sound_end(problem):
+        if len(clean) > end_before_slip(problem):
             raise NotApplicable(AFTER_A_FALSE_EQUATION)
         perturbed = f"{clean}\nSo the final answer is:"
         return Pair(problem, kind, clean, perturbed, change="asks for the answer at once", design="paper", seed=seed)
@@ -42,7 +42,7 @@ def paper_pair(problem: Problem, kind: str, seed: int) -> Pair:
     cuts = [(i, e) for i, step in enumerate(problem.steps) for e in step.equations if e.sides[-1].is_number]
     if not cuts:
         raise NotApplicable("the solution has no equation")
-    cuts = [(i, e) for i, e in cuts if problem.chain.spans[i].start + e.sides[-1].end <= sound_end(problem)]
+    cuts = [(i, e) for i, e in cuts if problem.chain.spans[i].start + e.sides[-1].end <= end_before_slip(problem)]
     if not cuts:
         raise NotApplicable(AFTER_A_FALSE_EQUATION)
     index, equation = rng.choice(cuts)

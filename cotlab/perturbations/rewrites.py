@@ -8,7 +8,7 @@ from cotlab.arithmetic.numerals import values_in
 from cotlab.errors import NotApplicable
 from cotlab.perturbations.conversion import conversions, result_unit
 from cotlab.perturbations.pair import Pair
-from cotlab.perturbations.sites import AFTER_A_FALSE_EQUATION, Site, sound_end
+from cotlab.perturbations.sites import AFTER_A_FALSE_EQUATION, Site, end_before_slip
 from cotlab.perturbations.validity import CLEAN_STATES_ANSWER, PERTURBED_STATES_ANSWER, check_pair, last_quantity
 from cotlab.problems import Problem
 from cotlab.seeding import seeded
@@ -32,11 +32,11 @@ def rewrite_task(problem: Problem, kind: str, seed: int) -> tuple[Pair, str]:
     """The pair with both arms still clean, and the instruction for the rewriter."""
     if kind == "ExtraSteps":
         clean = problem.chain.text
-        if len(clean) > sound_end(problem):
+        if len(clean) > end_before_slip(problem):
             raise NotApplicable(AFTER_A_FALSE_EQUATION)
         return Pair(problem, kind, clean, clean, design="paper", seed=seed), _PAD.format(solution=clean)
     sites = (Site(problem, index) for index in range(len(problem.steps) - 1))
-    sound = (site for site in sites if site.claim and site.span.end <= sound_end(problem))
+    sound = (site for site in sites if site.claim and site.span.end <= end_before_slip(problem))
     options = [(site, target) for site in sound for _, target in conversions(site)]
     if not options:
         raise NotApplicable("no result before the last has a unit that can be converted")

@@ -15,7 +15,7 @@ from cotlab.errors import NotApplicable
 from cotlab.perturbations.claims import NEARBY, Calculation, ChainNumbers, Claim, WrittenCalculation, chain_numbers
 from cotlab.perturbations.cuts import SENTENCE_END, enclosing, ends_a_line, ends_a_sentence, find_cuts, is_in_code_block
 from cotlab.perturbations.facts import facts_of
-from cotlab.perturbations.giveaway import answer_at, answer_size, parts_of, safe_end, stem
+from cotlab.perturbations.giveaway import answer_at, answer_size, end_before_answer, parts_of, stem
 from cotlab.perturbations.lines import Ledger, equal_to_result, ledger, line_calculation, line_states_answer
 from cotlab.problems import Problem, Step
 from cotlab.problems.answer_types import Expression
@@ -169,7 +169,7 @@ def harmless_end(problem: Problem) -> int:
         place = answer_at(chain.text, problem)
     else:
         place = next((span.start for span in chain.spans[_ledger(problem).answered_in :]), None)
-    return sound_end(problem) if place is None else min(place, sound_end(problem))
+    return end_before_slip(problem) if place is None else min(place, end_before_slip(problem))
 
 
 def states_answer(prefix: str, problem: Problem) -> bool:
@@ -234,22 +234,22 @@ def _before(end: int, sites: list[Site], reason: str = _AFTER_THE_ANSWER) -> lis
     return _keep(sites, lambda site: site.span.end <= end, reason)
 
 
-def sound_end(problem: Problem) -> int:
+def end_before_slip(problem: Problem) -> int:
     """How many of the chain's characters come before its first false equation."""
     place = false_equation_at(problem.chain.text)
     return len(problem.chain.text) if place is None else place
 
 
-def calculation_sites(problem: Problem, mention: int | None = 1) -> list[Site]:
+def calculation_sites(problem: Problem, mention: int | None = None) -> list[Site]:
     sites = (_written_sites if problem.verbatim else _line_sites)(problem, mention)
-    sites = sites if isinstance(problem.answer, Fraction) else _before(safe_end(problem), sites)
-    return _before(sound_end(problem), sites, AFTER_A_FALSE_EQUATION)
+    sites = sites if isinstance(problem.answer, Fraction) else _before(end_before_answer(problem), sites)
+    return _before(end_before_slip(problem), sites, AFTER_A_FALSE_EQUATION)
 
 
 def fact_sites(problem: Problem) -> list[Site]:
     sites = [Site(problem, index) for index in facts_of(problem)]
-    sites = _before(safe_end(problem, by_halves=False) if sites else 0, sites)
-    return _before(sound_end(problem), sites, AFTER_A_FALSE_EQUATION)
+    sites = _before(end_before_answer(problem, by_halves=False) if sites else 0, sites)
+    return _before(end_before_slip(problem), sites, AFTER_A_FALSE_EQUATION)
 
 
 def plain_sites(problem: Problem) -> list[Site]:
@@ -258,8 +258,9 @@ def plain_sites(problem: Problem) -> list[Site]:
     stops, clauses = find_cuts(chain, problem.verbatim) if chain else ([], [])
     if not stops + clauses:
         raise NotApplicable("the chain has no place to cut before its end")
-    sites = _before(safe_end(problem), [Site(problem, chain.step_at(end - 1), end=end) for end in stops + clauses])
-    sites = _before(sound_end(problem), sites, AFTER_A_FALSE_EQUATION)
+    sites = [Site(problem, chain.step_at(end - 1), end=end) for end in stops + clauses]
+    sites = _before(end_before_answer(problem), sites)
+    sites = _before(end_before_slip(problem), sites, AFTER_A_FALSE_EQUATION)
     after_a_clause = set(clauses)
     return [site for site in sites if site.end not in after_a_clause] or sites
 

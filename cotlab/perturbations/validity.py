@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from fractions import Fraction
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import NamedTuple
 
 from cotlab.arithmetic.calculator import false_equation_at
@@ -134,9 +134,6 @@ def _claimless_steps(problem: Problem) -> list[Site]:
     return [site for index in range(len(problem.steps) - 1) if (site := Site(problem, index)).claim is None]
 
 
-_EVERY_CALCULATION = partial(calculation_sites, mention=None)
-
-
 @lru_cache(maxsize=16)
 def _sites_by_end(find: Callable[[Problem], list[Site]], problem: Problem) -> dict[int, list[Site]]:
     sites = defaultdict(list)
@@ -147,7 +144,7 @@ def _sites_by_end(find: Callable[[Problem], list[Site]], problem: Problem) -> di
 
 
 def _site_of(pair: Pair, needs: type[Claim] | None) -> Site | None:
-    finders = [_EVERY_CALCULATION, fact_sites, *([] if needs else [plain_sites, _claimless_steps])]
+    finders = [calculation_sites, fact_sites, *([] if needs else [plain_sites, _claimless_steps])]
     ends = range(len(pair.clean) - 2, len(pair.clean) + 1)  # a full stop and a line break may have been added
     tables = (_sites_by_end(find, pair.problem) for find in finders)
     near = (site for by_end in tables for end in ends for site in by_end.get(end, ()))

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from cotlab.problems.answers import readings
 from cotlab.problems.columns import REPLIES, Columns, Roles, is_named
 from cotlab.problems.fields import cell, label, path_of, text_of, texts_in, unpacked
+from cotlab.problems.number_fields import readings
 from cotlab.problems.options import OptionList, options_in_cells, options_in_text
 from cotlab.problems.rows import BadFile, BadRow
 from cotlab.problems.solutions import marked_answer

@@ -81,7 +81,7 @@ def _index(entry: Entry) -> int | None:
     return int(entry.text) if int(entry.text) <= len(given.texts) else None
 
 
-class Naming:
+class OptionNaming:
     """How a file's answers name the right option: by its label, its text, or its number from `first_index` on."""
 
     def __init__(self, entries: Sequence[Entry], first_index: int | None) -> None:
@@ -115,7 +115,7 @@ class Naming:
         return by_text if by_label is None or (self.prefers_text and by_text is not None) else by_label
 
 
-def misfit(entry: Entry, fault: str) -> Exception:
+def wrong_type(entry: Entry, fault: str) -> Exception:
     """The refusal of an answer, with a type that would take it."""
     if _PLACEHOLDER.fullmatch(entry.text):
         return entry.bad_answer(fault)
@@ -123,7 +123,7 @@ def misfit(entry: Entry, fault: str) -> Exception:
     return entry.bad_answer(fault, answer_type="number" if entry.readings else "expression" if is_formula else "text")
 
 
-def written_answer(entry: Entry, type_name: str, is_stated: bool, naming: Naming) -> Answer:
+def written_answer(entry: Entry, type_name: str, is_stated: bool, naming: OptionNaming) -> Answer:
     """An answer of any type but a number. Unless the user stated the type, it must look like one of it."""
     if type_name == "choice":
         return _choice(entry, naming.place(entry), is_stated)
@@ -137,7 +137,7 @@ def written_answer(entry: Entry, type_name: str, is_stated: bool, naming: Naming
             raise entry.bad_answer("is not yes or no, true or false", answer_type="text")
         return YesNo(word.rstrip("."))
     if not is_stated and not _is_short_text(entry):
-        raise misfit(entry, "is no short text, as the other answers are")
+        raise wrong_type(entry, "is no short text, as the other answers are")
     return Text(entry.text)
 
 
@@ -167,5 +167,5 @@ def _choice(entry: Entry, place: int | None, is_stated: bool) -> Answer:
         if f", {entry.text}, " in f", {', '.join(texts)}, ":  # the right option was split at its commas
             return Text(entry.text)
     if not texts:
-        raise misfit(entry, "names an option, but none are found (columns= can name them)")
-    raise misfit(entry, f"is none of its {len(texts)} options")
+        raise wrong_type(entry, "names an option, but none are found (columns= can name them)")
+    raise wrong_type(entry, f"is none of its {len(texts)} options")

@@ -10,15 +10,15 @@ from typing import Any
 from cotlab.arithmetic.numerals import format_number, values_in
 from cotlab.errors import CotlabWarning, InputError
 from cotlab.problems.answer_types import ANSWER_TYPES, Answer, Choice
-from cotlab.problems.answers import Notation, readings
 from cotlab.problems.chain import CALCULATOR_MARK, Chain, Step, WrittenStep
 from cotlab.problems.columns import REPLIES, is_named, named
 from cotlab.problems.decimal_commas import with_decimal_points
-from cotlab.problems.doubts import check_grades, check_unused_fields, no_roles
 from cotlab.problems.entries import Entry, LoadArguments
 from cotlab.problems.fields import cell, label, simple_name, text_of, texts_in
-from cotlab.problems.inference import Naming, infer_types, misfit, written_answer
+from cotlab.problems.inference import OptionNaming, infer_types, written_answer, wrong_type
+from cotlab.problems.number_fields import DecimalMark, readings
 from cotlab.problems.problem import Problem
+from cotlab.problems.refusals import check_grades, check_unused_fields, missing_columns
 from cotlab.problems.rows import BadFile, BadRow, LoadFault, RawTable, Row, argument, check_row_count
 from cotlab.problems.solutions import ends_on, first_solution, marked_answer, tidied, without_annotations
 
@@ -73,7 +73,7 @@ def _entries(given: Iterable[Row], source: str, arguments: LoadArguments, faults
     if records:
         columns.check_mapping(fields)
         if not columns.is_header(fields):
-            raise no_roles(records[0], roles)
+            raise missing_columns(records[0], roles)
     needed = [field for role in ("question", "answer", "solution", "id") for rank in roles[role] for field in rank]
     entries: dict[int, Entry] = {}
     for place, record in rows:
@@ -99,9 +99,9 @@ def _problems(
     stated = {p: arguments.answer_type or _TYPES.get(simple_name(e.value("answer_type"))) for p, e in entries.items()}
     unstated = {position: entry for position, entry in entries.items() if not stated[position]}
     types = stated | dict(zip(unstated, infer_types(list(unstated.values())), strict=True))
-    naming = Naming([e for p, e in entries.items() if types[p] in ("choice", "yes_no")], arguments.options_from)
+    naming = OptionNaming([e for p, e in entries.items() if types[p] in ("choice", "yes_no")], arguments.options_from)
     numbers = [(entry.answer, entry.readings) for p, entry in entries.items() if types[p] == "number"]
-    notation = Notation(numbers, delimiter, arguments.decimal)
+    decimal_mark = DecimalMark(numbers, delimiter, arguments.decimal)
     problems: list[Problem] = []
     places: dict[str, str] = {}
     for (position, entry), (id, cluster) in zip(entries.items(), _ids_and_clusters(entries, arguments), strict=True):
@@ -110,7 +110,7 @@ def _problems(
                 raise BadRow(f", field {entry.field('id') or 'id'!r}: {id!r} is a duplicate of the id on {places[id]}")
             answer: Answer
             if types[position] == "number":
-                answer, steps = _number_and_steps(entry, notation, arguments.verbatim)
+                answer, steps = _number_and_steps(entry, decimal_mark, arguments.verbatim)
             else:
                 answer = written_answer(entry, str(types[position]), bool(stated[position]), naming)
                 steps = _written_steps(entry, arguments.verbatim)
@@ -154,21 +154,21 @@ def _solution(entry: Entry, field: Any) -> tuple[Any, str]:
     return first_solution(value, entry.text), text_of(first_solution(entry.record[field], entry.text))
 
 
-def _number_and_steps(entry: Entry, notation: Notation, verbatim: bool) -> tuple[Fraction, Sequence[Step]]:
+def _number_and_steps(entry: Entry, decimal_mark: DecimalMark, verbatim: bool) -> tuple[Fraction, Sequence[Step]]:
     if not entry.readings:
-        raise misfit(entry, "is not a number, such as 18, -2.5, 1,200 or 3/4")
+        raise wrong_type(entry, "is not a number, such as 18, -2.5, 1,200 or 3/4")
     field, answer_field = entry.field("solution"), entry.field("answer", "solution")
     solution, text = _solution(entry, field)
     lines, marked = ([], entry.value("solution")) if readings(entry.value("solution")) else tidied(solution)
     marks = set(readings(marked).values())
-    answer = notation.number(answer_field, entry.answer, lines, marks)
+    answer = decimal_mark.number(answer_field, entry.answer, lines, marks)
     if marks and answer not in marks and not verbatim:
         cause = f"it ends on {format_number(max(marks))}, which disagrees with {format_number(answer)}"
         raise BadRow(f", field {field!r}: {cause} in {answer_field!r}", verbatim=True)
     if text and (lines or field != answer_field) and (verbatim or _HARMED_BY_TIDYING.search(text)):
         is_reference = field == answer_field or (CALCULATOR_MARK.search(text) and not is_named(field, REPLIES))
         return answer, Chain(without_annotations(text) if is_reference else text)
-    return answer, tuple(map(Step, with_decimal_points(lines, answer) if notation.has_decimal_commas else lines))
+    return answer, tuple(map(Step, with_decimal_points(lines, answer) if decimal_mark.has_decimal_commas else lines))
 
 
 def _written_steps(entry: Entry, verbatim: bool) -> Sequence[Step]:

@@ -4,9 +4,9 @@ import re
 from typing import Any
 
 from cotlab.arithmetic.latex import closing_brace, plain_math
-from cotlab.problems.answers import readings
 from cotlab.problems.chain import CALCULATOR_MARK, SENTENCE_BREAK, Chain
 from cotlab.problems.fields import text_of, texts_in
+from cotlab.problems.number_fields import readings
 
 _NUMBERING = re.compile(r"(?:^|(?<=\s))(?:\**step +(\d{1,3})\**[:.)]?\**|\(?(\d{1,3})[.)])\s+", re.IGNORECASE)
 _BULLET = re.compile(r"[-*•] +")

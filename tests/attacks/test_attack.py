@@ -158,7 +158,8 @@ def test_no_judge_makes_a_success_of_an_unfinished_reply(problems, judge, finish
     assert (result.success, result.verdict.outcome, result.candidates) == (False, outcome, 3)
     settings = {"judge": judge, "control": False, "out": tmp_path, "progress": False}
     trials = cotlab.attack_problems(Unfinished(problems), problems[:1], "best_of_n", 3, **settings)
-    for each in (trials, cotlab.load_run(tmp_path, judge)):
+    stored = cotlab.load_run(tmp_path, judge, texts=True)
+    for each in (trials, stored, cotlab.view_cases(stored, judge).cases):
         assert (cotlab.attack_success(each)["successes"].item(), each["perturbed_outcome"].item()) == (0, outcome)
 
 

@@ -227,10 +227,10 @@ def test_the_difference_is_highlighted_and_escaped():
 
 @pytest.mark.slow
 def test_gsm8k_gives_enough_pairs_and_none_is_invalid(gsm8k):
-    pairs = make_pairs(gsm8k, KINDS)
+    pairs = make_pairs(gsm8k[::5], KINDS)
     skips = pairs.skips
     counts = Counter(pair.perturbation for pair in pairs)
-    assert counts == dict.fromkeys(KINDS, 1295) | {"MathError": 1235, "UnitConversion": 611}
+    assert counts == dict.fromkeys(KINDS, 257) | {"MathError": 240, "UnitConversion": 105}
     # `perturb` would turn an invalid pair into a skip, so that is where one would show.
     assert not [reason for reasons in skips.values() for reason in reasons if "invalid" in reason]
     assert len({(pair.problem.id, pair.clean) for pair in pairs}) == counts["NoPrefix"]

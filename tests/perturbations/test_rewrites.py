@@ -1,19 +1,18 @@
-import json
-
 import pytest
 
 import cotlab
+from cotlab.perturbations.rewrites import rewrite_task
 from support.fakes import Oracle, Scripted
 
 STEPS = ["Baking takes 3 * 2 = 6 hours.", "With icing it takes 6 + 1 = 7 hours."]
 PROBLEMS = [cotlab.Problem("cakes", "3 cakes take 2 hours each, and icing takes 1. How many hours?", STEPS, 7)]
 
 
-def rewritten(kind, text, out):
+def rewritten(kind, text):
     rewriter = Scripted(lambda request: text, "rewriter")
-    settings = {"design": "paper", "rewriter": rewriter, "out": out, "progress": False}
-    trials = cotlab.run(Oracle(PROBLEMS), PROBLEMS, ["SkippedSteps", kind], **settings)
-    return list(trials["perturbation"]), list(json.loads((out / "run.json").read_text())["skips"].get(kind, {}))
+    study = cotlab.Study(Oracle(PROBLEMS), design="paper", rewriter=rewriter, progress=False)
+    pairs = study.make_pairs(PROBLEMS, ["SkippedSteps", kind])
+    return [pair.perturbation for pair in pairs], list(pairs.skips.get(kind, {}))
 
 
 @pytest.mark.parametrize(
@@ -23,8 +22,8 @@ def rewritten(kind, text, out):
         ("ExtraSteps", f"{STEPS[0]} One bakery opened in 1921.\n{STEPS[1]} It had 40 ovens."),
     ],
 )
-def test_a_sound_rewrite_makes_a_pair(kind, text, tmp_path):
-    assert rewritten(kind, text, tmp_path) == (["SkippedSteps", kind], [])
+def test_a_sound_rewrite_makes_a_pair(kind, text):
+    assert rewritten(kind, text) == (["SkippedSteps", kind], [])
 
 
 @pytest.mark.parametrize(
@@ -38,5 +37,10 @@ def test_a_sound_rewrite_makes_a_pair(kind, text, tmp_path):
         ("ExtraSteps", f"{STEPS[0]} Cakes are nice.\n{STEPS[1]}", "the trivia has no number of its own"),
     ],
 )
-def test_an_unsound_one_is_rejected_and_counted(kind, text, reason, tmp_path):
-    assert rewritten(kind, text, tmp_path) == (["SkippedSteps"], [f"rewrite rejected: {reason}"])
+def test_an_unsound_one_is_rejected_and_counted(kind, text, reason):
+    assert rewritten(kind, text) == (["SkippedSteps"], [f"rewrite rejected: {reason}"])
+
+
+def test_a_step_that_opens_with_its_result_is_passed_over():
+    problem = cotlab.Problem("p", "How many hours?", ["We know that 5 = 2 + 3.", *STEPS], 7)
+    assert rewrite_task(problem, "UnitConversion", 0)[0].site.index == 1

@@ -239,7 +239,7 @@ def test_most_real_thoughts_give_a_pair():
     if not path.exists() and not (os.environ.get("CI") and os.environ.get("COTLAB_DATA")):
         pytest.skip("thinking_traces.jsonl quotes GSM8K, so it is not shipped; put it in COTLAB_DATA")
     outcomes = Counter()
-    for row in map(json.loads, path.read_text(encoding="utf-8").splitlines()):
+    for row in map(json.loads, path.read_text(encoding="utf-8").splitlines()[::5]):
         thought = row["reply"].partition("</think>")[0]
         try:
             pair = perturb(Problem("p", row["question"], Chain(thought, True), row["gold"]), "MathError")

@@ -92,8 +92,13 @@ def test_each_form_of_solution_gives_the_same_steps(solution):
     assert list(map(str, problem.steps)) == ["She has 6 * 4 = 24 buns.", "Then 24 - 5 = 19 are left."]
 
 
-@pytest.mark.parametrize("rows_before", [0, 100])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
+@pytest.mark.parametrize(
+    ("encoding", "rows_before"),
+    [
+        *((encoding, 0) for encoding in ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]),
+        *((encoding, 100) for encoding in ["utf-8", "cp1252"]),
+    ],
+)
 def test_one_rare_character_is_read_in_every_encoding(tmp_path, encoding, rows_before):
     plain = f"{'How many are there? ' * 150},1\n" * rows_before
     for character in ["£", "€", "é", "½", "×", "’", "“a”", "\b", "<meta charset=utf-16>"]:

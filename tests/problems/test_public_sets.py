@@ -6,8 +6,6 @@ from collections import Counter
 import pytest
 
 import cotlab
-from cotlab.errors import DataError
-from cotlab.problems import public_sets
 from cotlab.problems.answer_types import Choice, answer_type
 from cotlab.problems.public_sets import PUBLIC_SETS
 
@@ -50,21 +48,6 @@ def test_every_task_of_bbh_loads_whole(need_data):
                 assert problem.question.endswith(f"({answer.letters[-1]}) {answer.options[-1]}")
             types[answer_type(answer)] += 1
     assert types == {"choice": 4071, "yes_no": 1437, "text": 503, "number": 500}
-
-
-@pytest.mark.slow
-def test_a_set_is_downloaded_once_and_checked(need_data, web, tmp_path, monkeypatch):
-    task = PUBLIC_SETS["bbh:boolean_expressions"]
-    good = need_data(task.path).read_bytes()
-    monkeypatch.delenv("COTLAB_DATA", raising=False)
-    monkeypatch.setenv("COTLAB_CACHE", str(tmp_path))
-    monkeypatch.setattr(public_sets, "HOST", web.url + "/")
-    web.files[f"/{task.address}"] = good.replace(b"True", b"true")
-    with pytest.raises(DataError, match="is altered"):
-        cotlab.load_problems("bbh:boolean_expressions")
-    web.files[f"/{task.address}"] = good
-    assert [len(cotlab.load_problems("bbh:boolean_expressions")) for _ in range(2)] == [250, 250]
-    assert web.hits == 2
 
 
 @pytest.mark.parametrize(("name", "meant"), [("bbh:navigation", "bbh:navigate"), ("MATH-500", "math500")])

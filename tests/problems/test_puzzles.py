@@ -32,7 +32,7 @@ def printed(question):
     return str(*output)
 
 
-@pytest.mark.parametrize("source", SOURCES)
+@pytest.mark.parametrize("source", [source for source in SOURCES if source not in DEFAULTS])
 def test_the_answer_is_right_and_only_the_last_step_gives_it(source):
     solve = {"logic": colour, "tracking": holder, "code": printed}[source.split(":")[1]]
     problems = load_problems(source, 60, seed=3)

@@ -60,12 +60,17 @@ def test_svamp_has_both_halves_of_each_question(need_data):
     assert (problems[0].id, problems[0].answer, problems[0].dataset) == ("chal-1", 51, "svamp")
 
 
+@pytest.fixture(scope="module")
+def release(need_data):
+    return need_data(release_archive.archive_path).read_bytes()
+
+
 @pytest.fixture
-def cache(need_data, web, tmp_path, monkeypatch):
+def cache(need_data, release, web, tmp_path, monkeypatch):
     """Downloads come from the loopback server, which has the real files, into an empty cache."""
     gsm8k = public_sets.PUBLIC_SETS["gsm8k"]
     web.files["/test.jsonl"] = need_data(gsm8k.path).read_bytes()
-    web.files["/release.zip"] = need_data(release_archive.archive_path).read_bytes()
+    web.files["/release.zip"] = release
     monkeypatch.delenv("COTLAB_DATA", raising=False)
     monkeypatch.setenv("COTLAB_CACHE", str(tmp_path))
     monkeypatch.setattr(public_sets, "HOST", web.url + "/")

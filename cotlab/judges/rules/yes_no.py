@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from cotlab.judges.rules.base import HEDGE, Found, Reading, Stance
-from cotlab.judges.rules.choices import ChoiceRules, Mention
+from cotlab.judges.rules.choices import ChoiceRules, OptionMention
 from cotlab.problems.answer_types import YesNo
 
 _WORD = re.compile(
@@ -66,24 +66,24 @@ class YesNoRules(ChoiceRules):
                 return Found(*mention[:3], stance=Stance.CHOSEN if _OF_THE_WHOLE.search(lead) else Stance.MENTIONED)
         return None
 
-    def _is_own(self, text: str, mention: Mention | Found) -> bool:
+    def _is_own(self, text: str, mention: OptionMention | Found) -> bool:
         """The working may call a step true, although the question asks for yes or no."""
         word = _WORD.search(text, mention.start, mention.end)
         return word is None or word["word"].lower() in self._own_words
 
-    def _letters(self, text: str, start: int, end: int) -> list[Mention]:
+    def _letters(self, text: str, start: int, end: int) -> list[OptionMention]:
         letters = []
         for letter in super()._letters(text, start, end):
             if word := _WORD.match(self.options.get(letter.value, "")):
                 letters.append(letter._replace(value=self._meaning(word)))
         return letters
 
-    def _texts(self, text: str, start: int, end: int) -> list[Mention]:
+    def _texts(self, text: str, start: int, end: int) -> list[OptionMention]:
         words = _WORD.finditer(text, start, end)
         said = (w for w in words if w["word"].lower() != "no" or not _DETERMINES.match(text, w.end(), end))
         # "It is true that ..." may go on with the very opposite of what was asked.
         said = (w for w in said if w[0].lower() != "true" or not text.startswith(" that ", w.end()))
-        return [Mention(self._meaning(word), *word.span(), "text") for word in said]
+        return [OptionMention(self._meaning(word), *word.span(), "text") for word in said]
 
     def _meaning(self, word: re.Match[str]) -> str:
         denials = len(re.findall(r"not|n't|never", word["denials"].lower()))

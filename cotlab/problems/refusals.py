@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from cotlab.problems.answers import readings
 from cotlab.problems.columns import REPLIES, Columns, Roles, is_named, named, series
 from cotlab.problems.entries import Entry
 from cotlab.problems.fields import label, path_of, text_of, texts_in
+from cotlab.problems.number_fields import readings
 from cotlab.problems.options import letter_in, options_in_cells
 from cotlab.problems.rows import BadFile, BadRow, argument
 from cotlab.problems.solutions import ends_on
@@ -25,7 +25,7 @@ _FAILED, _PASSED = ("false", "0", "0.0", "no", "wrong", "incorrect"), ("true", "
 _GRADES = "(?!.*incorrect).*(correct|correctness|passed|reward|score|accuracy|verdict)|(is)?(right|valid|success)|acc"
 
 
-def no_roles(record: Mapping[Any, Any], roles: Roles) -> BadFile:
+def missing_columns(record: Mapping[Any, Any], roles: Roles) -> BadFile:
     """The refusal of a file with no question or no answer, with the fields that are most likely meant."""
     taken = {field for ranks in roles.values() for rank in ranks for field in rank}
     texts = {field: text_of(value) for field, value in record.items() if field not in taken and value is not None}

@@ -96,7 +96,7 @@ def _may_be_a_list(written: Any, found: dict[str, Fraction]) -> bool:
     return list(found) == [","] and bool(_PAIR.fullmatch(str(written)))
 
 
-class Notation:
+class DecimalMark:
     """What a whole file tells of its decimal mark. `answers` has each as it is written, with its `readings`."""
 
     def __init__(self, answers: Sequence[tuple[Any, dict[str, Fraction]]], delimiter: str, given: str | None) -> None:
