@@ -11,8 +11,8 @@ from cotlab.models.local import hardware
 from cotlab.models.local.chat import Chat
 from cotlab.models.store import model_identity
 from cotlab.models.thinking import HARMONY, THINK, Mode
-from cotlab.runs.ask import ask
 from cotlab.runs.settings import Settings
+from cotlab.runs.study import ask
 from cotlab.seeding import digest
 from support.templates import TEMPLATES
 from support.tiny import byte_tokenizer, saved, tiny
