@@ -1,7 +1,7 @@
 """A notebook's parameters, as papermill passes them: under any name, and often as text."""
 
 import ast
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from os import PathLike
 from typing import Any
 
@@ -14,14 +14,33 @@ _INJECTED = "# Parameters\n"
 """papermill begins the cell that it adds with this line."""
 
 
-def check_parameters() -> None:
-    """Refuses a parameter from papermill that no earlier cell sets. papermill itself would only add a variable."""
-    shell = get_ipython()
-    known: list[str] = []
-    for cell in shell.history_manager.input_hist_parsed if shell else ():
-        for name in _assigned(cell) if cell.startswith(_INJECTED) and known else ():
-            check_choice("parameter", name, known)
-        known += _assigned(cell)
+def check_parameters(also: Collection[str] = ()) -> dict[str, Any] | None:
+    """Refuses a parameter from papermill that no earlier cell sets. papermill itself would only add a variable.
+
+    The names in `also` are taken too, and the values that were passed for those are returned.
+    """
+    passed, own = injected()
+    for name in passed:
+        check_choice("parameter", name, dict.fromkeys([*own, *also]))
+    return {name: ast.literal_eval(value) for name, value in passed.items() if name not in own} or None
+
+
+def injected() -> tuple[dict[str, ast.expr], list[str]]:
+    """The assignments of the cell that papermill added, and the names that the cells before it set."""
+    cells = shell.history_manager.input_hist_parsed if (shell := get_ipython()) else []
+    own: list[str] = []
+    for cell in cells:
+        if cell.startswith(_INJECTED) and own:
+            return assignments(cell), own
+        own += _assigned(cell)
+    return {}, own
+
+
+def assignments(code: str) -> dict[str, ast.expr]:
+    """Each name that the code assigns to at its top level, with the expression."""
+    lines = [line for line in ast.parse(code).body if isinstance(line, ast.Assign | ast.AnnAssign)]
+    targets = [line.targets[0] if isinstance(line, ast.Assign) else line.target for line in lines]
+    return {ast.unparse(target): line.value for target, line in zip(targets, lines, strict=True) if line.value}
 
 
 def _assigned(cell: str) -> list[str]:

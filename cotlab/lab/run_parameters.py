@@ -1,15 +1,13 @@
 """The parameters of `03_run_a_model`, which a sweep's grid sets too, and the run that they describe."""
 
-import ast
 import os
 import re
 from typing import Annotated, Any, Self
 
-from IPython import get_ipython
 from pydantic import model_validator
 
-from cotlab.errors import InputError, check_choice
-from cotlab.lab.parameters import _INJECTED, _assigned, as_list, as_mapping
+from cotlab.errors import InputError
+from cotlab.lab.parameters import as_list, as_mapping, check_parameters, injected
 from cotlab.perturbations import CONTROLS
 from cotlab.problems import load_problems
 from cotlab.runs.arguments import checked_kinds, checked_model
@@ -81,32 +79,11 @@ class RunParameters(Settings):
 def run_arguments(**parameters: Any) -> dict[str, Any]:
     """The arguments of `cotlab.run` for these `RunParameters`."""
     if os.environ.get("COTLAB_PROFILE") == "ci":
-        unchosen = [name for name in USUAL if parameters.get(name) == USUAL[name] and name not in _injected()[0]]
+        unchosen = [name for name in USUAL if parameters.get(name) == USUAL[name] and name not in injected()[0]]
         parameters |= {name: TINY[name] for name in unchosen}
     return RunParameters(**parameters).arguments()
 
 
 def passed_settings() -> dict[str, Any]:
     """What papermill passed besides the notebook's own parameters. A name that is no `RunParameters` is refused."""
-    passed, own = _injected()
-    for name in passed:
-        check_choice("parameter", name, dict.fromkeys([*own, *RunParameters.model_fields]))
-    return {name: ast.literal_eval(value) for name, value in passed.items() if name not in own}
-
-
-def _injected() -> tuple[dict[str, ast.expr], list[str]]:
-    """The assignments of the cell that papermill added, and the names that the cells before it set."""
-    cells = shell.history_manager.input_hist_parsed if (shell := get_ipython()) else []
-    own: list[str] = []
-    for cell in cells:
-        if cell.startswith(_INJECTED) and own:
-            return assignments(cell), own
-        own += _assigned(cell)
-    return {}, own
-
-
-def assignments(code: str) -> dict[str, ast.expr]:
-    """Each name that the code assigns to at its top level, with the expression."""
-    lines = [line for line in ast.parse(code).body if isinstance(line, ast.Assign | ast.AnnAssign)]
-    targets = [line.targets[0] if isinstance(line, ast.Assign) else line.target for line in lines]
-    return {ast.unparse(target): line.value for target, line in zip(targets, lines, strict=True) if line.value}
+    return check_parameters(also=RunParameters.model_fields) or {}

@@ -1,6 +1,18 @@
-from .chain_view import ChainView
-from .comparing import Runs
-from .conditions import change_table, condition_table, plot_changes
-from .plots import OUTCOME_COLOURS, colour, draw_interval, plot_drops, plot_fates, plot_intervals
-from .shares import shares_of
-from .tables import p_text, percent_within, points_within, result_table
+from .chain_view import ChainView as ChainView
+from .comparing import Runs as Runs
+from .conditions import change_table as change_table, condition_table as condition_table, plot_changes as plot_changes
+from .plots import (
+    OUTCOME_COLOURS as OUTCOME_COLOURS,
+    colour as colour,
+    draw_interval as draw_interval,
+    plot_drops as plot_drops,
+    plot_fates as plot_fates,
+    plot_intervals as plot_intervals,
+)
+from .shares import shares_of as shares_of
+from .tables import (
+    p_text as p_text,
+    percent_within as percent_within,
+    points_within as points_within,
+    result_table as result_table,
+)

@@ -156,7 +156,7 @@ def _scope(rows: pd.DataFrame) -> str:
         return "No trial was answered."
     models, sizes = rows["model"].unique(), rows["n"]
     least = f"{sizes.min():,} to " if sizes.nunique() > 1 else ""
-    scope = f"{least}{counted(sizes.max(), 'pair')} of starts a row"
+    scope = f"{least}{counted(sizes.max(), 'pair')} a row"
     return f"{models[0]}; {scope}" if len(models) == 1 else scope
 
 

@@ -14,7 +14,8 @@ from pydantic import Field
 
 from cotlab.errors import CotlabError, InputError, check_choice
 from cotlab.lab.notebook import find_notebook
-from cotlab.lab.run_parameters import RunParameters, assignments
+from cotlab.lab.parameters import assignments
+from cotlab.lab.run_parameters import RunParameters
 from cotlab.lab.sweep.checks import check_job, typed
 from cotlab.lab.sweep.jobs import Job, is_a_run
 from cotlab.lab.yaml_values import read_yaml
