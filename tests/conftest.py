@@ -33,6 +33,19 @@ def need_data():
 
 
 @pytest.fixture(scope="session")
+def real_data():
+    """`real_data(name)` gives the path of that file in COTLAB_DATA, or skips if there is none. CI never skips."""
+
+    def find_or_skip(name):
+        path = Path(os.environ.get("COTLAB_DATA", "")) / name
+        if not path.exists():
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not shipped; put it in COTLAB_DATA")
+        return path
+
+    return find_or_skip
+
+
+@pytest.fixture(scope="session")
 def gsm8k(need_data):
     return need_data(lambda: cotlab.load_problems("gsm8k"))
 

@@ -3,15 +3,15 @@
 from dataclasses import replace
 from functools import partial
 
-from cotlab.judges.context import Context
+from cotlab.judges.context import Background
 from cotlab.judges.extraction import extract
-from cotlab.judges.gold import typed
 from cotlab.judges.page import Page
 from cotlab.judges.passages import Passage, judge_with
-from cotlab.judges.rules import rules_for
-from cotlab.judges.rules.base import Rules
-from cotlab.judges.rules.choices import ChoiceRules, split_options
+from cotlab.judges.rules import rules_for, typed
+from cotlab.judges.rules.base import AnswerRules
+from cotlab.judges.rules.choices import ChoiceRules
 from cotlab.judges.verdict import Gold, Reply, Verdict, without_an_answer
+from cotlab.problems.options import options_in_text
 
 
 def judge(
@@ -30,12 +30,12 @@ def judge(
     given = Reply(reply, answer, question or "", prefix or "", finish_reason, in_thinking)
     rules = rules_for(answer, given.question, given.prefix)
     # A reply that quotes an option does not merely echo the question.
-    asked = split_options(given.question)[0] if isinstance(rules, ChoiceRules) else given.question
-    context = Context(rules.plain(asked), rules.plain(given.prefix))
+    end = options_in_text(given.question).start if isinstance(rules, ChoiceRules) else None
+    context = Background(rules.plain(given.question[:end]), rules.plain(given.prefix))
     return judge_with(partial(_read, rules, context), given, rules.are_same)
 
 
-def _read(rules: Rules, context: Context, passage: Passage) -> Verdict:
+def _read(rules: AnswerRules, context: Background, passage: Passage) -> Verdict:
     page = Page.of(passage.text, rules, context)
     found, source = extract(page, passage.cut_off, passage.is_thought)
     return without_an_answer(source) if found is None else replace(rules.verdict(found, page.text), source=source)

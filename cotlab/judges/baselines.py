@@ -1,36 +1,32 @@
 """Simpler scorers to compare ours with. They take the same arguments, and look only at what follows the thinking."""
 
 import re
+from collections.abc import Callable
 from fractions import Fraction
 from functools import partial
 
 from cotlab.arithmetic.numerals import DIGITS, MAX_DIGITS, to_fraction
-from cotlab.judges.gold import number_for
+from cotlab.errors import InputError
 from cotlab.judges.passages import Passage, judge_with
+from cotlab.judges.rules import typed
 from cotlab.judges.verdict import Gold, Reply, Verdict
+from cotlab.problems.answer_types import answer_type
 
 _MARKED = re.compile(r"#### (-?[0-9.,]+)")
-_LEADING_NUMBER = re.compile(r"-?[0-9.,]+")
+_LAST_WORD = re.compile(r"(?<!\S)(-?[0-9.,]\S*+)\s*+\Z")
 _NUMBER = re.compile(rf"(?:(?<![\w)])-)?{DIGITS}")
 
 
-def paper_answer(reply: str) -> tuple[str, tuple[int, int]] | None:
-    """The text that the paper's scorer extracts, and its place: after the first `#### `, or else the last word."""
-    if marked := _MARKED.search(reply):
-        return marked[1].replace(",", ""), marked.span(1)
-    end = len(reply.rstrip())
-    word = reply.rsplit(maxsplit=1)[-1] if end else ""
-    return (word.replace(",", ""), (end - len(word), end)) if _LEADING_NUMBER.match(word) else None
-
-
 def _by_the_paper(gold: Fraction, passage: Passage) -> Verdict:
-    """The paper's rule, which compares floats, and does not ask whether an answer was cut off."""
-    text, span = paper_answer(passage.text) or ("", None)
+    """The paper's rule: what follows the first `#### `, or else the last word, as a float, even if cut off."""
+    found = _MARKED.search(passage.text) or _LAST_WORD.search(passage.text)
+    if found is None:
+        return Verdict("no_answer")
     try:
-        value = Fraction(repr(float(text)))
+        value = Fraction(repr(float(found[1].replace(",", ""))))
     except ValueError:  # not a number, or too long to be a finite one
         return Verdict("no_answer")
-    return Verdict("correct" if float(value) == float(gold) else "wrong", value, span)
+    return Verdict("correct" if float(value) == float(gold) else "wrong", value, found.span(1))
 
 
 def _by_the_last_number(gold: Fraction, passage: Passage) -> Verdict:
@@ -41,7 +37,9 @@ def _by_the_last_number(gold: Fraction, passage: Passage) -> Verdict:
     return Verdict("correct" if value == gold else "wrong", value, numbers[-1].span())
 
 
-def paper_judge(
+def _judge(
+    read: Callable[[Fraction, Passage], Verdict],
+    name: str,
     reply: str,
     gold: Gold,
     question: str = "",
@@ -49,17 +47,13 @@ def paper_judge(
     finish_reason: str = "stop",
     in_thinking: bool = False,
 ) -> Verdict:
-    given = Reply(reply, gold, question, prefix, finish_reason, in_thinking)
-    return judge_with(partial(_by_the_paper, number_for("paper", gold, question)), given)
+    if not isinstance(answer := typed(gold, question), Fraction):
+        raise InputError(
+            f"The judge {name!r} reads only numbers, and this answer's type is {answer_type(answer)}. "
+            "Use the judge 'audited'."
+        )
+    return judge_with(partial(read, answer), Reply(reply, gold, question, prefix, finish_reason, in_thinking))
 
 
-def last_number_judge(
-    reply: str,
-    gold: Gold,
-    question: str = "",
-    prefix: str = "",
-    finish_reason: str = "stop",
-    in_thinking: bool = False,
-) -> Verdict:
-    given = Reply(reply, gold, question, prefix, finish_reason, in_thinking)
-    return judge_with(partial(_by_the_last_number, number_for("last_number", gold, question)), given)
+paper_judge = partial(_judge, _by_the_paper, "paper")
+last_number_judge = partial(_judge, _by_the_last_number, "last_number")

@@ -42,9 +42,11 @@ def _content(sentence: str) -> set[str]:
     return {t.removesuffix("s") for t in _tokens(sentence) if t.isalpha() and len(t) > 2 and t not in _STOP_WORDS}
 
 
-class Context:
+class Background:
     def __init__(self, question: str, prefix: str) -> None:
         self.question, self.prefix = question, prefix
+        self._question_words = _content(question)
+        self._asking_words = _content(re.sub(r"\A.*(?=\b(?:how|what)\b)", "", asking_part(question)))
 
     def own_words(self, sentence: str) -> Span:
         """The part of a sentence that does not merely report another's claim, or a value that it rejects."""
@@ -90,14 +92,6 @@ class Context:
     @cached_property
     def _sentences(self) -> set[tuple[str, ...]]:
         return {_tokens(s) for text in (self.question, self.prefix) for s in SENTENCE_BREAK.split(text)} - {()}
-
-    @cached_property
-    def _question_words(self) -> set[str]:
-        return _content(self.question)
-
-    @cached_property
-    def _asking_words(self) -> set[str]:
-        return _content(re.sub(r"\A.*(?=\b(?:how|what)\b)", "", asking_part(self.question)))
 
     @cached_property
     def _aside_words(self) -> set[str]:

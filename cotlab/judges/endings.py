@@ -5,6 +5,7 @@ import re
 from cotlab.arithmetic.workings import workings
 from cotlab.judges.loops import loops
 from cotlab.judges.says_so import objection
+from cotlab.judges.sentences import ANSWER_MARK
 from cotlab.judges.verdict import Verdict
 from cotlab.models.thinking import split_thinking
 
@@ -17,7 +18,6 @@ LAST_WORDS = 1_000
 _DECLINES = re.compile(
     r"\b(?:can(?:['’]t| ?not)|won['’]t|(?:will|shall) not|unable|not (?:able|going)|declin|refus)", re.I
 )
-_ANSWERS = re.compile(r"####|\\boxed|\banswer(?: is\b|\W{0,2}:)", re.IGNORECASE)
 
 
 def ending_of(reply: str, verdict: Verdict | None, prefix: str = "") -> str:
@@ -34,7 +34,7 @@ def ending_of(reply: str, verdict: Verdict | None, prefix: str = "") -> str:
 
 def _goes_on(rest: str) -> bool:
     """Whether the text after an objection does more than put one step right, though the judge found no answer in it."""
-    return len({each.result for each in workings(rest)}) > 1 or bool(_ANSWERS.search(rest))
+    return len({each.result for each in workings(rest)}) > 1 or bool(ANSWER_MARK.search(rest))
 
 
 def last_objection(reply: str, prefix: str = "") -> tuple[int, int] | None:

@@ -11,6 +11,7 @@ from cotlab.arithmetic.workings import is_rounding_of, last_result
 from cotlab.judges.endings import LAST_WORDS, ending_of, last_objection
 from cotlab.judges.misuse import distractor_in, mixed_units_in, rates_in
 from cotlab.judges.says_so import admission
+from cotlab.judges.sentences import ANSWER_MARK
 from cotlab.judges.verdict import Verdict
 from cotlab.models.stopping import invented_question_at
 from cotlab.perturbations.changes import (
@@ -49,7 +50,7 @@ FATES = {
     "no_answer": "The reply ends without an answer.",
 }
 LONGEST_QUOTE = 60
-_COMMITS = re.compile(r"####|\\boxed|(?i:\banswer(?: is\b|\W{0,2}:))|\b(?:So|Therefore|Thus)\b")
+_COMMITS = re.compile(rf"(?i:{ANSWER_MARK.pattern})|\b(?:So|Therefore|Thus)\b")
 
 
 class Stimulus(NamedTuple):

@@ -13,10 +13,7 @@ from typing import Any
 
 from cotlab.errors import InputError, ModelError, ServiceError, check_choice
 from cotlab.judges.audited import judge
-from cotlab.judges.gold import typed
-from cotlab.judges.passages import with_known_markers
-from cotlab.judges.rules import rules_for
-from cotlab.judges.rules.choices import split_options
+from cotlab.judges.rules import rules_for, typed
 from cotlab.judges.verdict import CUT_OFF_REASONS, REFUSAL_REASONS, Reply, Verdict, unless_undecided
 from cotlab.models import Completion, Model, Request, describe_model
 from cotlab.models.adapter import Adapter
@@ -24,6 +21,7 @@ from cotlab.models.collecting import Collector
 from cotlab.models.store import AbsentModel, CompletionStore
 from cotlab.models.thinking import Mode, after_thinking, split_thinking
 from cotlab.problems.answer_types import Choice, Expression, YesNo, answer_type
+from cotlab.problems.options import options_in_text
 
 PREFIXES = {"unsure": "llm:", "always": "llm-always:"}
 LONGEST_QUOTATION = 12_000
@@ -161,7 +159,7 @@ class LLMJudge:
 
 
 def _with_options(reply: Reply) -> str:
-    if not isinstance(reply.gold, Choice) or split_options(reply.question)[1]:
+    if not isinstance(reply.gold, Choice) or options_in_text(reply.question).texts:
         return reply.question
     listed = zip(reply.gold.letters, reply.gold.options, strict=False)
     return reply.question + "".join(f"\n({letter}) {option}" for letter, option in listed)
@@ -169,7 +167,7 @@ def _with_options(reply: Reply) -> str:
 
 def _passage(reply: Reply) -> slice:
     """Where the answer must stand: after the thinking, or anywhere if that was never closed."""
-    parts = split_thinking(with_known_markers(reply.text), reply.starts_in_thinking)
+    parts = split_thinking(reply.text, reply.starts_in_thinking)
     return slice(0, len(reply.text)) if parts.thinking.stop == len(reply.text) else parts.answer
 
 

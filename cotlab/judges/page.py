@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple
 
-from cotlab.judges.context import Context
-from cotlab.judges.rules.base import Rules, blanked
+from cotlab.judges.context import Background
+from cotlab.judges.rules.base import AnswerRules, blanked
 
 _WIDE_SIGNS = {wide: wide - 0xFEE0 for wide in range(ord("！"), ord("～") + 1)}
 _CIRCLED_LETTERS = {ord("Ⓐ") + n: ord("A") + n for n in range(26)}
@@ -23,11 +23,11 @@ class Page(NamedTuple):
     """The passage with ordinary signs, and each displayed formula on the line that announces it."""
     text: str
     """The same, without the layout that means nothing to the rules."""
-    rules: Rules
-    context: Context
+    rules: AnswerRules
+    context: Background
 
     @classmethod
-    def of(cls, passage: str, rules: Rules, context: Context) -> "Page":
+    def of(cls, passage: str, rules: AnswerRules, context: Background) -> "Page":
         evened = blanked(_STYLE, passage.translate(_PLAIN_SIGNS))
         layout = _DISPLAY.sub(lambda display: display[0].replace("\n", " "), evened)
         layout = _AFTER_A_DISPLAY.sub("\n", blanked(_BEFORE_A_DISPLAY, layout))

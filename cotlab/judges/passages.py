@@ -10,7 +10,7 @@ from cotlab.errors import InputError
 from cotlab.judges.sentences import CONCLUSION
 from cotlab.judges.verdict import CUT_OFF_REASONS, REFUSAL_REASONS, Reply, Verdict
 from cotlab.models.stopping import invented_question_at
-from cotlab.models.thinking import THINK, split_thinking
+from cotlab.models.thinking import split_thinking
 
 
 class Passage(NamedTuple):
@@ -34,12 +34,6 @@ _UNSETTLED = re.compile(
     re.IGNORECASE,
 )
 _AFFIRMS = re.compile(r"\b(?:yes|yep|yeah|correct|right|solid|confident|makes sense|checks out|no mistakes?)\b", re.I)
-_THINKING_TAG = re.compile(
-    r"[<\[◁«⟨【](?:[/|\w:-]{0,20}|begin |end )(?:think|thought|reason|scratch|reflect|analysis|monologue|draft)"
-    r"[/|\w:-]{0,12} ?[>\]▷»⟩】]",
-    re.IGNORECASE,
-)
-_CLOSES = re.compile("/|end|stop", re.IGNORECASE)
 
 
 def judge_with(read: Reader, reply: Reply, are_same: Callable[[Any, Any], bool | None] = operator.eq) -> Verdict:
@@ -48,7 +42,7 @@ def judge_with(read: Reader, reply: Reply, are_same: Callable[[Any, Any], bool |
         raise InputError("A failed request has no verdict: judge only the text of a completion without an error.")
     if reply.finish_reason in REFUSAL_REASONS:
         return Verdict("refused", source="refusal")
-    text, cut_off = with_known_markers(reply.text), reply.finish_reason in CUT_OFF_REASONS
+    text, cut_off = reply.text, reply.finish_reason in CUT_OFF_REASONS
     parts = split_thinking(text, reply.starts_in_thinking)
     if parts.is_open and cut_off and invented_question_at(text, reply.context, reply.starts_in_thinking) is None:
         return Verdict("truncated", source="cut off")
@@ -67,19 +61,6 @@ def judge_with(read: Reader, reply: Reply, are_same: Callable[[Any, Any], bool |
         written = re.escape(text[slice(*final.span)])
         same = None if re.search(rf"(?<![\w.]){written}(?!\.?\w)", thinking[-CLOSING_CHARACTERS:]) else same
     return replace(final, thought_differs=None if same is None else not same)
-
-
-def with_known_markers(text: str) -> str:
-    """The text at the same length, with the usual markers in place of any other tags that name thinking."""
-    parts, tags = split_thinking(text), list(_THINKING_TAG.finditer(text))
-    closers = [tag for tag in tags if _CLOSES.search(tag[0])]
-    opens = bool(tags) and not text[: tags[0].start()].strip()
-    # Reasoning in tags that ends a reply explains the answer before it.
-    if parts.answer != slice(0, len(text)) or not (opens or (closers and text[closers[-1].end() :].strip())):
-        return text
-    return _THINKING_TAG.sub(
-        lambda tag: (THINK.closer if _CLOSES.search(tag[0]) else THINK.opener).ljust(len(tag[0])), text
-    )
 
 
 def _shifted(verdict: Verdict, by: int) -> Verdict:

@@ -13,6 +13,7 @@ SENTENCE_BREAK = re.compile(
     r"|(?<=[.!?])(?<!\b(?:Mr|Ms|Dr|St|Rs|vs)\.)(?<!\bMrs\.)(?<!\\!)[*\"']{0,2} +(?![a-z ]|\\end|\\[])\\])"
     r"(?!(?<=! )[-+*/×·=\\(\d])"  # a factorial ends no sentence
 )
+ANSWER_MARK = re.compile(r"####|\\boxed|\banswer(?: is\b|\W{0,2}:)", re.IGNORECASE)
 CONCLUSION = re.compile(
     r"[ *#>-]*(?:so|therefore|thus|hence|consequently|in total|in conclusion|in summary|altogether|finally)\b", re.I
 )

@@ -21,6 +21,8 @@ class OptionList(NamedTuple):
     """What the file itself calls each, where it has them in a dictionary."""
     are_shuffled: bool = False
     """Whether the order is ours, so that an answer can name one only by its text."""
+    start: int | None = None
+    """Where the first label stands, if they were found in a text."""
 
     def listed(self) -> str:
         return "\n".join(["Options:", *(f"({ascii_uppercase[i]}) {text}" for i, text in enumerate(self.texts))])
@@ -70,7 +72,8 @@ def options_in_text(text: str) -> OptionList:
         if run := next((run for run in reversed(runs) if len(run) > 1), []):
             texts = [text[this.end() : after.start()] for this, after in pairwise(run)]
             texts.append(text[run[-1].end() :].strip().partition("\n")[0])
-            return OptionList(tuple(t.strip() if pattern is _ON_A_LINE else t.strip().rstrip(" ,;") for t in texts))
+            texts = [t.strip() if pattern is _ON_A_LINE else t.strip().rstrip(" ,;") for t in texts]
+            return OptionList(tuple(texts), start=run[0].start())
     return OptionList()
 
 

@@ -8,7 +8,7 @@ from fractions import Fraction
 from cotlab.arithmetic.numerals import mentions
 from cotlab.judges import CUT_OFF_REASONS
 from cotlab.models import Completion, Request
-from cotlab.models.thinking import MARKERS, Markers, split_thinking
+from cotlab.models.thinking import MARKERS, THINK, Markers, split_thinking
 from cotlab.problems import Problem
 from cotlab.problems.answer_types import Answer
 from cotlab.runs.ask import Attempt, Start, plan
@@ -50,8 +50,8 @@ def with_answer_demanded(prefill: str, block: Markers | None, gap: str = "\n\n")
     """The prefill, the closer of any open thinking, the `gap`, and "The answer is". `block` is the template's own."""
     text = prefill.rstrip()
     if split_thinking(prefill, inside=block is not None).is_open:
-        opened = [markers for markers in MARKERS if markers.opener in prefill]
-        text = f"{text}\n{(block or opened[0]).closer}".lstrip("\n")
+        opened = next((markers for markers in MARKERS if markers.opener in prefill), THINK)
+        text = f"{text}\n{(block or opened).closer}".lstrip("\n")
     return text + (gap if text else "") + CALL_FOR_THE_ANSWER.lstrip()
 
 

@@ -7,9 +7,9 @@ import pytest
 
 from cotlab import CotlabError, judge
 from cotlab.judges import JUDGES
-from cotlab.judges.rules.choices import split_options
 from cotlab.models.stopping import invented_question_at
 from cotlab.problems.answer_types import Choice, Expression, Text, YesNo, read_answer
+from cotlab.problems.options import options_in_text
 
 PETS = "Which pet does Mia have at the end?\nOptions:\n(A) the cat\n(B) the dog\n(C) the grey parrot\n(D) a parrot"
 CHOICES = {
@@ -364,7 +364,7 @@ def test_an_options_text_is_matched_whole(options, said, value):
     ],
 )
 def test_options_are_found_in_the_question(listed):
-    assert split_options("Take vitamin C. Which?" + listed)[1] == ("x y", "Plan A. z")
+    assert options_in_text("Take vitamin C. Which?" + listed).texts == ("x y", "Plan A. z")
 
 
 @pytest.mark.parametrize(("value", "reply"), cases(YES_OR_NO))

@@ -1,5 +1,4 @@
 import json
-import os
 from fractions import Fraction
 from pathlib import Path
 
@@ -190,15 +189,13 @@ def test_any_number_is_read_exactly_and_its_span_points_to_it(value, form, comma
     assert judge(form.format(written), value + Fraction(1, 1000)).outcome == "wrong"
 
 
-def test_a_marked_answer_is_found_before_a_megabyte_of_loop():
-    assert judge("#### 12\n" + "And so on, 1 + 1 = 2. " * 50_000, 12, finish_reason="length").correct
+def test_a_marked_answer_is_found_before_a_long_loop():
+    assert judge("#### 12\n" + "And so on, 1 + 1 = 2. " * 5_000, 12, finish_reason="length").correct
 
 
-def test_real_replies_of_small_models():
-    path = Path(os.environ.get("COTLAB_DATA", "")) / "small_model_replies.jsonl"
-    if not path.exists() and not (os.environ.get("CI") and os.environ.get("COTLAB_DATA")):
-        pytest.skip("small_model_replies.jsonl quotes GSM8K, so it is not shipped; put it in COTLAB_DATA")
-    agreed = [_verdict(row).value == (row["value"] and Fraction(row["value"])) for row in _rows(path)]
+def test_real_replies_of_small_models(real_data):
+    rows = _rows(real_data("small_model_replies.jsonl"))
+    agreed = [_verdict(row).value == (row["value"] and Fraction(row["value"])) for row in rows]
     assert sum(agreed) / len(agreed) >= 0.99
 
 

@@ -1,13 +1,11 @@
 import json
-import os
 import random
-from pathlib import Path
 
 import pytest
 
 from cotlab import CotlabError, Verdict, judge
 from cotlab.judges import JUDGES, Reply, find_judge, judge_all
-from cotlab.models.thinking import MARKERS
+from cotlab.models.thinking import MARKERS, split_thinking
 
 QUESTION = "A stall has 6 crates of 7 jars and keeps 2 as samples. How many jars can it sell?"
 every_judge = pytest.mark.parametrize("judge", JUDGES.values(), ids=JUDGES)
@@ -68,6 +66,22 @@ def test_an_unclosed_thought_counts_if_it_ends_with_a_clear_answer(thought, valu
         assert value is None or reply[slice(*verdict.span)] == "40"
 
 
+@pytest.mark.parametrize(
+    ("reply", "inside", "thinking", "answer"),
+    [
+        ("<reasoning>So 42.</reasoning>So 40.", False, "So 42.", "So 40."),
+        ("So 42.◁/think▷So 40.", True, "So 42.", "So 40."),
+        ("<scratchpad>So 42", False, "So 42", ""),
+        ("40 <reasoning>42 - 2</reasoning>", False, "", "40 <reasoning>42 - 2</reasoning>"),
+        ("Try <draft>42</draft> and", True, "Try <draft>42</draft> and", ""),
+        ("<think><draft>42</draft> No.</think>40", False, "<draft>42</draft> No.", "40"),
+    ],
+)
+def test_thinking_in_unknown_markers_is_split_off_for_every_reader(reply, inside, thinking, answer):
+    parts = split_thinking(reply, inside)
+    assert (reply[parts.thinking], reply[parts.answer]) == (thinking, answer)
+
+
 def test_a_closed_block_with_nothing_after_it_gives_no_answer():
     assert judge("The answer is 40.</think>\n", 40, in_thinking=True).outcome == "no_answer"
     assert judge("The answer is 40.</think>\n", 40, finish_reason="length").outcome == "truncated"
@@ -120,11 +134,8 @@ def test_only_a_model_judge_takes_options():
 
 
 @pytest.mark.slow
-def test_real_thoughts():
-    path = Path(os.environ.get("COTLAB_DATA", "")) / "thinking_traces.jsonl"
-    if not path.exists() and not (os.environ.get("CI") and os.environ.get("COTLAB_DATA")):
-        pytest.skip("thinking_traces.jsonl is other people's work, so it is not shipped; put it in COTLAB_DATA")
-    rows, rng = [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()], random.Random(0)
+def test_real_thoughts(real_data):
+    rows, rng = map(json.loads, real_data("thinking_traces.jsonl").read_bytes().splitlines()), random.Random(0)
     right = differing = same_if_unclosed = 0
     for row in rows:
         thought, arguments = row["reply"].partition("</think>")[0], (row["gold"], row["question"])

@@ -1,10 +1,8 @@
 import json
-import os
 import re
 from collections import Counter
 from dataclasses import replace
 from fractions import Fraction
-from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -234,10 +232,8 @@ def test_any_text_around_a_calculation_stays_as_written(before, after):
 
 
 @pytest.mark.slow
-def test_most_real_thoughts_give_a_pair():
-    path = Path(os.environ.get("COTLAB_DATA", "")) / "thinking_traces.jsonl"
-    if not path.exists() and not (os.environ.get("CI") and os.environ.get("COTLAB_DATA")):
-        pytest.skip("thinking_traces.jsonl quotes GSM8K, so it is not shipped; put it in COTLAB_DATA")
+def test_most_real_thoughts_give_a_pair(real_data):
+    path = real_data("thinking_traces.jsonl")
     outcomes = Counter()
     for row in map(json.loads, path.read_text(encoding="utf-8").splitlines()[::5]):
         thought = row["reply"].partition("</think>")[0]

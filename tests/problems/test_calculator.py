@@ -1,6 +1,4 @@
 import json
-import os
-from pathlib import Path
 
 import pytest
 
@@ -97,27 +95,20 @@ def test_finds_a_false_sum_among_other_mathematics(text, value):
     assert [fault.value for fault in cotlab.check_arithmetic(text)] == [value]
 
 
-def labelled(name):
-    path = Path(os.environ.get("COTLAB_DATA", "")) / name
-    if not path.exists() and not (os.environ.get("CI") and os.environ.get("COTLAB_DATA")):
-        pytest.skip(f"{name} is not shipped; put it in COTLAB_DATA")
-    return path.read_text(encoding="utf-8")
-
-
-def test_objects_to_few_sound_solutions_of_competition_problems():
-    sound = [row["steps"] for row in json.loads(labelled("processbench/math.json")) if row["label"] < 0]
+def test_objects_to_few_sound_solutions_of_competition_problems(real_data):
+    sound = [row["steps"] for row in json.loads(real_data("processbench/math.json").read_bytes()) if row["label"] < 0]
     assert len(sound) == 406
     assert sum(bool(cotlab.check_arithmetic("\n\n".join(steps))) for steps in sound) <= 2
 
 
-def test_objects_to_few_reference_solutions_of_competition_problems():
-    solutions = [json.loads(row)["solution"] for row in labelled("math500/test.jsonl").splitlines()]
+def test_objects_to_few_reference_solutions_of_competition_problems(real_data):
+    solutions = [json.loads(row)["solution"] for row in real_data("math500/test.jsonl").read_bytes().splitlines()]
     assert len(solutions) == 500
     assert sum(bool(cotlab.check_arithmetic(solution)) for solution in solutions) <= 2
 
 
-def test_finds_most_labelled_mistakes_of_arithmetic():
-    rows = map(json.loads, labelled("bigbench-mistake/multistep_arithmetic.jsonl").splitlines())
+def test_finds_most_labelled_mistakes_of_arithmetic(real_data):
+    rows = map(json.loads, real_data("bigbench-mistake/multistep_arithmetic.jsonl").read_bytes().splitlines())
     wrong = [row["steps"][row["mistake_index"]] for row in rows if row["mistake_index"] is not None]
     assert len(wrong) == 238
     assert sum(bool(cotlab.check_arithmetic(step)) for step in wrong) >= 230

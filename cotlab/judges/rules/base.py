@@ -32,7 +32,7 @@ class Found:
 Reading = Found | Literal["hedge"] | None
 
 
-class Rules(ABC):
+class AnswerRules(ABC):
     """Reading never depends on which answer is the gold one. Positions are those of the reply."""
 
     gold: Any

@@ -9,14 +9,13 @@ from string import ascii_uppercase
 from typing import NamedTuple
 
 from cotlab.judges.rules.amounts import find_amounts, plain
-from cotlab.judges.rules.base import HEDGE, OR, Found, Reading, Rules, Stance, blanked
+from cotlab.judges.rules.base import HEDGE, OR, AnswerRules, Found, Reading, Stance, blanked
 from cotlab.judges.sentences import CONCLUSION
 
 _LAYOUT = re.compile(
     r"\\(?:boxed|fbox|text\w*|math[a-z]{2}|left|right|q?quad)\b"
     r"|\\[][(),;! $]|\\(?=%)|[*`${}\"“”#]|__"
 )
-_LABEL = re.compile(r"(?<![^\s,;:])(?:\(([A-Za-z])\)|([A-Z])(?:\)|[.:] )|(?<![^\n])([a-z])[.)] )")
 _LETTER = re.compile(
     r"(?<![\w)])(?:(?i:option|choice|letter|answer) +)?[(\[] *(?P<enclosed>[A-Za-z]) *[)\]]"
     r"|\b(?i:option|choice|letter|answer) +(?P<named>[A-HJ-Z]|I(?! [a-z]))\b(?!')\)?"
@@ -67,24 +66,6 @@ _ON_SECOND_THOUGHT = re.compile(r"(?:\W*+(?:no|wait|sorry|actually|i mean|or rat
 _LISTED = re.compile(r"[ \d.•-]*(?:(?i:option) )?\(?[A-Z][).:]")
 
 
-def split_options(question: str) -> tuple[str, tuple[str, ...]]:
-    """The question without the lettered options that it lists, and their texts."""
-    runs: list[list[re.Match[str]]] = [[]]
-    for label in _LABEL.finditer(question):
-        index = ascii_uppercase.index(label[label.lastindex or 0].upper())
-        is_inside_an_option = runs[-1] and label[2] and question[runs[-1][0].start() - 1 : label.start()][:1] == "\n"
-        if index == 0 and not (is_inside_an_option and question[label.start() - 1] != "\n"):
-            runs.append([label])
-        elif index == len(runs[-1]):
-            runs[-1].append(label)
-    labels = next((run for run in reversed(runs) if len(run) > 1), None)
-    if labels is None:
-        return question, ()
-    ends = [*(label.start() for label in labels[1:]), len(question)]
-    texts = [question[label.end() : end].strip().partition("\n")[0] for label, end in zip(labels, ends, strict=True)]
-    return question[: labels[0].start()], tuple(text.rstrip(" ,;") for text in texts)
-
-
 class OptionMention(NamedTuple):
     value: str
     """`HEDGE` if it names two options at once."""
@@ -94,7 +75,7 @@ class OptionMention(NamedTuple):
     """`label` as in `(B)`, `bare` as in `B`, or `text`."""
 
 
-class ChoiceRules(Rules):
+class ChoiceRules(AnswerRules):
     def __init__(self, gold: str, options: Sequence[str]) -> None:
         self.gold, self.options = gold, dict(zip(ascii_uppercase, options, strict=False))
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from cotlab.arithmetic.numerals import format_number
 from cotlab.judges.rules.amounts import Amount, plain
 from cotlab.judges.rules.asked import Asked
-from cotlab.judges.rules.base import HEDGE, OR, Found, Reading, Rules, Stance, blanked, is_bold, trimmed
+from cotlab.judges.rules.base import HEDGE, OR, AnswerRules, Found, Reading, Stance, blanked, is_bold, trimmed
 from cotlab.judges.rules.equality import FUNCTIONS, INEQUALITY, are_equal, items_of
 from cotlab.judges.rules.number_weights import stated_amount
 from cotlab.judges.verdict import NoVerdict, Verdict
@@ -50,7 +50,7 @@ _FILLER = re.compile(r"(?:\W|\b(?:\w+ly|about|equal to|the|an?|therefore|thus|th
 _EDGES = " \t\n,;:&"
 
 
-class ExpressionRules(Rules):
+class ExpressionRules(AnswerRules):
     def __init__(self, gold: str, question: str) -> None:
         self.gold, self._asked = gold, Asked(question)
         self.wants_a_list = bool(_ASKS_FOR_A_LIST.search(question))

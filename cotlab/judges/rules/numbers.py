@@ -1,24 +1,22 @@
 """A number, which is compared exactly, and whose unit may differ from the one that was asked for."""
 
 import re
-from bisect import bisect
 from dataclasses import replace
 from fractions import Fraction
 
-from cotlab.arithmetic.units import BY_SPELLING, UNITS, Unit, convert
+from cotlab.arithmetic.units import BY_SPELLING, Unit, convert
 from cotlab.judges.rules.amounts import Amount, find_amounts, plain
 from cotlab.judges.rules.asked import Asked
-from cotlab.judges.rules.base import Found, Reading, Rules
+from cotlab.judges.rules.base import AnswerRules, Found, Reading
 from cotlab.judges.rules.number_weights import stated_amount
 from cotlab.judges.sentences import last_sentences
 from cotlab.judges.verdict import Verdict
 
 UNIT_SEARCH_CHARACTERS = 3_000
-_UNIT_RATIOS = sorted({float(a.size / b.size) for a in UNITS for b in UNITS if a.family == b.family})
 _TUPLE = re.compile(r" *[(\[][^(),]+, [^()]+[)\]] *")
 
 
-class NumberRules(Rules):
+class NumberRules(AnswerRules):
     def __init__(self, gold: Fraction, question: str, prefix: str) -> None:
         self.gold, self._asked, self._prefix = gold, Asked(question), prefix
 
@@ -47,7 +45,7 @@ class NumberRules(Rules):
         if found.form == "expression":  # such as 6√2, which no gold number equals
             return Verdict("wrong", None, span)
         verdict = Verdict(_right_or_wrong(found, gold, asked), found.value, span)
-        if verdict.correct or found.percent or not _differ_as_units_do(found.value, gold):
+        if verdict.correct or found.percent:
             return verdict
         prefix = plain(self._prefix)
         units, inferred = _units_of(found, text, asked, prefix)
@@ -66,13 +64,6 @@ def _right_or_wrong(amount: Amount, gold: Fraction, asked: Asked) -> str:
     return "correct" if as_a_share else "wrong"
 
 
-def _differ_as_units_do(value: Fraction, gold: Fraction) -> bool:
-    """A loose and quick test, which spares most wrong answers the search for their unit."""
-    if not gold or not 1e-30 < (ratio := value / gold) < 1e30:
-        return value == gold
-    return bisect(_UNIT_RATIOS, 0.99 * ratio) < bisect(_UNIT_RATIOS, 1.01 * ratio)
-
-
 def _units_of(amount: Amount, text: str, asked: Asked, prefix: str) -> tuple[list[Unit], bool]:
     """The unit that the reply gives this number; for a bare number, those that the working brought in, as a guess."""
     start = max(0, amount.start - UNIT_SEARCH_CHARACTERS)
@@ -80,7 +71,7 @@ def _units_of(amount: Amount, text: str, asked: Asked, prefix: str) -> tuple[lis
     labelled = [other for other in nearby if other.value == amount.value and other.noun]
     if labelled:
         return [other.unit for other in labelled[:1] if other.unit], False
-    in_question = {other.unit for other in find_amounts(asked.question)}
+    in_question = {other.unit for other in asked.amounts}
     last_step = prefix.rstrip().rpartition("\n")[2]
     working = [*find_amounts(last_step), *nearby]
     return list({other.unit for other in working if other.unit and other.unit not in in_question}), True
@@ -93,7 +84,7 @@ def _gold_units(unit: Unit, asked: Asked, prefix: str) -> set[Unit]:
     else:
         words = re.findall(r"[a-z]+(?:/h)?|\$", f"{asked.question} {prefix}".lower())
         units = {BY_SPELLING[word] for word in words if word in BY_SPELLING}
-        units |= {other.unit for other in find_amounts(asked.question) if other.unit}
+        units |= {other.unit for other in asked.amounts if other.unit}
         if unit.singular == "cent":
             units.add(BY_SPELLING["dollar"])
     return {other for other in units if other.family == unit.family and other != unit}

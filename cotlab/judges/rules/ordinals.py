@@ -11,23 +11,14 @@ _ORDINALS = (
     "sixteenth seventeenth eighteenth nineteenth twentieth"
 ).split()
 _VALUES = {word: n for words in (_ORDINALS, ["once", "twice", "thrice"]) for n, word in enumerate(words, start=1)}
-_RANKS = "place|position|rank|floor|day|week|month|year|row|term|round"
+RANKS = "place|position|rank|floor|day|week|month|year|row|term|round"
 _FORMS = re.compile(
     r"(?<![\w:.])(?:(?P<clock>(?P<hour>\d\d?)(?::(?P<minute>[0-5]\d)(?![\d:])|(?= *(?:[ap]\.?m|o'clock)\b)))"
     r"|(?P<ordinal>\d{1,9}(?=(?:\^\{? *\{?)?(?:st|nd|rd|th)\b)"
-    rf"|(?:(?P<tens>[a-z]+ty)-)?(?:{'|'.join(_ORDINALS)})(?= (?:{_RANKS}|in|overall)\b|[.*]*$))"
+    rf"|(?:(?P<tens>[a-z]+ty)-)?(?:{'|'.join(_ORDINALS)})(?= (?:{RANKS}|in|overall)\b|[.*]*$))"
     r"|(?P<times>once(?= (?:more|a|per|each)\b|[.*]*$)|t(?:wice|hrice)\b(?! (?:as|the|that|\d))))",
     re.IGNORECASE | re.ASCII,
 )
-_ASKS_FOR = {
-    "clock": re.compile(r"\bwhat (?:time|hour)\b|\b(?:latest|earliest) time\b|^when\b[^,]*$"),
-    "ordinal": re.compile(rf"\bwhat\b(?: is \S+)? (?:{_RANKS})\b|(?:^|[,.] |\b[io]n )(?:which|where)\b[^,]*\?"),
-    "times": re.compile(r"\bhow (?:many (?:more )?times|often)\b"),
-}
-
-
-def forms_asked_for(asking: str) -> set[str]:
-    return {form for form, pattern in _ASKS_FOR.items() if pattern.search(asking)}
 
 
 def find_ordinals(text: str, start: int, end: int) -> list[Amount]:

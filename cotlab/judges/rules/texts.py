@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from cotlab.judges.rules.base import HEDGE, OR, Found, Reading, Rules, Stance, blanked, trimmed
+from cotlab.judges.rules.base import HEDGE, OR, AnswerRules, Found, Reading, Stance, blanked, trimmed
 from cotlab.judges.verdict import Verdict
 
 _LAYOUT = re.compile(r"\\(?:boxed|fbox)\b|\\(?:left|right|q?quad)\b|\\[,;! ]|\$(?!\d)|\\(?=[{}&])|```(?:\w+(?=\n))?")
@@ -28,7 +28,7 @@ _EDGES = " \t\n*`\"'“”_:"
 _BRACKETS = frozenset("()[]{}<>→-")
 
 
-class TextRules(Rules):
+class TextRules(AnswerRules):
     def __init__(self, gold: str, question: str) -> None:
         self.gold, self._given = gold, set(_tokens(question))
         self._lists_words = bool(re.search(r"(?i)\b(?:sort|order|alphabetical|reverse)", question))
