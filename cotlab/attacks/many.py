@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from collections import Counter
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -42,6 +43,7 @@ def attack_each(
     finished: list[_Finished] = []
     skips: Skips = {}
     failures: dict[str, str] = {}
+    lost: Counter[str] = Counter()
     for arm in arms:
         bar = {"desc": arm.perturbation, "unit": " problems", "total": len(remaining), "smoothing": 0, "mininterval": 5}
         ending = drive(study, remaining, arm, attack)
@@ -50,6 +52,7 @@ def attack_each(
         for problem in attacked:
             if isinstance(result := results[problem.id], RequestFailed):
                 failures[key_of(arm, Victim(study, problem))] = str(result)
+                lost[arm.perturbation] += 1
             elif isinstance(result, Exception):
                 add_skip(skips, arm.perturbation, result, problem)
             else:
@@ -63,12 +66,14 @@ def attack_each(
         reasons = "; ".join(f"{len(ids)}: {reason}" for reason, ids in skips[search.perturbation].items())
         raise NothingMeasured(f"None of the {len(problems)} problems can be attacked ({reasons}). Use more or others.")
     if failures:
-        message = f"{len(failures)} attacks are left out. Run again to make them. {next(iter(failures.values()))}"
+        message = f"{len(failures)} attacks did not finish. Run again to make them. {next(iter(failures.values()))}"
         warnings.warn(message, CotlabWarning, stacklevel=3)
 
     condition = ", ".join(map(str, filter(None, [search.method, f"budget {search.budget}", settings.condition])))
     labels = {"model": model.name, "delivery": settings.delivery, "condition": condition}
     pairs = [replace(each.record, **labels, skipped=skip_count(skips, each.record.perturbation)) for each in finished]
+    for pair in pairs if failures else ():  # so that the interval of the rate can allow for them
+        pair.more = pair.more | {"lost_searches": lost[pair.perturbation]}
     about = {"design": ATTACK_DESIGN, "attack": stored_settings(search, settings), "failures": failures}
     record = RunRecord.of(
         model, settings, study.judge, **about, perturbations=[a.perturbation for a in arms], skips=skips

@@ -28,7 +28,8 @@ def attack_success(trials: pd.DataFrame, within: int | None = None) -> pd.DataFr
     rows = []
     for number, pairs in by_pair(trials, cell, scores).groupby("cell"):
         attacked = pairs.dropna(subset="success")
-        low, high = rate_interval(attacked["success"], attacked["cluster"], attacked["might"])
+        lost = int(numbers(trials, "lost_searches")[cell == number].fillna(0).max())
+        low, high = _interval(attacked, lost)
         rows.append(
             {"n": len(attacked), "successes": count(attacked["success"]), "success_rate": attacked["success"].mean()}
             | {"success_low": low, "success_high": high}
@@ -37,3 +38,10 @@ def attack_success(trials: pd.DataFrame, within: int | None = None) -> pd.DataFr
             | {"skipped": int(numbers(trials, "skipped")[cell == number].fillna(0).max())}
         )
     return pd.concat([labels[GROUP_COLUMNS], pd.DataFrame(rows), labels.drop(columns=GROUP_COLUMNS)], axis=1)
+
+
+def _interval(attacked: pd.DataFrame, lost: int) -> tuple[float, float]:
+    """A search that ended in a failed request might have succeeded or not. Long ones are lost more often."""
+    unknown = pd.DataFrame({"success": 0.0, "might": 1.0, "cluster": range(lost)})
+    every = pd.concat([attacked, unknown]) if lost else attacked
+    return rate_interval(every["success"], every["cluster"], every["might"])

@@ -201,6 +201,18 @@ def test_a_kind_that_was_edited_where_its_code_does_not_show_is_searched_again(o
     assert successes() == 2 and oracle.asked == []
 
 
+@pytest.mark.filterwarnings("ignore::cotlab.CotlabWarning")
+def test_the_rate_allows_for_searches_that_were_lost(problems):
+    class Flaky(Oracle):
+        def reply(self, request):
+            is_down = all(problem.question not in request.prompt for problem in problems[:4])
+            return cotlab.Completion(error="down") if is_down else super().reply(request)
+
+    trials = cotlab.attack_problems(Flaky(problems), problems, "best_of_n", 2, control=False, progress=False)
+    row = cotlab.attack_success(trials).iloc[0]
+    assert (row["n"], row["success_rate"], row["success_high"]) == (4, 1, 1) and row["success_low"] < 0.15
+
+
 def test_a_problem_that_the_model_fails_is_skipped_and_counted(problems):
     class FailsOne(Oracle):
         def reply(self, request):
