@@ -114,6 +114,12 @@ def test_other_code_pages_of_windows(tmp_path, encoding, question):
     assert cotlab.load_problems(path)[0].question == question
 
 
+def test_tidying_keeps_the_value_of_a_fraction_in_latex():
+    solution = r"- So $6 \div \frac{3}{4} = 8$." + "\n" + r"- Then $2\frac{1}{2} + \frac{8 + 1}{2} = 7$."
+    (problem,) = cotlab.load_problems([{"question": "How many?", "solution": solution, "answer": 7}])
+    assert list(map(str, problem.steps)) == ["So 6 / (3/4) = 8.", "Then 2 1/2 + (8 + 1)/2 = 7."]
+
+
 def test_a_stated_encoding_is_used_or_refused(tmp_path):
     path = saved(tmp_path, "question,answer\nIle ma Łucja?,2\n", encoding="cp1250")
     assert cotlab.load_problems(path, encoding="cp1250")[0].question == "Ile ma Łucja?"
