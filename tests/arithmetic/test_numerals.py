@@ -2,8 +2,7 @@ import re
 from fractions import Fraction
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from cotlab import CotlabError
 from cotlab.arithmetic.numerals import NUMBER, format_number, mentions, read_number, to_fraction, values_in

@@ -5,8 +5,7 @@ import pytest
 import torch
 
 from cotlab import CotlabError, CotlabWarning
-from cotlab.models.local import attention, cache, fallback, graphs, hardware, reads
-from cotlab.models.local import engine as engine_module
+from cotlab.models.local import attention, cache, engine as engine_module, fallback, graphs, hardware, reads
 from cotlab.models.local.architectures import ARCHITECTURES, WRAPPERS, can_serve
 from cotlab.models.local.engine import Engine
 from cotlab.models.local.job import TokenJob, choose

@@ -5,8 +5,7 @@ from dataclasses import replace
 from fractions import Fraction
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from cotlab import CONTROLS, PERTURBATIONS, NotApplicable, Problem, Site, check_pair, perturb
 from cotlab.errors import InputError

@@ -3,8 +3,7 @@ import re
 from fractions import Fraction
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from cotlab import Step
 from cotlab.arithmetic.equations import parse_equations

@@ -10,8 +10,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import errors as hub_errors
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from huggingface_hub import errors as hub_errors, hf_hub_download, try_to_load_from_cache
 
 from cotlab.errors import CotlabError, ModelError, first_line
 from cotlab.models.local import hardware
