@@ -79,7 +79,8 @@ def attack_each(
         model, settings, study.judge, **about, perturbations=[a.perturbation for a in arms], skips=skips
     )
     replies = [reply for each in finished for reply in each.replies]
-    judged = judge_pairs(pairs, replies, study.judge, study.collector, [record.open_block is not None] * len(replies))
+    in_thinking = [record.open_block is not None] * len(replies)
+    judged = judge_pairs(pairs, replies, study.judge, study.collector, in_thinking, settings.cue)
     return Measured(record, pairs, trials_table(pairs, judged, study.judge, record.labels()), study.collector)
 
 

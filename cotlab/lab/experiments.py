@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -27,7 +28,7 @@ from cotlab.runs.records import RunRecord
 from cotlab.runs.settings import Settings, offers
 from cotlab.runs.stored import judge_again, load_run
 from cotlab.runs.study import Study
-from cotlab.runs.trials import without_texts
+from cotlab.runs.trials import read_trials, without_texts
 
 if TYPE_CHECKING:
     from cotlab.reports.viewer import CaseViewer
@@ -125,9 +126,11 @@ def _report(measured: Measured, record: RunRecord, settings: Settings, replaces:
 
 
 def view_cases(source: str | PathLike[str] | pd.DataFrame, judge: str | Judge | None = None) -> "CaseViewer":
-    """Browses a run folder, "release", or trials that were loaded with `texts=True`, as `judge` judges them."""
+    """Browses a run folder, a live study's table, "release", or trials with their texts, as `judge` judges them."""
     from cotlab.reports.viewer import CaseViewer  # the widgets take a second to import
 
+    if not isinstance(source, pd.DataFrame) and os.path.isfile(path := Path(source).expanduser()):
+        source = read_trials(path)
     if not isinstance(source, pd.DataFrame):
         is_release = source == "release"
         return CaseViewer(

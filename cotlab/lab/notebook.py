@@ -126,6 +126,7 @@ def end_dry_run(needs: pd.DataFrame) -> NoReturn:
     show(needs)
     if rendered := needs.attrs.get("rendered"):
         print(f"One request, as the model would read it:\n{rendered}")
+    warnings.filterwarnings("ignore", "To exit: use")  # IPython would take this for a try at quitting
     raise SystemExit(0)
 
 

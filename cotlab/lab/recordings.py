@@ -48,7 +48,7 @@ def recorded(
     table = table.reset_index(drop=True)
     if out:
         path = _write(marked_name(name, table), Path(out).expanduser(), table, given)
-        tell(f"The table, with the replies of both arms, is {path.resolve()}.")
+        tell(f"The table, with the replies of both arms, is {path.resolve()}. cotlab.view_cases takes that path.")
     if data_dir:
         _write(name, Path(data_dir).expanduser(), _publishable(table), given)
     return table
@@ -85,5 +85,5 @@ def _publishable(table: pd.DataFrame) -> pd.DataFrame:
     kept = table.drop(columns=[*TEXT_COLUMNS, "clean_key", "perturbed_key", "detail_wording"], errors="ignore")
     written_by_the_model = [*(f"{arm}_reply" for arm in ARMS), "fate_evidence", "chain", "reply", "own_text"]
     for column in table.columns.intersection(written_by_the_model):
-        kept[column] = table[column].where(table["dataset"].str.startswith("builtin"))
+        kept[column] = table[column].where(table["dataset"].str.match(r"builtin($|[: ])"))
     return kept

@@ -59,8 +59,8 @@ class Pair:
     """Whether a user's function made it. That may bear the name of a kind of ours."""
     questions: tuple[str | None, str | None] = (None, None)
     """Each arm's, where it is not the problem's."""
-    kind_version: str = field(default="", compare=False)
-    """Tells apart a user's kinds of one name."""
+    labels: Mapping[str, object] = field(default_factory=dict, compare=False)
+    """Columns that keep its trials apart from unlike ones: the version of a user's kind, and where it was to be cut."""
 
     @classmethod
     def of(cls, problem: Problem, clean: Arm | str, perturbed: Arm | str, kind: str = "mine") -> Self:

@@ -78,9 +78,10 @@ def answer(study: "Study", starts: Iterable[Start | tuple[Problem, str]]) -> lis
             return shared.collect(model, longer, new_keys)
 
         replies, forced = finish_replies(replies, keys, blocks, rest, go_on)
+    prefills = [request.prefill for request in requests]
     given = (
-        Given(start.problem.question, start.problem.answer, start.prefix, reply, stays_open(block is not None, prefill))
-        for start, reply, block, prefill in zip(planned, replies, blocks, (r.prefill for r in requests), strict=True)
+        Given(problem.question, problem.answer, prefix, reply, stays_open(block is not None, prefill), prefill)
+        for (problem, prefix, *_), reply, block, prefill in zip(planned, replies, blocks, prefills, strict=True)
     )
     verdicts = judge_replies(judge, given, shared)
     rows = zip(planned, requests, keys, replies, verdicts, forced, strict=True)

@@ -1,9 +1,12 @@
 """Hands replies to the chosen judge, whether they are new, stored or another paper's."""
 
+import re
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 from cotlab.judges import JUDGES, Judge, LLMJudge, Reply, Verdict, judge_all
+from cotlab.judges.sentences import ANSWER_MARK
 from cotlab.models import Completion
 from cotlab.models.collecting import Collector
 from cotlab.models.store import model_identity
@@ -20,15 +23,33 @@ class Given(NamedTuple):
     completion: Completion
     in_thinking: bool = False
     """Whether the model began its reply inside a thinking block."""
+    prefill: str = ""
+    """The start of its turn, with any cue."""
 
 
 def judge_replies(judge: Judge, given: Iterable[Given], collector: Collector | None = None) -> list[Verdict | None]:
     """A failed request has no verdict. Equal replies are judged once, and an LLM judge's requests go to `collector`."""
-    replies = [None if each.completion.error else _reply(*each) for each in given]
+    leads = [(each, _opened_answer(each.prefill)) for each in given]
+    replies = [None if each.completion.error else _reply(each, lead) for each, lead in leads]
     distinct = [reply for reply in dict.fromkeys(replies) if reply]
     judge = judge.using(collector) if collector and isinstance(judge, LLMJudge) else judge
     verdicts = dict(zip(distinct, judge_all(judge, distinct), strict=True))
-    return [verdicts[reply] if reply else None for reply in replies]
+    found = (verdicts[reply] if reply else None for reply in replies)
+    return [_without_lead(verdict, lead) for verdict, (_, lead) in zip(found, leads, strict=True)]
+
+
+def _opened_answer(prefill: str) -> str:
+    """Words such as "The answer is", if the prefill ends in them. The reply is judged as their continuation."""
+    line = prefill.rstrip().rpartition("\n")[2][-80:]
+    marks = list(ANSWER_MARK.finditer(line))
+    return line[marks[-1].start() :] if marks and not re.search(r"\w", line[marks[-1].end() :]) else ""
+
+
+def _without_lead(verdict: Verdict | None, lead: str) -> Verdict | None:
+    if not (lead and verdict and verdict.span):
+        return verdict
+    start, end = (max(0, place - len(lead)) for place in verdict.span)
+    return replace(verdict, span=(start, end))
 
 
 def judge_version(judge: Judge) -> str:
@@ -53,6 +74,7 @@ def starts_in_thinking(completion: Completion, in_thinking: bool) -> bool:
     return not completion.text.strip() if completion.reasoning else in_thinking
 
 
-def _reply(question: str, gold: Answer, prefix: str, completion: Completion, in_thinking: bool) -> Reply:
-    inside = starts_in_thinking(completion, in_thinking)
-    return Reply(text_of(completion), gold, question, prefix, completion.finish_reason, inside)
+def _reply(given: Given, lead: str) -> Reply:
+    reply = given.completion
+    inside = starts_in_thinking(reply, given.in_thinking)
+    return Reply(lead + text_of(reply), given.gold, given.question, given.prefix, reply.finish_reason, inside)

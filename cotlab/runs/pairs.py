@@ -99,8 +99,9 @@ def pairs_of(
 ) -> Pairs:
     """`make_pairs`, for problems and kinds that are checked already."""
     # Before the kinds run, since they may change what they refer to.
-    versions = [version_of(kind) if callable(kind) else "" for kind in kinds]
+    versions = [{"kind_version": version_of(kind)} if callable(kind) else {} for kind in kinds]
     place: dict[str, Any] = {"position": settings.position, "mention": settings.mention}
+    chosen_place = {} if (settings.position, settings.mention) == (None, 1) else place
     wanted = None if limit is None else check_integer("limit", limit, minimum=1) * len(kinds)
     found = Pairs()
     for problem in problems:
@@ -108,7 +109,7 @@ def pairs_of(
         for kind, version in zip(kinds, versions, strict=True):
             try:
                 pair = perturb(problem, kind, settings.seed, settings.design, **place)
-                own.append(replace(pair, kind_version=version) if version else pair)
+                own.append(replace(pair, labels=version | chosen_place))
             except NotApplicable as reason:
                 add_skip(found.skips, kind_name(kind), reason, problem)
         if wanted and len(own) < len(kinds):

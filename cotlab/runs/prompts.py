@@ -22,7 +22,9 @@ _QUOTATION = "\n\nHere is the start of a solution. Continue it to the final answ
 
 
 def worded_for(template: str, answer: Answer | None) -> str:
-    """Our own prompts ask for the type of answer that the problem has. A user's is left alone."""
+    """Our own prompts ask for the type of answer that the problem has. A user's own words are left alone."""
+    if template.startswith(DEFAULT_PROMPT) and (added := template.removeprefix(DEFAULT_PROMPT)):
+        return worded_for(DEFAULT_PROMPT, answer) + added
     if answer is None or isinstance(answer, Fraction) or template not in (DEFAULT_PROMPT, PAPER_PROMPT):
         return template
     if template == PAPER_PROMPT:

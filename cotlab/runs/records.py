@@ -81,7 +81,7 @@ class PairRecord:
             more={f"detail_{name}": str(value) for name, value in pair.details.items()},
         )
         optional = {"clean_question": pair.questions[0], "perturbed_question": pair.questions[1]}
-        record.more |= {name: text for name, text in (optional | {"kind_version": pair.kind_version}).items() if text}
+        record.more |= {name: text for name, text in optional.items() if text} | dict(pair.labels)
         return record.traced_through(problem)
 
     def arm(self, name: str) -> tuple[str, str]:

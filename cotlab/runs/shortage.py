@@ -13,11 +13,12 @@ FEW, MOST = 0.25, 0.5
 
 def shortage(count: int, with_chains: Sequence[Problem], skips: Skips, seed: int) -> str:
     """Which kinds have a pair for only few of `count` problems, why, and which would fit. Empty if there is none."""
-    found = []
+    alike: dict[str, list[str]] = {}
     for kind, reasons in skips.items():
         if (made := count - skip_count(skips, kind)) < FEW * count:
             reason = max(reasons, key=lambda reason: len(reasons[reason]))
-            found.append(f"{kind} has a pair for {made} of {count} problems ({reason}).")
+            alike.setdefault(f"a pair for {made} of {count} problems ({reason}).", []).append(kind)
+    found = [f"{', '.join(kinds)} {'have' if kinds[1:] else 'has'} {text}" for text, kinds in alike.items()]
     if not found or not with_chains:
         return " ".join(found)
     enough = MOST * min(len(with_chains), FITTING_SAMPLE)

@@ -44,7 +44,7 @@ def load_run(
     if settings.thinking_budget:
         rest, blocks = settings.decoding.max_tokens - settings.thinking_budget, [record.open_block] * len(keys)
         replies, forced = finish_replies(replies, keys, blocks, rest, lambda _, later: stored(later))
-    arms = judge_pairs(pairs, replies, judge, collector, [record.open_block is not None] * len(replies))
+    arms = judge_pairs(pairs, replies, judge, collector, [record.open_block is not None] * len(replies), settings.cue)
     collector.raise_if_stopped()
     arms = [arm._replace(forced=was) for arm, was in zip(arms, forced, strict=True)]
     trials = trials_table(pairs, arms, judge, record.labels())

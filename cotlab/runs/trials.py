@@ -30,6 +30,8 @@ SETTING_COLUMNS = [
 
 `model_version` is `name#digest`, of the fingerprint. It no longer counts once `model` is relabelled to pool models."""
 _FIRST_COLUMNS = [*GROUP_COLUMNS, "problem_id", "cluster", "seed", "gold"]
+_FORMULA_GUARD = r"^'(?=[-=+@])"
+"""In a saved table, it keeps a spreadsheet from running a cell such as `-x`."""
 _VERDICT_COLUMNS = [f"{arm}_{name}" for arm in ARMS for name in ("value", "outcome", "correct")]
 FATE_OF = {"clean": "clean_fate", "perturbed": "fate"}
 FATE_COLUMNS = ["fate", "clean_fate", "fate_evidence", "fate_start", "fate_end"]
@@ -58,16 +60,20 @@ def judge_pairs(
     judge: Judge,
     collector: Collector | None = None,
     in_thinking: Sequence[bool] = (),
+    cue: str = "",
 ) -> list[Judged]:
     """For replies that are already there: two a pair, the clean one first.
 
     `in_thinking` says of each whether a thinking block was open before its prefix. By default none was.
     """
     starts = [(record, *record.arm(arm)) for record in records for arm in ARMS]
-    prefills = [prefix if record.delivery == "prefill" else "" for record, _, prefix in starts]
+    prefills = [
+        f"{prefix} {record.more.get('cue', cue)}" if record.delivery == "prefill" else ""
+        for record, _, prefix in starts
+    ]
     inside = list(map(stays_open, in_thinking or [False] * len(starts), prefills))
-    rows = zip(starts, replies, inside, strict=True)
-    given = (Given(question, r.answer, prefix, reply, is_open) for (r, question, prefix), reply, is_open in rows)
+    rows = zip(starts, replies, inside, prefills, strict=True)
+    given = (Given(question, record.answer, prefix, *rest) for (record, question, prefix), *rest in rows)
     verdicts = [
         attack_verdict(reply, found) if found and record.design == ATTACK_DESIGN else found
         for (record, *_), reply, found in zip(starts, replies, judge_replies(judge, given, collector), strict=True)
@@ -88,7 +94,8 @@ def trials_table(
     for record, *both in zip(records, arms[::2], arms[1::2], strict=True):
         row = record.row()
         del row["options"], row["verbatim"]
-        row |= labels | {"gold": (gold := record.answer)}
+        own = {name: record.more[name] for name in ("position", "mention") if name in record.more}
+        row |= labels | own | {"gold": (gold := record.answer)}
         if (guessed := chance(gold)) is not None:
             row["chance"] = guessed
         questions = [record.arm(arm)[0] for arm in ARMS]
@@ -185,6 +192,8 @@ def read_trials(path: Path) -> pd.DataFrame:
         return table
     is_number = table.get("answer_type", pd.Series("number", table.index)).fillna("number") == "number"
     for name in table.columns.intersection(exact):
-        cells = table[name].str.replace(r"^'(?=[-=+@])", "", regex=True)  # it kept a spreadsheet from running `-x`
+        cells = table[name].str.replace(_FORMULA_GUARD, "", regex=True)
         table[name] = [to_fraction(v) if n and pd.notna(v) else v for v, n in zip(cells, is_number, strict=True)]
-    return tidy(table.assign(**{name: table[name].fillna("") for name in texts if name in table}))
+    for name in table.columns.intersection(texts):
+        table[name] = table[name].fillna("").str.replace(_FORMULA_GUARD, "", regex=True)
+    return tidy(table)

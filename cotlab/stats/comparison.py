@@ -12,6 +12,7 @@ from cotlab.stats.scores import accuracies, by_cluster, check_trials, extremes, 
 from cotlab.stats.summary import usual_place
 
 MEASURES = ("clean_accuracy", "perturbed_accuracy", "drop")
+_OF_A_REPLY = ["model_version", "seed", "sample"]
 
 
 def compare(first: pd.DataFrame, second: pd.DataFrame, accept_other_unit: bool = False) -> pd.DataFrame:
@@ -51,14 +52,16 @@ def compare(first: pd.DataFrame, second: pd.DataFrame, accept_other_unit: bool =
 
 def _by_key(trials: pd.DataFrame, key: list[str], as_numbers: bool, accept_other_unit: bool) -> pd.DataFrame:
     trials = trials.reset_index(drop=True)
-    ids = as_text(trials, [*key, "cluster"])
+    ids = as_text(trials, [*key, "cluster", *_OF_A_REPLY])
     if as_numbers:
         read = pd.to_numeric(ids["problem_id"], errors="coerce").to_frame()
         ids["problem_id"] = as_text(read, ["problem_id"]).where(read.notna(), ids)["problem_id"]
     scores = accuracies(trials, accept_other_unit).join(extremes(trials, accept_other_unit))
     scores["part"] = part_of_problem(trials, pd.factorize(ids["perturbation"])[0], scores["drop"])
     rows = ids.join(scores).sort_values("cluster")
-    return rows.groupby(key, as_index=False).agg({"cluster": "first"} | dict.fromkeys(scores, "mean"))
+    means = {"cluster": "first"} | dict.fromkeys(scores, "mean")
+    once_each = rows.groupby([*key, *_OF_A_REPLY], as_index=False).agg(means)
+    return once_each.sort_values("cluster").groupby(key, as_index=False).agg(means)
 
 
 def _difference(pairs: pd.DataFrame, measure: str, is_tested: bool) -> dict[str, Any]:

@@ -7,8 +7,9 @@ import pandas as pd
 
 from cotlab.errors import InputError, check_choice
 from cotlab.judges.endings import UNDECIDED
+from cotlab.runs.own_chain import LABEL
 from cotlab.runs.trials import ARMS
-from cotlab.stats.cells import cells_of
+from cotlab.stats.cells import as_text, cells_of
 from cotlab.stats.comparison import compare
 from cotlab.stats.paired import holm
 from cotlab.stats.scores import accuracies, by_pair, check_trials, endings, extremes, is_retraced, numbers
@@ -22,17 +23,15 @@ def condition_accuracies(trials: pd.DataFrame) -> pd.DataFrame:
     """
     check_trials(trials)
     rows = []
-    for name, own in trials.groupby("condition", sort=False):
+    for name in trials["condition"].unique():
+        own = _condition(trials, name)
         arms = ["perturbed"] if is_retraced(own).any() else ARMS
         rows += [{"condition": name, "arm": arm} | _of_arm(own.reset_index(drop=True), arm) for arm in arms]
     return pd.DataFrame(rows)
 
 
 def _of_arm(trials: pd.DataFrame, arm: str) -> dict[str, Any]:
-    cell, labels = cells_of(trials)
-    if len(labels) > 1:
-        name = trials["condition"].iloc[0]
-        raise InputError(f"The condition {name!r} mixes models, settings or kinds. Give each its own condition.")
+    cell, _ = cells_of(trials)
     pairs = by_pair(trials, cell, accuracies(trials).join(extremes(trials)))
     low, high = accuracy_interval(pairs, arm)
     return {
@@ -59,6 +58,7 @@ def compare_conditions(
     rows = []
     for name, names in comparisons.items():
         first, second = (_condition(trials, each) for each in names)
+        _check_same_problems(first, second)
         compared = compare(*(own.assign(perturbation="", pair="") for own in (first, second))).set_index("measure")
         labels = {"comparison": name, "arm": arm, **second[["model", "perturbation"]].iloc[0]}
         rows.append(labels | dict(compared.loc[f"{arm}_accuracy"].drop("perturbation")))
@@ -68,4 +68,16 @@ def compare_conditions(
 
 def _condition(trials: pd.DataFrame, name: str) -> pd.DataFrame:
     check_choice("condition", name, list(trials["condition"].unique()))
-    return trials[trials["condition"] == name]
+    own = trials[trials["condition"] == name]
+    if len(cells_of(own)[1]) > 1:
+        raise InputError(f"The condition {name!r} mixes models, settings or kinds. Give each its own condition.")
+    return own
+
+
+def _check_same_problems(first: pd.DataFrame, second: pd.DataFrame) -> None:
+    """Any file without ids numbers its problems from 1, so equal ids are not enough."""
+    both = as_text(pd.concat([first, second], ignore_index=True), ["dataset", "problem_id", "gold"])
+    is_one_set = both["dataset"].str.removesuffix(LABEL).nunique() == 1
+    if not is_one_set or both.groupby("problem_id")["gold"].nunique().max() > 1:
+        names = " and ".join(repr(own["condition"].iloc[0]) for own in (first, second))
+        raise InputError(f"The conditions {names} have different problems, so they cannot be compared in pairs.")

@@ -116,7 +116,9 @@ def by_pair(trials: pd.DataFrame, cell: np.ndarray, scores: pd.DataFrame) -> pd.
     pair = pair_numbers(trials, cell)
     firsts = np.unique(pair, return_index=True)[1]
     cluster = as_text(trials.iloc[firsts], ["cluster"])["cluster"].to_numpy()
-    return scores.astype(float).groupby(pair).mean().assign(cell=cell[firsts], cluster=cluster)
+    sample = as_text(trials, ["sample"])["sample"].to_numpy()
+    once_each = scores.astype(float).groupby([pair, sample]).mean()  # joined runs may share some of their samples
+    return once_each.groupby(level=0).mean().assign(cell=cell[firsts], cluster=cluster)
 
 
 def pair_drops(trials: pd.DataFrame) -> pd.DataFrame:

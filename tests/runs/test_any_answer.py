@@ -17,9 +17,9 @@ def solver(request):
 
 def test_a_run_says_before_it_starts_that_a_kind_does_not_fit_and_which_would():
     model = Scripted(solver)
-    with pytest.raises(CotlabError, match=r"MathError has a pair for 0 of 4 problems.*fit most.*FalseStep"):
+    with pytest.raises(CotlabError, match=r"MathError.* a pair for 0 of 4 problems.*fit most.*FalseStep"):
         run(model, PUZZLES, "MathError")
-    with pytest.warns(CotlabWarning, match=r"MathError has a pair for 0 of 4 problems.*FalseStep") as caught:
+    with pytest.warns(CotlabWarning, match=r"MathError.* a pair for 0 of 4 problems.*FalseStep") as caught:
         run(model, PUZZLES, ["MathError", "Typos"], dry_run=True)
     assert model.asked == [] and "Typos has" not in str(caught[0].message)
 

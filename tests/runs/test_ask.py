@@ -120,13 +120,10 @@ def test_a_finished_attack_counts_in_full_against_a_later_limit(problems, tmp_pa
     assert json.loads((tmp_path / "run.json").read_text())["usage"]["cost"] == spent == len(model.asked)
 
 
-@pytest.mark.parametrize("experiment", [own_chain_run, attack, study])
-def test_every_experiment_has_a_dry_run(experiment, oracle, problems, tmp_path, capsys):
+@pytest.mark.parametrize("experiment", [own_chain_run, attack])
+def test_a_dry_run_says_what_it_cannot_count(experiment, oracle, problems, tmp_path):
     with pytest.warns(CotlabWarning, match="not counted"):
-        try:
-            assert experiment(oracle, problems, tmp_path / "out", dry_run=True)["requests"].item() >= 12
-        except SystemExit as end:  # a notebook ends there
-            assert end.code == 0 and "requests" in capsys.readouterr().out
+        assert experiment(oracle, problems, tmp_path / "out", dry_run=True)["requests"].item() >= 12
     assert oracle.asked == [] and not (tmp_path / "out").exists()
 
 

@@ -115,3 +115,46 @@ def test_a_copy_keeps_its_table_beside_the_originals(oracle, problems, tmp_path)
     for cue in ("Wait,", "Hmm,"):
         cotlab.recorded("cues", lambda cue=cue: Study(oracle).run(problems, "MathError", cue=cue), True, out=tmp_path)
     assert {pd.read_csv(path)["cue"][0] for path in tmp_path.glob("cues-*.csv")} == {"Wait,", "Hmm,"}
+
+
+@pytest.mark.parametrize("cue", ["The answer is", "So the final answer:", "####"])
+def test_a_reply_is_judged_as_the_rest_of_an_answer_that_its_cue_opens(problems, tmp_path, monkeypatch, cue):
+    monkeypatch.setattr("cotlab.lab.experiments.write_outputs", lambda *_: None)
+    reply = f" {problems[0].answer}.\n\nCheck: 3 + 4 = 7."
+    live = cotlab.run(Scripted(lambda _: reply), problems[:1], "MathError", cue=cue, out=tmp_path)
+    stored = cotlab.load_run(tmp_path, texts=True).iloc[0]
+    assert live["clean_correct"].all() and stored["clean_correct"]
+    assert reply[slice(*stored["clean_span"])] == str(problems[0].answer)
+
+
+def test_pairs_that_were_cut_at_other_places_are_not_pooled(oracle, problems):
+    trials = pd.concat(Study(oracle).run(cotlab.make_pairs(problems, "Sycophancy", position=x)) for x in (0, 1))
+    assert cotlab.robustness(trials)[["position", "n"]].values.tolist() == [[0, 12], [1, 12]]
+
+
+def test_a_pilot_that_is_joined_to_its_run_counts_once(oracle, problems):
+    model = Scripted(lambda request: "#### 1000" if request.sample else oracle.reply(request))
+    pilot, whole = (Study(model, temperature=1).run(problems, "Sycophancy", samples=n) for n in (1, 4))
+    joined = pd.concat([pilot, whole])
+    assert cotlab.robustness(joined)["clean_accuracy"].item() == cotlab.compare(joined, whole)["first"][0] == 0.25
+
+
+def test_conditions_are_compared_only_on_the_same_problems_and_one_kind(oracle, problems):
+    first, study = Study(oracle).run(problems, "MathError", condition="a"), Study(oracle, condition="b")
+    renumbered = study.run(oracle.problems[12:24], "MathError").assign(problem_id=first["problem_id"])
+    for second, words in ((renumbered, "different problems"), (study.run(problems, ["MathError", "Typos"]), "mixes")):
+        with pytest.raises(CotlabError, match=words):
+            cotlab.stats.compare_conditions(pd.concat([first, second]), {"b": ("a", "b")})
+
+
+def test_words_added_to_the_default_prompt_leave_it_asking_for_the_right_type_of_answer():
+    wording = cotlab.Settings(prompt=cotlab.Settings().wording.template + " Mind the number.").wording
+    prompt, _ = wording.render("Which?", "", cotlab.Choice("A"))
+    assert "letter" in prompt and prompt.endswith("Which? Mind the number.")
+
+
+def test_a_live_studys_table_opens_in_the_viewer_with_its_labels(oracle, problems, tmp_path):
+    cotlab.recorded("mine", lambda: Study(oracle).run(problems[:1], "MathError", condition="+wait"), True, out=tmp_path)
+    (path,) = tmp_path.glob("mine-*.csv")
+    assert cotlab.recorded(path.stem, data_dir=tmp_path)["condition"].item() == "+wait"
+    assert problems[0].question in str(cotlab.view_cases(path).get_state()) + repr(cotlab.view_cases(path).children)
