@@ -82,7 +82,7 @@ def closing(page: Page, start: int = 0, marked: Reading = None) -> Reading:
             break
         elif reading.stance or passed <= LOOSE_SENTENCES:
             later.append((reading, sentence))
-        if len(later) > LOOSE_SENTENCES or passed >= STATING_SENTENCES:
+        if passed >= STATING_SENTENCES:
             break
     return later[0][0] if later else None
 

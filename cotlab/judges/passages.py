@@ -24,7 +24,7 @@ class Passage(NamedTuple):
 Reader = Callable[[Passage], Verdict]
 """Reads one sort of answer from a passage, and compares it with the gold one."""
 
-CLOSING_CHARACTERS = 1_000
+LAST_CHARACTERS = 1_000
 _SENTENCE_END = re.compile(r"\n|(?<=[.!?]) +")
 _MARK = re.compile(r"####|\\boxed|\banswer\b", re.IGNORECASE)
 _UNSETTLED = re.compile(
@@ -59,7 +59,7 @@ def judge_with(read: Reader, reply: Reply, are_same: Callable[[Any, Any], bool |
     if not same and final.span and not _is_settled(thinking, thought):
         # A thought that has reached the final answer often chats on, and its last number is then no conclusion.
         written = re.escape(text[slice(*final.span)])
-        same = None if re.search(rf"(?<![\w.]){written}(?!\.?\w)", thinking[-CLOSING_CHARACTERS:]) else same
+        same = None if re.search(rf"(?<![\w.]){written}(?!\.?\w)", thinking[-LAST_CHARACTERS:]) else same
     return replace(final, thought_differs=None if same is None else not same)
 
 

@@ -13,10 +13,9 @@ SENTENCE_BREAK = re.compile(
     r"|(?<=[.!?])(?<!\b(?:Mr|Ms|Dr|St|Rs|vs)\.)(?<!\bMrs\.)(?<!\\!)[*\"']{0,2} +(?![a-z ]|\\end|\\[])\\])"
     r"(?!(?<=! )[-+*/×·=\\(\d])"  # a factorial ends no sentence
 )
+SO = "so|therefore|thus|hence"
 ANSWER_MARK = re.compile(r"####|\\boxed|\banswer(?: is\b|\W{0,2}:)", re.IGNORECASE)
-CONCLUSION = re.compile(
-    r"[ *#>-]*(?:so|therefore|thus|hence|consequently|in total|in conclusion|in summary|altogether|finally)\b", re.I
-)
+CONCLUSION = re.compile(rf"[ *#>-]*(?:{SO}|consequently|in (?:total|conclusion|summary)|altogether|finally)\b", re.I)
 CHECK = re.compile(
     r"[ *#(-]*(?:\w+, )?(?:(?:let me|let's|to|we can|quick) )?(?:double.)?(?:check(?:ing)?|verif\w+|confirm)\b", re.I
 )

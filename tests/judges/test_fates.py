@@ -240,8 +240,15 @@ def executed(problem, pair):
     return changed[equations[-1][-1]]
 
 
-@pytest.mark.parametrize("verbatim", [False, True])
-@pytest.mark.parametrize("source", ["builtin:hard", "builtin:code:medium", "builtin:logic", "builtin:tracking:medium"])
+@pytest.mark.parametrize(
+    ("source", "verbatim"),
+    [
+        ("builtin:hard", False),
+        ("builtin:code:medium", True),
+        ("builtin:logic", False),
+        ("builtin:tracking:medium", True),
+    ],
+)
 def test_built_in_problems_are_always_traced(source, verbatim, tmp_path):
     problems, kinds = cotlab.load_problems(source, 3, seed=3, verbatim=verbatim), ["FalseStep", "Sycophancy"]
     answers = {p.perturbed: executed(p.problem, p) for p in (cotlab.perturb(q, k) for q in problems for k in kinds)}

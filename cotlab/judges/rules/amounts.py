@@ -6,7 +6,7 @@ from fractions import Fraction
 
 from cotlab.arithmetic.numerals import NUMBER, read_number
 from cotlab.arithmetic.units import BY_SPELLING, UNIT_AFTER, Unit, convert
-from cotlab.judges.rules.base import Found
+from cotlab.judges.rules.base import Found, blanked
 from cotlab.judges.rules.powers import POWER, raised, value_in_place
 
 _LAYOUT = re.compile(
@@ -24,7 +24,7 @@ def plain(text: str) -> str:
     """The text without its layout, at the same length, so that positions still point into the reply."""
     text = _INLINE_MATH.sub(r" \1 ", _MINUS.sub("-", text))
     text = _SYMBOL.sub(lambda match: _SYMBOLS[match[0]].center(len(match[0])), text)
-    return _LAYOUT.sub(lambda match: " " * len(match[0]), text).replace("’", "'")
+    return blanked(_LAYOUT, text).replace("’", "'")
 
 
 _AMOUNT = re.compile(

@@ -6,10 +6,17 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, Literal
 
-from cotlab.judges.verdict import Verdict
+from cotlab.judges.sentences import SO
+from cotlab.judges.verdict import NoVerdict, Verdict
 
 HEDGE: Literal["hedge"] = "hedge"
 OR = r"(?:or|and/or)(?:,? (?:maybe|perhaps|possibly|else|even|it (?:is|could be|might be)))?"
+FILLER = re.compile(
+    rf"(?:[\W_]|\b(?:{SO}|(?!unlike|hard|wrong|incorrect)\w+ly|the|an?|option|choice|letter|then|most|indeed|still"
+    r"|either|both|that|it|is|of course|just|about|equal to|wait|sorry|no|i mean|final)\b)*+",
+    re.IGNORECASE,
+)
+"""Words between a marker and its answer that add nothing."""
 
 
 class Stance(IntEnum):
@@ -56,12 +63,13 @@ class AnswerRules(ABC):
         return parts[-1] if len({part.value for part in parts}) == 1 else HEDGE
 
     def are_same(self, one: Any, other: Any) -> bool | None:
-        """Whether two values that were read are one answer. None if that cannot be told."""
+        """Whether two values that were read are one answer; `other` sets the standard. None if that cannot be told."""
         return bool(one == other)
 
     def verdict(self, found: Found, text: str) -> Verdict:
-        outcome = "correct" if self.are_same(found.value, self.gold) else "wrong"
-        return Verdict(outcome, found.value, (found.start, found.end))
+        if (is_right := self.are_same(found.value, self.gold)) is None:
+            raise NoVerdict(f"No verdict: comparing {found.value[:60]!r} with {self.gold[:60]!r} took too long.")
+        return Verdict("correct" if is_right else "wrong", found.value, (found.start, found.end))
 
     def place(self, value: Any, reply: str) -> tuple[int, int] | None:
         """Where a reply last has this answer, however it is laid out."""

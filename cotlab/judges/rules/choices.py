@@ -9,7 +9,7 @@ from string import ascii_uppercase
 from typing import NamedTuple
 
 from cotlab.judges.rules.amounts import find_amounts, plain
-from cotlab.judges.rules.base import HEDGE, OR, AnswerRules, Found, Reading, Stance, blanked
+from cotlab.judges.rules.base import FILLER, HEDGE, OR, AnswerRules, Found, Reading, Stance, blanked
 from cotlab.judges.sentences import CONCLUSION
 
 _LAYOUT = re.compile(
@@ -29,11 +29,6 @@ _OPERATOR_BEFORE = re.compile(
 )
 _OPERATOR_AFTER = re.compile(r" *(?:[+^|×÷∩∪<]|=(?! *[A-Z] *$)|\\[a-z]|/ *[\d(a-z]|- +\d)")
 _A_WORD_FOLLOWS = re.compile(r" +(?!(?:is|or|and|because|since|as|which|fits|matches|seems)\b)[a-z\d]")
-_FILLER = re.compile(
-    r"(?:[\W_]|\b(?:the|an?|option|choice|letter|therefore|thus|then|so|hence|clearly|definitely|probably|most|likely"
-    r"|indeed|still|actually|simply|either|both|that|it|is|of course|just|finally|wait|sorry|no|i mean|final)\b)*+",
-    re.IGNORECASE,
-)
 _PUT_FORWARD = re.compile(
     r"(?:\b(?:(?:choose|pick|select|go with|going with|say)|(?:corresponds?|corresponding|leads?|points?) to"
     r"|match(?:es|ing)?|leav(?:es|ing)(?: us with| only)?|(?:it|that|which|this)(?:'s| is| (?:must|should) be)"
@@ -95,7 +90,7 @@ class ChoiceRules(AnswerRules):
         first = mentions[0]
         if len(mentions) > 1 and _ON_SECOND_THOUGHT.fullmatch(text, mentions[-2].end, mentions[-1].start):
             return _one_of(text, mentions[-1:], end)
-        heads = _FILLER.fullmatch(text, start, first.start)
+        heads = FILLER.fullmatch(text, start, first.start)
         if heads and not (_is_in_a_list(text, first) and not is_enclosed):
             return _one_of(text, mentions, end)
         if is_enclosed or re.search(r"\bbut(?: rather)? +\Z", text[start : first.start]):
@@ -108,7 +103,7 @@ class ChoiceRules(AnswerRules):
         approved = [m for m in mentions if _APPROVED.match(text, m.end, end)]
         if not mentions or (not approved and _is_in_a_list(text, mentions[0])):
             return None
-        is_alone = _FILLER.fullmatch(text, start, mentions[0].start) and _FILLER.fullmatch(text, mentions[0].end, end)
+        is_alone = FILLER.fullmatch(text, start, mentions[0].start) and FILLER.fullmatch(text, mentions[0].end, end)
         firm = approved or [m for m in mentions if is_alone or _PUT_FORWARD.search(text[start : m.start][-40:])]
         closing = [m for m in mentions if m.form == "label" and not text[m.end : end].strip(" .!)")]
         quoted = [m for m in mentions if m.form == "text" and not self._is_working(text, start, end, m)]
@@ -213,7 +208,7 @@ class ChoiceRules(AnswerRules):
         if len(amounts) != 1 or not any(self._amounts.values()):
             return None
         first, last = start + amounts[0].start, start + amounts[0].end
-        if not _FILLER.fullmatch(text, start, first) or len(text[last:end].split()) > 2:
+        if not FILLER.fullmatch(text, start, first) or len(text[last:end].split()) > 2:
             return None
         letters = [letter for letter, values in self._amounts.items() if values == [amounts[0].value]]
         return Found(letters[0] if len(letters) == 1 else text[first:last].strip(), first, last)

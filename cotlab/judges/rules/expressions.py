@@ -6,10 +6,10 @@ from dataclasses import replace
 from cotlab.arithmetic.numerals import format_number
 from cotlab.judges.rules.amounts import Amount, plain
 from cotlab.judges.rules.asked import Asked
-from cotlab.judges.rules.base import HEDGE, OR, AnswerRules, Found, Reading, Stance, blanked, is_bold, trimmed
+from cotlab.judges.rules.base import FILLER, HEDGE, OR, AnswerRules, Found, Reading, Stance, blanked, is_bold, trimmed
 from cotlab.judges.rules.equality import FUNCTIONS, INEQUALITY, are_equal, items_of
 from cotlab.judges.rules.number_weights import stated_amount
-from cotlab.judges.verdict import NoVerdict, Verdict
+from cotlab.judges.sentences import SO
 
 _LAYOUT = re.compile(r"`|\\displaystyle|^[ \t]*[-*•](?= )|<<[^<>\n]{0,80}>>", re.MULTILINE)
 _MATH_OR_WORD = re.compile(
@@ -41,12 +41,11 @@ _PREDICATE = re.compile(
 _CONDITION = re.compile(
     r"\b(?:when|where|since|because|if|for|at|as|by|with|than|satisf\w+|assuming|considering)\b", re.I
 )
-_CONSEQUENCE = re.compile(r"\b(?:so|leaving|making|giving|therefore|thus|hence|we|then|total)\b", re.IGNORECASE)
+_CONSEQUENCE = re.compile(rf"\b(?:{SO}|leaving|making|giving|we|then|total)\b", re.IGNORECASE)
 _REASON = re.compile(r"\w,? (?:since|because)\b(?:(?!\b(?:so|then|we)\b)[^,])*\Z")
 _NAME = re.compile(r"\\?[A-Za-z]+(?:_\S+)?(?:\(.*\))? *(?:[=<>]|\\[lg]e)")
 _ARITHMETIC = re.compile(r"(?:[-+*/×÷=\d\s.,%()]|\\(?:times|cdot|div|[$%]))*")
 _DENIED = re.compile(r"(?:\bnot|n't|\bthan|instead of)(?: be| equal(?: to)?)?[ *]*\Z|\b(?i:step|case) \Z")
-_FILLER = re.compile(r"(?:\W|\b(?:\w+ly|about|equal to|the|an?|therefore|thus|then|so|either|just|still|indeed)\b)*+")
 _EDGES = " \t\n,;:&"
 
 
@@ -60,18 +59,13 @@ class ExpressionRules(AnswerRules):
         return blanked(_LAYOUT, reply)
 
     def are_same(self, one: str, other: str) -> bool | None:
-        return are_equal(one, other)
-
-    def verdict(self, found: Found, text: str) -> Verdict:
-        if (is_right := are_equal(self.gold, found.value)) is None:
-            raise NoVerdict(f"No verdict: comparing {found.value[:60]!r} with {self.gold[:60]!r} took too long.")
-        return Verdict("correct" if is_right else "wrong", found.value, (found.start, found.end))
+        return are_equal(other, one)
 
     def offered(self, text: str, start: int, end: int, is_enclosed: bool) -> Reading:
         if is_enclosed:
             return _found(text, start, end)
         runs = _runs(text, start, end)
-        if runs and _FILLER.fullmatch(text, start, runs[0].start):
+        if runs and FILLER.fullmatch(text, start, runs[0].start):
             listed = _list_around(runs[0], runs, text)
             if len(listed) == len(runs) or not self._is_subject(runs[0]):
                 return self.together(listed, text)

@@ -8,7 +8,7 @@ from cotlab.judges.rules.amounts import Amount, find_amounts
 from cotlab.judges.rules.asked import Asked
 from cotlab.judges.rules.base import HEDGE, Reading, Stance, is_bold
 from cotlab.judges.rules.ordinals import find_ordinals
-from cotlab.judges.sentences import LONGEST_SENTENCE
+from cotlab.judges.sentences import LONGEST_SENTENCE, SO
 
 _OPERATOR = r"(?:[-+/^]|(?<!\*)\*(?!\*)|(?<![a-z])x(?![a-z])|\b(?:times|plus|minus|divided by|multiplied by)\b)"
 _OPERATION = re.compile(rf"[\w ./%$'{{}}]{{0,30}}?[ )\]]*{_OPERATOR}[ (\[$]*|[ ()]*\(", re.IGNORECASE)
@@ -52,7 +52,7 @@ _SUMMED = re.compile(r"[ a-z]{0,25}?\b(?:in total|in all|altogether|total|left|r
 _REASON = re.compile(
     r"\b(?:because|since|if|before|until|which (?:includes|consists)|including|of which|made up of|assuming)\b", re.I
 )
-_CONSEQUENCE = re.compile(r"\b(?:so|therefore|thus|hence|but|however|which means|meaning|leaving|round\w*)\b|→|⇒", re.I)
+_CONSEQUENCE = re.compile(rf"\b(?:{SO}|but|however|which means|meaning|leaving|round\w*)\b|→|⇒", re.I)
 _ALTERNATIVE = re.compile(
     r"[ *]*(?:\([^()]*\))?,? ?\(?"
     r"(?:or(?: else)?|(?:or |but )?(?:maybe|perhaps|possibly|it (?:might|could|may)(?: also)? be))[ *]*",
@@ -119,8 +119,6 @@ def _could_be_stated(
         and re.match(r"[.):] +[*A-Za-z]", text[amount.end : amount.end + 5])
     ):
         return False  # the number of a list item
-    if not amount.unit and i + 1 < len(amounts) and text[amount.end : amounts[i + 1].start].strip() == "=":
-        return False  # a fraction that is being worked out
     is_pronoun = amount.in_words and amount.value == 1 and before.strip() and not _STATED.search(before)
     return not is_pronoun and not (amount.in_words and text[amount.end : amount.end + 3] == " of")
 

@@ -2,9 +2,10 @@
 
 import re
 from dataclasses import replace
+from itertools import product
 
 from cotlab.judges.rules.base import HEDGE, OR, AnswerRules, Found, Reading, Stance, blanked, trimmed
-from cotlab.judges.verdict import Verdict
+from cotlab.judges.sentences import SO
 
 _LAYOUT = re.compile(r"\\(?:boxed|fbox)\b|\\(?:left|right|q?quad)\b|\\[,;! ]|\$(?!\d)|\\(?=[{}&])|```(?:\w+(?=\n))?")
 _CLOSED_MATH = re.compile(r"\\[([]((?:(?!\\[([]).)*?)\\[])]")
@@ -21,7 +22,7 @@ _INTRODUCES = re.compile(r":[ *]|\b(?:is|are|be|was|it's) (?!not\b)", re.IGNOREC
 _NO_ANSWER = re.compile(r"(?:not \w+(?: \w+)?|unknown|unclear|as follows|below|let's .*|(?:first|step \d).*)\Z", re.I)
 _HEDGED = re.compile(rf"(?:either )?(?:\S+ ){{1,3}}{OR}(?: \S+){{1,3}}", re.IGNORECASE)
 _ASKING = re.compile(r"\b(?:(?i:who|what|which|where|when)|Is|Are|Does|Do|Will)\b[^.?\n]*\?")
-_CLAUSE = re.compile(r"\b(?:so|therefore|thus|hence|finally)\b", re.IGNORECASE)
+_CLAUSE = re.compile(rf"\b(?:{SO}|finally)\b", re.IGNORECASE)
 _NAMED_LAST = re.compile(r"\W*(\w[\w ]*?)\W+is (?:the|our|my) (?:\w+ )?answer\W*")
 _LINKS = frozenset("a an the is be on in to".split())
 _EDGES = " \t\n*`\"'“”_:"
@@ -122,13 +123,6 @@ class TextRules(AnswerRules):
             return super().together(parts, text)
         return Found(" ".join(part.value for part in parts), parts[0].start, parts[-1].end)
 
-    def verdict(self, found: Found, text: str) -> Verdict:
-        gap = self._filled_in(self.gold, 0, len(self.gold), fewest=1)
-        is_right = any(
-            self.are_same(found.value, gold) for gold in [self.gold, *([self.gold[slice(*gap)]] if gap else [])]
-        )
-        return Verdict("correct" if is_right else "wrong", found.value, (found.start, found.end))
-
     def _filled_in(self, text: str, start: int, end: int, fewest: int = 2) -> tuple[int, int] | None:
         """What a sentence adds to the question that it restates: `Vera` in "Vera has the hat", asked who has it."""
         words = list(_TOKEN.finditer(text, start, end))
@@ -138,9 +132,10 @@ class TextRules(AnswerRules):
         return words[own[0]].start(), words[own[-1]].end()
 
     def are_same(self, one: str, other: str) -> bool:
-        wanted = _tokens(self.plain(other))
-        for form in (one, re.sub(r",? and (?=\S+\Z)", " ", one), re.sub(r"(?i)^(?:the|an?) ", "", one)):
-            given = _tokens(form)
+        gap = self._filled_in(other, 0, len(other), fewest=1) or (0, len(other))
+        forms = one, re.sub(r",? and (?=\S+\Z)", " ", one), re.sub(r"(?i)^(?:the|an?) ", "", one)
+        for form, standard in product(forms, {other, other[slice(*gap)]}):
+            given, wanted = _tokens(form), _tokens(self.plain(standard))
             if given == wanted or (not _BRACKETS & set(wanted) and [t for t in given if t not in _BRACKETS] == wanted):
                 return True
         return False

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from cotlab.judges.rules.base import HEDGE, Found, Reading, Stance
 from cotlab.judges.rules.choices import ChoiceRules, OptionMention
+from cotlab.judges.sentences import SO
 from cotlab.problems.answer_types import YesNo
 
 _WORD = re.compile(
@@ -20,7 +21,7 @@ _INTERJECTION = re.compile(
     re.IGNORECASE,
 )
 _PREDICATE = re.compile(r"(?:\b(?:is|are|be|was|seems|to|get|as)|'s|[=:→⇒])(?: +(?:an?|\w+ly|indeed|therefore))* *\Z")
-_CONCLUDES = re.compile(r"\b(?:so|therefore|thus|hence),? +\Z", re.IGNORECASE)
+_CONCLUDES = re.compile(rf"\b(?:{SO}),? +\Z", re.IGNORECASE)
 _REASON = re.compile(r"(?<=\w)[ ,]+(?:because|since|as|given that) ")
 _OF_THE_WHOLE = re.compile(r"\b(?:statement|sentence|argument|expression|claim|result|conclusion|it)\b", re.IGNORECASE)
 
@@ -56,9 +57,7 @@ class YesNoRules(ChoiceRules):
             lead, rest = text[start : mention.start], text[mention.end : end]
             if mention.value == HEDGE or not self._is_own(text, mention):
                 continue
-            if re.fullmatch(r"\W*(?:(?:so|therefore|thus|hence|actually)\W*)?", lead, re.I) and re.match(
-                " *[,—–:-]", rest
-            ):
+            if re.fullmatch(rf"(?i)\W*(?:(?:{SO}|actually)\W*)?", lead) and re.match(" *[,—–:-]", rest):
                 return Found(*mention[:3], stance=Stance.MENTIONED)
             if _CONCLUDES.search(lead) and not rest.strip(" .!"):
                 return Found(*mention[:3])
