@@ -5,13 +5,16 @@ from itertools import islice
 
 from cotlab.arithmetic.numerals import values_in
 from cotlab.judges.closing import closing, correction, opening
+from cotlab.judges.loops import loops
 from cotlab.judges.markers import Marked, last_marked
 from cotlab.judges.page import Page
 from cotlab.judges.rules.base import Found, Reading, Stance
-from cotlab.judges.sentences import CLOSING_CHARACTERS, LONGEST_SENTENCE, RETRACTION, SECOND_THOUGHT, sentence_around
+from cotlab.judges.sentences import LONGEST_SENTENCE, RETRACTION, SECOND_THOUGHT, sentence_around
 from cotlab.models.stopping import ABOUT_ITSELF, HEADING, new_question_at
 
 MAX_TASKS = 30
+LONG_REPLY = 5_000
+"""In characters. A shorter reply may repeat itself and still have ended of its own accord."""
 
 _WITHDRAWN = re.compile(rf"(?:\W|wait|no\b|but|hmm+|actually|sorry){{0,30}}?{RETRACTION.pattern}", re.IGNORECASE)
 _REFUSAL = re.compile(
@@ -56,8 +59,7 @@ def extract(page: Page, cut_off: bool, is_thought: bool) -> tuple[Found | None, 
 def breaks_off(reply: str) -> bool:
     """Whether the text itself shows that it was not finished: it ends inside a sentence, or in a long loop."""
     reply = reply.strip()
-    looping = len(reply) > CLOSING_CHARACTERS and reply[-CLOSING_CHARACTERS:].count(reply[-60:]) > 5
-    return looping or bool(_DANGLING.search(reply[-12:]))
+    return (len(reply) > LONG_REPLY and loops(reply)) or bool(_DANGLING.search(reply[-12:]))
 
 
 def _after_all(page: Page, marked: Marked, cut_off: bool) -> tuple[Reading, str]:

@@ -68,6 +68,12 @@ def test_a_loop_is_told_from_a_repetitive_working_wherever_it_is_cut(name):
     assert endings == {"looped" if name in LOOPS else "truncated"}
 
 
+def test_a_long_loop_gives_no_answer_even_if_nothing_says_that_it_was_cut_off():
+    sentence = "So Bo has 8 dollars left. "
+    assert ending_of(sentence * 400, cotlab.judge(sentence * 400, 8)) == "looped"
+    assert cotlab.judge(sentence * 20, 8).correct
+
+
 def test_the_recorded_thoughts_loop_only_where_they_were_cut_off():
     table = pd.read_csv(Path(__file__).parents[2] / "notebooks" / "data" / "thinking.csv")
     found = table["perturbed_reply"].map(loops)

@@ -32,9 +32,9 @@ def test_the_rules_agree_with_the_labels(audited_trials):
     label, fate = labelled["label"], labelled["fate"]
     assert labelled["draw"].value_counts().to_dict() == {"main": 200, "right replies": 40}
     assert fate.notna().all() and (label == fate).mean() >= 0.95
-    assert (label == fate)[labelled["draw"] == "main"].sum() == 195  # as the manual says
-    # Of four loops, the judge takes one for finished, and one is too short.
-    assert label[fate == "looped"].tolist() == ["looped"] * 2
+    assert (label == fate)[labelled["draw"] == "main"].sum() == 196  # as the manual says
+    # Of four loops, one is too short to be told.
+    assert label[fate == "looped"].tolist() == ["looped"] * 3
     for name in {*label, *fate} - {"untraced", "looped"}:
         by_label, by_rules = label == name, fate == name
         assert (by_label & by_rules).sum() >= 0.8 * max(by_label.sum(), by_rules.sum()), name
