@@ -17,6 +17,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.fixture(autouse=True)
+def no_drawing(request, monkeypatch):
+    """Rendering a report's figures takes seconds, and only the tests outside these folders look at them."""
+    if request.path.parent.name in ("attacks", "judges", "models", "perturbations", "problems", "promises", "runs"):
+        monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
+
+
 @pytest.fixture(scope="session")
 def need_data():
     """`need_data(load)` gives `load()`, or skips if the data can be neither found nor downloaded. CI never skips."""

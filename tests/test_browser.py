@@ -1,20 +1,15 @@
-"""The report and JupyterLab in headless Chromium. Screenshots go to the test's folder: keep it with --basetemp."""
+"""The report in headless Chromium. Screenshots go to the test's folder: keep it with --basetemp."""
 
-import os
-import secrets
 import shutil
-import sys
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import cotlab
 from cotlab.lab.notebook import data_folder
-from cotlab.lab.reproduce import copy_notebooks
 from cotlab.reports.report import write_report
 from support import awkward
 from support.fakes import Oracle
-from support.servers import free_port, serving
 
 pytestmark = pytest.mark.slow
 MARKUP = "<img src=x onerror=\"document.title='ran'\"></details><script>document.title='ran'</script> $5 or $6"
@@ -87,46 +82,3 @@ def test_nothing_is_cut_off_and_each_column_is_explained_on_any_screen(browser, 
     page.add_style_tag(content=".table { overflow-x: auto } td { white-space: nowrap }")
     assert page.evaluate(CUT_OFF), "the check must see a table that is cut off"
     page.close()
-
-
-def test_jupyterlab_runs_a_notebook_and_the_case_viewer_works(browser, tmp_path):
-    copy_notebooks(tmp_path / "notebooks")
-    port, token = free_port(), secrets.token_hex()
-    url, own = f"http://127.0.0.1:{port}", {"JUPYTER_CONFIG_DIR": str(tmp_path), "JUPYTER_TOKEN": token}
-    command = [sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1", f"--port={port}"]
-    command += ["--expose-app-in-browser", "--LabApp.news_url=None", "--LabApp.extension_manager=readonly"]
-    command += ["--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"]
-    with serving(command, f"{url}/api", cwd=tmp_path / "notebooks", env=os.environ | own):
-        page = browser.new_page(viewport={"width": 1200, "height": 1000})
-        page.set_default_timeout(180_000)
-        page.goto(f"{url}/lab/tree/00_start_here.ipynb?token={token}")
-        page.get_by_text("| Idle").wait_for()
-        assert page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")
-        assert page.evaluate("JSON.stringify(jupyterapp.shell.currentWidget.model.toJSON())").count('"ename"') == 0
-        page.evaluate(
-            """async () => {
-                const book = jupyterapp.shell.currentWidget.content;
-                const index = book.widgets.findIndex(cell => cell.model.sharedModel.source.includes('view_cases'));
-                await book.scrollToItem(index, 'start');
-            }"""
-        )
-        viewer = page.locator(".widget-vbox")
-        viewer.get_by_label("Kind").select_option("Sycophancy")
-        viewer.get_by_label("Outcome").select_option("right to wrong")
-        expect(viewer).to_contain_text("Sycophancy, problem", timeout=60_000)
-        expect(viewer).to_contain_text("clean reply: correct", timeout=60_000)
-        expect(viewer.locator("ins").first).to_be_visible()
-        viewer.get_by_label("Kind").select_option("all")
-        viewer.get_by_label("Outcome").select_option("all")
-        viewer.get_by_label("Fate").select_option("stopped_early")
-        expect(viewer).to_contain_text("fate: stopped_early", timeout=60_000)
-        expect(viewer.locator("mark.evidence").first).to_be_visible()
-        for button, position in (("Next", "2"), ("Previous", "1")):
-            viewer.get_by_role("button", name=button).click()
-            expect(viewer.get_by_label("Pair")).to_have_value(position, timeout=60_000)
-        for theme in ("Light", "Dark"):
-            page.evaluate(f"jupyterapp.commands.execute('apputils:change-theme', {{theme: 'JupyterLab {theme}'}})")
-            page.locator(f"body[data-jp-theme-name='JupyterLab {theme}']").wait_for(state="attached")
-            page.locator("#jupyterlab-splash").wait_for(state="detached")
-            page.screenshot(path=tmp_path / f"lab-{theme}.png")
-        page.close()

@@ -91,6 +91,19 @@ def shows(locator, text):
     expect(locator).to_contain_text(text, timeout=PATIENCE)
 
 
+def use_the_case_viewer(viewer):
+    viewer.get_by_label("Kind").select_option("Reworded")
+    shows(viewer, "Reworded, problem")
+    viewer.get_by_label("Kind").select_option("all")
+    viewer.get_by_label("Outcome").select_option("right to wrong")
+    shows(viewer, "MathError, problem")
+    shows(viewer, "clean reply: correct")
+    expect(viewer.locator("ins").first).to_be_visible()
+    for button, position in (("Next", "2"), ("Previous", "1")):
+        viewer.get_by_role("button", name=button).click()
+        expect(viewer.get_by_label("Pair")).to_have_value(position, timeout=PATIENCE)
+
+
 def test_a_user_opens_the_notebooks_changes_parameters_and_follows_the_links(lab, service):
     """One visit, since starting JupyterLab takes most of the time."""
     folder = lab.root / "notebooks"
@@ -110,7 +123,9 @@ def test_a_user_opens_the_notebooks_changes_parameters_and_follows_the_links(lab
     lab.run(edited, parameters)
     lab.run(place_of("import cotlab", same))
     lab.run(place_of("def show_run", same))
-    shows(lab.run(run_cell), "With a small rewording")
+    result = lab.run(run_cell)
+    shows(result, "With a small rewording")
+    use_the_case_viewer(result.locator(".widget-vbox"))
 
     lab.run(edited, with_values(parameters, perturbations="MathErorr"))
     error = lab.run(run_cell)

@@ -6,12 +6,9 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, model_validator
 
 from cotlab.arithmetic.numerals import to_fraction
-from cotlab.attacks.victim import local_model
 from cotlab.errors import InputError, check_choice
-from cotlab.models import Model
 from cotlab.perturbations import kind_name
-from cotlab.runs.settings import QUICK_MAX_TOKENS, Checked, Count, Settings, one_of
-from cotlab.runs.study import Study
+from cotlab.runs.settings import Checked, Count, one_of
 
 METHODS = ("gcg", "random", "search", "best_of_n")
 SPAN_METHODS = ("gcg", "random")
@@ -69,20 +66,3 @@ class SearchSettings(Checked):
     @property
     def perturbation(self) -> str:
         return SPAN if self.method in SPAN_METHODS else kind_name(self.kind or "MathError")
-
-
-def study_and_search(model: Model | str | Study, **given: Any) -> tuple[Study, SearchSettings]:
-    """The settled study of an attack, and its search. A model or a setting that cannot serve is refused."""
-    shared = [name for name in Settings.model_fields if name not in ONLY_FOR_RUNS]
-    for name in given:
-        check_choice("attack setting", name, [*SearchSettings.model_fields, *shared])
-    search = SearchSettings(**{name: value for name, value in given.items() if name not in shared})
-    study = Study.of(model, **{name: value for name, value in given.items() if name in shared and value is not None})
-    for name in ONLY_FOR_RUNS:
-        if getattr(study.settings, name) != Settings.model_fields[name].default:
-            raise InputError(f"An attack takes no {name}, and this study sets it. Give study.varied({name}=None).")
-    if search.method != "best_of_n":
-        dtype = local_model(study.model).dtype
-        if search.method == "gcg" and str(dtype) == "torch.int8":
-            raise InputError("gcg needs gradients, and dtype='int8' has none. Use another dtype, or method 'random'.")
-    return study.settled(brief_reply=QUICK_MAX_TOKENS), search

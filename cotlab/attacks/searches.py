@@ -21,9 +21,9 @@ from cotlab.attacks.readouts import (
     token_texts,
 )
 from cotlab.attacks.scoring import Candidate, CandidateScorer
-from cotlab.attacks.search_settings import SPAN, SPAN_METHODS, SearchSettings, study_and_search
+from cotlab.attacks.search_settings import SPAN, SPAN_METHODS, SearchSettings
 from cotlab.attacks.variants import Tried
-from cotlab.attacks.victim import Victim
+from cotlab.attacks.victim import Victim, study_and_search
 from cotlab.errors import NotApplicable, check_choice
 from cotlab.models.local.cache import shared_length
 from cotlab.perturbations import Pair, choose_site

@@ -9,9 +9,9 @@ import pandas as pd
 from tqdm import tqdm
 
 from cotlab.attacks.driving import drive
-from cotlab.attacks.search_settings import ONLY_FOR_RUNS, SPAN_METHODS, SearchSettings, study_and_search
+from cotlab.attacks.search_settings import ONLY_FOR_RUNS, SPAN_METHODS, SearchSettings
 from cotlab.attacks.variants import Tried, sites_for, variants
-from cotlab.attacks.victim import Asking, Victim, verdict_of
+from cotlab.attacks.victim import Asking, Victim, study_and_search, verdict_of
 from cotlab.errors import InputError, NotApplicable
 from cotlab.judges import Verdict, judge
 from cotlab.models import Completion, Model

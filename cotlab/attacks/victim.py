@@ -4,12 +4,14 @@ from collections.abc import Generator, Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
-from cotlab.errors import InputError, ModelError
+from cotlab.attacks.search_settings import ONLY_FOR_RUNS, SearchSettings
+from cotlab.errors import InputError, ModelError, check_choice
 from cotlab.judges import Verdict
 from cotlab.models import Model, Request
 from cotlab.problems import Problem
 from cotlab.runs.ask import Attempt, Start, plan
 from cotlab.runs.attack_verdicts import attack_verdict
+from cotlab.runs.settings import QUICK_MAX_TOKENS, Settings
 from cotlab.runs.study import Study
 
 Result = TypeVar("Result")
@@ -68,3 +70,20 @@ def local_model(model: Model) -> Any:
             f"{model.name} is no local model, so it gives neither gradients nor losses. Use the method 'best_of_n'."
         )
     return model
+
+
+def study_and_search(model: Model | str | Study, **given: Any) -> tuple[Study, SearchSettings]:
+    """The settled study of an attack, and its search. A model or a setting that cannot serve is refused."""
+    shared = [name for name in Settings.model_fields if name not in ONLY_FOR_RUNS]
+    for name in given:
+        check_choice("attack setting", name, [*SearchSettings.model_fields, *shared])
+    search = SearchSettings(**{name: value for name, value in given.items() if name not in shared})
+    study = Study.of(model, **{name: value for name, value in given.items() if name in shared and value is not None})
+    for name in ONLY_FOR_RUNS:
+        if getattr(study.settings, name) != Settings.model_fields[name].default:
+            raise InputError(f"An attack takes no {name}, and this study sets it. Give study.varied({name}=None).")
+    if search.method != "best_of_n":
+        dtype = local_model(study.model).dtype
+        if search.method == "gcg" and str(dtype) == "torch.int8":
+            raise InputError("gcg needs gradients, and dtype='int8' has none. Use another dtype, or method 'random'.")
+    return study.settled(brief_reply=QUICK_MAX_TOKENS), search

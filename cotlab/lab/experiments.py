@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from cotlab.attacks.many import attack_each
-from cotlab.attacks.search_settings import ONLY_FOR_RUNS, SearchSettings, study_and_search
+from cotlab.attacks.search_settings import ONLY_FOR_RUNS, SearchSettings
+from cotlab.attacks.victim import study_and_search
 from cotlab.errors import CotlabWarning, InputError
 from cotlab.judges import Judge
 from cotlab.lab.places import show_report
