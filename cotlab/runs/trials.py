@@ -73,7 +73,10 @@ def judge_pairs(
     ]
     inside = list(map(stays_open, in_thinking or [False] * len(starts), prefills))
     rows = zip(starts, replies, inside, prefills, strict=True)
-    given = (Given(question, record.answer, prefix, *rest) for (record, question, prefix), *rest in rows)
+    given = (
+        Given(question, record.answer, prefix, reply, is_open, prefill)
+        for (record, question, prefix), reply, is_open, prefill in rows
+    )
     verdicts = [
         attack_verdict(reply, found) if found and record.design == ATTACK_DESIGN else found
         for (record, *_), reply, found in zip(starts, replies, judge_replies(judge, given, collector), strict=True)
