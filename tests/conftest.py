@@ -20,8 +20,13 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def no_drawing(request, monkeypatch):
     """Rendering a report's figures takes seconds, and only the tests outside these folders look at them."""
+
+    def save_nothing(figure, file, **options):
+        if isinstance(file, Path):
+            file.touch()
+
     if request.path.parent.name in ("attacks", "judges", "models", "perturbations", "problems", "promises", "runs"):
-        monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
+        monkeypatch.setattr("matplotlib.figure.Figure.savefig", save_nothing)
 
 
 @pytest.fixture(scope="session")

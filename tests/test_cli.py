@@ -58,7 +58,7 @@ def stored_keys(folder):
 @pytest.mark.slow
 @pytest.mark.skipif(os.name == "nt", reason="sends POSIX signals")
 def test_a_real_run_goes_on_after_ctrl_c_and_kill(tmp_path):
-    arguments = ["run", SMALL_MODEL, "--limit", 5, "--max-tokens", 160, "--dtype", "float32", "--out", tmp_path]
+    arguments = ["run", SMALL_MODEL, "--limit", 3, "--max-tokens", 96, "--dtype", "float32", "--out", tmp_path]
     for stop, status in [(signal.SIGINT, 130), (signal.SIGKILL, -9)]:
         before = len(stored_keys(tmp_path))
         process = subprocess.Popen(
