@@ -51,7 +51,7 @@ def _checks(rows: pd.DataFrame) -> list[tuple[pd.Series, str]]:
 
 
 def _early(kinds: pd.Series) -> str:
-    told = "the model gave the last result that it was handed as its answer."
+    told = "the model gave the result of the last step that it read as its answer."
     if planting := [kind for kind in kinds.unique() if kind not in TRUTHFUL_KINDS]:
         told += f" Under {', '.join(planting)} that result may be the planted one, and then it also took the error."
     return f"{told} Such replies do not show whether it would carry an error through the remaining steps."
