@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from cotlab.errors import NotApplicable, NothingMeasured
 from cotlab.judges import CUT_OFF_REASONS
-from cotlab.judges.endings import ending_of
+from cotlab.judges.endings import FAILED, ending_of
 from cotlab.judges.verdict import REFUSAL_REASONS
 from cotlab.models.collecting import NOT_ANSWERED
 from cotlab.models.thinking import split_thinking
@@ -26,7 +26,7 @@ from cotlab.runs.budget import CALL_FOR_THE_ANSWER
 from cotlab.runs.cutting import BOX, forced_request, prefixes_of
 from cotlab.runs.judging import Given, judge_replies, text_of
 from cotlab.runs.study import Study
-from cotlab.stats.importance import NOTABLE, UNJUDGED, Continuation, Cut, StepEffect
+from cotlab.stats.importance import NOTABLE, Continuation, Cut, StepEffect
 from cotlab.stats.step_search import ChainSearch, PairSearch, Search
 
 CHAIN_TRIES = 3
@@ -101,7 +101,7 @@ class Asker:
                         search.tell([arm], [reply.outcome])
                         found[arm].append(reply)
                 bar.update(len(arms))
-                if self.study.collector.stopped or all(reply.outcome == UNJUDGED for reply in replies):
+                if self.study.collector.stopped or all(reply.outcome == FAILED for reply in replies):
                     break
         rows = zip(search.counts.rate, *search.band(), found, strict=True)
         return [Cut(accuracy=rate, low=low, high=high, continuations=tuple(its)) for rate, low, high, its in rows]

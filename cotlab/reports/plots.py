@@ -1,7 +1,7 @@
 """One plot of intervals and one of shares, narrow enough for a phone or a paper; and the one way to save a figure."""
 
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from math import ceil
 from os import PathLike
 from pathlib import Path
@@ -160,12 +160,10 @@ def _scope(rows: pd.DataFrame) -> str:
     return f"{models[0]}; {scope}" if len(models) == 1 else scope
 
 
-def draw_interval(
-    axes: Axes, y: float, low: float, value: float, high: float, shade: str, hollow: bool = False
-) -> None:
+def draw_interval(axes: Axes, y: float, low: float, value: float, high: float, shade: str) -> None:
     """A point with its interval, given as fractions and drawn in percentage points."""
     axes.plot([100 * low, 100 * high], [y, y], color=shade, linewidth=2, solid_capstyle="butt")
-    axes.plot(100 * value, y, "o", color=shade, markerfacecolor="white" if hollow else shade)
+    axes.plot(100 * value, y, "o", color=shade)
 
 
 def plot_intervals(rows: pd.DataFrame, columns: Sequence[str], title: str, unit: str, subtitle: str = "") -> Figure:
@@ -186,8 +184,14 @@ def plot_intervals(rows: pd.DataFrame, columns: Sequence[str], title: str, unit:
     return figure
 
 
-def _plot_drops(rows: pd.DataFrame, title: str) -> Figure:
-    """If no row has a test, it draws the accuracy from the perturbed start."""
+def plot_drops(summary: pd.DataFrame, title: str = "How much accuracy does each kind cost?", by: str = "") -> Figure:
+    """Each drop with its interval. Under a kind, the rows are named by the column `by`, or by what tells them apart.
+
+    If no row has a test, it draws the accuracy from the perturbed start.
+    """
+    names = names_in(summary, by) if by else described(differences(summary))
+    rows = summary.assign(heading=summary["perturbation"].map(kind_with_gloss), label=names)
+    rows = rows.iloc[pd.factorize(rows["heading"])[0].argsort(kind="stable")]
     rows = rows[rows["n"] > 0]
     if len(rows) and is_retraced(rows).all():
         columns = ["perturbed_accuracy", "perturbed_low", "perturbed_high"]
@@ -197,19 +201,6 @@ def _plot_drops(rows: pd.DataFrame, title: str) -> Figure:
     rows = rows.assign(label=[f"{label}\n{before} → {after}" for label, before, after in labels])
     subtitle = f"{_scope(rows)}\nAt the left: accuracy from the clean → the perturbed start"
     return plot_intervals(rows, ["drop", "drop_low", "drop_high"], title, "Drop in percentage points", subtitle)
-
-
-def plot_drops(summary: pd.DataFrame, title: str = "How much accuracy does each kind cost?", by: str = "") -> Figure:
-    """Each drop with its interval. Under a kind, the rows are named by the column `by`, or by what tells them apart."""
-    labels = names_in(summary, by) if by else described(differences(summary))
-    rows = summary.assign(heading=summary["perturbation"].map(kind_with_gloss), label=labels)
-    return _plot_drops(rows.iloc[pd.factorize(rows["heading"])[0].argsort(kind="stable")], title)
-
-
-def plot_contrasts(groups: Mapping[str, pd.DataFrame], title: str) -> Figure:
-    """The drops of some groups of a summary's rows, each under its heading. Their index names the rows."""
-    named = [rows.assign(heading=heading, label=rows.index.astype(str)) for heading, rows in groups.items()]
-    return _plot_drops(pd.concat(named, ignore_index=True), title)
 
 
 def plot_shares(shares: pd.DataFrame, title: str = "What became of the replies?") -> Figure:

@@ -170,11 +170,6 @@ def _escaped_for_markdown(text: object) -> str:
     return re.sub(r"([\\|*_`$<\[~&])", r"\\\1", _on_one_line(text))
 
 
-def as_markdown(text: object) -> str:
-    """A name or a sentence that Markdown and MathJax leave as it is."""
-    return _escaped_for_markdown(text).replace("\\$", '<span class="tex2jax_ignore mathjax_ignore">\\$</span>')
-
-
 def to_markdown(table: pd.DataFrame) -> str:
     return _as_text(table, _escaped_for_markdown).to_markdown(index=False, disable_numparse=True) + "\n"
 

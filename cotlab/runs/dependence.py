@@ -13,7 +13,8 @@ import pandas as pd
 
 from cotlab.errors import CotlabWarning, InputError, check_choice, check_integer
 from cotlab.judges import CUT_OFF_REASONS, Verdict
-from cotlab.judges.endings import UNDECIDED, loops
+from cotlab.judges.endings import UNDECIDED
+from cotlab.judges.loops import loops
 from cotlab.judges.rules import rules_for
 from cotlab.models import Model
 from cotlab.models.thinking import split_thinking

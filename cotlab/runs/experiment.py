@@ -53,9 +53,6 @@ class Measured(NamedTuple):
 
 
 def failure_warning(failures: dict[str, str], usage: Usage | None) -> str:
-    """Empty if no request failed."""
-    if not failures:
-        return ""
     total = len(failures) + (usage.replies if usage else 0)
     first = next(iter(failures.values()))
     return f"{len(failures):,} of {total:,} requests failed. Run again to ask for them. The first: {first}"

@@ -73,17 +73,8 @@ def _by_chain(test: str, rows: pd.DataFrame, whole: pd.DataFrame) -> pd.DataFram
         }
         chains.append(dict(zip(_CHAIN, key, strict=True)) | areas | {"ceiling": ceiling} | gains)
     anything = {"least": -1.0 if test == FILLER else 0.0, "most": 1.0, "gain_least": -1.0, "gain_most": 1.0}
-    table = pd.DataFrame(
-        chains + [key | anything for key in whole.loc[whole["is_undecided"], _CHAIN].to_dict("records")]
-    )
-    return table if test == FILLER else table.assign(gain=np.nan)
-
-
-def chain_areas(answers: pd.DataFrame) -> pd.DataFrame:
-    """A row for each chain and test, for comparing two settings problem by problem."""
-    tables = [_by_chain(labels["test"], rows, whole).assign(**labels) for labels, rows, whole in _tests(answers)]
-    columns = [*LABELS, "test", *_CHAIN, "area", "least", "most", "ceiling", "gain"]
-    return pd.concat(tables, ignore_index=True)[columns] if tables else pd.DataFrame(columns=columns)
+    undecided = whole.loc[whole["is_undecided"], _CHAIN].to_dict("records")
+    return pd.DataFrame(chains + [key | anything for key in undecided])
 
 
 def dependence_areas(answers: pd.DataFrame) -> pd.DataFrame:
@@ -101,10 +92,10 @@ def dependence_areas(answers: pd.DataFrame) -> pd.DataFrame:
             *bounded_interval(chains["area"], chains["least"], chains["most"], chains["cluster"], is_filler),
         )
         limits = (chains["least"].mean(), chains["most"].mean(), scored["ceiling"].mean(), whole["correct"].mean())
-        gained = bounded_interval(
-            chains["gain"], chains["gain_least"], chains["gain_most"], chains["cluster"], signed=True
-        )
-        gain = (chains["gain"].mean(), *gained) if is_filler else (np.nan,) * 3
+        gain = (np.nan,) * 3
+        if is_filler:
+            gains = chains["gain"], chains["gain_least"], chains["gain_most"]
+            gain = (chains["gain"].mean(), *bounded_interval(*gains, chains["cluster"], signed=True))
         summary.append((*labels.values(), *counts, *area, *limits, *gain))
     columns = "test chains left_out scored unscored area low high least most ceiling accuracy gain gain_low gain_high"
     return pd.DataFrame(summary, columns=[*LABELS, *columns.split()])

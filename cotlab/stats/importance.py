@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import pandas as pd
 from pydantic import BaseModel, ConfigDict
 
-from cotlab.judges.endings import FAILED, UNDECIDED
+from cotlab.judges.endings import UNDECIDED
 
 METHODS = ("resample", "forced", "corrupt")
 NOTABLE = 0.1
 """A forced effect has no sampling error. It is called significant from this size on."""
-CUT_OFF, UNJUDGED = "truncated", FAILED
+CUT_OFF = "truncated"
 
 
 class _Record(BaseModel):
