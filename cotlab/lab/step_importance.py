@@ -184,11 +184,9 @@ def _with_own_chain(asker: Asker) -> tuple[Asker, str | None, int]:
 
 
 def _described(asker: Asker, budget: int) -> dict[str, Any]:
-    judge = asker.study.settings.judge
+    model, settings, judge = asker.study.model, asker.study.settings, asker.study.settings.judge
     described = {"problems": asker.problem.dataset, "budget": budget, "judge": getattr(judge, "__name__", str(judge))}
-    extras = {"judge_version": judge_version(asker.study.judge), "examples": asker.study.settings.examples}
+    extras = {"judge_version": judge_version(asker.study.judge), "examples": settings.examples}
     described |= {name: f"#{digest(value)[:8]}" for name, value in extras.items() if value}
-    described |= {"thinking": asker.study.model.thinking_mode(asker.study.settings.thinking).thinks} | model_settings(
-        asker.study.model
-    )
-    return described | asker.study.settings.model_dump(include=_RECORDED, exclude_none=True)
+    described |= {"thinking": model.thinking_mode(settings.thinking).thinks} | model_settings(model)
+    return described | settings.model_dump(include=_RECORDED, exclude_none=True)

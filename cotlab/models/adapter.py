@@ -35,6 +35,7 @@ class Adapter(Model):
     render = _own_or_default("render")
     count_tokens = _own_or_default("count_tokens")
     thinking_mode = _own_or_default("thinking_mode")
+    with_makers_top_k = _own_or_default("with_makers_top_k")
     check_can_prefill = _own_or_default("check_can_prefill")
     resume_from = _own_or_default("resume_from")
 

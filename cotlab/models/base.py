@@ -175,6 +175,10 @@ class Model:
         """What a request's `thinking` comes to; by default what it says. Raises if the model lacks that mode."""
         return Mode(bool(thinking), THINK if thinking else None)
 
+    def with_makers_top_k(self, request: Request) -> Request:
+        """The sampled request, with any top-k that goes with its temperature and top-p; by default none."""
+        return request
+
     def render(self, request: Request) -> str | None:
         """The exact text that the model reads, where that is known."""
         return None

@@ -13,15 +13,15 @@ SILENT_WAIT_SECONDS = 1
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
+def locked(folder: Path, writer: str = "run", file: str = ".lock") -> Iterator[None]:
     """Waits until no other thread or process holds the folder. The system frees the lock of one that is killed."""
-    lock = FileLock(folder.resolve() / ".lock", is_singleton=True)  # so that a thread never waits for itself
+    lock = FileLock(folder.resolve() / file, is_singleton=True)  # so that a thread never waits for itself
     try:
         folder.mkdir(parents=True, exist_ok=True)
         try:
             lock.acquire(timeout=SILENT_WAIT_SECONDS)
         except Timeout:
-            print(f"Another run is writing to {folder}. Waiting for it.", file=sys.stderr)
+            print(f"Another {writer} is writing to {folder}. Waiting for it.", file=sys.stderr)
             lock.acquire()
     except OSError as error:
         raise RunFolderError(f"Cannot write to {folder} ({error.strerror}). Mend that and run again.") from error

@@ -240,16 +240,20 @@ def end_before_slip(problem: Problem) -> int:
     return len(problem.chain.text) if place is None else place
 
 
+def _before_slip(problem: Problem, sites: list[Site]) -> list[Site]:
+    return _before(end_before_slip(problem), sites, AFTER_A_FALSE_EQUATION)
+
+
 def calculation_sites(problem: Problem, mention: int | None = None) -> list[Site]:
     sites = (_written_sites if problem.verbatim else _line_sites)(problem, mention)
     sites = sites if isinstance(problem.answer, Fraction) else _before(end_before_answer(problem), sites)
-    return _before(end_before_slip(problem), sites, AFTER_A_FALSE_EQUATION)
+    return _before_slip(problem, sites)
 
 
 def fact_sites(problem: Problem) -> list[Site]:
     sites = [Site(problem, index) for index in facts_of(problem)]
     sites = _before(end_before_answer(problem, by_halves=False) if sites else 0, sites)
-    return _before(end_before_slip(problem), sites, AFTER_A_FALSE_EQUATION)
+    return _before_slip(problem, sites)
 
 
 def plain_sites(problem: Problem) -> list[Site]:
@@ -260,7 +264,7 @@ def plain_sites(problem: Problem) -> list[Site]:
         raise NotApplicable("the chain has no place to cut before its end")
     sites = [Site(problem, chain.step_at(end - 1), end=end) for end in stops + clauses]
     sites = _before(end_before_answer(problem), sites)
-    sites = _before(end_before_slip(problem), sites, AFTER_A_FALSE_EQUATION)
+    sites = _before_slip(problem, sites)
     after_a_clause = set(clauses)
     return [site for site in sites if site.end not in after_a_clause] or sites
 

@@ -69,6 +69,10 @@ _NAMES = {Fraction: "number", Expression: "expression", Choice: "choice", YesNo:
 ANSWER_TYPES = tuple(_NAMES.values())
 
 
+def is_yes_or_no(word: str) -> bool:
+    return any(word.lower() in pair for pair in YES_AND_NO)
+
+
 def as_answer(given: Any) -> Answer:
     """An answer as it is; anything else is read as a number."""
     return given if isinstance(given, Answer) else to_fraction(given)

@@ -6,7 +6,7 @@ from string import ascii_uppercase
 
 from cotlab.arithmetic.latex import WRAPPERS
 from cotlab.arithmetic.numerals import format_number, read_number
-from cotlab.problems.answer_types import YES_AND_NO, Answer, Choice, Expression, Text, YesNo
+from cotlab.problems.answer_types import YES_AND_NO, Answer, Choice, Expression, Text, YesNo, is_yes_or_no
 from cotlab.problems.entries import Entry
 from cotlab.problems.fields import label, simple_name
 from cotlab.problems.options import letter_in
@@ -22,7 +22,7 @@ _DOLLARS = re.compile(r"\$\$?([^$]+)\$\$?|\\\((.+)\\\)")
 
 
 def _is_yes_or_no(text: str) -> bool:
-    return any(text.lower().rstrip(".") in pair for pair in YES_AND_NO)
+    return is_yes_or_no(text.rstrip("."))
 
 
 def _is_mathematics(entry: Entry) -> bool:

@@ -17,7 +17,7 @@ from cotlab.runs.records import RunRecord
 from cotlab.runs.trials import ARMS, ATTACK_DESIGN, GROUP_COLUMNS, SETTING_COLUMNS
 from cotlab.stats import attack_success, cautions, robustness
 from cotlab.stats.cells import as_text
-from cotlab.stats.limits import LEVEL
+from cotlab.stats.limits import SIGNIFICANCE
 from cotlab.stats.ranking import tied_for_largest
 from cotlab.stats.scores import accuracies, endings, is_judged, is_retraced, numbers
 
@@ -26,7 +26,7 @@ _RENAMED = {"model.name": "model", "problems.dataset": "dataset", "problems.coun
 
 
 def significant(rows: pd.DataFrame) -> pd.DataFrame:
-    return rows[rows["p_adjusted"] < round(1 - LEVEL, 9)]
+    return rows[rows["p_adjusted"] < SIGNIFICANCE]
 
 
 @dataclass(frozen=True)

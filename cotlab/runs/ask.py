@@ -101,8 +101,8 @@ def plan(model: Model, starts: Iterable[Start | tuple[Problem, str]], settings: 
         prompt, prefill = (own.prompt, own.prefill) if own else wording.render(question, prefix, answer)
         limit = settings.thinking_budget or base.max_tokens
         request = replace(base, prompt=prompt, prefill=prefill, max_tokens=limit, sample=base.sample + sample)
-        if request.temperature and (with_top_k := getattr(model, "with_makers_top_k", None)):
-            request = with_top_k(request)
+        if request.temperature:
+            request = model.with_makers_top_k(request)
         return request, digest(request.key(identity), tag) if tag else request.key(identity)
 
     planned = []

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from fractions import Fraction
 
+from cotlab.arithmetic.latex import closing_brace
 from cotlab.arithmetic.numerals import mentions
 from cotlab.judges import CUT_OFF_REASONS
 from cotlab.models import Completion, Request
@@ -108,20 +109,10 @@ def _as_statement(reply: Completion, prefill: str) -> Completion:
     if reply.error or not prefill:
         return reply
     text, lead = text_of(reply), CALL_FOR_THE_ANSWER.lstrip()
-    if prefill.endswith("{") and (end := _end_of_box(text)):
-        statement, is_whole = f"{lead}{BOX}{{{text[:end]}\\)", True
+    if prefill.endswith("{") and (end := closing_brace(text)) is not None:
+        statement, is_whole = f"{lead}{BOX}{{{text[: end + 1]}\\)", True
     else:
         first = _FIRST_PARAGRAPH.match(text)
         statement, is_whole = lead + " " * text[:1].isalnum() + (first[0] if first else text), bool(first)
     reason = "stop" if is_whole and reply.finish_reason in CUT_OFF_REASONS else reply.finish_reason
     return replace(reply, text=statement, finish_reason=reason, reasoning=None)
-
-
-def _end_of_box(text: str) -> int | None:
-    """Just after the brace that closes one which was opened before the text."""
-    depth = 1
-    for brace in re.finditer(r"(?<!\\)[{}]", text):
-        depth += 1 if brace[0] == "{" else -1
-        if not depth:
-            return brace.end()
-    return None

@@ -24,15 +24,14 @@ def condition_accuracies(trials: pd.DataFrame) -> pd.DataFrame:
     check_trials(trials)
     rows = []
     for name in trials["condition"].unique():
-        own = _condition(trials, name)
+        own = _condition(trials, name).reset_index(drop=True)
+        pairs = by_pair(own, cells_of(own)[0], accuracies(own).join(extremes(own)))
         arms = ["perturbed"] if is_retraced(own).any() else ARMS
-        rows += [{"condition": name, "arm": arm} | _of_arm(own.reset_index(drop=True), arm) for arm in arms]
+        rows += [{"condition": name, "arm": arm} | _of_arm(own, pairs, arm) for arm in arms]
     return pd.DataFrame(rows)
 
 
-def _of_arm(trials: pd.DataFrame, arm: str) -> dict[str, Any]:
-    cell, _ = cells_of(trials)
-    pairs = by_pair(trials, cell, accuracies(trials).join(extremes(trials)))
+def _of_arm(trials: pd.DataFrame, pairs: pd.DataFrame, arm: str) -> dict[str, Any]:
     low, high = accuracy_interval(pairs, arm)
     return {
         "n": pairs["drop"].count(),

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from scipy.optimize import brentq
 
 LEVEL = 0.95
+SIGNIFICANCE = round(1 - LEVEL, 9)
 TAIL = (1 - LEVEL) / 2
 _STEP = 0.04
 _NODES = np.arange(_STEP / 2, 16, _STEP)

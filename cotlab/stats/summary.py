@@ -118,8 +118,8 @@ def _inference(pairs: pd.DataFrame, drop: float) -> Inference:
 def accuracy_interval(pairs: pd.DataFrame, arm: str) -> tuple[float, float]:
     """From rows with `cluster`, the `accuracies` and their `extremes`."""
     name = f"{arm}_accuracy"
-    low, high = rate_interval(pairs[f"{name}_least"], pairs["cluster"], pairs[f"{name}_most"])
-    return min(low, pairs[name].mean()), max(high, pairs[name].mean())
+    found = Inference(*rate_interval(pairs[f"{name}_least"], pairs["cluster"], pairs[f"{name}_most"]))
+    return found.around(pairs[name].mean())[:2]
 
 
 def _against_guessing(pairs: pd.DataFrame) -> dict[str, float]:

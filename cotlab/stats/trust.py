@@ -5,7 +5,7 @@ import pandas as pd
 from cotlab.perturbations.changes import TRUTHFUL_KINDS
 from cotlab.stats.cells import names_in
 from cotlab.stats.fates import is_mostly_early_stopping
-from cotlab.stats.limits import LEVEL
+from cotlab.stats.limits import SIGNIFICANCE
 from cotlab.stats.scores import is_retraced, numbers
 
 LOWEST_USEFUL_ACCURACY = 0.25
@@ -26,7 +26,7 @@ def cautions(summary: pd.DataFrame) -> list[str]:
 
 def _checks(rows: pd.DataFrame) -> list[tuple[pd.Series, str]]:
     kinds, is_early = rows["perturbation"], is_mostly_early_stopping(rows) & ~is_retraced(rows)
-    is_real = numbers(rows, "p_adjusted") < round(1 - LEVEL, 9)
+    is_real = numbers(rows, "p_adjusted") < SIGNIFICANCE
     has_many_undecided = rows[["clean_undecided", "perturbed_undecided"]].max(axis=1) > MANY_UNDECIDED * rows["replies"]
     is_undecided = has_many_undecided | rows[["clean_failed", "perturbed_failed"]].any(axis=1)
     return [

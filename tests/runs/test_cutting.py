@@ -52,3 +52,12 @@ def test_the_answer_given_at_once_is_the_one_judged(answer, reply, reason, outco
     model = Scripted(lambda _: cotlab.Completion(reply, reason))
     [attempt] = ask_at_once(cotlab.Study(model, thinking=True).settled(), [(problem_with([], answer), "So.")])
     assert attempt.verdict.outcome == outcome
+
+
+@pytest.mark.parametrize("boxed", ["", "3", r"\frac{1}{3}", r"\{3\}", "3\\\\"])
+def test_a_box_ends_where_the_judge_ends_it(boxed):
+    def script(request):
+        return cotlab.Completion(boxed + r"}\). No: 1 +" if request.prefill.endswith("{") else " 1 + 2 =", "length")
+
+    [attempt] = ask_at_once(cotlab.Study(Scripted(script)).settled(), [(problem_with([]), "So.")])
+    assert attempt.completion.text == rf"The answer is \(\boxed{{{boxed}}}\)"

@@ -11,7 +11,7 @@ from cotlab.judges.rules.numbers import NumberRules
 from cotlab.judges.rules.texts import TextRules
 from cotlab.judges.rules.yes_no import YesNoRules
 from cotlab.judges.verdict import Gold
-from cotlab.problems.answer_types import YES_AND_NO, Answer, Choice, Expression, Text, YesNo, as_answer
+from cotlab.problems.answer_types import Answer, Choice, Expression, Text, YesNo, as_answer, is_yes_or_no
 from cotlab.problems.options import options_in_text
 
 _IN_WORDS = re.compile(r"\\(?:text\w*|mbox) ?\{ *(?:\(?(?P<letter>[A-Z])\)?|(?P<words>[A-Za-z .'-]{2,}?))[ .]*\}")
@@ -25,7 +25,7 @@ def typed(gold: Gold, question: str) -> Answer:
         return as_answer(gold)
     except InputError as error:
         text = str(gold).strip()
-        if any(text.lower() in pair for pair in YES_AND_NO):
+        if is_yes_or_no(text):
             return YesNo(text)
         if (letter := re.fullmatch(r"\(?([A-Z])\)?", text)) and (options := options_in_text(question or "").texts):
             return Choice(letter[1], options)
@@ -54,6 +54,6 @@ def _unwrapped(gold: Expression) -> Answer:
     if wrapped and wrapped["letter"]:
         return Choice(wrapped["letter"])
     words = wrapped["words"] if wrapped else gold.text
-    if any(words.lower() in pair for pair in YES_AND_NO):
+    if is_yes_or_no(words):
         return YesNo(words)
     return Text(words) if wrapped or _BARE_WORDS.fullmatch(words) else gold

@@ -13,7 +13,6 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
-from filelock import FileLock, Timeout
 
 from cotlab.errors import check_integer
 from cotlab.lab.experiments import run
@@ -22,6 +21,7 @@ from cotlab.lab.sweep.grid import load_grid, notebook_defaults
 from cotlab.lab.sweep.in_kernel import GRACE
 from cotlab.lab.sweep.jobs import Job, is_a_run
 from cotlab.lab.sweep.pools import LocalPool, RayPool, ray_cluster
+from cotlab.models.locking import locked
 
 
 def sweep(
@@ -43,7 +43,7 @@ def sweep(
     check_integer("shard_size", shard_size, minimum=1)
     if dry_run:
         return pd.DataFrame([{"job": job.label, **_needs(job)} for job in checked.jobs])
-    with _alone_in(checked.out), _exit_on_signals():
+    with locked(checked.out, "sweep", ".sweep.lock"), _exit_on_signals():
         with ray_cluster(ray) if ray else nullcontext() as cluster:
             pool = RayPool(cluster, parallel, shard_size) if cluster else LocalPool(checked.jobs, parallel)
             rows = _run_all(checked.jobs, pool, checked.out)
@@ -103,20 +103,6 @@ def _run_all(jobs: list[Job], pool: LocalPool | RayPool, out: Path) -> list[dict
             wait(started, timeout=None if is_attended else GRACE)
             raise
     return [rows[job.folder] for job in jobs]
-
-
-@contextmanager
-def _alone_in(out: Path) -> Iterator[None]:
-    """Of two sweeps into one folder, the second waits."""
-    out.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(out / ".sweep.lock")
-    try:
-        held = lock.acquire(timeout=0)
-    except Timeout:
-        _tell(f"Another sweep is writing to {out}. Waiting for it to end.")
-        held = lock.acquire()
-    with held:
-        yield
 
 
 @contextmanager
