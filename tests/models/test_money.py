@@ -21,6 +21,7 @@ from cotlab.models.collecting import Collector
 from cotlab.models.store import CompletionStore
 from support.fakes import Scripted
 from support.service import DRIP, DRIP_HEADERS, HANG_UP, PASSING_FAULTS, chat, error
+from support.waiting import wait_until
 
 posix = pytest.mark.skipif(os.name == "nt", reason="sends POSIX signals")
 
@@ -40,20 +41,6 @@ def lines(folder, name="completions"):
 def served(service, **options):
     service.reply = lambda body: chat("#### 2")
     return load_model("openrouter:a/b", base_url=service.url, **options)
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
-
-
-@pytest.fixture
-def usual_ctrl_c():
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
-    yield
-    assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
 
 
 @pytest.mark.parametrize("limit", ["max_cost", "max_total_tokens"])

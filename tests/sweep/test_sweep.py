@@ -20,6 +20,7 @@ from cotlab.cli import main
 from cotlab.lab.saving import KERNELSPEC
 from cotlab.lab.sweep import pools, sweep
 from support.service import error
+from support.waiting import wait_until
 
 pytestmark = pytest.mark.slow
 KINDS = ["MathError", "Reworded"]
@@ -31,11 +32,9 @@ def in_a_new_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def ctrl_c():
-    """Presses it. A test run in the background would otherwise ignore it."""
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield lambda: signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-    signal.signal(signal.SIGINT, before)
+def ctrl_c(usual_ctrl_c):
+    """Presses it."""
+    return lambda: signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
 
 def write_grid(**grid):
@@ -53,13 +52,6 @@ def grid_of_one_cell(code, out="out"):
     cells = [nbformat.v4.new_code_cell("seed = 0", metadata={"tags": ["parameters"]}), nbformat.v4.new_code_cell(code)]
     nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": KERNELSPEC}), "own.ipynb")
     write_grid(notebook="own", parameters={"seed": 1}, out=out)
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 240
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def is_running(process):
@@ -105,7 +97,7 @@ time.sleep(600)
 def test_a_second_ctrl_c_ends_a_kernel_that_would_not_stop(tmp_path, ctrl_c):
     def press_twice():
         for file in ("ready", "told"):
-            wait_for((tmp_path / file).exists)
+            wait_until((tmp_path / file).exists, seconds=240)
             kernels.append(psutil.Process(int((tmp_path / "pid").read_text())))
             ctrl_c()
 
@@ -114,7 +106,7 @@ def test_a_second_ctrl_c_ends_a_kernel_that_would_not_stop(tmp_path, ctrl_c):
     threading.Thread(target=press_twice, daemon=True).start()
     with pytest.raises(KeyboardInterrupt):
         sweep("grid.yaml")
-    wait_for(lambda: not is_running(kernels[1]))
+    wait_until(lambda: not is_running(kernels[1]), seconds=240)
 
 
 def stop_midway(service, stop):
@@ -149,7 +141,7 @@ def test_a_stopped_sweep_leaves_no_job_paying(service, tmp_path, number):
         told = process.communicate(timeout=240)[1]
     finally:
         process.kill()
-    wait_for(lambda: not any(map(is_running, family)))
+    wait_until(lambda: not any(map(is_running, family)), seconds=240)
     assert family and process.returncode != 0 and "Traceback" not in told, told
     assert number == signal.SIGKILL or "Waiting for the replies" in told
     assert_stored_and_stopped(service, tmp_path)
