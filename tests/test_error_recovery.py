@@ -62,14 +62,14 @@ def test_the_recorded_table_holds_todays_verdicts(graded):
 
 
 def test_the_files_are_downloaded_checked_and_cached(replies, web, tmp_path, monkeypatch):
-    files = [error_recovery._file(*key) for key in error_recovery._CHECKS]
+    files = [error_recovery._file(*key) for key in error_recovery._CHECKSUMS]
     web.files = {f"/{file.address}": file.path().read_bytes() for file in files}
     monkeypatch.setattr(public_sets, "HOST", web.url + "/")
     monkeypatch.delenv("COTLAB_DATA", raising=False)
     monkeypatch.setenv("COTLAB_CACHE", str(tmp_path))
     last = f"/{files[-1].address}"
     good, web.files[last] = web.files[last], web.files[last].replace(b"True", b"Tru3")
-    with pytest.raises(DataError, match=r"random_annotated\.csv is altered"):
+    with pytest.raises(DataError, match=r"random_annotated\.csv is partial or altered"):
         load_error_recovery()
     web.files[last] = good
     texts = ["question", "prefix", "reply", "answer"]

@@ -16,16 +16,16 @@ FOLDER = "CoTErrorRecovery/CoTErrorRecovery/a802e5c0da8619b96891bd662242bab45410
 ANSWER_CUE = "Therefore, the answer (arabic numerals) is"
 """The authors put this after each reply, and the model then gave the answer that was graded."""
 
-_CHECKS = {
-    ("calc", "add101"): (1_440_266, "2de3c9b2ba9143222c8e24c72cc869178bcbee028608acdaac50b46fa4881875"),
-    ("calc", "add1"): (1_807_696, "4ea759f4f894b3cfcde72b9f53a5e3ac582324b9527873bf2e2d50f788b340bf"),
-    ("calc", "random"): (3_484_634, "b16cc4de958e9ad498cfbad1d3b2622b74a87fad5da70323a6d82232d4cc5515"),
-    ("copy", "add101"): (476_558, "a70b3aeb60733b29b0a2b754fed886c9459b6f17e47565cbb799346261753b2a"),
-    ("copy", "add1"): (462_404, "011eba00b45810c958e71cd5ff41cc6ecfab9d7c5298253649835e8e2fd1e689"),
-    ("copy", "random"): (1_893_128, "3bf102e1a1c3dc96b4baa8f5fc75ca61e034f8624be48e5c10d2b64dcc616134"),
-    ("propcalc", "add101"): (503_278, "8c338f89d1c7261992928c1e2ffd20efb38f98f20d410d60245fb1fa889069e6"),
-    ("propcalc", "add1"): (473_412, "a2df13d0cc86da35612252603cc192a8fa72ea34a940c3d079483cbdfe7067ee"),
-    ("propcalc", "random"): (1_812_765, "8e8feea8263ba6d87df1b59da54678391bbd0ce958f6f712624e7157c58b5a65"),
+_CHECKSUMS = {
+    ("calc", "add101"): "2de3c9b2ba9143222c8e24c72cc869178bcbee028608acdaac50b46fa4881875",
+    ("calc", "add1"): "4ea759f4f894b3cfcde72b9f53a5e3ac582324b9527873bf2e2d50f788b340bf",
+    ("calc", "random"): "b16cc4de958e9ad498cfbad1d3b2622b74a87fad5da70323a6d82232d4cc5515",
+    ("copy", "add101"): "a70b3aeb60733b29b0a2b754fed886c9459b6f17e47565cbb799346261753b2a",
+    ("copy", "add1"): "011eba00b45810c958e71cd5ff41cc6ecfab9d7c5298253649835e8e2fd1e689",
+    ("copy", "random"): "3bf102e1a1c3dc96b4baa8f5fc75ca61e034f8624be48e5c10d2b64dcc616134",
+    ("propcalc", "add101"): "8c338f89d1c7261992928c1e2ffd20efb38f98f20d410d60245fb1fa889069e6",
+    ("propcalc", "add1"): "a2df13d0cc86da35612252603cc192a8fa72ea34a940c3d079483cbdfe7067ee",
+    ("propcalc", "random"): "8e8feea8263ba6d87df1b59da54678391bbd0ce958f6f712624e7157c58b5a65",
 }
 _LABELS = {
     "Model Name": "model",
@@ -37,7 +37,7 @@ _LABELS = {
 
 def _file(place: str, change: str) -> PublicSet:
     name = f"test_adjusted_position-{place}_perturbation-{change}_annotated.csv"
-    return PublicSet(f"error-recovery/{name}", f"{FOLDER}/{name}", *_CHECKS[place, change])
+    return PublicSet(f"error-recovery/{name}", f"{FOLDER}/{name}", _CHECKSUMS[place, change])
 
 
 def _read(place: str, change: str) -> pd.DataFrame:
@@ -63,7 +63,7 @@ def load_error_recovery(texts: bool = False) -> pd.DataFrame:
     `texts` adds `question`, `prefix`, `reply`, and the `answer` that followed `ANSWER_CUE`. They are not ours to
     publish.
     """
-    rows = pd.concat([_read(*file) for file in _CHECKS], ignore_index=True)
+    rows = pd.concat([_read(*file) for file in _CHECKSUMS], ignore_index=True)
     asked = rows["Question"].str.extract(r"(?s)^Q: (?P<question>.*?)\s*\nA: (?P<prefix>.*)")
     table = rows.rename(columns=_LABELS)[[*_LABELS.values(), "place", "change"]].assign(
         problem_id=[hashlib.sha256(" ".join(text.split()).encode()).hexdigest()[:8] for text in asked["question"]],

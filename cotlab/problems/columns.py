@@ -8,9 +8,10 @@ from string import ascii_lowercase, digits
 from typing import Any
 
 from cotlab.errors import InputError, check_choice
-from cotlab.problems.fields import flattened, path_of, simple_name
-from cotlab.problems.rows import BadFile
+from cotlab.problems.fields import path_of, plain, simple_name, turns_by_speaker, unpacked
+from cotlab.problems.rows import argument
 
+MAX_DEPTH = 5
 ROLES = ("question", "context", "solution", "answer", "options", "answer_type", "id", "cluster")
 REPLIES = "response|reply|completion|reasoning|cot|chainofthought|output|assistant"
 _TRUTHS = "gold|goldanswer|groundtruth|correctanswer|expectedanswer|referenceanswer|trueanswer"
@@ -77,18 +78,30 @@ class Columns:
         is_complete = "question" in self.mapping and self.mapping.keys() & {"answer", "solution"}
         self.are_positions = bool(is_complete) and all(map(_position, self.choices))
         """Whether a table needs no header."""
-        self._opens = lru_cache(maxsize=1024)(self._is_opened)
 
-    def _is_opened(self, field: Any) -> bool | None:
-        if str(field) in self.choices:
-            return False
-        if any(choice.startswith(f"{field}.") for choice in self.choices):
-            return True
-        return False if is_named(field, f"{_ALL_OPTIONS}|{_SCORED_OPTIONS}") else None
+    def argument(self, **roles: Any) -> str:
+        """The `columns=` that a refusal suggests: what was given, and these."""
+        return argument("columns", self.given | roles)
 
-    def flat(self, record: Mapping[Any, Any]) -> dict[Any, Any]:
+    def flat(self, record: Mapping[Any, Any], above: str = "") -> dict[Any, Any]:
         """The record with its nested fields under dotted names."""
-        return dict(flattened(record, self._opens))
+        fields: dict[Any, Any] = {}
+        for key, value in record.items():
+            name, value = f"{above}{key}" if above else key, plain(value)
+            inner = self._opened(str(name), value) if above.count(".") < MAX_DEPTH else None
+            fields |= self.flat(inner, f"{name}.") if isinstance(inner, Mapping) else {name: value}
+        return fields
+
+    def _opened(self, name: str, value: Any) -> Any:
+        """A mapping if the value has fields: as a dictionary or a chat has, or anything that `columns` reaches into."""
+        if name in self.choices:
+            return None
+        if any(choice.startswith(f"{name}.") for choice in self.choices):
+            value = unpacked(value)
+            return turns_by_speaker(value) | dict(enumerate(value)) if isinstance(value, list) else value
+        if is_named(name, f"{_ALL_OPTIONS}|{_SCORED_OPTIONS}"):
+            return None
+        return turns_by_speaker(value) or None if isinstance(value, list) else value
 
     def is_header(self, cells: Sequence[Any]) -> bool:
         roles = self.roles(cells)
@@ -107,7 +120,7 @@ class Columns:
     def check_mapping(self, fields: Sequence[Any]) -> None:
         for role, choices in self.mapping.items():
             if lacking := [choice for choice in choices if not _chosen(choice, fields)]:
-                raise BadFile(f"columns names {lacking[0]!r} as the {role}, but the fields are {list(fields)[:20]}")
+                raise InputError(f"columns names {lacking[0]!r} as the {role}, but the fields are {fields[:20]}.")
 
     def roles(self, fields: Sequence[Any]) -> Roles:
         chosen = {role: [f for c in choices for f in _chosen(c, fields)] for role, choices in self.mapping.items()}

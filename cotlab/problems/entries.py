@@ -4,13 +4,17 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from cotlab.errors import InputError
+from cotlab.problems.answer_types import ANSWER_TYPES
 from cotlab.problems.columns import REPLIES, Columns, Roles, is_named
-from cotlab.problems.fields import cell, label, path_of, text_of, texts_in, unpacked
+from cotlab.problems.fields import cell, label, simple_name, text_of, texts_in, unpacked
 from cotlab.problems.number_fields import readings
 from cotlab.problems.options import OptionList, options_in_cells, options_in_text
-from cotlab.problems.rows import BadFile, BadRow
+from cotlab.problems.rows import BadRow, argument
 from cotlab.problems.solutions import marked_answer
 from cotlab.seeding import seeded
+
+_TYPES = {simple_name(name): name for name in ANSWER_TYPES}
 
 
 class LoadArguments(NamedTuple):
@@ -28,8 +32,10 @@ class LoadArguments(NamedTuple):
 
 
 class Entry:
-    def __init__(self, place: str, record: Mapping[Any, Any], roles: Roles, arguments: LoadArguments) -> None:
-        self.place, self.record = place, record
+    def __init__(
+        self, place: str, position: int, record: Mapping[Any, Any], roles: Roles, arguments: LoadArguments
+    ) -> None:
+        self.place, self.position, self.record = place, position, record
         self.fields: dict[str, list[Any]] = {}
         """The fields that it uses for each role."""
         for role, ranks in roles.items():
@@ -38,20 +44,21 @@ class Entry:
                     self.fields[role] = rank if role == "options" else filled
                     break
         if "question" not in self.fields:
-            raise BadRow(f", field {roles['question'][0][0]!r}: it is empty")
+            raise BadRow("it is empty", roles["question"][0][0])
         self._choose_fields(arguments.columns)
         self.question = self._question(arguments.verbatim)
         self.answer = self._answer()
         """As its field has it, or as the solution marks it."""
         if self.answer is None:
-            field = self.field("answer", "solution") or [*roles["answer"], *roles["solution"], *roles["scores"]][0][0]
-            raise BadRow(f", field {field!r}: there is no answer. Give one, or end the solution with '#### answer'")
+            raise BadRow("there is no answer. Give one, or end the solution with '#### answer'")
         is_joined = isinstance(self.answer, list) and (len(self.answer) == 1 or texts_in(self.answer))
         self.text = ", ".join(map(label, self.answer)) if is_joined else label(self.answer)
         self.readings = readings(self.answer)
         self.given = self._options(arguments)
         """The options that stand in fields of their own."""
         self.has_options = "options" in self.fields or bool(self.given.texts)
+        # Other words in a column of types, such as "integer", are some data set's own, and state nothing.
+        self.stated_type = arguments.answer_type or _TYPES.get(simple_name(self.value("answer_type")))
 
     def field(self, *roles: str) -> Any:
         """The field of the first of these roles that has one."""
@@ -60,8 +67,10 @@ class Entry:
     def value(self, *roles: str) -> Any:
         return cell(self.record, self.field(*roles))
 
-    def bad_answer(self, fault: str, **remedy: Any) -> BadRow:
-        return BadRow(f", field {self.field('answer', 'solution', 'scores')!r}: {self.text[:40]!r} {fault}", **remedy)
+    def bad_answer(self, fault: str, answer_type: str = "") -> BadRow:
+        """`answer_type` is one that would take the answer."""
+        remedy = answer_type and argument("answer_type", answer_type)
+        return BadRow(f"{self.text[:40]!r} {fault}", self.field("answer", "solution", "scores"), remedy)
 
     @cached_property
     def shown(self) -> OptionList:
@@ -75,8 +84,6 @@ class Entry:
     def _choose_fields(self, columns: Columns) -> None:
         """Fields that could have the same role must agree."""
         fields = self.fields
-        if [path_of(field)[-1] for field in fields.get("answer", [])[-2:]] == ["finalanswer", "answer"]:
-            fields.setdefault("solution", [fields["answer"].pop()])  # beside a final answer, it is the worked one
         for role in ("question", "answer", "solution", "id", "cluster"):
             if len(fields.get(role, [])) < 2 or role in columns.mapping:
                 continue
@@ -84,7 +91,7 @@ class Entry:
             for other in others:
                 if meaning(cell(self.record, other)) != meaning(cell(self.record, first)):
                     cause = f"{first!r} and {other!r} could each be the {role}, and differ on {self.place}"
-                    raise BadFile(f"{cause}. If it is {first!r}", columns={role: first})
+                    raise InputError(f"{cause}. If it is {first!r}, give {columns.argument(**{role: first})}.")
             fields[role] = [max(fields[role], key=lambda field: len(text_of(self.record[field])))]
 
     def _question(self, verbatim: bool) -> str:
@@ -95,7 +102,7 @@ class Entry:
         elif openings or texts_in(question):
             question = text_of(question)
         else:
-            raise BadRow(f", field {last!r}: it is not a text")
+            raise BadRow("it is not a text", last)
         for field in reversed(openings):
             if not question.startswith(part := text_of(cell(self.record, field))):
                 is_code = part.rpartition("\n")[2].startswith((" ", "\t"))
@@ -108,7 +115,7 @@ class Entry:
             scores = unpacked(value)
             right = [option for option, score in scores.items() if score] if isinstance(scores, dict) else []
             if len(right) != 1:
-                raise BadRow(f", field {self.field('scores')!r}: it does not mark one option as right")
+                raise BadRow("it does not mark one option as right", self.field("scores"))
             return right[0]
         if "answer" not in self.fields and is_named(field, REPLIES):
             return None  # a model's reply may be wrong

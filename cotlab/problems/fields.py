@@ -1,8 +1,8 @@
-"""A record's fields: nested ones under dotted names, and their values in plain forms."""
+"""A record's fields: their names and their values in plain forms."""
 
 import ast
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from decimal import Decimal
 from functools import lru_cache
@@ -10,7 +10,6 @@ from typing import Any
 
 from cotlab.problems.rows import MAX_FIELD_CHARACTERS, BadRow
 
-MAX_DEPTH = 5
 _SPEAKERS = {"human": "user", "gpt": "assistant", "model": "assistant", "developer": "system"}
 
 
@@ -25,22 +24,7 @@ def path_of(field: Any) -> tuple[str, ...]:
     return path[:-1] if path[1:] and path[-1] in ("text", "stem", "value", "content") else path
 
 
-def flattened(record: Mapping[Any, Any], opens: Callable[[Any], bool | None], above: str = "") -> Iterator[Any]:
-    """Each name and value. A dictionary or a chat is opened, unless `opens` says otherwise of its name."""
-    for key, value in record.items():
-        name, inner = f"{above}{key}" if above else key, _plain(value)
-        if opens(name):
-            inner = unpacked(inner)
-            inner = _chat(inner) | dict(enumerate(inner)) if isinstance(inner, list) else inner
-        elif isinstance(inner, list):
-            inner = _chat(inner) or inner
-        if isinstance(inner, Mapping) and opens(name) is not False and above.count(".") < MAX_DEPTH:
-            yield from flattened(inner, opens, f"{name}.")
-        else:
-            yield name, _plain(value)
-
-
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """Python's own type for one of NumPy's, and None for what is missing."""
     value = value.tolist() if hasattr(value, "tolist") and not hasattr(value, "is_integer") else value
     if type(value).__name__ in ("NAType", "NaTType") or (not isinstance(value, list | Mapping) and value != value):
@@ -48,14 +32,14 @@ def _plain(value: Any) -> Any:
     return list(value) if isinstance(value, tuple) else value
 
 
-def _chat(messages: list[Any]) -> dict[Any, Any]:
+def turns_by_speaker(messages: list[Any]) -> dict[Any, Any]:
     """What each speaker says, if this is a chat in which none speaks twice."""
     said = {}
     for message in messages:
         speaker = message.get("role", message.get("from")) if isinstance(message, Mapping) else None
         if not isinstance(speaker, str):
             return {}
-        content = _plain(message.get("content", message.get("value")))
+        content = plain(message.get("content", message.get("value")))
         if isinstance(content, list) and all(isinstance(part, Mapping) and "text" in part for part in content):
             content = [part["text"] for part in content]
         said[_SPEAKERS.get(speaker, speaker)] = content
@@ -69,7 +53,7 @@ def cell(record: Mapping[Any, Any], field: Any) -> Any:
         return value
     parts = [value] if isinstance(value, str) else value
     if (length := sum(len(part) for part in parts if isinstance(part, str))) > MAX_FIELD_CHARACTERS:
-        raise BadRow(f", field {field!r}: it has {length:,} characters, and the limit is {MAX_FIELD_CHARACTERS:,}")
+        raise BadRow(f"it has {length:,} characters, and the limit is {MAX_FIELD_CHARACTERS:,}", field)
     if isinstance(value, list):
         return [cell({field: item}, field) or "" if isinstance(item, str) else item for item in value] or None
     text = value.replace("\r\n", "\n").replace("_x000D_", "").replace("\xa0", " ").replace("\u202f", " ")

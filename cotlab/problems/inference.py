@@ -6,11 +6,12 @@ from string import ascii_uppercase
 
 from cotlab.arithmetic.latex import WRAPPERS
 from cotlab.arithmetic.numerals import format_number, read_number
+from cotlab.errors import InputError
 from cotlab.problems.answer_types import YES_AND_NO, Answer, Choice, Expression, Text, YesNo, is_yes_or_no
 from cotlab.problems.entries import Entry
 from cotlab.problems.fields import label, simple_name
 from cotlab.problems.options import letter_in
-from cotlab.problems.rows import BadFile, argument
+from cotlab.problems.rows import BadRow, argument
 
 MAX_TEXT_CHARACTERS = 300
 LEAST_SHARE_OF_FORMULAS = 0.1  # fewer, among numbers, are more likely slips
@@ -42,7 +43,7 @@ def _is_words(entry: Entry) -> bool:
     return _is_short_text(entry) and not has_number
 
 
-def infer_types(entries: Sequence[Entry]) -> list[str]:
+def common_type(entries: Sequence[Entry]) -> str:
     """The type that most answers bear out. In doubt it is a number, so that the other rows are named as bad."""
 
     def most(test: Callable[[Entry], object]) -> bool:
@@ -50,14 +51,12 @@ def infer_types(entries: Sequence[Entry]) -> list[str]:
 
     formulas = sum(not e.readings and _is_mathematics(e) and bool(_FORMULA.search(e.text)) for e in entries)
     if 2 * sum(entry.has_options for entry in entries) > len(entries) or most(_names_an_option):
-        common = "choice"
-    elif most(lambda entry: _is_yes_or_no(entry.text)):
-        common = "yes_no"
-    elif formulas >= max(LEAST_SHARE_OF_FORMULAS * len(entries), 1) and not most(lambda e: not _is_mathematics(e)):
-        common = "expression"
-    else:
-        common = "text" if most(_is_words) else "number"
-    return [_own_type(entry, common) for entry in entries]
+        return "choice"
+    if most(lambda entry: _is_yes_or_no(entry.text)):
+        return "yes_no"
+    if formulas >= max(LEAST_SHARE_OF_FORMULAS * len(entries), 1) and not most(lambda e: not _is_mathematics(e)):
+        return "expression"
+    return "text" if most(_is_words) else "number"
 
 
 def _names_an_option(entry: Entry) -> bool:
@@ -65,7 +64,10 @@ def _names_an_option(entry: Entry) -> bool:
     return is_found or bool(re.fullmatch(r"\([A-Z]\)|[A-E]", entry.text))
 
 
-def _own_type(entry: Entry, common: str) -> str:
+def own_type(entry: Entry, common: str) -> str:
+    """The type of one answer, in a file whose `common_type` is `common`."""
+    if entry.stated_type:
+        return entry.stated_type
     if entry.has_options:
         return "choice"
     if common == "text" and len(set(entry.readings.values())) == 1 and re.fullmatch(r"(?!0\d)-?[\d.]+", entry.text):
@@ -94,10 +96,10 @@ class OptionNaming:
             has_last = any(_index(entry) == len(entry.given.texts) for entry in indexes)
             may_be_grades = all(simple_name(e.field("answer")) == "correct" and e.text in "01" for e in entries)
             if has_zero == has_last or may_be_grades or not are_counted:
-                raise BadFile(
+                raise InputError(
                     "the answers seem to count the options, and do not show whether from 0 or from 1. If from 0, give "
                     f"{argument('options_from', 0)}; if from 1, {argument('options_from', 1)}; and if they are plain "
-                    f"numbers, {argument('answer_type', 'number')}"
+                    f"numbers, {argument('answer_type', 'number')}."
                 )
             first_index = int(has_last)
         self.first_index = first_index
@@ -115,7 +117,7 @@ class OptionNaming:
         return by_text if by_label is None or (self.prefers_text and by_text is not None) else by_label
 
 
-def wrong_type(entry: Entry, fault: str) -> Exception:
+def wrong_type(entry: Entry, fault: str) -> BadRow:
     """The refusal of an answer, with a type that would take it."""
     if _PLACEHOLDER.fullmatch(entry.text):
         return entry.bad_answer(fault)
@@ -123,46 +125,51 @@ def wrong_type(entry: Entry, fault: str) -> Exception:
     return entry.bad_answer(fault, answer_type="number" if entry.readings else "expression" if is_formula else "text")
 
 
-def written_answer(entry: Entry, type_name: str, is_stated: bool, naming: OptionNaming) -> Answer:
+def written_answer(entry: Entry, type_name: str, naming: OptionNaming) -> Answer:
     """An answer of any type but a number. Unless the user stated the type, it must look like one of it."""
     if type_name == "choice":
-        return _choice(entry, naming.place(entry), is_stated)
+        return _choice(entry, naming.place(entry))
     if type_name == "expression":
-        return _expression(entry, is_stated)
+        return _expression(entry)
     if type_name == "yes_no":
         place = None if _is_yes_or_no(entry.text) else naming.place(entry)
         word = entry.text if place is None else entry.options.texts[place]
-        word = {"1": "yes", "0": "no"}.get(word, word) if is_stated and not entry.given.texts else word
+        word = {"1": "yes", "0": "no"}.get(word, word) if entry.stated_type and not entry.given.texts else word
         if not _is_yes_or_no(word):
             raise entry.bad_answer("is not yes or no, true or false", answer_type="text")
         return YesNo(word.rstrip("."))
-    if not is_stated and not _is_short_text(entry):
+    if not entry.stated_type and not _is_short_text(entry):
         raise wrong_type(entry, "is no short text, as the other answers are")
     return Text(entry.text)
 
 
-def _expression(entry: Entry, is_stated: bool) -> Expression:
+def _expression(entry: Entry) -> Expression:
     text = ", ".join(map(label, entry.answer)) if isinstance(entry.answer, list) else entry.text
     values = set(entry.readings.values())
     is_as_meant = isinstance(entry.answer, str) and _is_mathematics(entry) and not re.search(r"\.\d{10}|\d[eE]", text)
     if len(values) == 1 and not is_as_meant:  # a float, or a number with its unit in words
         return Expression(format_number(values.pop()))
-    if not (is_stated or _is_mathematics(entry)):
+    if not (entry.stated_type or _is_mathematics(entry)):
         raise entry.bad_answer("is no expression, as the other answers are", answer_type="expression")
     inner = (match[1] or match[2]).strip() if (match := _DOLLARS.fullmatch(text)) else ""
     return Expression(inner or text)
 
 
-def _choice(entry: Entry, place: int | None, is_stated: bool) -> Answer:
+def _choice(entry: Entry, place: int | None) -> Answer:
     texts = entry.options.texts
     is_a_pair = any({text.lower() for text in texts} == set(pair) for pair in YES_AND_NO)
-    if is_a_pair and not is_stated and not entry.shown.texts and (place is not None or _is_yes_or_no(entry.text)):
+    if (
+        is_a_pair
+        and not entry.stated_type
+        and not entry.shown.texts
+        and (place is not None or _is_yes_or_no(entry.text))
+    ):
         return YesNo(entry.text.rstrip(".") if place is None else texts[place])
     if place is not None:
         return Choice(ascii_uppercase[place], texts)
     if "options" not in entry.fields:
         letter = letter_in(entry.text)
-        if not texts and letter and (is_stated or f"({letter}) " in entry.question):
+        if not texts and letter and (entry.stated_type or f"({letter}) " in entry.question):
             return Choice(letter)
         if f", {entry.text}, " in f", {', '.join(texts)}, ":  # the right option was split at its commas
             return Text(entry.text)

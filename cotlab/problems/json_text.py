@@ -1,81 +1,57 @@
-"""The records of a text in JSON or JSON Lines, whichever its file's suffix says."""
+"""The records of a text in JSON or JSON Lines, whatever its file's suffix says."""
 
 import json
 import re
 from collections.abc import Iterator
 from decimal import Decimal
-from pathlib import Path
 from typing import Any
 
-from cotlab.errors import InputError
+from cotlab.errors import InputError, first_line
 from cotlab.problems.columns import Columns
 from cotlab.problems.rows import BadRow, Row, numbered
 
-_SEAM = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|([\[\]}])([\s,\ufeff]*+)(?=([{\]]))', re.DOTALL)
-_IS_DOCUMENT = re.compile(r"\A\s*\[|^[ \t]*\{[ \t\r]*$", re.MULTILINE)
-_TOO_LARGE = "a number is too long, or it is nested too deeply"
+_IS_DOCUMENT = re.compile(r"\A\s*\[|^[ \t]*\{[ \t]*$", re.MULTILINE)
+_STRING_OR_LAST_COMMA = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|,(?=\s*\])', re.DOTALL)
 _loads = json.JSONDecoder(parse_float=Decimal, strict=False).decode  # `json.loads`, set up once
 
 
-def json_rows(path: Path, text: str, columns: Columns) -> Iterator[Row]:
-    is_document, is_one_line = _IS_DOCUMENT.search(text), "\n" not in text.strip()
+def json_rows(text: str, columns: Columns) -> Iterator[Row]:
+    is_document = _IS_DOCUMENT.search(text)
     try:
-        values = _values(text) if is_document or is_one_line else [_loads(text)]
+        return numbered(_records(_loads(_STRING_OR_LAST_COMMA.sub(r"\1", text) if is_document else text), columns))
     except (ValueError, RecursionError) as error:
-        if not is_document:
-            return _line_by_line(text)
-        if not isinstance(error, json.JSONDecodeError):
-            raise InputError(f"{path} is not valid JSON ({_TOO_LARGE}).") from None
-        cause = "it breaks off, and a list or record is never closed" if error.pos >= len(error.doc) - 1 else error.msg
-        raise InputError(f"{path}, line {error.lineno}, is not valid JSON ({cause}).") from None
-    records = _records(values, columns)
-    return _line_by_line(text) if is_one_line and records == values else numbered(records)
+        if is_document:
+            raise InputError(
+                f"it is not valid JSON ({first_line(error)}). Save one list, or a record a line."
+            ) from None
+    lines = enumerate((line.strip(" \t,\ufeff") for line in text.split("\n")), start=1)
+    return ((f"line {number}", _record(line)) for number, line in lines if line)
 
 
-def _line_by_line(text: str) -> Iterator[Row]:
-    for number, line in enumerate(text.split("\n"), start=1):
-        try:
-            values = _values(line)
-        except (ValueError, RecursionError) as error:
-            values = [BadRow(f": it is not valid JSON ({getattr(error, 'msg', _TOO_LARGE)})")]
-        yield from ((f"line {number}", value) for value in values)
-
-
-def _values(text: str) -> list[Any]:
+def _record(line: str) -> Any:
     try:
-        return [_loads(text)]
-    except json.JSONDecodeError:
-        return _loads(_as_list(text))
+        return _loads(line)
+    except (ValueError, RecursionError) as error:
+        return BadRow(f"it is not valid JSON ({getattr(error, 'msg', first_line(error))})")
 
 
-def _as_list(text: str) -> str:
-    """Values that follow one another as one JSON list, with a comma between records and none after the last."""
+def _records(document: Any, columns: Columns) -> list[Any]:
+    """An object may hold its records in a list, by their ids, or column by column as pandas writes them."""
 
-    def mended(seam: re.Match[str]) -> str:
-        return seam[1] or seam[2] + "," * (seam[2] != "[" and seam[4] == "{") + "\n" * seam[3].count("\n")
+    def is_problem(record: Any) -> bool:
+        return isinstance(record, dict) and columns.is_header(list(columns.flat(record)))
 
-    return _SEAM.sub(mended, f"[{text}]")
-
-
-def _records(values: list[Any], columns: Columns) -> list[Any]:
-    inner = _wrapped_records(values[0], columns) if len(values) == 1 and isinstance(values[0], dict) else None
-    return inner or [record for value in values for record in (value if isinstance(value, list) else [value])]
-
-
-def _wrapped_records(value: dict[str, Any], columns: Columns) -> list[Any] | None:
-    """The records of `{"problems": [...]}`, or of an object that has them by their ids."""
-
-    def is_problem(record: dict[str, Any]) -> bool:
-        return columns.is_header(list(columns.flat(record)))
-
-    lists = [v for v in value.values() if isinstance(v, list) and v and all(isinstance(item, dict) for item in v)]
-    if len(lists) > 1 or is_problem(value):
+    if not isinstance(document, dict):
+        return document if isinstance(document, list) else [document]
+    parts = list(document.values())
+    lists = [part for part in parts if isinstance(part, list) and part and isinstance(part[0], dict)]
+    if len(lists) > 1 or is_problem(document):
         lists = [records for records in lists if is_problem(records[0])]
     if len(lists) == 1:
         return lists[0]
-    if value and all(isinstance(record, dict) for record in value.values()):
-        if all(key.isdigit() for key in next(iter(value.values()))):  # pandas writes a table column by column
-            return [{name: column.get(key) for name, column in value.items()} for key in next(iter(value.values()))]
-        if is_problem(next(iter(value.values()))) or not is_problem(value):
-            return [r if "id" in map(str.lower, r) else {"id": key, **r} for key, r in value.items()]
-    return None
+    if parts and all(isinstance(part, dict) for part in parts):
+        if all(map(str.isdigit, parts[0])):
+            return [{name: column.get(key) for name, column in document.items()} for key in parts[0]]
+        if is_problem(parts[0]) or not is_problem(document):
+            return [r if "id" in map(str.lower, r) else {"id": key, **r} for key, r in document.items()]
+    return [document]

@@ -92,33 +92,33 @@ def _is_unit(words: list[str], is_money: bool) -> bool:
     return not any(_NOT_A_UNIT.fullmatch(word.lower()) or word[0].isnumeric() for word in words)
 
 
-def _may_be_a_list(written: Any, found: dict[str, Fraction]) -> bool:
-    return list(found) == [","] and bool(_PAIR.fullmatch(str(written)))
+def _may_be_a_list(written: Any) -> bool:
+    return list(readings(written)) == [","] and bool(_PAIR.fullmatch(str(written)))
 
 
 class DecimalMark:
-    """What a whole file tells of its decimal mark. `answers` has each as it is written, with its `readings`."""
+    """What a whole file tells of its decimal mark, by its answers as they are written."""
 
-    def __init__(self, answers: Sequence[tuple[Any, dict[str, Fraction]]], delimiter: str, given: str | None) -> None:
+    def __init__(self, answers: Sequence[Any], delimiter: str, given: str | None) -> None:
         self.given, self.has_semicolons = given, delimiter == ";"
-        self.shown = {mark for _, found in answers if len(found) == 1 for mark in found}
+        self.shown = {mark for found in map(readings, answers) if len(found) == 1 for mark in found}
         """The marks of those answers that are a number under one mark only."""
-        with_commas = [(str(written), found) for written, found in answers if list(found) == [","]]
-        self.groups_with_points = any("." in written.rstrip(".") for written, _ in with_commas)  # as in 1.200,50
+        with_commas = [written for written in answers if list(readings(written)) == [","]]
+        self.groups_with_points = any("." in str(written).rstrip(".") for written in with_commas)  # as in 1.200,50
         # A bare `2,5` is no list in a file with these delimiters, or with an answer such as `2,50 €`.
-        self.pairs_are_decimals = delimiter in (";", "\t") or not all(_may_be_a_list(*each) for each in with_commas)
+        self.pairs_are_decimals = delimiter in (";", "\t") or not all(map(_may_be_a_list, with_commas))
         seems_so = self.shown == {","} or (self.has_semicolons and self.shown != {"."})
         self.has_decimal_commas = given == "," if given else seems_so
 
     def number(self, field: Any, written: Any, steps: Sequence[str], marked: set[Fraction]) -> Fraction:
         """The value of an answer that has `readings`. Its solution's steps, or the value it marks, may settle it."""
         written = written[0] if isinstance(written, list) else written
-        found, about = readings(written), f", field {field!r}: {written!r}"
+        found = readings(written)
         if self.given:
             if self.given not in found:
-                raise BadRow(f"{about} is not a number with {self.given!r} as the decimal mark")
+                raise BadRow(f"{written!r} is not a number with {self.given!r} as the decimal mark", field)
             return found[self.given]
-        values, may_be_a_list = set(found.values()), _may_be_a_list(written, found)
+        values, may_be_a_list = set(found.values()), _may_be_a_list(written)
         if len(values) == 1 and (self.pairs_are_decimals or not may_be_a_list):
             return values.pop()
         borne_out = values & marked if len(marked) == 1 and not may_be_a_list else set()
@@ -126,11 +126,11 @@ class DecimalMark:
             return borne_out.pop()
         if may_be_a_list:
             as_a_list = argument("answer_type", "expression")
-            raise BadRow(f"{about} may be a list, for {as_a_list}, or a number", decimal=",")
+            raise BadRow(f"{written!r} may be a list, for {as_a_list}, or a number", field, argument("decimal", ","))
         if mark := self._mark_of(written):
             return found[mark]
         either = f"{format_number(found[','])}, with {argument('decimal', ',')}, or {format_number(found['.'])}"
-        raise BadRow(f"{about} may be {either}", decimal=".")
+        raise BadRow(f"{written!r} may be {either}", field, argument("decimal", "."))
 
     def _mark_of(self, value: str) -> str | None:
         """For a number like `1,200` or `1.200`. Another row's `2,5` is too little evidence by itself."""

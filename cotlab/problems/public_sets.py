@@ -15,17 +15,13 @@ class PublicSet(NamedTuple):
     file: str
     """Its place in the cache, and under `COTLAB_DATA`."""
     address: str
-    size: int
     sha256: str
 
     def path(self) -> Path:
-        return fetch(self.file, HOST + self.address, self._find_fault)
+        return fetch(self.file, HOST + self.address, self._is_intact)
 
-    def _find_fault(self, path: Path) -> str | None:
-        content = path.read_bytes()
-        if len(content) < self.size:
-            return f"is partial ({len(content):,} of {self.size:,} bytes)"
-        return None if hashlib.sha256(content).hexdigest() == self.sha256 else "is altered (its checksum differs)"
+    def _is_intact(self, path: Path) -> bool:
+        return hashlib.sha256(path.read_bytes()).hexdigest() == self.sha256
 
 
 _LISTED = tomllib.loads(files(__package__).joinpath("public_sets.toml").read_text(encoding="utf-8"))

@@ -5,12 +5,13 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from cotlab.errors import InputError
 from cotlab.problems.columns import REPLIES, Columns, Roles, is_named, named, series
 from cotlab.problems.entries import Entry
 from cotlab.problems.fields import label, path_of, text_of, texts_in
 from cotlab.problems.number_fields import readings
 from cotlab.problems.options import letter_in, options_in_cells
-from cotlab.problems.rows import BadFile, BadRow, argument
+from cotlab.problems.rows import BadRow
 from cotlab.problems.solutions import ends_on
 
 ROWS_SEARCHED = 100
@@ -25,36 +26,30 @@ _FAILED, _PASSED = ("false", "0", "0.0", "no", "wrong", "incorrect"), ("true", "
 _GRADES = "(?!.*incorrect).*(correct|correctness|passed|reward|score|accuracy|verdict)|(is)?(right|valid|success)|acc"
 
 
-def missing_columns(record: Mapping[Any, Any], roles: Roles) -> BadFile:
+def missing_columns(record: Mapping[Any, Any], roles: Roles, columns: Columns) -> InputError:
     """The refusal of a file with no question or no answer, with the fields that are most likely meant."""
     taken = {field for ranks in roles.values() for rank in ranks for field in rank}
     texts = {field: text_of(value) for field, value in record.items() if field not in taken and value is not None}
-    prose = [field for field in texts if texts_in([record[field]]) or texts_in(record[field])]
-    prose = [field for field in prose if _PROSE.search(texts[field][:500])]
     guess: dict[str, Any] = {}
     if not (roles["answer"] or roles["solution"]):
-        short = [field for field in reversed(texts) if field not in prose and not is_named(field, ".*(id|idx|index)")]
-        values = [field for field in short if readings(texts[field]) or letter_in(texts[field])]
-        guess["answer"] = [*named(texts, _LIKELY_ANSWERS), *values, *short, *reversed(prose), None][0]
+        from_the_last = [field for field in reversed(texts) if not is_named(field, ".*(id|idx|index)")]
+        values = [field for field in from_the_last if readings(texts[field]) or letter_in(texts[field])]
+        guess["answer"] = [*named(texts, _LIKELY_ANSWERS), *values, *from_the_last, None][0]
     if not roles["question"]:
-        prose = [field for field in prose if field != guess.get("answer") and not is_named(field, REPLIES)]
-        prose = [field for field in prose if field not in series(texts, ".+")] or prose[:1]
+        prose = [
+            f for f in texts if _PROSE.search(texts[f][:500]) and f != guess.get("answer") and not is_named(f, REPLIES)
+        ]
         asking = [prose[: place + 1] for place, field in enumerate(prose) if "?" in texts[field]]
         parts = asking[0] if asking else prose[:1] + [field for field in prose[1:] if "=" not in texts[field]]
         guess = {"question": parts if len(parts) > 1 else [*parts, None][0]} | guess
     cause = f"none of its fields {list(record)[:20]} is known as the {' or the '.join(guess)}"
     if None in guess.values():
-        return BadFile(f"{cause}. Name it with columns= (--columns)")
-    return BadFile(f"{cause}. If this guess is right", columns=guess)
+        return InputError(f"{cause}. Name it with columns= (--columns).")
+    return InputError(f"{cause}. If this guess is right, give {columns.argument(**guess)}.")
 
 
 def check_unused_fields(entries: Sequence[Entry], columns: Columns) -> None:
     """Refuses a file that seems to have options, or a part of its questions, in a field of an unknown name."""
-
-    def refusal(found: Any, what: str, if_so: dict[str, Any], if_not: dict[str, Any]) -> BadFile:
-        first, second = (argument("columns", columns.given | roles) for roles in (if_so, if_not))
-        return BadFile(f"{found!r} looks like {what}. If so, give {first}; if not, {second}")
-
     having: defaultdict[Any, list[Entry]] = defaultdict(list)
     for entry in entries:
         used = {field for fields in entry.fields.values() for field in fields}
@@ -64,14 +59,16 @@ def check_unused_fields(entries: Sequence[Entry], columns: Columns) -> None:
     unknown = {field: rows for field, rows in having.items() if not is_named(field, _ASIDES)}
     for group in filter(None, [series(having, ".+"), *([field] for field in unknown)]):
         if "options" not in columns.mapping and all(_are_options(row, group) for row in having[group[0]]):
-            raise refusal(group, "the options", {"options": group}, {"options": []})
+            if_so, if_not = columns.argument(options=group), columns.argument(options=[])
+            raise InputError(f"{group!r} looks like the options. If so, give {if_so}; if not, {if_not}.")
     for field, rows in unknown.items():
         varies = len(rows) == 1 or len({text_of(row.record[field]) for row in rows}) > 1
         parts = sum(_is_part(row, field, varies, is_mapped="question" in columns.mapping) for row in rows)
         if "context" not in columns.mapping and 2 * parts > len(rows):
             asked = columns.mapping.get("question", rows[0].fields["question"])
             whole = [*asked, field] if is_named(field, "input") else [field, *asked]
-            raise refusal(field, "a part of the question", {"question": whole}, {"context": []})
+            if_so, if_not = columns.argument(question=whole), columns.argument(context=[])
+            raise InputError(f"{field!r} looks like a part of the question. If so, give {if_so}; if not, {if_not}.")
 
 
 def _are_options(entry: Entry, fields: Sequence[Any]) -> bool:
@@ -105,7 +102,7 @@ def _is_part(entry: Entry, field: Any, varies: bool, is_mapped: bool) -> bool:
     return is_prose and (has_numbers or (comes_first and not is_mapped))
 
 
-def check_grades(entry: Entry) -> None:
+def check_grades(entry: Entry, columns: Columns) -> None:
     """Refuses an answer that was taken from a solution which a model wrote, unless the row says that it is right."""
     said = {field: label(value).strip().lower() for field, value in entry.record.items()}
     grades, solution = named(said, _GRADES), entry.field("solution")
@@ -114,9 +111,8 @@ def check_grades(entry: Entry) -> None:
         is_a_place = said[field] == "0" and is_named(field, ".*(index|step|idx)")
         failed += [field] if is_a_place or said[field] not in ("", "[]", "false", "0", "no", "none", "-1") else []
     if failed:
-        cause = f"it says that {solution!r} is wrong, and no field has the true answer"
-        raise BadRow(f", field {failed[0]!r}: {cause}")
+        raise BadRow(f"it says that {solution!r} is wrong, and no field has the true answer", failed[0])
     authors = [field for field in named(said, "generator|model|modelname") if said[field]]
     if authors and "answer" not in entry.fields and not any(said[field] in _PASSED for field in grades):
         cause = f"a model wrote {solution!r}, so its answer may be wrong, and no field has the true one"
-        raise BadRow(f", field {authors[0]!r}: {cause}", columns={"answer": solution})
+        raise BadRow(cause, authors[0], columns.argument(answer=solution))

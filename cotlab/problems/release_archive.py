@@ -28,7 +28,6 @@ KIND_FOLDERS = {
 _RESULT = re.compile(rf"[^/]+/completions/results/([^/]+)/({'|'.join(KIND_FOLDERS)})/(\d+)\.json")
 
 # GitHub does not promise the same zip bytes twice, so these describe the members that are read.
-RESULT_COUNT = 6_500
 RESULT_BYTES = 33_613_813
 RESULT_SHA256 = "64bdbcad73f2a5c45642b8ed299e3d80c0e08457321183ccbdccfed9016ce31d"
 
@@ -40,25 +39,20 @@ def _results(archive: zipfile.ZipFile) -> list[tuple[str, str, zipfile.ZipInfo]]
     return [("/".join(match.groups()), KIND_FOLDERS[match[2]], member) for match, member in found]
 
 
-def _find_fault(path: Path) -> str | None:
+def _is_intact(path: Path) -> bool:
     try:
         with zipfile.ZipFile(path) as archive:
-            results, hashed = _results(archive), hashlib.sha256()
-            if len(results) < RESULT_COUNT:
-                return f"is partial ({len(results):,} of {RESULT_COUNT:,} result files)"
+            results = _results(archive)
             if sum(member.file_size for *_, member in results) != RESULT_BYTES:
-                return "is altered (its result files have another size)"
-            for name, _, member in results:
-                hashed.update(name.encode() + archive.read(member))
+                return False
+            content = b"".join(name.encode() + archive.read(member) for name, _, member in results)
     except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError):
-        with path.open("rb") as file:
-            is_zip = file.read(2) == b"PK"
-        return "is partial or damaged (the zip file cannot be read)" if is_zip else "is altered (it is no zip file)"
-    return None if hashed.hexdigest() == RESULT_SHA256 else "is altered (its checksum differs)"
+        return False
+    return hashlib.sha256(content).hexdigest() == RESULT_SHA256
 
 
 def archive_path() -> Path:
-    return fetch(FILE_NAME, URL, _find_fault)
+    return fetch(FILE_NAME, URL, _is_intact)
 
 
 def read_results() -> Iterator[dict[str, Any]]:

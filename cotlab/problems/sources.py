@@ -17,12 +17,12 @@ from cotlab.problems.chain import Chain
 from cotlab.problems.clusters import with_shared_clusters
 from cotlab.problems.columns import ColumnChoice, Columns
 from cotlab.problems.entries import LoadArguments
-from cotlab.problems.files import read_table
+from cotlab.problems.files import file_rows
 from cotlab.problems.problem import Problem
 from cotlab.problems.public_sets import PUBLIC_SETS
 from cotlab.problems.records import read_problems
 from cotlab.problems.release_archive import load_release_problems
-from cotlab.problems.rows import RawTable, numbered
+from cotlab.problems.rows import numbered
 from cotlab.seeding import digest
 
 # Each gives endless problems, from the source's name and a seed.
@@ -68,13 +68,10 @@ def load_problems(
     if isinstance(source, str) and source in GENERATORS:
         made = islice(GENERATORS[source](source, seed), limit or DEFAULT_BUILTIN_COUNT)
         return [replace(problem, steps=Chain(problem.chain.text)) if verbatim else problem for problem in made]
-    if isinstance(source, str) and not is_path(source):
+    if isinstance(source, str) and source in SOURCES:
         problems = _published(source, verbatim, answer_type)
-    elif isinstance(source, str | os.PathLike):
-        path = Path(os.path.expanduser(source))
-        problems = read_problems(read_table(path, arguments), str(path), path.name, arguments)
     else:
-        problems = read_problems(RawTable(numbered(_records(source))), "The data", "custom", arguments)
+        problems = _own(source, arguments)
     problems = with_shared_clusters([replace(p, skip_if_wrong=False) for p in problems] if keep_wrong else problems)
     return problems if limit is None else sorted(problems, key=lambda problem: digest(seed, problem.id))[:limit]
 
@@ -95,11 +92,6 @@ def _generated(source: str, seed: int, count: int) -> list[Problem]:
 
 
 def _published(name: str, verbatim: bool, answer_type: str | None) -> list[Problem]:
-    if name not in SOURCES:
-        tasks = [source for source in SOURCES if source.startswith("bbh:")]
-        others = [*(source for source in SOURCES if source not in tasks), "bbh:TASK", "the path of a file"]
-        choices = tasks if name.lower().startswith("bbh") else [other for other in others if other != name]
-        check_choice("problem source", name, choices)
     if name == "release":
         return load_release_problems(verbatim)
     name = name.removesuffix(":test")
@@ -108,12 +100,22 @@ def _published(name: str, verbatim: bool, answer_type: str | None) -> list[Probl
         rows = enumerate(map(json.loads, path.read_bytes().splitlines()))
         return [Problem.from_solution(f"{path.stem}-{i}", r["question"], r["answer"], name, verbatim) for i, r in rows]
     arguments = LoadArguments(Columns(None), encoding="utf-8", verbatim=verbatim, answer_type=answer_type)
-    problems = read_problems(read_table(path, arguments), name, name, arguments)
+    problems = read_problems(file_rows(path, arguments)[0], name, arguments)
     return [replace(problem, skip_if_wrong=False) for problem in problems]  # these are references, not logs
 
 
-def is_path(source: str) -> bool:
-    return source not in SOURCES and (any(mark in source for mark in "./\\") or os.path.exists(source))
+def _own(source: Any, arguments: LoadArguments) -> list[Problem]:
+    """The problems of a user's file or records. A refusal starts with the file's name."""
+    path = Path(os.path.expanduser(source)) if isinstance(source, str | os.PathLike) else None
+    if path and not os.path.isfile(path):
+        if isinstance(source, str) and not re.search(r"[./\\]", source):
+            check_choice("problem source", source, [*SOURCES, "the path of a file"])
+        raise InputError(f"{path} is missing, or is no file. It was looked for in {path.absolute().parent}.")
+    try:
+        rows, delimiter = file_rows(path, arguments) if path else (numbered(_records(source)), "")
+        return read_problems(rows, path.name if path else "custom", arguments, delimiter)
+    except InputError as error:
+        raise InputError(f"{path or 'The data'}: {error}") from error.__cause__
 
 
 def _records(source: Any) -> Iterable[Any]:
@@ -121,8 +123,5 @@ def _records(source: Any) -> Iterable[Any]:
         table = source.reset_index() if str(source.index.name).lower() == "id" and "id" not in source else source
         return (dict(zip(table.columns, row, strict=True)) for row in table.itertuples(index=False, name=None))
     if isinstance(source, Mapping) or not (isinstance(source, Iterable) or hasattr(source, "__getitem__")):
-        raise InputError(
-            f"A {type(source).__name__} is no source of problems. Give a name, a path, a DataFrame or a list of "
-            "records; of a data set with several splits, give one."
-        )
+        raise InputError("give a name, a path, a DataFrame or a list of records; of several splits, give one.")
     return source

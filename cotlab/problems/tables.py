@@ -4,52 +4,49 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
 from itertools import chain, islice
-from pathlib import Path
 from statistics import mode
 from typing import Any
 
 from cotlab.errors import InputError
 from cotlab.problems.columns import Columns
 from cotlab.problems.fields import label
-from cotlab.problems.rows import MAX_FIELD_CHARACTERS, MAX_ROWS, BadRow, RawTable, Row
+from cotlab.problems.rows import MAX_ROWS, BadRow, Row
 
 MAX_TITLE_ROWS = 50
 
 
-def delimited_table(path: Path, text: str, columns: Columns, verbatim: bool) -> RawTable:
+def delimited_rows(text: str, columns: Columns, verbatim: bool) -> tuple[Iterator[Row], str]:
+    """The rows, and their delimiter."""
+
     def fit(delimiter: str) -> tuple[int, int]:
-        top = [cells for _, cells in islice(_cells(path, text[: 2**22], delimiter), MAX_TITLE_ROWS)]
-        return sum(map(columns.is_header, top)), sum(len(cells) > 1 for cells in top)
+        top = list(islice(_cells(text[: 2**22], delimiter=delimiter, skipinitialspace=True), MAX_TITLE_ROWS))
+        return sum(columns.is_header(cells) for _, cells in top), sum(len(cells) > 1 for _, cells in top)
 
     delimiter = max("\t;|,", key=fit)  # a comma may be a question's own
     # A space after a delimiter is a solution's indentation, unless the file also has one before quoted fields.
     skips_spaces = not verbatim or bool(re.search(rf'{re.escape(delimiter)} +"(?!")', text))
     # Strict, since a stray quotation mark would otherwise swallow the rows after it.
-    read = partial(_cells, path, delimiter=delimiter, strict=True, skipinitialspace=skips_spaces)
+    dialect = {"delimiter": delimiter, "strict": True, "skipinitialspace": skips_spaces}
     try:
-        rows: Iterable[Row] = list(islice(read(text), 2 * MAX_ROWS))
+        rows: Iterable[Row] = list(islice(_cells(text, **dialect), 2 * MAX_ROWS))
     except InputError:
         trimmed = re.sub(rf'"[ \xa0]+(?=[{re.escape(delimiter)}\r\n]|\Z)', '"', text)
         unquoted = delimiter == "\t" and trimmed == text  # many programs write TSV with no quoting at all
-        rows = read(trimmed, quoting=csv.QUOTE_NONE if unquoted else csv.QUOTE_MINIMAL)
-    return RawTable(under_header(rows, columns), delimiter)
+        rows = _cells(trimmed, **dialect, quoting=csv.QUOTE_NONE if unquoted else csv.QUOTE_MINIMAL)
+    return under_header(rows, columns), delimiter
 
 
-def _cells(path: Path, text: str, delimiter: str, **options: Any) -> Iterator[Row]:
-    csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_FIELD_CHARACTERS))
-    options.setdefault("skipinitialspace", True)
-    reader, line = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, **options), 1
+def _cells(text: str, **dialect: Any) -> Iterator[Row]:
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))  # a field that is too long is a bad row, later
+    reader, line = csv.reader(io.StringIO(text, newline=""), **dialect), 1
     try:
         for cells in reader:
             if _filled(cells):
                 yield f"line {line}", cells
             line = reader.line_num + 1
-    except csv.Error as error:
-        if options.get("strict"):
-            cause = f"a field has over {MAX_FIELD_CHARACTERS:,} characters, or " if "limit" in str(error) else ""
-            raise InputError(f"{path}, line {line}: {cause}a quotation mark is unclosed or out of place.") from None
+    except csv.Error:
+        raise InputError(f"line {line}: a quotation mark is unclosed or out of place.") from None
 
 
 def _filled(cells: Sequence[Any]) -> int:
@@ -66,7 +63,7 @@ def under_header(rows: Iterable[Row], columns: Columns) -> Iterator[Row]:
     header = [name + " " * header[:i].count(name) for i, name in enumerate(header)]
     for place, cells in chain(top[start:], rows):
         if _filled(cells[len(header) :]):
-            yield place, BadRow(": it has more fields than the header. Put a text or number with commas in quotes")
+            yield place, BadRow("it has more fields than the header. Put a text or number with commas in quotes")
         elif not start or [label(cell).strip() for cell in cells[: len(names)]] != names:  # joined files repeat it
             yield place, dict(zip(header, chain(cells, [None] * len(header)), strict=False))
 

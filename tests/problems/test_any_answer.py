@@ -148,7 +148,7 @@ def test_the_type_comes_from_the_file(written, kind, texts):
 )
 def test_an_answer_that_does_not_fit_the_file_is_a_bad_row(written):
     with pytest.raises(
-        cotlab.CotlabError, match=rf"^The data, record {len(written)}, field 'answer'.*(answer_type|skip_bad)="
+        cotlab.CotlabError, match=rf"^The data: record {len(written)}, field 'answer'.*(answer_type|skip_bad)="
     ):
         answers(*written)
 

@@ -101,7 +101,7 @@ def test_each_form_of_solution_gives_the_same_steps(solution):
 )
 def test_one_rare_character_is_read_in_every_encoding(tmp_path, encoding, rows_before):
     plain = f"{'How many are there? ' * 150},1\n" * rows_before
-    for character in ["£", "€", "é", "½", "×", "’", "“a”", "\b", "<meta charset=utf-16>"]:
+    for character in ["£", "€", "é", "½", "×", "’", "“a”", "\b", " ë ", "<meta charset=utf-16>"]:
         path = saved(tmp_path, f"question,answer\n{plain}Is it 3{character}?,2\n\x1a", encoding=encoding)
         assert cotlab.load_problems(path)[-1].question == f"Is it 3{character}?"
 
@@ -123,16 +123,15 @@ def test_tidying_keeps_the_value_of_a_fraction_in_latex():
 def test_a_stated_encoding_is_used_or_refused(tmp_path):
     path = saved(tmp_path, "question,answer\nIle ma Łucja?,2\n", encoding="cp1250")
     assert cotlab.load_problems(path, encoding="cp1250")[0].question == "Ile ma Łucja?"
-    for encoding, message in [("utf-8", "line 2, is not utf-8"), ("polish", "Unknown encoding")]:
+    for encoding, message in [("utf-8", "can't decode"), ("polish", "unknown encoding")]:
         with pytest.raises(cotlab.CotlabError, match=message):
             cotlab.load_problems(path, encoding=encoding)
 
 
-@pytest.mark.parametrize("indent", [None, 2])
-@pytest.mark.parametrize("shape", ["A\nB", "A,\nB,\n", "AB", "A\n\n\ufeffB", "[A,B,\n]", "[A\nB]", "[A]\nB"])
-def test_records_may_follow_one_another_in_any_way(tmp_path, shape, indent):
+@pytest.mark.parametrize("shape", ["A\nB", "A,\nB,\n", "A\n\n\ufeffB", "[A,B,\n]"])
+def test_records_may_have_a_stray_comma_or_mark_between_them(tmp_path, shape):
     records = [{"question": f'Is "}}{{" or ,] in {name}?', "answer": 0.1} for name in "xy"]
-    text = shape.translate({ord(name): json.dumps(r, indent=indent) for name, r in zip("AB", records, strict=True)})
+    text = shape.translate({ord(name): json.dumps(r) for name, r in zip("AB", records, strict=True)})
     loaded = cotlab.load_problems(saved(tmp_path, text, "a.json"))
     assert [(p.question, p.answer) for p in loaded] == [(r["question"], Fraction(1, 10)) for r in records]
 
@@ -171,7 +170,7 @@ def test_a_bad_row_is_named_and_never_dropped_in_silence(tmp_path, row, message)
     path = saved(tmp_path, f"{CSV}{row}\n")
     with pytest.raises(cotlab.CotlabError) as refusal:
         cotlab.load_problems(path)
-    assert f"problems.csv, {message}" in str(refusal.value)
+    assert f"problems.csv: {message}" in str(refusal.value)
     with pytest.warns(cotlab.CotlabWarning, match="1 bad rows are left out"):
         assert cotlab.load_problems(path, skip_bad=True) == EXPECTED
 
@@ -186,13 +185,14 @@ def test_a_solution_that_does_not_plainly_end_on_its_answer_is_checked_by_a_run(
     ("name", "content", "message"),
     [
         ("a.jsonl", json.dumps(RECORDS[0]) + '\n{"question": \n', "line 2: it is not valid JSON"),
-        ("a.json", json.dumps(RECORDS)[:-1], "never closed"),
+        ("a.json", json.dumps(RECORDS)[:-1], "not valid JSON.*line 1 column"),
+        ("a.json", "\n".join(json.dumps(record, indent=1) for record in RECORDS), "or a record a line"),
         ("a.json", "[" * 100_000, "not valid JSON"),
         ("a.csv", CSV + 'c,"Open,,3\nd,Next?,,4\n', "line 6: a quotation mark"),
         ("a.csv", "", "is empty"),
         ("a.csv", "question,answer\n", "no problems"),
-        ("a.xlsx", CSV, "Cannot read"),
-        ("a.parquet", CSV, "Cannot read"),
+        ("a.xlsx", CSV, "cannot be read"),
+        ("a.parquet", CSV, "cannot be read"),
         ("a.docx", CSV, "no known format"),
     ],
     ids=lambda value: value[:25],

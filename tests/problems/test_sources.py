@@ -99,7 +99,7 @@ def test_a_bad_download_is_named_and_not_cached(cache, web, fault):
     if fault != "missing":
         web.files["/test.jsonl"] = good.replace(b"1", b"2") if fault == "altered" else good[:5000]
     web.missing_bytes = 100 if fault == "broken off" else 0
-    with pytest.raises(DataError, match=f"is {fault.replace('broken off', 'partial')}.*COTLAB_DATA"):
+    with pytest.raises(DataError, match=r"test\.jsonl.*COTLAB_DATA"):
         cotlab.load_problems("gsm8k")
     assert not _files(cache)
 
@@ -119,14 +119,14 @@ def _repacked(original, change):
 @pytest.mark.slow
 def test_the_release_is_checked_by_its_members_not_by_its_bytes(cache, web):
     good = web.files["/release.zip"]
-    for body, message in [
-        (good[:100_000], "is partial"),
-        (b"<html>Sign in</html>", "no zip file"),
-        (_repacked(good, lambda content: None), "is partial .6,499 of 6,500"),
-        (_repacked(good, lambda content: content.replace(b"113", b"114")), "is altered"),
+    for body in [
+        good[:100_000],
+        b"<html>Sign in</html>",
+        _repacked(good, lambda content: None),
+        _repacked(good, lambda content: content.replace(b"113", b"114")),
     ]:
         web.files["/release.zip"] = body
-        with pytest.raises(DataError, match=f"{message}.*COTLAB_DATA"):
+        with pytest.raises(DataError, match=r"is partial or altered.*COTLAB_DATA"):
             cotlab.load_release()
         assert not _files(cache)
     web.files["/release.zip"] = _repacked(good, lambda content: content)
