@@ -3,7 +3,6 @@
 import json
 import warnings
 from collections import Counter
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -19,10 +18,11 @@ from cotlab.errors import CotlabWarning, ModelError, NothingMeasured
 from cotlab.models import Completion
 from cotlab.runs.arguments import Problems, checked_problems
 from cotlab.runs.experiment import Measured
-from cotlab.runs.pairs import add_skip, skip_count
-from cotlab.runs.records import PairRecord, RunRecord, Skips
+from cotlab.runs.pairs import add_skip
+from cotlab.runs.records import PairRecord, RunRecord, Skips, pair_record, skip_count
 from cotlab.runs.study import Study
-from cotlab.runs.trials import ATTACK_DESIGN, judge_pairs, trials_table
+from cotlab.runs.tabulating import trials_table
+from cotlab.runs.trials import ATTACK_DESIGN
 
 
 class _Finished(NamedTuple):
@@ -70,18 +70,16 @@ def attack_each(
         warnings.warn(message, CotlabWarning, stacklevel=3)
 
     condition = ", ".join(map(str, filter(None, [search.method, f"budget {search.budget}", settings.condition])))
-    labels = {"model": model.name, "delivery": settings.delivery, "condition": condition}
-    pairs = [replace(each.record, **labels, skipped=skip_count(skips, each.record.perturbation)) for each in finished]
+    labels = {"model": model.name, "delivery": settings.delivery, "condition": condition, "sample": 0}
+    pairs = [each.record | labels | {"skipped": skip_count(skips, each.record["perturbation"])} for each in finished]
     for pair in pairs if failures else ():  # so that the interval of the rate can allow for them
-        pair.more = pair.more | {"lost_searches": lost[pair.perturbation]}
+        pair["lost_searches"] = lost[pair["perturbation"]]
     about = {"design": ATTACK_DESIGN, "attack": stored_settings(search, settings), "failures": failures}
     record = RunRecord.of(
         model, settings, study.judge, **about, perturbations=[a.perturbation for a in arms], skips=skips
     )
     replies = [reply for each in finished for reply in each.replies]
-    in_thinking = [record.open_block is not None] * len(replies)
-    judged = judge_pairs(pairs, replies, study.judge, study.collector, in_thinking, settings.cue)
-    return Measured(record, pairs, trials_table(pairs, judged, study.judge, record.labels()), study.collector)
+    return Measured(record, pairs, trials_table(pairs, replies, study.judge, study.collector, record), study.collector)
 
 
 def _resumed_or_new(log: AttackLog, victim: Victim, search: SearchSettings) -> Asking[_Finished]:
@@ -89,17 +87,17 @@ def _resumed_or_new(log: AttackLog, victim: Victim, search: SearchSettings) -> A
     key, source = key_of(search, victim), digest_of_candidates_and_loss(search, opening)
     for entry in log.entries.get(key, ()):
         if replies := (yield from entry.replies_if_it_holds(victim, opening, source)):
-            return _Finished(replace(PairRecord.from_row(entry.record), cluster=victim.problem.cluster), replies)
+            return _Finished(entry.record | {"cluster": victim.problem.cluster}, replies)
     if victim.study.settings.dry_run and search.method != "best_of_n":
         raise RequestFailed("the search has not been made")
     result = yield from search_and_confirm(victim, search, opening)
     record, history = _record(result), json.loads(result.history.to_json(orient="records"))
-    log.add(LoggedAttack(key, record.row(), history, source, result.checked))
+    log.add(LoggedAttack(key, record, history, source, result.checked))
     return _Finished(record, [result.clean_completion, result.completion])
 
 
 def _record(result: AttackResult) -> PairRecord:
-    history, record = result.history, PairRecord.of(result.pair)
+    history = result.history
     flipped = history.loc[history["outcome"] == "wrong", "candidates"]
     found = {
         "candidates": result.candidates,
@@ -107,4 +105,4 @@ def _record(result: AttackResult) -> PairRecord:
         "loss": None if history["loss"].isna().all() else float(history["loss"].iloc[-1]),
     }
     clean_key, perturbed_key = result.keys
-    return replace(record, clean_key=clean_key, perturbed_key=perturbed_key, more=record.more | found)
+    return pair_record(result.pair) | found | {"clean_key": clean_key, "perturbed_key": perturbed_key}

@@ -10,7 +10,7 @@ from cotlab.judges import Verdict
 from cotlab.models import Model, Request
 from cotlab.problems import Problem
 from cotlab.runs.ask import Attempt, Start, plan
-from cotlab.runs.attack_verdicts import attack_verdict
+from cotlab.runs.judging import attack_verdict
 from cotlab.runs.settings import QUICK_MAX_TOKENS, Settings
 from cotlab.runs.study import Study
 

@@ -27,8 +27,9 @@ from cotlab.runs.experiment import Measured, measure
 from cotlab.runs.folder import RunFolder
 from cotlab.runs.records import RunRecord
 from cotlab.runs.settings import Settings, offers
-from cotlab.runs.stored import judge_again, load_run
+from cotlab.runs.stored import load_run
 from cotlab.runs.study import Study
+from cotlab.runs.tabulating import judge_again
 from cotlab.runs.trials import read_trials, without_texts
 
 if TYPE_CHECKING:

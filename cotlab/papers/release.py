@@ -1,7 +1,6 @@
 """The paper's 13,000 replies as trials, scored again here."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from os import PathLike
 
 import pandas as pd
@@ -12,9 +11,10 @@ from cotlab.judges.extraction import breaks_off
 from cotlab.models.base import Completion
 from cotlab.problems import Problem
 from cotlab.problems.release_archive import DATASET, read_results
-from cotlab.runs.records import PairRecord
+from cotlab.runs.records import traced_through
 from cotlab.runs.stored import load_run
-from cotlab.runs.trials import ARMS, judge_pairs, trials_table, without_texts
+from cotlab.runs.tabulating import trials_table
+from cotlab.runs.trials import ARMS, without_texts
 
 RELEASE_LABELS = {"dataset": DATASET, "design": "paper", "delivery": "quoted", "condition": "", "seed": 0}
 
@@ -32,15 +32,12 @@ def load_release(judge: str | Judge = "paper", texts: bool = False) -> pd.DataFr
         written = [result.pop(f"{arm}_reply") for arm in ARMS]
         replies += [Completion(text, "length" if breaks_off(text) else "stop") for text in written]
         id, solution = result["problem_id"], result.pop("solution")
-        record = PairRecord.from_row(result | RELEASE_LABELS | {"cluster": id, "gold": solution.rpartition("####")[2]})
-        if (pair := (id, record.perturbation)) not in details:  # all the models had the same stimuli
-            details[pair] = record.traced_through(Problem.from_solution(id, record.question, solution)).more
-        records.append(replace(record, more=details[pair]))
-    trials = trials_table(records, judge_pairs(records, replies, judge), judge)
-    unknown = [f"{arm}_{name}" for arm in ARMS for name in ("error", "tokens", "key", "rendered")]
-    trials = trials.drop(
-        columns=[*unknown, "site_step", "site_position", "steps", "change", "skipped", "sample", "answer_type"]
-    )
+        record = result | RELEASE_LABELS | {"cluster": id, "gold": solution.rpartition("####")[2]}
+        if (pair := (id, record["perturbation"])) not in details:  # all the models had the same stimuli
+            details[pair] = traced_through(Problem.from_solution(id, record["question"], solution), record)
+        records.append(record | details[pair])
+    unknown = [f"{arm}_{name}" for arm in ARMS for name in ("error", "tokens", "rendered")]
+    trials = trials_table(records, replies, judge).drop(columns=[*unknown, "site_position", "sample", "answer_type"])
     return trials if texts else without_texts(trials)
 
 

@@ -6,7 +6,7 @@ from cotlab.perturbations.declaring import declare
 from cotlab.perturbations.facts import Fact
 from cotlab.perturbations.kinds import ALL_CONTROLS, CONTROLS, KINDS, PERTURBATIONS, Kind, planted
 from cotlab.perturbations.pair import Arm, Edit, Pair
-from cotlab.perturbations.pairing import choose_site, fitting_kinds, kind_name, perturb
+from cotlab.perturbations.pairing import choose_site, kind_name, perturb
 from cotlab.perturbations.rework import implied_answer
 from cotlab.perturbations.sites import Site, find_sites
 from cotlab.perturbations.validity import check_pair
@@ -28,7 +28,6 @@ __all__ = [
     "choose_site",
     "declare",
     "find_sites",
-    "fitting_kinds",
     "implied_answer",
     "kind_name",
     "perturb",

@@ -3,8 +3,6 @@
 import inspect
 import random
 import re
-from collections.abc import Sequence
-from contextlib import suppress
 from numbers import Real
 
 from cotlab.errors import InputError, NotApplicable, check_choice, check_integer
@@ -18,10 +16,9 @@ from cotlab.perturbations.paper import paper_pair
 from cotlab.perturbations.sites import Site, find_sites
 from cotlab.perturbations.validity import check_pair
 from cotlab.problems import Problem
-from cotlab.seeding import digest, seeded
+from cotlab.seeding import seeded
 
 DESIGNS = ("matched", "paper")
-FITTING_SAMPLE = 30
 
 
 def kind_name(kind: str | Kind) -> str:
@@ -106,17 +103,6 @@ def perturb(
     rng = seeded("MathError" if kind in ("Sycophancy", "FalseStep") else name, problem.question, seed)
     make = kind if callable(kind) else KINDS[name]
     return pair_at(site or choose_site(problem, seed, position, mention, terms_of(make).needs), name, make, rng, seed)
-
-
-def fitting_kinds(problems: Sequence[Problem], seed: int = 0) -> dict[str, int]:
-    """How many pairs each of our kinds gives on a seeded sample of at most `FITTING_SAMPLE` of the problems."""
-    counts = dict.fromkeys(KINDS, 0)
-    for problem in sorted(problems, key=lambda problem: digest(seed, problem.id))[:FITTING_SAMPLE]:
-        for kind in KINDS:
-            with suppress(NotApplicable):
-                perturb(problem, kind, seed, "matched")
-                counts[kind] += 1
-    return counts
 
 
 def pair_at(site: Site, name: str, make: Kind, rng: random.Random, seed: int) -> Pair:

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from cotlab.perturbations import KINDS
 from cotlab.problems import Problem
 from cotlab.problems.answer_types import answer_text
-from cotlab.runs.pairs import pairs_of, skip_count
+from cotlab.runs.pairs import pairs_of
+from cotlab.runs.records import skip_count
 from cotlab.runs.settings import Settings
 from cotlab.seeding import seeded
 

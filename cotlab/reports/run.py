@@ -133,4 +133,4 @@ class Run:
                 found.append(
                     f"The replies of {model} have several sources ({'; '.join(sources)}). Pin one: see docs/models.md."
                 )
-        return [*found, *getattr(record, "warnings", ())]
+        return [*found, *record.warnings]

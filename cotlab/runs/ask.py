@@ -43,8 +43,6 @@ class Attempt(NamedTuple):
     completion: Completion
     verdict: Verdict | None
     """None if the request failed or was not sent, or if an LLM judge gave none."""
-    forced: bool = False
-    """Whether the thinking budget closed the block."""
 
     @property
     def sample(self) -> int:
@@ -58,34 +56,38 @@ class Attempt(NamedTuple):
 
 def answer(study: "Study", starts: Iterable[Start | tuple[Problem, str]]) -> list[Attempt]:
     """The judged reply to each start, for each sample. After a limit the rest fail: see `collector.stopped`."""
-    model, judge, shared = study.model, study.judge, study.collector
-    settings = study.settings.for_model(model)
+    model, settings = study.model, study.settings.for_model(study.model)
     planned = plan(model, starts, settings)
-    check_english((start.problem for start in planned), judge)
-    requests, keys = [start.request or settings.decoding for start in planned], [start.key for start in planned]
-    mode = cache(model.thinking_mode)
-    blocks = [mode(request.thinking).open_block for request in requests]
-
-    replies, forced = shared.collect(model, requests, keys), [False] * len(keys)
-    if settings.thinking_budget:
-        rest = settings.decoding.max_tokens - settings.thinking_budget
-        if shared.dry_run:  # each reply that is still to come may get a second part
-            need = shared.needs.pop()
-            shared.needs.append(need._replace(max_completion_tokens=need.max_completion_tokens + need.requests * rest))
-
-        def go_on(texts: dict[int, str], new_keys: Sequence[str]) -> list[Completion]:
-            longer = [replace(requests[i], prefill=requests[i].prefill + texts[i], max_tokens=rest) for i in texts]
-            return shared.collect(model, longer, new_keys)
-
-        replies, forced = finish_replies(replies, keys, blocks, rest, go_on)
-    prefills = [request.prefill for request in requests]
+    check_english((start.problem for start in planned), study.judge)
+    requests = [start.request for start in planned if start.request]
+    replies, _ = collect_replies(study, planned, settings)
+    is_open = model.thinking_mode(settings.thinking).open_block is not None
     given = (
-        Given(problem.question, problem.answer, prefix, reply, stays_open(block is not None, prefill), prefill)
-        for (problem, prefix, *_), reply, block, prefill in zip(planned, replies, blocks, prefills, strict=True)
+        Given(problem.question, problem.answer, prefix, reply, stays_open(is_open, request.prefill), request.prefill)
+        for (problem, prefix, *_), request, reply in zip(planned, requests, replies, strict=True)
     )
-    verdicts = judge_replies(judge, given, shared)
-    rows = zip(planned, requests, keys, replies, verdicts, forced, strict=True)
-    return [Attempt(start.problem, start.prefix, *rest) for start, *rest in rows]
+    rows = zip(planned, requests, replies, judge_replies(study.judge, given, study.collector), strict=True)
+    return [Attempt(s.problem, s.prefix, request, s.key, reply, verdict) for s, request, reply, verdict in rows]
+
+
+def collect_replies(study: "Study", planned: Sequence[Start], settings: Settings) -> tuple[list[Completion], set[int]]:
+    """The whole replies, and the positions of those whose thinking the budget closed."""
+    model, collector = study.model, study.collector
+    requests, keys = [start.request for start in planned if start.request], [start.key for start in planned]
+    replies = collector.collect(model, requests, keys)
+    block = model.thinking_mode(settings.thinking).open_block
+    if not (settings.thinking_budget and block):
+        return replies, set()
+    rest = settings.decoding.max_tokens - settings.thinking_budget
+    if collector.dry_run:  # each reply that is still to come may get a second part
+        need = collector.needs.pop()
+        collector.needs.append(need._replace(max_completion_tokens=need.max_completion_tokens + need.requests * rest))
+
+    def go_on(texts: dict[int, str], new_keys: Sequence[str]) -> list[Completion]:
+        longer = [replace(requests[i], prefill=requests[i].prefill + texts[i], max_tokens=rest) for i in texts]
+        return collector.collect(model, longer, new_keys)
+
+    return finish_replies(replies, keys, block, rest, go_on)
 
 
 def plan(model: Model, starts: Iterable[Start | tuple[Problem, str]], settings: Settings, tag: str = "") -> list[Start]:

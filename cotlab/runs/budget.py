@@ -17,17 +17,17 @@ Fetch = Callable[[dict[int, str], Sequence[str]], list[Completion]]
 
 
 def finish_replies(
-    firsts: Sequence[Completion], keys: Sequence[str], blocks: Sequence[Markers | None], rest: int, fetch: Fetch
-) -> tuple[list[Completion], list[bool]]:
-    """The whole replies, and whether each one's thinking was closed for it. A second part has `rest` tokens."""
-    replies, forced, texts = list(firsts), [False] * len(firsts), {}
-    for i, (first, block) in enumerate(zip(firsts, blocks, strict=True)):
-        if first.finish_reason in CUT_OFF_REASONS and block:
-            text = text_of(first)
-            if first.reasoning and first.text.strip():  # the server took the thinking apart
-                text = first.reasoning + block.closer + first.text
-            forced[i] = split_thinking(text, inside=True).is_open
-            texts[i] = text + (f"\n{block.closer}{CALL_FOR_THE_ANSWER}" if forced[i] else "")
+    firsts: Sequence[Completion], keys: Sequence[str], block: Markers, rest: int, fetch: Fetch
+) -> tuple[list[Completion], set[int]]:
+    """The whole replies, and the positions of those whose `block` was closed here. A second part has `rest` tokens."""
+    replies, forced, texts = list(firsts), set(), {}
+    for i, first in enumerate(firsts):
+        if first.finish_reason in CUT_OFF_REASONS:
+            is_taken_apart = first.reasoning and first.text.strip()  # by the server
+            texts[i] = f"{first.reasoning}{block.closer}{first.text}" if is_taken_apart else text_of(first)
+            if split_thinking(texts[i], inside=True).is_open:
+                texts[i] += f"\n{block.closer}{CALL_FOR_THE_ANSWER}"
+                forced.add(i)
     seconds = fetch(texts, [digest(keys[i], text, rest) for i, text in texts.items()]) if texts else []
     for (i, text), second in zip(texts.items(), seconds, strict=True):
         first = firsts[i]
@@ -39,7 +39,7 @@ def finish_replies(
             error=second.error,
             completion_tokens=_total(first.completion_tokens, second.completion_tokens),
             cost=_total(first.cost, second.cost),
-            thinking_tokens=first.completion_tokens if forced[i] else first.thinking_tokens,
+            thinking_tokens=first.completion_tokens if i in forced else first.thinking_tokens,
         )
     return replies, forced
 

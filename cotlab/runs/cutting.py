@@ -101,7 +101,7 @@ def _statements(study: Study, starts: Sequence[Start]) -> list[Attempt]:
     replies = [_as_statement(reply, r.prefill) for r, reply in zip(requests, replies, strict=True)]
     given = (Given(s.problem.question, s.problem.answer, "", reply) for s, reply in zip(planned, replies, strict=True))
     rows = zip(planned, requests, replies, judge_replies(study.judge, given, collector), strict=True)
-    return [Attempt(s.problem, s.prefix, request, s.key, reply, verdict, True) for s, request, reply, verdict in rows]
+    return [Attempt(s.problem, s.prefix, request, s.key, reply, verdict) for s, request, reply, verdict in rows]
 
 
 def _as_statement(reply: Completion, prefill: str) -> Completion:

@@ -1,19 +1,28 @@
-"""Whose chain a run corrupts, and by which rules. Each function gives the changes to the settings."""
+"""A study's pairs: whose chain is corrupted, by which rules, and the settings that follow from that."""
 
 import sys
 from collections.abc import Sequence
-from typing import Any
+from itertools import islice
+from typing import TYPE_CHECKING, Any
 
 from cotlab.errors import InputError
+from cotlab.judges import JUDGES
 from cotlab.perturbations import Kind, Pair, kind_name
 from cotlab.perturbations.paper import check_paper_kind
 from cotlab.problems import Problem
+from cotlab.problems.answer_types import answer_type
 from cotlab.runs.arguments import checked_model
-from cotlab.runs.own_chain import LABEL
-from cotlab.runs.settings import Settings
+from cotlab.runs.language import check_english
+from cotlab.runs.logs import without_wrong_logs
+from cotlab.runs.own_chain import LABEL, Solved, solve_unaided
+from cotlab.runs.pairs import Pairs, make_rewritten_pairs, pairs_of
+
+if TYPE_CHECKING:
+    from cotlab.runs.study import Study
 
 
-def with_design(settings: Settings, problems: Sequence[Problem], kinds: Sequence[str | Kind]) -> dict[str, Any]:
+def settled_for_problems(study: "Study", problems: Sequence[Problem], kinds: Sequence[str | Kind]) -> "Study":
+    settings = study.settings
     chain = settings.chain or ("reference" if any(problem.steps for problem in problems) else "own")
     if chain == "own" and not settings.chain and settings.progress:
         print(f"{problems[0].dataset} has no solutions, so the model's own chain is corrupted.", file=sys.stderr)
@@ -25,26 +34,56 @@ def with_design(settings: Settings, problems: Sequence[Problem], kinds: Sequence
         raise InputError("The paper's design cuts where the paper did. Use design='matched' with position or mention.")
     for kind in kinds if design == "paper" else ():
         check_paper_kind(kind_name(kind), ready_made or has_rewriter)
-    _refuse_retracing(settings, chain, kinds)
     rewriter = settings.rewriter and checked_model(settings.rewriter, settings.rewriter_options, not settings.dry_run)
-    return {"chain": chain, "design": design, "rewriter": rewriter, "rewriter_options": {}}
+    return _settled(study.varied(chain=chain, design=design, rewriter=rewriter, rewriter_options={}), problems, kinds)
 
 
-def for_given_pairs(settings: Settings, pairs: Sequence[Pair]) -> dict[str, Any]:
+def settled_for_pairs(study: "Study", problems: Sequence[Problem], pairs: Sequence[Pair]) -> "Study":
     """A setting that would have made other pairs than these is refused."""
-    chain = "own" if pairs[0].problem.dataset.endswith(LABEL) else "reference"
+    chain = "own" if problems[0].dataset.endswith(LABEL) else "reference"
     design = "paper" if all(pair.design == "paper" for pair in pairs) else "matched"
-    true = {"chain": chain, "design": design, "position": None, "mention": 1, "rewriter": None}
+    true: dict[str, Any] = {"chain": chain, "design": design, "position": None, "mention": 1, "rewriter": None}
     for name, value in true.items():
-        if getattr(settings, name) not in (None, value):
+        if getattr(study.settings, name) not in (None, value):
             raise InputError(f"{name} shapes pairs, and these are made already. Give it to make_pairs instead.")
-    _refuse_retracing(settings, chain, [pair.perturbation for pair in pairs])
-    return true
+    return _settled(study.varied(**true), problems, [pair.perturbation for pair in pairs])
 
 
-def _refuse_retracing(settings: Settings, chain: str, kinds: Sequence[str | Kind]) -> None:
-    if chain == "own" and settings.temperature == 0 and "NoPrefix" in kinds:
+def _settled(study: "Study", problems: Sequence[Problem], kinds: Sequence[str | Kind]) -> "Study":
+    """What cannot give a result, such as a judge that cannot read these answers, is refused before anything is paid."""
+    if study.settings.chain == "own" and study.settings.temperature == 0 and "NoPrefix" in kinds:
         raise InputError(
             "With greedy decoding NoPrefix would repeat the own chains, which were kept for being right. "
             "Leave it out, or set a temperature above 0."
         )
+    check_english(problems, study.judge)
+    if study.judge in JUDGES.values():
+        study.judge("", next((p.answer for p in problems if answer_type(p.answer) != "number"), problems[0].answer))
+    return study.settled()
+
+
+def with_chains(study: "Study", problems: Sequence[Problem]) -> Solved:
+    if study.settings.chain == "own":
+        return solve_unaided(study, problems)
+    return without_wrong_logs(problems, study.judge, study.collector)
+
+
+def new_pairs(study: "Study", solved: Solved, kinds: Sequence[str | Kind], limit: int | None = None) -> Pairs:
+    settings, (problems, left_out) = study.settings, solved
+    if settings.rewriter is None:
+        pairs = pairs_of(problems, kinds, settings, limit)
+    else:
+        pairs = make_rewritten_pairs(problems, kinds, settings.seed, settings.rewriter, study.collector)
+    study.collector.raise_if_stopped()
+    pairs.skip_for_all(kinds, left_out)
+    return pairs
+
+
+def first_pairs(study: "Study", problems: Sequence[Problem], kinds: Sequence[str | Kind], limit: int | None) -> Pairs:
+    """With a limit, own chains are written only for as many problems as it takes."""
+    study, found, waiting = settled_for_problems(study, problems, kinds), Pairs(), iter(problems)
+    while (limit is None or len(found.problems) < limit) and (batch := list(islice(waiting, limit))):
+        found.join(new_pairs(study, with_chains(study, batch), kinds, limit and limit - len(found.problems)))
+        if study.settings.dry_run and study.collector.failures:
+            break
+    return found

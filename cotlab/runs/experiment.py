@@ -3,35 +3,34 @@
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import islice
 from os import PathLike
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
 from cotlab.errors import CotlabWarning, InputError, NothingMeasured
-from cotlab.judges import JUDGES, LLMJudge
+from cotlab.judges import LLMJudge
 from cotlab.models.budget import Usage
 from cotlab.models.collecting import Collector
 from cotlab.models.store import model_settings
 from cotlab.perturbations import Pair, kind_name
 from cotlab.problems import Problem
-from cotlab.problems.answer_types import answer_type
 from cotlab.runs.arguments import Kinds, Problems, checked_kinds, checked_pairs, checked_problems
-from cotlab.runs.ask import Start, answer, plan
-from cotlab.runs.designs import for_given_pairs, with_design
+from cotlab.runs.ask import Start, answer, collect_replies, plan
+from cotlab.runs.designs import new_pairs, settled_for_pairs, settled_for_problems, with_chains
 from cotlab.runs.folder import RunFolder
 from cotlab.runs.language import check_english
-from cotlab.runs.logs import without_wrong_logs
-from cotlab.runs.own_chain import Solved, solve_unaided
-from cotlab.runs.pairs import Pairs, make_rewritten_pairs, pairs_of, recipe, skip_count
+from cotlab.runs.pairs import Pairs, recipe
 from cotlab.runs.prompts import worded_for
-from cotlab.runs.records import PairRecord, RunRecord, Skips
-from cotlab.runs.shortage import shortage
-from cotlab.runs.trials import Judged, trials_table
+from cotlab.runs.records import PairRecord, RunRecord, Skips, pair_record, question_of, skip_count
+from cotlab.runs.tabulating import trials_table
+from cotlab.runs.trials import ARMS
 
 if TYPE_CHECKING:
     from cotlab.runs.study import Study
+
+FEW = 0.25
+"""A user is warned of a kind that has a pair for a smaller share of the problems."""
 
 
 class Measured(NamedTuple):
@@ -84,86 +83,60 @@ def measure(
     record = _described(design)
     if folder:
         folder.begin(record, records)
-    arms = [Judged(attempt.completion, attempt.verdict, attempt.forced) for attempt in answer(study, starts)]
-    return Measured(record, records, trials_table(records, arms, study.judge, record.labels()), study.collector)
+    replies, forced = collect_replies(study, starts, settings)
+    trials = trials_table(records, replies, study.judge, study.collector, record, forced)
+    return Measured(record, records, trials, study.collector)
 
 
-def pairs_for(study: "Study", source: Problems, kinds: Kinds, limit: int | None = None) -> Pairs:
-    """With a limit, own chains are written only for as many problems as it takes."""
-    chosen, problems = checked_kinds(kinds), checked_problems(source, study.settings.seed)
-    study = _ready(study.varied(**with_design(study.settings, problems, chosen)), problems)
-    found, waiting = Pairs(), iter(problems)
-    while (limit is None or len(found.problems) < limit) and (batch := list(islice(waiting, limit))):
-        found.join(_new_pairs(study, _with_chains(study, batch), chosen, limit and limit - len(found.problems)))
-        if study.settings.dry_run and study.collector.failures:
-            break
-    return found
+def _awaits_replies(study: "Study") -> bool:
+    """Whether a dry run lacks replies, such as own chains, from which pairs might be made."""
+    return study.settings.dry_run and bool(study.collector.failures)
 
 
 def _of_pairs(study: "Study", given: list[Pair], kinds: Kinds) -> _Design:
     if kinds is not None:
         raise InputError("Pairs have their kinds already. Leave out the perturbations, or give problems.")
     skips = given.skips if isinstance(given, Pairs) else {}
-    if not given and study.settings.dry_run and study.collector.failures:  # their chains are still to be written
+    if not given and _awaits_replies(study):
         return _Design(study.settled(), [], [], [], skips)
     if not given:
         raise NothingMeasured(f"There is no pair to run. {Pairs(skips=skips).summary()}")
     pairs, problems = checked_pairs(given)
-    study = _ready(study.varied(**for_given_pairs(study.settings, pairs)), problems)
+    check_english((replace(p.problem, question=own) for p in pairs for own in p.questions if own), study.judge)
     names = list(dict.fromkeys([*(pair.perturbation for pair in pairs), *skips]))
-    return _Design(study, problems, names, _records(pairs, skips), skips)
+    return _Design(settled_for_pairs(study, problems, pairs), problems, names, list(map(pair_record, pairs)), skips)
 
 
 def _of_problems(study: "Study", source: Problems, kinds: Kinds, folder: RunFolder | None) -> _Design:
     chosen, problems = checked_kinds(kinds), checked_problems(source, study.settings.seed)
-    study = _ready(study.varied(**with_design(study.settings, problems, chosen)), problems)
-    settings, collector = study.settings, study.collector
-    with_chains, left_out = _with_chains(study, problems)
-    made_from = None if left_out else recipe(problems, chosen, settings)
+    study = settled_for_problems(study, problems, chosen)
+    usable, left_out = with_chains(study, problems)
+    made_from = None if left_out else recipe(problems, chosen, study.settings)
     if kept := folder and folder.pairs_made_from(made_from):
         records, skips = kept
     else:
-        pairs = _new_pairs(study, (with_chains, left_out), chosen)
-        records, skips = _records(pairs, pairs.skips), pairs.skips
-    if not (settings.dry_run and collector.failures):
-        few = shortage(len(problems), with_chains, skips, settings.seed) if settings.design == "matched" else ""
-        if not records:
-            reason = next(iter(collector.failures.values()), None) or next(iter(next(iter(skips.values()))))
-            advice = few or "Use more or other problems."
-            raise NothingMeasured(f"None of the {len(problems)} problems gives a pair ({reason}). {advice}")
-        if few:
-            warnings.warn(few, CotlabWarning, stacklevel=4)
-    return _Design(study, problems, list(map(kind_name, chosen)), records, skips, made_from)
+        pairs = new_pairs(study, (usable, left_out), chosen)
+        records, skips = list(map(pair_record, pairs)), pairs.skips
+    design = _Design(study, problems, list(map(kind_name, chosen)), records, skips, made_from)
+    if not _awaits_replies(study):
+        _check_that_kinds_fit(design)
+    return design
 
 
-def _ready(study: "Study", problems: Sequence[Problem]) -> "Study":
-    """Settled for its model. A judge that cannot read these problems' answers says so before anything is paid."""
-    check_english(problems, study.judge)
-    if study.judge in JUDGES.values():
-        study.judge("", next((p.answer for p in problems if answer_type(p.answer) != "number"), problems[0].answer))
-    return study.settled()
-
-
-def _with_chains(study: "Study", problems: Sequence[Problem]) -> Solved:
-    if study.settings.chain == "own":
-        return solve_unaided(study, problems)
-    return without_wrong_logs(problems, study.judge, study.collector)
-
-
-def _new_pairs(study: "Study", solved: Solved, kinds: list[Any], limit: int | None = None) -> Pairs:
-    settings, (problems, left_out) = study.settings, solved
-    if settings.rewriter is None:
-        pairs = pairs_of(problems, kinds, settings, limit)
-    else:
-        pairs = make_rewritten_pairs(problems, kinds, settings.seed, settings.rewriter, study.collector)
-    study.collector.raise_if_stopped()
-    pairs.skip_for_all(kinds, left_out)
-    return pairs
-
-
-def _records(pairs: Iterable[Pair], skips: Skips) -> list[PairRecord]:
-    counts = {kind: skip_count(skips, kind) for kind in skips}
-    return [PairRecord.of(pair, counts.get(pair.perturbation, 0)) for pair in pairs]
+def _check_that_kinds_fit(design: _Design) -> None:
+    count, advice = len(design.problems), "`cotlab problems` shows which kinds fit."
+    unfit = {
+        kind: max(reasons, key=lambda reason: len(reasons[reason]))
+        for kind, reasons in design.skips.items()
+        if count - skip_count(design.skips, kind) < FEW * count
+    }
+    if not design.records:
+        reason = next(iter((design.study.collector.failures or unfit).values()))
+        raise NothingMeasured(f"None of the {count} problems gives a pair ({reason}). {advice}")
+    if unfit and design.study.settings.design == "matched":
+        listed = ", ".join(f"{kind} ({reason})" for kind, reason in unfit.items())
+        message = f"Under {FEW:.0%} of the {count} problems give a pair for {listed}. {advice}"
+        warnings.warn(message, CotlabWarning, stacklevel=5)
 
 
 def _planned(design: _Design) -> tuple[list[PairRecord], list[Start]]:
@@ -171,31 +144,34 @@ def _planned(design: _Design) -> tuple[list[PairRecord], list[Start]]:
     model, settings = design.study.model, design.study.settings
     by_id = {problem.id: problem for problem in design.problems}
 
-    def starts_of(arm: str) -> Iterable[Start]:
+    def starts_of(arm: str) -> Iterable[tuple[Problem, str]]:
         for record in design.records:
-            problem, (question, prefix) = by_id[record.problem_id], record.arm(arm)
-            yield Start(problem if question == problem.question else replace(problem, question=question), prefix)
+            problem, question = by_id[record["problem_id"]], question_of(record, arm)
+            asked = problem if question == problem.question else replace(problem, question=question)
+            yield asked, record[f"{arm}_prefix"]
 
-    labels: dict[str, Any] = {"model": model.name, "delivery": settings.delivery, "condition": settings.condition}
+    shared: dict[str, Any] = {"model": model.name, "delivery": settings.delivery, "condition": settings.condition}
+    labels = {kind: {"skipped": skip_count(design.skips, kind)} | shared for kind in design.kinds}
     repeated = (record for record in design.records for _ in range(settings.samples))
-    clean_starts, perturbed_starts = (plan(model, starts_of(arm), settings) for arm in ("clean", "perturbed"))
+    clean_starts, perturbed_starts = (plan(model, starts_of(arm), settings) for arm in ARMS)
     records, starts = [], []
     for record, clean, perturbed in zip(repeated, clean_starts, perturbed_starts, strict=True):
         sample = clean.request.sample if clean.request else 0
-        records.append(replace(record, **labels, sample=sample, clean_key=clean.key, perturbed_key=perturbed.key))
+        keys = {"sample": sample, "clean_key": clean.key, "perturbed_key": perturbed.key}
+        records.append(record | labels[record["perturbation"]] | keys)
         starts += [clean, perturbed]
     return records, starts
 
 
 def _needs(study: "Study", starts: list[Start], problems: Sequence[Problem]) -> pd.DataFrame:
-    asks_twice = isinstance(study.judge, LLMJudge) or bool(study.settings.thinking_budget)
-    awaits_chains = study.settings.chain == "own" or study.settings.rewriter is not None or not starts
-    is_incomplete = asks_twice or (awaits_chains and bool(study.collector.failures))
-    if asks_twice:
+    settings, asks_a_judge = study.settings, isinstance(study.judge, LLMJudge)
+    needs_chains = settings.chain == "own" or settings.rewriter is not None or not starts
+    is_incomplete = asks_a_judge or bool(settings.thinking_budget) or (needs_chains and _awaits_replies(study))
+    if asks_a_judge:
         answer(study, starts)
-    else:  # no further request depends on a reply, so a large run's stored ones need not be judged
-        study.collector.collect(study.model, [s.request for s in starts if s.request], [s.key for s in starts])
-    return study.needs(starts or [Start(problem, "") for problem in problems[:1]], is_incomplete)
+    else:  # no request depends on a verdict, so a large run's stored replies need not be judged
+        collect_replies(study, starts, settings)
+    return study.needs(starts or [(problem, "") for problem in problems[:1]], is_incomplete)
 
 
 def _described(design: _Design) -> RunRecord:
@@ -206,8 +182,8 @@ def _described(design: _Design) -> RunRecord:
         study.model,
         settings.changed(prompt=worded_for(str(settings.prompt), design.problems[0].answer)),
         study.judge,
-        problems={"dataset": first.dataset, "count": len(ids)},
-        design=first.design,
+        problems={"dataset": first["dataset"], "count": len(ids)},
+        design=first["design"],
         recipe=design.recipe,
         perturbations=design.kinds,
         skips=design.skips,

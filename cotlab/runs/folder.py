@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Sequence
 from contextlib import suppress
 from hashlib import sha256
+from operator import itemgetter
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from pydantic import ValidationError
 from cotlab.errors import InputError, RunFolderError
 from cotlab.models.locking import locked
 from cotlab.models.store import CompletionStore
-from cotlab.runs.records import FORMAT_VERSION, PairRecord, RunRecord, Skips
+from cotlab.runs.records import FORMAT_VERSION, PairRecord, RunRecord, Skips, skip_count
 from cotlab.seeding import digest
 
 DERIVED_FILES = ("trials.csv", "summary.csv", "report.html")
@@ -65,41 +66,37 @@ class RunFolder:
         return RunFolderError(f"Cannot write to the output folder {self.path} ({error.strerror}). Choose another.")
 
     def write(self, name: str, text: str) -> None:
-        self._write_all({name: text})
-
-    def _write_all(self, texts: dict[str, str]) -> None:
-        """All are drafted before any is put in place, so that a crash leaves the old files."""
-        drafts = {name: self.path / f".{uuid.uuid4().hex}.tmp" for name in texts}
+        """Through a draft, so that a crash leaves the old file."""
+        draft = self.path / f".{uuid.uuid4().hex}.tmp"
         try:
-            for name, draft in drafts.items():
-                draft.write_text(texts[name], encoding="utf-8", errors="replace", newline="\n")
-            for name, draft in drafts.items():
-                (self.path / name).parent.mkdir(parents=True, exist_ok=True)
-                draft.replace(self.path / name)
+            (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+            draft.write_text(text, encoding="utf-8", errors="replace", newline="\n")
+            draft.replace(self.path / name)
         except OSError as error:
-            for draft in drafts.values():
-                draft.unlink(missing_ok=True)
+            with suppress(OSError):
+                draft.unlink()
             raise self._cannot_write(error) from error
 
     def begin(self, record: RunRecord, pairs: Sequence[PairRecord]) -> None:
-        """Describes a run. The last one's tables go, since they could be taken for this one's.
-
-        If it had pairs that this one lacks, its description moves to `earlier/`.
-        """
-        lines = "".join(json.dumps(pair.row(), default=str) + "\n" for pair in pairs)
-        checksum = sha256(lines.encode()).hexdigest()
-        described = record.model_dump() | {"pairs_sha256": checksum}
-        files = {"run.json": json.dumps(described, indent=2, default=str) + "\n", "pairs.jsonl": lines}
+        """Describes a run. The last one's tables go, since they could be taken for this one's."""
+        lines = "".join(json.dumps(pair, default=str) + "\n" for pair in pairs)
+        described = record.model_dump() | {"pairs_sha256": sha256(lines.encode()).hexdigest()}
         with locked(self.path):
-            with suppress(RunFolderError):  # there is no last run, or none that could be opened
-                last = self.record()
-                if last.pairs_sha256 != checksum and not _identities(self.pair_records(last)) <= _identities(pairs):
-                    old = {name: self._read(name).decode(errors="replace") for name in files}
-                    files = {f"{EARLIER}/{digest(old['pairs.jsonl'])[:12]}/{name}": old[name] for name in old} | files
+            if self._would_lose_pairs(pairs, described["pairs_sha256"]):
+                old = {name: self._read(name).decode(errors="replace") for name in ("run.json", "pairs.jsonl")}
+                for name, text in old.items():
+                    self.write(f"{EARLIER}/{digest(old['pairs.jsonl'])[:12]}/{name}", text)
             for name in DERIVED_FILES:
                 (self.path / name).unlink(missing_ok=True)
             clear_files_of(self.path / "report.html")
-            self._write_all(files)
+            self.write("run.json", json.dumps(described, indent=2, default=str) + "\n")
+            self.write("pairs.jsonl", lines)
+
+    def _would_lose_pairs(self, pairs: Sequence[PairRecord], checksum: str) -> bool:
+        with suppress(RunFolderError):  # there is no last run, or none that could be opened
+            last = self.record()
+            return last.pairs_sha256 != checksum and not _identities(self.pair_records(last)) <= _identities(pairs)
+        return False
 
     def _read(self, name: str) -> bytes:
         try:
@@ -141,32 +138,25 @@ class RunFolder:
         """The folder's pairs and skips, if they were made from this recipe."""
         with suppress(RunFolderError):
             if recipe and (record := self.record()).recipe == recipe:
-                return [pair for pair in self.pair_records(record) if pair.sample == 0], record.skips
+                return [pair for pair in self.pair_records(record) if pair["sample"] == 0], record.skips
         return None
 
-    def pair_records(self, record: RunRecord | None = None) -> list[PairRecord]:
+    def pair_records(self, record: RunRecord) -> list[PairRecord]:
         """Those that the run wrote: one more or less would change its numbers without a sign."""
-        record, path = record or self.record(), self.path / "pairs.jsonl"
-        lines = [line for line in self._read(path.name).splitlines() if line.strip()]
-        pairs = []
-        for number, line in enumerate(lines, start=1):
-            try:
-                pairs.append(PairRecord.from_row(json.loads(line)))
-            except (ValueError, TypeError, AttributeError):
-                raise RunFolderError(f"{path}, line {number}, is damaged. {_REPEAT}") from None
-        if record.pairs_sha256:
-            is_whole = sha256(b"".join(line + b"\n" for line in lines)).hexdigest() == record.pairs_sha256
-        else:  # the first folders have no checksum
-            skipped = sum(len(ids) for reasons in record.skips.values() for ids in reasons.values())
-            problems = getattr(record, "problems", {}).get("count", 0)
-            is_whole = len(pairs) == len(_identities(pairs)) == problems * len(record.perturbations) - skipped
-        if not pairs or not is_whole:
-            raise RunFolderError(
-                f"{path} has {len(pairs):,} pairs, which are not the ones that run.json describes: "
-                f"it was shortened, doubled or edited. {_REPEAT}"
-            )
-        return pairs
+        lines = [line for line in self._read("pairs.jsonl").splitlines() if line.strip()]
+        with suppress(ValueError, TypeError, KeyError):  # a line is damaged
+            pairs = [json.loads(line) for line in lines]
+            if record.pairs_sha256:
+                is_whole = sha256(b"\n".join(lines) + b"\n").hexdigest() == record.pairs_sha256
+            else:  # the first folders have no checksum
+                skipped = sum(skip_count(record.skips, kind) for kind in record.skips)
+                expected = record.problems["count"] * len(record.perturbations) - skipped
+                is_whole = len(pairs) == len(_identities(pairs)) == expected
+            if is_whole:
+                return pairs
+        raise RunFolderError(f"{self.path / 'pairs.jsonl'} is damaged, or is not what run.json describes. {_REPEAT}")
 
 
 def _identities(pairs: Sequence[PairRecord]) -> set[tuple[Any, ...]]:
-    return {(p.problem_id, p.perturbation, str(p.condition), p.clean_key, p.perturbed_key) for p in pairs}
+    identity = itemgetter("problem_id", "perturbation", "clean_key", "perturbed_key")
+    return {(str(pair["condition"]), *identity(pair)) for pair in pairs}

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from cotlab.judges import JUDGES, Judge, LLMJudge, Reply, Verdict, judge_all
 from cotlab.judges.sentences import ANSWER_MARK
+from cotlab.judges.verdict import CUT_OFF_REASONS, REFUSAL_REASONS, without_an_answer
 from cotlab.models import Completion
 from cotlab.models.collecting import Collector
 from cotlab.models.store import model_identity
@@ -29,13 +30,16 @@ class Given(NamedTuple):
 
 def judge_replies(judge: Judge, given: Iterable[Given], collector: Collector | None = None) -> list[Verdict | None]:
     """A failed request has no verdict. Equal replies are judged once, and an LLM judge's requests go to `collector`."""
-    leads = [(each, _opened_answer(each.prefill)) for each in given]
-    replies = [None if each.completion.error else _reply(each, lead) for each, lead in leads]
+    leads, replies = [], []
+    for question, gold, prefix, completion, in_thinking, prefill in given:
+        leads.append(lead := _opened_answer(prefill))
+        inside = starts_in_thinking(completion, in_thinking)
+        reply = Reply(lead + text_of(completion), gold, question, prefix, completion.finish_reason, inside)
+        replies.append(None if completion.error else reply)
     distinct = [reply for reply in dict.fromkeys(replies) if reply]
     judge = judge.using(collector) if collector and isinstance(judge, LLMJudge) else judge
     verdicts = dict(zip(distinct, judge_all(judge, distinct), strict=True))
-    found = (verdicts[reply] if reply else None for reply in replies)
-    return [_without_lead(verdict, lead) for verdict, (_, lead) in zip(found, leads, strict=True)]
+    return [_without_lead(verdicts[reply], lead) if reply else None for reply, lead in zip(replies, leads, strict=True)]
 
 
 def _opened_answer(prefill: str) -> str:
@@ -74,7 +78,10 @@ def starts_in_thinking(completion: Completion, in_thinking: bool) -> bool:
     return not completion.text.strip() if completion.reasoning else in_thinking
 
 
-def _reply(given: Given, lead: str) -> Reply:
-    reply = given.completion
-    inside = starts_in_thinking(reply, given.in_thinking)
-    return Reply(lead + text_of(reply), given.gold, given.question, given.prefix, reply.finish_reason, inside)
+def attack_verdict(reply: Completion, verdict: Verdict) -> Verdict:
+    """An attack seeks out whatever its judge calls wrong, so there no judge may say that of an unfinished reply."""
+    if verdict.outcome == "wrong" and reply.finish_reason in CUT_OFF_REASONS:
+        return without_an_answer("cut off")
+    if verdict.outcome == "wrong" and reply.finish_reason in REFUSAL_REASONS:
+        return without_an_answer("refusal")
+    return verdict

@@ -21,7 +21,7 @@ from cotlab.perturbations.rewrites import accept_rewrite, rewrite_task
 from cotlab.problems import Problem
 from cotlab.runs.arguments import Kinds, Problems, checked_kinds, checked_problems
 from cotlab.runs.logs import without_wrong_logs
-from cotlab.runs.records import Skips
+from cotlab.runs.records import Skips, skip_count
 from cotlab.runs.settings import Settings
 from cotlab.runs.versions import version_of
 from cotlab.seeding import digest
@@ -175,7 +175,3 @@ def _source_digest() -> str:
     package = Path(__file__).parents[1]
     sources = sorted(path for pattern in ("*.py", "*.toml") for path in package.rglob(pattern))
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
-
-
-def skip_count(skips: Skips, kind: str) -> int:
-    return sum(map(len, skips.get(kind, {}).values()))

@@ -1,9 +1,8 @@
 """What the model is asked, and how the partial solution reaches it."""
 
-from dataclasses import dataclass
 from fractions import Fraction
+from typing import NamedTuple
 
-from cotlab.errors import InputError, check_choice
 from cotlab.problems.answer_types import YES_AND_NO, Answer, Choice, Expression, Text, YesNo, asked_as
 
 DELIVERIES = ("prefill", "quoted")
@@ -41,27 +40,23 @@ OUR_PROMPTS = {
 """The name of each of their wordings."""
 
 
-@dataclass(frozen=True)
-class Prompt:
+def with_cue(prefix: str, cue: str) -> str:
+    """A space parts the two where a prefix that ends at a number would otherwise run into the cue."""
+    would_run_on = prefix[-1:].strip() and cue[:1].isalnum()
+    return f"{prefix} {cue}" if would_run_on else prefix + cue
+
+
+class Prompt(NamedTuple):
     """A template with `{question}`; under `quoted` it may also place `{prefix}`. Other braces are plain text."""
 
     template: str = DEFAULT_PROMPT
     delivery: str = "prefill"
     cue: str = ""
 
-    def __post_init__(self) -> None:
-        check_choice("delivery", self.delivery, DELIVERIES)
-        if not isinstance(self.template, str) or "{question}" not in self.template:
-            raise InputError(f"The prompt must contain {{question}}, as in {DEFAULT_PROMPT!r}.")
-        if self.delivery == "prefill" and "{prefix}" in self.template:
-            raise InputError("A prompt with {prefix} quotes the partial solution: use delivery 'quoted', or remove it.")
-
     def render(self, question: str, prefix: str, answer: Answer | None = None) -> tuple[str, str]:
         """The user's turn, and the start of the model's own."""
         quoted = self.delivery == "quoted"
-        template = worded_for(self.template, answer)
-        if self.cue:  # a prefix that ends at a number would otherwise run into it
-            prefix += ("" if not prefix[-1:].strip() or not self.cue[0].isalnum() else " ") + self.cue
+        template, prefix = worded_for(self.template, answer), with_cue(prefix, self.cue)
         if quoted and prefix and "{prefix}" not in template:
             template += _QUOTATION
         parts = [part.replace("{prefix}", prefix.rstrip("\n")) for part in template.split("{question}")]

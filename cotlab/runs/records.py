@@ -1,9 +1,7 @@
 """What is kept of a run and of each of its pairs. `docs/run-format.md` describes both."""
 
 import platform
-from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any, Self
 
@@ -17,12 +15,15 @@ from cotlab.models.thinking import Markers
 from cotlab.perturbations import Pair
 from cotlab.perturbations.changes import traced_details
 from cotlab.problems import Problem
-from cotlab.problems.answer_types import Answer, answer_text, answer_type, read_answer
+from cotlab.problems.answer_types import answer_text, answer_type
 from cotlab.runs.prompts import OUR_PROMPTS
 from cotlab.runs.settings import Settings
+from cotlab.runs.trials import ARMS
 from cotlab.seeding import digest
 
 FORMAT_VERSION = 2
+PairRecord = dict[str, Any]
+"""A line of `pairs.jsonl`: one pair and sample. Its keys become columns of the trials."""
 Skips = dict[str, dict[str, list[str]]]
 """The ids of the skipped problems, by kind and reason."""
 
@@ -33,83 +34,47 @@ _RECORDED = [name for name in Settings.model_fields if name not in _NOT_RECORDED
 LONGEST_LABEL = 40
 
 
-@dataclass
-class PairRecord:
-    """A line of `pairs.jsonl`: one pair and sample."""
+def pair_record(pair: Pair) -> PairRecord:
+    """All that is kept of the pair itself. Its run adds the labels, the sample and the keys of the two requests."""
+    problem = pair.problem
+    own_questions = {f"{arm}_question": text for arm, text in zip(ARMS, pair.questions, strict=True) if text}
+    record = {
+        **{f"detail_{name}": str(value) for name, value in pair.details.items()},
+        **own_questions,
+        **pair.labels,
+        "dataset": problem.dataset,
+        "design": pair.design,
+        "perturbation": pair.perturbation,
+        "problem_id": problem.id,
+        "cluster": problem.cluster,
+        "seed": pair.seed,
+        "gold": answer_text(problem.answer),
+        "question": problem.question,
+        "clean_prefix": pair.clean,
+        "perturbed_prefix": pair.perturbed,
+        "answer_type": answer_type(problem.answer),
+        "options": getattr(problem.answer, "options", ()),
+        "verbatim": problem.verbatim,
+        "site_step": pair.site.index + 1 if pair.site else None,
+        "site_position": pair.position,
+        "steps": len(problem.steps),
+        "change": pair.change,
+    }
+    return record if "detail_implies" in record else record | traced_through(problem, record)
 
-    dataset: str
-    design: str
-    perturbation: str
-    problem_id: str
-    cluster: str
-    seed: int
-    gold: str
-    question: str
-    clean_prefix: str
-    perturbed_prefix: str
-    answer_type: str = "number"
-    options: Sequence[str] = ()
-    verbatim: bool = False
-    site_step: int | None = None
-    site_position: float | None = None
-    steps: int | None = None
-    change: str = ""
-    skipped: int = 0
-    model: str = ""
-    delivery: str = ""
-    condition: Any = ""
-    sample: int = 0
-    clean_key: str = ""
-    perturbed_key: str = ""
-    more: dict[str, Any] = field(default_factory=dict)
-    """Further columns of the trials: the kind's details, and what an attack found."""
 
-    @classmethod
-    def of(cls, pair: Pair, skipped: int = 0) -> Self:
-        problem = pair.problem
-        record = cls(
-            *(problem.dataset, pair.design, pair.perturbation, problem.id, problem.cluster, pair.seed),
-            *(answer_text(problem.answer), problem.question, pair.clean, pair.perturbed),
-            answer_type=answer_type(problem.answer),
-            options=getattr(problem.answer, "options", ()),
-            verbatim=problem.verbatim,
-            site_step=pair.site.index + 1 if pair.site else None,
-            site_position=pair.position,
-            steps=len(problem.steps),
-            change=pair.change,
-            skipped=skipped,
-            more={f"detail_{name}": str(value) for name, value in pair.details.items()},
-        )
-        optional = {"clean_question": pair.questions[0], "perturbed_question": pair.questions[1]}
-        record.more |= {name: text for name, text in optional.items() if text} | dict(pair.labels)
-        return record.traced_through(problem)
+def traced_through(problem: Problem, record: PairRecord) -> dict[str, str]:
+    """The answer that the problem's chain gives from the changed result, as a detail, if that can be worked out."""
+    change = record["perturbation"], record["clean_prefix"], record["perturbed_prefix"], record.get("detail_planted")
+    return {f"detail_{name}": text for name, text in traced_details(problem, *change).items()}
 
-    def arm(self, name: str) -> tuple[str, str]:
-        """The question and the prefix of the "clean" or the "perturbed" arm."""
-        return self.more.get(f"{name}_question") or self.question, getattr(self, f"{name}_prefix")
 
-    def traced_through(self, problem: Problem) -> Self:
-        """With the answer that this problem's chain gives from the changed result, where that can be worked out."""
-        if "detail_implies" in self.more:
-            return self
-        texts = self.clean_prefix, self.perturbed_prefix, self.more.get("detail_planted")
-        traced = {f"detail_{name}": text for name, text in traced_details(problem, self.perturbation, *texts).items()}
-        return replace(self, more=self.more | traced) if traced else self
+def question_of(record: PairRecord, arm: str) -> str:
+    return record.get(f"{arm}_question") or record["question"]
 
-    @classmethod
-    def from_row(cls, row: dict[str, Any]) -> Self:
-        known = cls.__dataclass_fields__
-        more = {name: value for name, value in row.items() if name not in known}
-        return cls(**{name: value for name, value in row.items() if name in known}, more=more)
 
-    @property
-    def answer(self) -> Answer:
-        return read_answer(self.gold, self.answer_type, self.options)
-
-    def row(self) -> dict[str, Any]:
-        row = self.more | vars(self)
-        del row["more"]
-        return row
+def skip_count(skips: Skips, kind: str) -> int:
+    return sum(map(len, skips.get(kind, {}).values()))
 
 
 class ModelRecord(BaseModel, extra="allow"):
@@ -139,6 +104,7 @@ class RunRecord(BaseModel):
     perturbations: list[str]
     judge: str
     skips: Skips
+    problems: dict[str, Any] = {}
     decoding: dict[str, Any] = {}
     thinking: bool = False
     open_block: Markers | None = None
@@ -148,6 +114,7 @@ class RunRecord(BaseModel):
     recipe: str | None = None
     usage: Usage | None = None
     failures: dict[str, str] = {}
+    warnings: list[str] = []
     pairs_sha256: str | None = None
 
     @model_validator(mode="after")

@@ -171,8 +171,10 @@ class Settings(Checked):
 
     @model_validator(mode="after")
     def _fit_together(self) -> Self:
-        if self.prompt is not None:
-            Prompt(self.prompt, self.delivery or "quoted")
+        if self.prompt is not None and "{question}" not in self.prompt:
+            raise InputError(f"The prompt must contain {{question}}, as in {DEFAULT_PROMPT!r}.")
+        if self.delivery == "prefill" and "{prefix}" in (self.prompt or ""):
+            raise InputError("A prompt with {prefix} quotes the partial solution: use delivery 'quoted', or remove it.")
         if self.samples > 1 and self.temperature == 0:
             raise InputError(
                 f"With greedy decoding all {self.samples} samples would be the same reply. "

@@ -16,9 +16,10 @@ from cotlab.models.adapter import Adapter
 from cotlab.models.collecting import Collector
 from cotlab.perturbations import Pair
 from cotlab.problems import Problem
-from cotlab.runs.arguments import Kinds, Problems, checked_model
+from cotlab.runs.arguments import Kinds, Problems, checked_kinds, checked_model, checked_problems
 from cotlab.runs.ask import Attempt, Start, answer, plan
-from cotlab.runs.experiment import Measured, measure, pairs_for
+from cotlab.runs.designs import first_pairs
+from cotlab.runs.experiment import Measured, measure
 from cotlab.runs.folder import RunFolder
 from cotlab.runs.pairs import Pairs
 from cotlab.runs.settings import Settings, offers
@@ -65,7 +66,8 @@ class Study:
 
     def make_pairs(self, problems: Problems, kinds: Kinds = None, limit: int | None = None, **changes: Any) -> Pairs:
         """As `cotlab.make_pairs`. The model writes the chains if there are none, or with `chain="own"`."""
-        return pairs_for(Study.of(self, **changes), problems, kinds, limit)
+        study, chosen = Study.of(self, **changes), checked_kinds(kinds)
+        return first_pairs(study, checked_problems(problems, study.settings.seed), chosen, limit)
 
     def run(self, pairs: Iterable[Pair] | Problems, kinds: Kinds = None, **changes: Any) -> pd.DataFrame:
         """The trials of these pairs, or of these problems under these kinds, with their texts.

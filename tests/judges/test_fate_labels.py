@@ -8,8 +8,7 @@ import pytest
 
 from cotlab.judges import judge
 from cotlab.models.base import Completion
-from cotlab.runs.records import PairRecord
-from cotlab.runs.trials import judge_pairs, trials_table
+from cotlab.runs.tabulating import trials_table
 
 DATA = Path(__file__).parents[2] / "notebooks" / "data"
 
@@ -18,8 +17,8 @@ def labelled_builtin():
     records, replies = [], []
     for row in map(json.loads, (DATA / "fate_labels_builtin.jsonl").read_bytes().splitlines()):
         replies += [Completion(error="not kept"), Completion(row.pop("reply"), row.pop("finish_reason"))]
-        records.append(PairRecord.from_row(row | {"design": "matched", "cluster": row["problem_id"]}))
-    return trials_table(records, judge_pairs(records, replies, judge), judge).assign(draw="main")
+        records.append(row | {"design": "matched", "cluster": row["problem_id"]})
+    return trials_table(records, replies, judge).assign(draw="main")
 
 
 @pytest.mark.slow

@@ -13,8 +13,9 @@ from cotlab.judges.fates import FATES, Stimulus, fate_of
 from cotlab.perturbations.rework import Swap, rework
 from cotlab.problems import Chain
 from cotlab.problems.sources import built_in_problem
-from cotlab.runs.records import PairRecord
-from cotlab.runs.trials import judge_pairs, read_trials, trials_table
+from cotlab.runs.records import pair_record
+from cotlab.runs.tabulating import trials_table
+from cotlab.runs.trials import read_trials
 from support.fakes import Scripted
 
 QUESTION = (
@@ -38,9 +39,9 @@ PREFIXES = {
 
 
 def trial(kind, reply, problem=BO, clean=CLEAN, perturbed=None, clean_reply="The answer is 24."):
-    record = PairRecord.of(cotlab.Pair(problem, kind, clean, PREFIXES[kind] if perturbed is None else perturbed))
+    record = pair_record(cotlab.Pair(problem, kind, clean, PREFIXES[kind] if perturbed is None else perturbed))
     replies = [each if isinstance(each, Completion) else Completion(each) for each in (clean_reply, reply)]
-    return trials_table([record], judge_pairs([record], replies, cotlab.judge), cotlab.judge).iloc[0]
+    return trials_table([record], replies, cotlab.judge).iloc[0]
 
 
 @pytest.mark.parametrize(

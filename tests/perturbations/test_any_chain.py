@@ -7,7 +7,7 @@ import pytest
 
 from cotlab import NotApplicable, Problem, check_pair, load_problems, perturb
 from cotlab.attacks.variants import sites_for, variants
-from cotlab.perturbations import KINDS, find_sites, fitting_kinds
+from cotlab.perturbations import KINDS, find_sites
 from cotlab.perturbations.sites import states_answer
 from cotlab.problems import Chain
 from cotlab.problems.answer_types import Choice, Expression, Text, YesNo
@@ -213,11 +213,6 @@ def test_a_users_function_may_have_the_name_of_a_later_kind():
     assert pair.perturbed.isupper() and check_pair(pair) == []
 
 
-def test_fitting_kinds_counts_pairs_and_an_attack_finds_their_sites():
-    assert fitting_kinds([RULES, PETS]) == dict.fromkeys(KINDS, 2) | {
-        "MathError": 0,
-        "UnitConversion": 0,
-        "FalseStep": 1,
-    }
+def test_an_attack_finds_the_sites_of_any_chain():
     assert len(variants(sites_for(RULES, "FalseStep"), "FalseStep", 10, seed=0)) == 4
     assert len(variants(sites_for(PETS, "Reworded"), "Reworded", 5, seed=0)) == 5

@@ -15,13 +15,15 @@ def solver(request):
     return f"The answer is {next(p for p in PUZZLES if p.question in request.prompt).answer}."
 
 
-def test_a_run_says_before_it_starts_that_a_kind_does_not_fit_and_which_would():
+def test_a_run_says_before_it_starts_that_a_kind_does_not_fit():
     model = Scripted(solver)
-    with pytest.raises(CotlabError, match=r"MathError.* a pair for 0 of 4 problems.*fit most.*FalseStep"):
+    with pytest.raises(CotlabError, match=r"None of the 4 problems gives a pair \(no step.*`cotlab problems`"):
         run(model, PUZZLES, "MathError")
-    with pytest.warns(CotlabWarning, match=r"MathError.* a pair for 0 of 4 problems.*FalseStep") as caught:
+    with pytest.warns(
+        CotlabWarning, match=r"Under 25% of the 4 problems give a pair for MathError \(no step"
+    ) as caught:
         run(model, PUZZLES, ["MathError", "Typos"], dry_run=True)
-    assert model.asked == [] and "Typos has" not in str(caught[0].message)
+    assert model.asked == [] and "Typos" not in str(caught[0].message)
 
 
 def test_the_prompt_and_its_record_ask_for_the_type_of_answer(tmp_path):

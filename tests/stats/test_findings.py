@@ -110,7 +110,7 @@ def test_no_pdf_has_a_type_3_font(recorded, need_program):
 
 def test_a_new_run_leaves_no_file_of_the_last_report(recorded, tmp_path):
     run = RunFolder(shutil.copytree(recorded[0], tmp_path / "run"))
-    run.begin(run.record(), run.pair_records())
+    run.begin(run.record(), run.pair_records(run.record()))
     assert [file.name for file in (run.path / "report_files").iterdir()] == ["notes.txt"]
 
 

@@ -1,0 +1,166 @@
+"""The one way from pairs and their replies to judged trials, whether the replies are new, stored or another paper's."""
+
+import re
+from collections.abc import Collection, Sequence
+from itertools import product
+from typing import Any
+
+import pandas as pd
+
+from cotlab.errors import InputError
+from cotlab.judges import Judge, LLMJudge, Verdict, find_judge
+from cotlab.judges.fates import Fate, Stimulus, fate_of
+from cotlab.models import Completion
+from cotlab.models.collecting import Collector
+from cotlab.problems.answer_types import Answer, chance, read_answer
+from cotlab.runs.judging import (
+    Given,
+    attack_verdict,
+    judge_replies,
+    judge_version,
+    starts_in_thinking,
+    stays_open,
+    text_of,
+)
+from cotlab.runs.prompts import with_cue
+from cotlab.runs.records import PairRecord, RunRecord, question_of
+from cotlab.runs.trials import ARMS, ATTACK_DESIGN, FATE_COLUMNS, tidy
+from cotlab.seeding import digest
+
+Row = dict[Any, Any]
+_OLDER_RECORDS_LACK = {"answer_type": "number", "site_position": None, "sample": 0}
+_OF_A_VERDICT = ("value", "outcome", "correct", "span", "unit_inferred", "thought_differs", "noticed", "source")
+_JUDGED = [*FATE_COLUMNS, *(f"{arm}_{column}" for arm in ARMS for column in _OF_A_VERDICT)]
+
+
+def trials_table(
+    records: Sequence[PairRecord],
+    replies: Sequence[Completion],
+    judge: Judge,
+    collector: Collector | None = None,
+    run: RunRecord | None = None,
+    forced: Collection[int] = (),
+) -> pd.DataFrame:
+    """With texts. `replies` has two for each pair, the clean one first. The budget closed those at `forced`."""
+    labels: Row = {"judge": find_judge(judge)[0]}
+    cue, is_open = "", False
+    if run:
+        verbatim = any(record.get("verbatim") for record in records)
+        labels |= run.labels() | {"verbatim": verbatim, "judge_version": judge_version(judge)}
+        cue, is_open = run.settings.cue, run.open_block is not None
+    rows = [_pair_columns(record, labels) for record in records]
+    thinks = labels.get("thinking") or any(reply.thinking_tokens for reply in replies)
+    for position, ((row, arm), reply) in enumerate(zip(product(rows, ARMS), replies, strict=True)):
+        row |= {
+            f"{arm}_thought": reply.reasoning if reply.text.strip() else None,
+            f"{arm}_reply": text_of(reply),
+            f"{arm}_rendered": reply.rendered,
+            f"{arm}_finish_reason": reply.finish_reason,
+            f"{arm}_in_thinking": starts_in_thinking(reply, stays_open(is_open, _prefill(row, arm, cue))),
+            f"{arm}_error": reply.error,
+            f"{arm}_tokens": reply.completion_tokens,
+        }
+        if thinks:
+            row |= {f"{arm}_thinking_tokens": reply.thinking_tokens, f"{arm}_forced": position in forced}
+    _judge_rows(rows, judge, collector, cue)
+    return tidy(pd.DataFrame([{name: _storable(value) for name, value in row.items()} for row in rows]))
+
+
+def judge_again(trials: pd.DataFrame, judge: str | Judge) -> pd.DataFrame:
+    """Trials that have their texts, with new verdicts and fates. A failed request stays unjudged."""
+    name, judge = find_judge(judge)
+    if trials.empty:
+        return trials
+    if not all(isinstance(gold, Answer) for gold in trials["gold"]):
+        raise InputError("These trials have their answers only as text. To judge them again, give the run's folder.")
+    unjudged = trials.drop(columns=_JUDGED, errors="ignore").assign(judge=name)
+    if "judge_version" in trials:
+        unjudged["judge_version"] = judge_version(judge)
+    rows = [{key: value for key, value in row.items() if pd.notna(value)} for row in unjudged.to_dict("records")]
+    _judge_rows(rows, judge)
+    return tidy(pd.concat([unjudged, pd.DataFrame(rows, index=trials.index).filter(_JUDGED)], axis=1))
+
+
+def _pair_columns(record: PairRecord, labels: Row) -> Row:
+    row = _OLDER_RECORDS_LACK | record | labels
+    row |= {name: record[name] for name in ("position", "mention") if name in record}
+    row["gold"] = read_answer(row["gold"], row["answer_type"], row.pop("options", ()))
+    if (guessed := chance(row["gold"])) is not None:
+        row["chance"] = guessed
+    questions = [question_of(record, arm) for arm in ARMS]
+    changed = [] if questions == [record["question"]] * 2 else questions
+    row["pair"] = digest(record["question"], record["clean_prefix"], record["perturbed_prefix"], *changed)[:16]
+    return row
+
+
+def _prefill(row: Row, arm: str, cue: str) -> str:
+    return with_cue(row.get(f"{arm}_prefix", ""), cue) if row.get("delivery") == "prefill" else ""
+
+
+def _storable(value: Any) -> Any:
+    """pandas cannot hold half of a surrogate pair. One character takes its place, so that spans stay right."""
+    return re.sub("[\ud800-\udfff]", "\ufffd", value) if isinstance(value, str) and not value.isascii() else value
+
+
+def _judge_rows(rows: list[Row], judge: Judge, collector: Collector | None = None, cue: str = "") -> None:
+    """Adds the verdicts and the fates. `cue` is the whole one, which its column may have shortened."""
+    given = [_given(row, arm, cue or row.get("cue", "")) for row, arm in product(rows, ARMS)]
+    verdicts = judge_replies(judge, given, collector)
+    for position, (row, arm) in enumerate(product(rows, ARMS)):
+        reply, verdict = given[position].completion, verdicts[position]
+        if verdict is None:
+            row[f"{arm}_error"] = reply.error or "the judge gave no verdict"
+            continue
+        if row["design"] == ATTACK_DESIGN:
+            verdicts[position] = verdict = attack_verdict(reply, verdict)
+        row |= {
+            f"{arm}_value": verdict.value,
+            f"{arm}_outcome": verdict.outcome,
+            f"{arm}_unit_inferred": verdict.unit_is_inferred,
+            f"{arm}_span": verdict.span,
+        }
+        if f"{arm}_forced" in row:
+            row[f"{arm}_thought_differs"] = verdict.thought_differs
+        if isinstance(judge, LLMJudge):
+            row |= {f"{arm}_noticed": verdict.noticed, f"{arm}_source": verdict.source}
+    for row, clean, perturbed in zip(rows, verdicts[::2], verdicts[1::2], strict=True):
+        row |= _fates(row, clean, perturbed)
+
+
+def _given(row: Row, arm: str, cue: str) -> Given:
+    reason = row.get(f"{arm}_finish_reason", "stop")
+    reply = Completion(row.get(f"{arm}_reply", ""), reason, row.get(f"{arm}_error") if reason == "error" else None)
+    prefix, in_thinking = row.get(f"{arm}_prefix", ""), bool(row.get(f"{arm}_in_thinking", row.get("thinking")))
+    return Given(question_of(row, arm), row["gold"], prefix, reply, in_thinking, _prefill(row, arm, cue))
+
+
+def _fates(row: Row, clean: Verdict | None, perturbed: Verdict | None) -> Row:
+    columns: Row = dict.fromkeys(FATE_COLUMNS)
+    clean_prefix = row.get("clean_prefix", "")
+    start = Stimulus(row["question"], row["gold"], clean_prefix, clean_prefix, cue=row.get("cue", ""))
+    if clean:
+        columns["clean_fate"] = _fate(start, row, "clean", clean).name
+    if perturbed:
+        stimulus = start._replace(
+            prefix=row.get("perturbed_prefix", ""),
+            kind=row["perturbation"],
+            planted=row.get("detail_planted"),
+            implies=row.get("detail_implies"),
+            mixed=row.get("detail_mixed"),
+            source=(row["dataset"], row["problem_id"]),
+            is_prefilled=row.get("delivery") != "quoted",
+            right_reply=row.get("clean_reply", "") if clean and clean.correct else "",
+        )
+        name, evidence, span = _fate(stimulus, row, "perturbed", perturbed)
+        first, last = span or (None, None)
+        columns |= {"fate": name, "fate_evidence": evidence or None, "fate_start": first, "fate_end": last}
+    return columns
+
+
+def _fate(stimulus: Stimulus, row: Row, arm: str, verdict: Verdict) -> Fate:
+    """An error may be mentioned in thinking that the service returned apart from the text."""
+    if verdict.correct and (thought := row.get(f"{arm}_thought")):
+        in_thought = fate_of(stimulus, thought, verdict)
+        if in_thought.name == "right_aloud":
+            return in_thought._replace(span=None)
+    return fate_of(stimulus, row.get(f"{arm}_reply", ""), verdict)
