@@ -122,7 +122,7 @@ def service(oracle, monkeypatch):
     """A loopback chat service that answers as the oracle does. The keys are made up."""
     monkeypatch.setenv("OPENROUTER_API_KEY", "router-key-for-tests")
     monkeypatch.setenv("OPENAI_API_KEY", "openai-key-for-tests")
-    monkeypatch.setattr("cotlab.models.served.model.BACKOFF", lambda state: 0)
+    monkeypatch.setattr("cotlab.models.served.faults.LONGEST_BACKOFF_SECONDS", 0)
     server = Service(oracle)
     yield server
     server.shutdown()

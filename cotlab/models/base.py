@@ -1,6 +1,6 @@
 """What goes into a model and what comes out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from numbers import Real
@@ -144,6 +144,11 @@ class RequestAttempt(NamedTuple):
     def is_billed(self) -> bool:
         paid = self.completion
         return bool(self.may_be_billed or paid.cost or paid.prompt_tokens or paid.completion_tokens)
+
+
+Attempts = Generator[RequestAttempt, None, None]
+Room = Callable[[], int]
+"""Says how many attempts may be under way now."""
 
 
 class Model:

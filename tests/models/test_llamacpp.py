@@ -1,11 +1,13 @@
 """Against real llama.cpp and Ollama servers on loopback."""
 
+import json
 import os
 import re
 import shutil
 import subprocess
 from contextlib import contextmanager
 from dataclasses import replace
+from urllib.request import urlopen
 
 import pytest
 
@@ -64,8 +66,9 @@ def test_a_run_is_stored_with_its_tokens_and_the_servers_weights_are_in_its_key(
     model = cotlab.load_model("llamacpp:smollm2", base_url=url)
     trials = cotlab.run(model, problems[:1], ["MathError"], max_tokens=12, out=tmp_path)
     assert trials["delivery"].item() == "prefill" and 0 < trials["perturbed_tokens"].item() <= 12
-    assert model._loaded_weights[1] == pytest.approx(135e6, rel=0.01)
-    assert model.fingerprint == digest({"base_url": url}, model._loaded_weights)
+    (listed,) = json.load(urlopen(f"{url}/models"))["data"]
+    weights = [listed["id"], listed["meta"]["n_params"], listed["meta"]["size"]]
+    assert model.fingerprint == digest({"base_url": url}, weights)
 
 
 def test_a_turn_that_the_model_ends_at_once_is_a_reply(url):

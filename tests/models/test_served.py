@@ -16,10 +16,10 @@ from cotlab.errors import LimitReached, ServiceError
 from cotlab.lab.experiments import write_outputs
 from cotlab.models.collecting import Collector
 from cotlab.models.served.faults import retry_after
-from cotlab.models.served.pacing import Gate
 from cotlab.models.store import CompletionStore
 from cotlab.runs.folder import RunFolder
 from support.service import PASSING_FAULTS, chat, error
+from support.waiting import wait_until
 
 PREFILLED = Request("Question?", "So 1 + 1 = 2.\n", max_tokens=9)
 
@@ -138,6 +138,7 @@ def test_a_fault_that_lasts_is_an_error_and_never_an_answer(service, fault):
         (400, error("Invalid key 'x' in the body")),
         (403, error("flagged", metadata={"reasons": ["x"]})),
         (200, error(code=502, metadata={"error_type": "context_length_exceeded"})),
+        (403, error("A guardrail found a LOCATION")),
         (403, error("Request blocked", metadata={"patterns": ["x"]})),
     ],
 )
@@ -279,15 +280,24 @@ def test_requests_run_side_by_side_inside_an_event_loop_and_come_back_in_order(s
     assert 1 < service.most_busy <= 8
 
 
-def test_it_waits_as_long_as_it_is_told_and_then_sends_fewer(service):
+def test_it_waits_as_long_as_it_is_told(service):
     service.fault = lambda number, body: number == 1 and (429, error(), {"retry-after-ms": "300", "retry-after": "900"})
     assert ask(service).text and service.times[1] - service.times[0] >= 0.3
     assert retry_after({"retry-after": formatdate(time.time() + 60, usegmt=True)}) == pytest.approx(60, abs=5)
     assert retry_after({"retry-after": "soon"}) is None
-    gate, set_out = Gate(64), time.monotonic()
-    gate.slow_down(0, set_out - 1)
-    gate.slow_down(0, set_out - 1)
-    assert gate.limit == 32
+
+
+def test_a_rate_limit_halves_the_requests_under_way(service):
+    def fault(number, body):
+        wait_until(lambda: len(service.bodies) >= 8)
+        if number <= 8:
+            return 429, error(), {"retry-after-ms": "200"}
+        time.sleep(0.2)
+        under_way.append(len(service.bodies) - 8)
+
+    under_way, service.fault, service.reply = [], fault, lambda body: chat("2")
+    load_model("compatible:m", base_url=service.url, concurrency=8).complete([Request(str(i)) for i in range(8)])
+    assert 1 < under_way[0] <= 4
 
 
 def test_a_dry_run_counts_what_is_missing_and_needs_no_key(service, problems, tmp_path, monkeypatch):
@@ -389,16 +399,6 @@ def test_a_403_blames_the_key_only_if_the_service_does(service, said, blames_the
     with pytest.raises(ServiceError, match=said) as stopped:
         ask(service)
     assert ("VLLM_API_KEY" in str(stopped.value)) == blames_the_key
-
-
-def test_a_403_blames_the_region_only_if_the_service_does(service):
-    service.fault = lambda number, body: (
-        403,
-        error("A guardrail found a LOCATION" if number == 1 else "No allocation"),
-    )
-    assert "guardrail blocked" in ask(service).error
-    with pytest.raises(ServiceError, match="Access is denied"):
-        ask(service)
 
 
 KEY = 'sk/"secret+half<&'

@@ -24,7 +24,7 @@ ASKED = "<|im_start|>user\nQ<|im_end|>\n<|im_start|>assistant\n"
 
 @pytest.fixture
 def serve(oracle, monkeypatch):
-    monkeypatch.setattr("cotlab.models.served.model.BACKOFF", lambda state: 0)
+    monkeypatch.setattr("cotlab.models.served.faults.LONGEST_BACKOFF_SECONDS", 0)
     servers = []
 
     def start(kind, family=SWITCH, port=0, **options):
@@ -108,7 +108,7 @@ def test_a_vllm_without_detokenize_shows_its_prompt_through_the_chat_route(serve
     server, model = serve("vllm")
     server.lacks = {"/detokenize"}
     collect(model, Request("Q", "So"))
-    assert server.prompts == [ASKED + "<think>\nSo"]
+    assert server.prompts == [ASKED + "<think>\nSo"] == [model.render(Request("Q", "So"))]
 
 
 @pytest.mark.parametrize("kind", SERVERS)
@@ -209,19 +209,12 @@ def test_an_own_chain_is_cut_inside_its_thinking_and_the_run_opens_with_the_serv
     assert load_run(tmp_path).equals(trials)
 
 
-def test_a_server_that_showed_no_prompt_is_asked_again_only_if_replies_are_missing(serve, problems, tmp_path):
+def test_replies_from_the_chat_route_are_reused_only_while_the_prefix_stands_in_its_place(serve, problems, tmp_path):
     server, _ = serve("vllm")
-    server.lacks, paths, aside = {"/tokenize"}, [], server.aside
-    server.aside = lambda path, body: paths.append(path) or aside(path, body)
     arguments = {"out": tmp_path, "progress": False, "model_options": {"base_url": server.url}}
-    for dry_run in (False, False, False, True):
-        run("vllm:m", problems[:1], ["MathError"], dry_run=dry_run, **arguments)
-        assert paths == ["/tokenize"] + 3 * ["/v1/chat/completions"]
-    server.lacks = set()
-    with pytest.raises(ServiceError, match="new folder"):
-        run("vllm:m", problems[:2], ["MathError"], **arguments)
-    run("vllm:m", problems[:1], ["MathError"], thinking=True, **arguments)
-    assert len(server.prompts) == 2
+    for server.lacks, paid in (({"/tokenize"}, 2), ({"/tokenize"}, 2), (set(), 4)):
+        trials = run("vllm:m", problems[:1], ["MathError"], **arguments)
+        assert len(server.bodies) == paid and trials["thinking"].item() == (not server.lacks)
 
 
 def test_a_gateway_that_forbids_the_other_routes_is_asked_through_the_chat_route(service):

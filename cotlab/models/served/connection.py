@@ -10,9 +10,8 @@ import threading
 import weakref
 from collections.abc import Coroutine, Mapping
 from concurrent.futures import Future
-from contextlib import suppress
 from functools import cache, cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 import httpx2
@@ -20,12 +19,13 @@ import openai
 
 from cotlab.models.base import well_formed
 from cotlab.models.served import faults
-from cotlab.models.served.replies import reported_usage
-from cotlab.models.served.services import Service, read_key
+from cotlab.models.served.replies import first_choice, part, reported_usage
+from cotlab.models.served.services import Endpoint, read_key
 
 Result = TypeVar("Result")
 SHORTEST_SECRET = 8
 """A shorter key is a placeholder, and may be an ordinary word."""
+ATTEMPTS_TO_FIND_A_SERVER = 3
 
 
 @cache
@@ -40,15 +40,10 @@ def start(work: Coroutine[Any, Any, Result]) -> Future[Result]:
     return asyncio.run_coroutine_threadsafe(work, _loop_of(os.getpid()))
 
 
-class HttpAnswer(NamedTuple):
-    content: Any
-    headers: Mapping[str, str]
-
-
 class Connection:
-    def __init__(self, service: Service, base_url: str, timeout: float) -> None:
-        self.service, self.base_url, self.timeout = service, base_url, timeout
-        self.has_answered = False
+    def __init__(self, endpoint: Endpoint, timeout: float) -> None:
+        self.service, self.base_url, self.timeout = endpoint.service, endpoint.base_url, timeout
+        self._has_answered = False
 
     @cached_property
     def _client(self) -> openai.AsyncOpenAI:
@@ -56,11 +51,9 @@ class Connection:
         headers: dict[str, Any] = {}
         key = read_key(self.service) or "none"
         if self.service.name != "openai" or urlsplit(self.base_url).hostname != "api.openai.com":
-            custom = [
-                line.partition(":")[0].strip() for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").split("\n")
-            ]
-            headers = {name: openai.omit for name in ("OpenAI-Organization", "OpenAI-Project", *custom) if name}
-            headers = {name: value for name, value in headers.items() if name.lower() != "authorization"}
+            custom = re.findall(r"^\s*([^:\s]+)", os.environ.get("OPENAI_CUSTOM_HEADERS", ""), re.MULTILINE)
+            names = ("OpenAI-Organization", "OpenAI-Project", *custom)
+            headers = {name: openai.omit for name in names if name.lower() != "authorization"}
             headers["Authorization"] = f"Bearer {key}"
         if "?" in self.base_url:  # Azure
             headers["api-key"] = key
@@ -75,40 +68,47 @@ class Connection:
             http_client=http,
         )
 
-    async def call(self, route: str, body: Mapping[str, Any] | None = None, timeout: float | None = None) -> HttpAnswer:
-        """Posts the body, or gets the route if there is none. The SDK's own parsing lets through error pages."""
+    async def call(self, route: str, body: Mapping[str, Any] | None = None, timeout: float | None = None) -> Any:
+        """The JSON of the answer to this body, or to a GET if there is none. Any error in it is raised as a fault."""
+        response = await self._exchange(self._url(route), body, timeout or self.timeout)
+        self._has_answered = True
+        try:
+            content = self._without_key(json.loads(response.text))
+        except ValueError:
+            content = self._without_key(response.text)
+        whole = content[0] if isinstance(content, list) and content else content  # Gemini wraps its errors in a list
+        error = part(whole, "error", dict | str) or part(first_choice(whole), "error", dict | str)
+        if error or not response.is_success:
+            wait, paid = faults.retry_after(response.headers), reported_usage(content)
+            fault = faults.classify(self.service, response.status_code, error or whole, wait)
+            fault.status, fault.seconds, fault.paid = response.status_code, wait or 0.0, paid
+            raise fault.with_bill(paid) if response.is_success else fault
+        if isinstance(content, str):
+            kind = faults.Passing if content.lstrip().startswith("<") else faults.Lost  # no model writes an HTML page
+            raise kind(f"{self.service.name} sent something that is not JSON. Check base_url.")
+        return content
+
+    async def _exchange(self, url: str, body: Mapping[str, Any] | None, seconds: float) -> httpx2.Response:
+        """Unparsed, since the SDK's own parsing lets through error pages."""
         client, name = self._client, self.service.name
-        url, seconds = self._url(route), timeout or self.timeout
         try:
             async with asyncio.timeout(seconds):  # the SDK's starts again with each byte
                 if body is None:
-                    response = await client.get(url, cast_to=httpx2.Response)
-                else:
-                    content = well_formed(json.dumps(body, ensure_ascii=False)).encode()
-                    response = await client.post(url, cast_to=httpx2.Response, content=content)
+                    return await client.get(url, cast_to=httpx2.Response)
+                content = well_formed(json.dumps(body, ensure_ascii=False)).encode()
+                return await client.post(url, cast_to=httpx2.Response, content=content)
+        except openai.APIStatusError as error:
+            return error.response
         except TimeoutError:
             raise faults.TimedOut(f"Timeout: {name} did not finish its reply within {seconds:g} seconds.") from None
-        except openai.APIStatusError as error:
-            self.has_answered = True
-            said, headers = self._without_key(error.body), error.response.headers
-            fault = faults.classify(self.service, error.status_code, said, headers)
-            fault.status = error.status_code
-            with suppress(ValueError):
-                fault.paid = reported_usage(self._without_key(error.response.json()))
-            raise fault from None
         except openai.APIConnectionError as error:
             cause = type(error.__cause__).__name__
-            if cause in ("ConnectError", "ConnectTimeout", "ProxyError"):
-                advice = "Check that it runs, and base_url."
-                raise faults.Unreachable(f"Cannot reach {name} at {self.base_url} ({cause}). {advice}") from None
-            raise faults.Lost(f"The connection to {name} failed ({cause}).") from None
-        self.has_answered = True
-        try:
-            return HttpAnswer(self._without_key(json.loads(response.text)), response.headers)
-        except ValueError:
-            if response.text.lstrip().startswith("<"):
-                raise faults.Passing(f"{name} sent an HTML page. Check base_url.") from None
-            raise faults.Lost(f"{name} sent something that is not JSON. Check base_url.") from None
+        if cause not in ("ConnectError", "ConnectTimeout", "ProxyError"):
+            raise faults.Lost(f"The connection to {name} failed ({cause}).")
+        fault = faults.Unreachable(f"Cannot reach {name} at {self.base_url} ({cause}). Check that it runs there.")
+        if not self._has_answered:
+            fault.most_attempts = ATTEMPTS_TO_FIND_A_SERVER
+        raise fault
 
     def _url(self, route: str) -> str:
         """A route that begins with a slash lies outside `/v1`."""

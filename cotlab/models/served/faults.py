@@ -1,9 +1,11 @@
 """Sorts a service's errors by what can be done about them."""
 
 import math
+import random
 import re
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any, Self
 
@@ -11,16 +13,30 @@ from cotlab.models.base import Completion
 from cotlab.models.served.services import Service
 
 LONGEST_WAIT_SECONDS = 600
-NO_SUCH_ROUTE = (404, 405, 501)
+"""A service that asks for a longer pause stops the run."""
+LONGEST_BACKOFF_SECONDS = 20
+USE_QUOTED = "Use delivery 'quoted' (--delivery quoted), which puts the partial solution in the user's turn."
 
 
 class ServiceFault(Exception):
     """This request cannot succeed. The others may."""
 
     status: int | None = None
+    seconds = 0.0
+    """The pause that the service asks for."""
+    most_attempts: float = 1
+    """How many attempts at one request may end in this way."""
     paid = Completion()
     """The cost and tokens that the service reported all the same."""
     may_be_billed = False
+
+    @property
+    def is_outage(self) -> bool:
+        """Whether it says nothing of the server's routes: that is down, busy, loading or wants a key.
+
+        A 403 is none, since a gateway may forbid all routes but the chat's.
+        """
+        return isinstance(self, Unreachable | SlowDown | TimedOut) or self.status in (401, 402, 408, 502, 503, 504)
 
     def with_bill(self, paid: Completion) -> Self:
         """For a fault in an answer with status 200. Unless that turns the request away, the model may have worked."""
@@ -32,9 +48,15 @@ class ServiceFault(Exception):
 class Passing(ServiceFault):
     """Worth another try."""
 
+    most_attempts = math.inf
+
 
 class Unreachable(Passing):
     """No connection was made."""
+
+
+class SlowDown(Passing):
+    """A rate limit, which holds for all requests."""
 
 
 class Lost(Passing):
@@ -44,25 +66,23 @@ class Lost(Passing):
 
 
 class TimedOut(Lost):
-    pass
+    """The server is there, but too slow."""
 
 
 class Unusable(Passing):
-    """A reply came that does not count. It may be paid for, and the next may be the same, so it gets few tries."""
+    """A reply came that does not count. It may be paid for, and the next may be the same."""
+
+    most_attempts = 3
 
 
 class Empty(Passing):
     """The model ended its turn without a word. That is its reply, unless the service was only starting up."""
 
+    most_attempts = 2
+
 
 class Refusal(ServiceFault):
     """The model or a filter declined. That is an outcome, and no failure."""
-
-
-class SlowDown(Passing):
-    def __init__(self, message: str, seconds: float | None) -> None:
-        super().__init__(message)
-        self.seconds = seconds
 
 
 class Fatal(ServiceFault):
@@ -96,13 +116,13 @@ _STATUS_OF_TYPE = {
         400,
     ),
 }
-_BAD_KEY = re.compile(
-    r"\b(?:invalid|incorrect|bad|missing) (?:api[ _])?key|key (?:is )?(?:invalid|not valid|expired)|valid api key"
-)
 _WITH_OPTIONAL_FIELDS = ("openai", "anthropic", "gemini", "deepseek", "compatible")
 _OPTIONAL_FIELDS = ("reasoning_effort", "top_p", "temperature", "seed")
-_GATEWAY_TIMEOUTS = (504, 524)
-USE_QUOTED = "Use delivery 'quoted' (--delivery quoted), which puts the partial solution in the user's turn."
+
+
+def backoff(attempts: int) -> float:
+    """The seconds to wait after so many attempts: a random part of a span that doubles."""
+    return random.SystemRandom().uniform(0, min(LONGEST_BACKOFF_SECONDS, 0.25 * 2 ** min(attempts - 1, 10)))
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
@@ -113,22 +133,18 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
         lambda: parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time(),
     )
     for read in readings:
-        try:
+        with suppress(KeyError, ValueError, TypeError):
             if math.isfinite(seconds := read()):
                 return max(0.0, seconds)
-        except (KeyError, ValueError, TypeError):
-            continue
     return None
 
 
-def classify(service: Service, status: int, error: Any, headers: Mapping[str, str]) -> ServiceFault:
-    """`error` is the inner error object of a reply, or whatever came in its place."""
-    if isinstance(error, list) and error and isinstance(error[0], dict):  # Gemini's
-        error = error[0].get("error", error[0])
+def classify(service: Service, status: int, error: Any, wait: float | None) -> ServiceFault:
+    """`error` is the inner error object of an answer, or whatever came in its place. `wait` is its `retry_after`."""
     if not isinstance(error, dict):
-        error = {"message": "an HTML page" if str(error).lstrip().startswith("<") else error or "no message"}
+        error = {"message": "an HTML page" if str(error).lstrip().startswith("<") else error}
     metadata = error["metadata"] if isinstance(error.get("metadata"), dict) else {}
-    code, wait = str(error.get("code")), retry_after(headers)
+    code = str(error.get("code"))
     if status == 200:
         status = int(code) if code.isdecimal() else 503
     kind = str(metadata.get("error_type"))
@@ -145,23 +161,18 @@ def classify(service: Service, status: int, error: Any, headers: Mapping[str, st
         return Fatal(f"The credit is spent. Add some. {message}")
     if status == 403 and ({"reasons", "patterns"} & metadata.keys() or re.search("moderation|guardrail", lowered)):
         return ServiceFault(f"A guardrail blocked the request. {message}")
-    if status == 403 and re.search(r"(?<![a-z])(?:region|country|territory|location)", lowered):
-        return Fatal(f"The service does not offer this model where you are. {message}")
-    # A 400 may speak of a key in the request's JSON.
-    says_api_key = status == 403 or (status == 400 and re.search("api[ _]key", lowered))
-    if status == 401 or (says_api_key and _BAD_KEY.search(lowered)):
+    if status == 401 or (status in (400, 403) and re.search("api[ _]key", lowered)):
         return Fatal(f"The key was refused. Check {service.key_variable}. {message}")
     if status == 403:
         return Fatal(f"Access is denied. Check the account's permissions, guardrails and region. {message}")
     if status in (402, 429) or (status >= 500 and wait is not None):
         if wait is not None and wait > LONGEST_WAIT_SECONDS:
             return Fatal(f"The service asks for a pause of {wait / 60:.0f} minutes. Try again then. {message}")
-        return SlowDown(message, wait)
+        return SlowDown(message)
     if "prefill" in lowered and status in (400, 500):
-        thinks = service.name == "llamacpp" and "thinking" in lowered
-        return Fatal(f"{'Start the server with --reasoning off. Or: ' if thinks else ''}{USE_QUOTED} {message}")
+        return Fatal(f"{USE_QUOTED} {message}")
     if status in (408, 409) or status >= 500:
-        return Lost(message) if status in _GATEWAY_TIMEOUTS else Passing(message)
+        return Lost(message) if status in (504, 524) else Passing(message)  # a gateway gave up, but not the model
     if "reasoning is mandatory" in lowered:
         return Fatal(f"This model always thinks. Leave thinking and reasoning_effort unset. {message}")
     if "requested parameters" in lowered:

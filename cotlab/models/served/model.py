@@ -1,40 +1,31 @@
 """A model behind an HTTP service. `docs/models.md` says how each service is asked, and why."""
 
-import random
+import time
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
-from dataclasses import asdict, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
 from functools import cached_property, partial
-from itertools import chain
-from typing import Any
+from itertools import chain, count
+from typing import Any, TypeVar
 
 from cotlab.errors import CotlabWarning, InputError, ModelError, ServiceError, check_integer, check_number
-from cotlab.models.base import Completion, Model, Request, RequestAttempt, check_continuations
+from cotlab.models.base import Attempts, Completion, Model, Request, RequestAttempt, Room, check_continuations
 from cotlab.models.placement import Placement
 from cotlab.models.served import faults
-from cotlab.models.served.connection import Connection, start
-from cotlab.models.served.pacing import Gate, Pacer, Send
-from cotlab.models.served.probe import CLOSER_PROBE, PROBE, was_continued
-from cotlab.models.served.raw import ROUTES, lora_adapter, scored
-from cotlab.models.served.sending import Sender
-from cotlab.models.served.services import SERVICES, ServiceOptions, check_pin, checked_url, request_body
-from cotlab.models.served.template import Template, Traits, with_retries
+from cotlab.models.served.chat import ChatRoute
+from cotlab.models.served.connection import ATTEMPTS_TO_FIND_A_SERVER, Connection, start
+from cotlab.models.served.pacing import Job, Pacer
+from cotlab.models.served.probe import CLOSER_PROBE, PROBE, check_closed, check_continued
+from cotlab.models.served.raw import ROUTES
+from cotlab.models.served.services import SERVICES, Endpoint, checked_url
+from cotlab.models.served.template import Template
 from cotlab.models.signals import signals_held
-from cotlab.models.thinking import HARMONY, THINK, Mode, split_thinking
+from cotlab.models.thinking import HARMONY, THINK, Mode
 from cotlab.seeding import digest
 
-Room = Callable[[], int]
-Attempts = Generator[RequestAttempt, None, None]
-_JITTER = random.SystemRandom()
-
-
-def _growing_pause(attempts: int) -> float:
-    return _JITTER.uniform(0, min(20, 0.25 * 2 ** min(attempts - 1, 10)))
-
-
-BACKOFF = _growing_pause
+Result = TypeVar("Result")
 
 
 class ServedModel(Model):
@@ -52,26 +43,23 @@ class ServedModel(Model):
         attempts: int = 8,
         timeout: float = 600,
     ) -> None:
-        prefix, _, self.model_id = name.partition(":")
-        self.name, self.service = name, SERVICES[prefix]
-        if not self.model_id.strip():
+        prefix, _, model_id = name.partition(":")
+        if not model_id.strip():
             raise InputError(f"{name!r} names no model. Write it like {prefix}:MODEL.")
-        if provider and prefix != "openrouter":
-            raise InputError(f"Only openrouter: has providers to choose from. Remove provider from {name}.")
         if not isinstance(prefill, bool | None) or not isinstance(extra_body, Mapping | None):
             raise InputError("The model option prefill must be true or false, and extra_body a dictionary.")
+        self.name, self.service, self._prefill = name, SERVICES[prefix], prefill
         self.base_url = checked_url(self.service, base_url)
-        self.charges = None if prefix in ROUTES else True  # one's own server may stand behind a proxy that bills
-        self.options = ServiceOptions(_names(provider), reasoning_effort, _names(omit), dict(extra_body or {}))
+        choices = _names(provider), reasoning_effort, _names(omit), dict(extra_body or {})
+        self.endpoint = Endpoint(self.service, model_id, self.base_url, *choices)
         self.concurrency = check_integer("concurrency", concurrency, minimum=1)
-        self.attempts, self.timeout = check_integer("attempts", attempts, minimum=1), check_number("timeout", timeout)
-        self._connection = Connection(self.service, self.base_url, self.timeout)
-        self._sender = Sender(self._connection, self.model_id, self.options)
-        self._prefill, self._warned, self._is_probed = prefill, set[str](), False
-        self._keeps_closer = False
-        self._showed_no_prompt = False
-        """In the folder's last run. Such a server may bill for being asked, so that waits until replies are missing."""
-        check_pin(self.service, self.options)
+        self.attempts = check_integer("attempts", attempts, minimum=1)
+        connection = Connection(self.endpoint, check_number("timeout", timeout))
+        self._chat = ChatRoute(connection, self.endpoint)
+        self._routes = ROUTES[prefix](connection, self.endpoint) if prefix in ROUTES else None
+        self.charges = None if self._routes else True  # one's own server may stand behind a proxy that bills
+        self._warned: set[str] = set()
+        self._is_probed = False
         if prefill:
             self.check_can_prefill()
 
@@ -81,12 +69,9 @@ class ServedModel(Model):
     @property
     def default_delivery(self) -> str:
         if self._prefill is None and self.service.prefill == "by template":
-            return "prefill" if self._traits.opener else "quoted"
-        return "prefill" if self._prefills else "quoted"
-
-    @property
-    def _prefills(self) -> bool:
-        return self.service.prefill == "always" if self._prefill is None else self._prefill
+            return "prefill" if self._template and self._template.markers else "quoted"
+        prefills = self.service.prefill == "always" if self._prefill is None else self._prefill
+        return "prefill" if prefills else "quoted"
 
     def check_can_prefill(self) -> None:
         if self.service.prefill == "never" or self._prefill is False:
@@ -94,128 +79,74 @@ class ServedModel(Model):
         if self.service.prefill == "by model" and not self._prefill:
             raise ModelError(
                 f"Only some models of {self.service.name} can prefill, and the others may start afresh without a word. "
-                f"{faults.USE_QUOTED} If you know that {self.model_id} can, set the model option prefill=True."
+                f"{faults.USE_QUOTED} If you know that this one can, set the model option prefill=True."
             )
 
     def thinking_mode(self, thinking: bool | None) -> Mode:
-        if thinking:  # the refusal below asks for another server, which this may be
-            self._showed_no_prompt = False
         if self._template:
-            with _as_service_error():
-                return self._template.placement(thinking).mode
-        if thinking and (self._prefills or self.service.name in ROUTES):
+            return self._template.placement(thinking).mode
+        if thinking and (self._prefill or self._routes):
             raise ModelError(
                 f"{self.name} does not show its prompt, so a prefix cannot be put inside its thinking. "
                 "Serve it with a recent vLLM, SGLang, llama.cpp or Ollama, or run it locally."
             )
-        if thinking is not None and (effort := self.options.reasoning_effort) and thinking == (effort == "none"):
+        if thinking is not None and (effort := self.endpoint.reasoning_effort) and thinking == (effort == "none"):
             raise ModelError(f"thinking={thinking} contradicts reasoning_effort={effort!r}. Give one of them.")
         return Mode(bool(thinking))
 
     def render(self, request: Request) -> str | None:
-        """The exact text that the model reads, if the server shows it."""
-        with suppress(faults.ServiceFault):
-            return self._template.text(request) if self._template else None
-        return None
+        return self._template.text(request) if self._template else None
 
     @property
     def run_settings(self) -> dict[str, Any]:
-        shown: dict[str, Any] = {"template": self._traits._asdict()} if any(self._traits) else {}
-        if self.service.name in ROUTES and not self._template:
-            shown["shows_prompt"] = False
-        if weights := self._reported_weights():
-            shown["weights"] = weights
-        return self._options_set | shown
-
-    @property
-    def _options_set(self) -> dict[str, Any]:
-        return {"base_url": self.base_url} | {name: value for name, value in asdict(self.options).items() if value}
+        template = self._template
+        weights = template and self._unless_lacking(lambda: start(template.routes.weights()).result())
+        return self.endpoint.options | ({"weights": weights} if weights else {})
 
     def resume_from(self, recorded: Mapping[str, Any]) -> None:
-        if (recorded.get("name"), recorded.get("base_url")) != (self.name, self.base_url):
-            return
-        self._showed_no_prompt = recorded.get("shows_prompt") is False and "_shown_template" not in vars(self)
-        if (before := recorded.get("weights")) and (now := self._reported_weights()) not in (None, before):
+        is_same = (recorded.get("name"), recorded.get("base_url")) == (self.name, self.base_url)
+        before = recorded.get("weights")
+        if is_same and before and (now := self.run_settings.get("weights", before)) != before:
             raise ModelError(f"{self.name} is now {now}, and the folder has replies of {before}. Use a new folder.")
 
-    def _reported_weights(self) -> str | None:
-        if (template := self._template) is None:
-            return None
-        return with_retries(lambda: start(template.routes.weights()).result(), self.attempts, BACKOFF)
-
-    @property
+    @cached_property
     def fingerprint(self) -> str | None:
         """None for an alias that moves to newer models. Stored keys depend on the form of each part."""
-        if self.model_id.startswith("~"):
+        if self.endpoint.model_id.startswith("~"):
             return None
-        traits = self._traits  # first, since it raises if the server is down
-        parts = [self._options_set, self._loaded_weights]
-        if traits.thinks_by_default:  # a request that leaves `thinking` unset then has its prefill in the block
+        template = self._template  # first, since it raises if the server is down
+        parts = [self.endpoint.options, self._routes and start(self._routes.version()).result()]
+        if template and template.thinks_by_default:  # a request that leaves `thinking` unset is placed in the block
             parts.append("placed")
-        if self.service.name == "vllm" and traits.markers == HARMONY and self._asks_for_an_effort:
-            parts.append("effort")  # stored replies without this were rendered at the default effort
+        if template and template.markers == HARMONY and "reasoning_effort" in template.routes.chat([], {}):
+            parts.append("effort")  # vLLM's stored replies without this were rendered at the default effort
         return digest(*parts)
 
-    @property
-    def _asks_for_an_effort(self) -> bool:
-        body = request_body(self.service, self.model_id, Request(""), self.options)
-        return "reasoning_effort" in {*body, *body.get("chat_template_kwargs", ())}
-
     @cached_property
-    def _loaded_weights(self) -> Any:
-        """What the raw route runs, where that does not go by the model's name."""
-        if self.service.name == "sglang":
-            return lora_adapter(self.model_id, self.options)
-        if self.service.name == "llamacpp":
-            with suppress(faults.ServiceFault, LookupError, TypeError):
-                listed = start(self._connection.call("models", timeout=10)).result().content
-                entry = listed["data"][0]
-                if len(listed["data"]) == 1:  # a router with several does go by the name
-                    return [entry["id"], entry["meta"]["n_params"], entry["meta"]["size"]]
-        return None
-
-    @property
-    def _traits(self) -> Traits:
-        return self._template.traits if self._template else Traits()
-
-    @property
     def _template(self) -> Template | None:
-        return None if self._showed_no_prompt else self._shown_template
-
-    @cached_property
-    def _shown_template(self) -> Template | None:
         """None if the server does not show its prompt. Raises `ServiceError` while it is down."""
-        if self.service.name not in ROUTES:
-            return None
-        routes = ROUTES[self.service.name](self._connection, self.model_id, self.options)
-        return with_retries(partial(Template, routes, self.name), self.attempts, BACKOFF)
+        return self._unless_lacking(partial(Template, self._routes, self.name)) if self._routes else None
 
-    def _placements(self, requests: Sequence[Request]) -> dict[bool | None, Placement]:
-        """For each mode that is asked for, or none if the server does not show its prompt."""
-        assumed, self._showed_no_prompt = self._traits, False
-        if assumed.thinks_by_default != self._traits.thinks_by_default:
-            raise ServiceError(
-                f"{self.name} now shows a template that puts the prefix elsewhere than before. Use a new folder."
-            )
-        modes = {request.thinking for request in requests}
-        for thinking in modes:
-            self.thinking_mode(thinking)
-        if self._template is None:
-            return {}
-        with _as_service_error():
-            for thinking in {request.thinking for request in requests if request.system is not None}:
-                self._template.check_system(thinking)
-            return {thinking: self._template.placement(thinking) for thinking in modes}
+    def _unless_lacking(self, ask: Callable[[], Result]) -> Result | None:
+        """What `ask` gives, or None if the server lacks the route. Raises `ServiceError` if it cannot be asked."""
+        for attempt in count(1):
+            try:
+                return ask()
+            except faults.ServiceFault as fault:
+                most = fault.most_attempts if fault.is_outage else 1
+                if fault.status == 500 or type(fault) is faults.Lost:  # a hitch, or its way to lack the route
+                    most = ATTEMPTS_TO_FIND_A_SERVER
+                if attempt < min(most, self.attempts):
+                    time.sleep(max(faults.backoff(attempt), fault.seconds))
+                elif fault.is_outage:
+                    raise ServiceError(str(fault)) from None
+                else:
+                    break
+        return None
 
     def complete(self, requests: Sequence[Request]) -> list[Completion]:
         jobs, room = self._jobs(requests), lambda: self.concurrency
-        finished = dict(_outcomes(chain(self._probe_closer(requests, room), self._run(jobs, room))))
-        return [finished[index] for index in range(len(requests))]
-
-    def stream(self, requests: Sequence[Request]) -> Iterator[tuple[int, Completion]]:
-        """Yields `(index, completion)` as replies arrive. Raises `ServiceError` when no request can succeed."""
-        with closing(self.paced(requests, lambda: self.concurrency)) as attempts:
-            yield from _outcomes(attempts)
+        return _outcomes(chain(self._probe_closer(requests, room), self._run(jobs, room)))
 
     def paced(self, requests: Sequence[Request], room: Room) -> Attempts:
         """Every attempt, with at most `room()` under way. Ctrl-C takes effect once those have come back."""
@@ -225,8 +156,7 @@ class ServedModel(Model):
             def room_until_signalled() -> int:
                 return 0 if received else room()
 
-            if self._template is None and not self._is_probed and (first := _first_prefilled(requests)):
-                yield from self._probe_prefill(first, room_until_signalled)
+            yield from self._probe_prefill(requests, room_until_signalled)
             yield from self._probe_closer(requests, room_until_signalled)
             yield from self._run(jobs, room_until_signalled)
         if received:  # the program's own handler let it pass, but the rest was never sent
@@ -235,104 +165,74 @@ class ServedModel(Model):
     def score(self, requests: Sequence[Request], continuations: Sequence[str]) -> list[float]:
         """The log-probability of each continuation, after its request's prompt and prefill."""
         check_continuations(requests, continuations)
-        placements = self._placements(requests)
         if (template := self._template) is None:
             raise ModelError(
                 f"{self.name} gives no log-probabilities of a given text. "
                 "Use a local model, or a recent vLLM, SGLang, llama.cpp or Ollama."
             )
-
-        async def job(request: Request, continuation: str) -> Completion:
-            return Completion(repr(await scored(template.routes, request, placements[request.thinking], continuation)))
-
-        jobs = [partial(job, *pair) for pair in zip(requests, continuations, strict=True)]
-        finished = dict(_outcomes(self._run(jobs, lambda: self.concurrency)))
-        if error := next((outcome.error for outcome in finished.values() if outcome.error), None):
+        arguments = zip(requests, template.placements(requests), continuations, strict=True)
+        outcomes = _outcomes(
+            self._run([partial(template.score, *each) for each in arguments], lambda: self.concurrency)
+        )
+        if error := next((outcome.error for outcome in outcomes if outcome.error), None):
             raise ModelError(f"{self.name} could not score a text. {error}")
-        return [float(finished[index].text) for index in range(len(jobs))]
+        return [float(outcome.text) for outcome in outcomes]
 
-    def _jobs(self, requests: Sequence[Request]) -> list[Send]:
-        if _first_prefilled(requests):
+    def _jobs(self, requests: Sequence[Request]) -> list[Job]:
+        if any(request.prefill for request in requests):
             self.check_can_prefill()
-        placements, template = self._placements(requests), self._template
-        return [
-            partial(self._sender.raw, template.routes, request, placements[request.thinking])
-            if template and (request.prefill or template.traits.opener or not template.routes.CHAT_TAKES_ALL_SAMPLING)
-            else partial(self._sender.chat, request)
-            for request in requests
-        ]
+        for thinking in {request.thinking for request in requests}:
+            self.thinking_mode(thinking)
+        jobs: list[Job] = [partial(self._chat.complete, request) for request in requests]
+        if template := self._template:
+            for position, placement in enumerate(template.placements(requests)):
+                if requests[position].prefill or template.markers or not template.routes.CHAT_TAKES_ALL_SAMPLING:
+                    jobs[position] = partial(template.complete, requests[position], placement)
+        return jobs
 
-    def _run(self, jobs: Sequence[Send], room: Room) -> Attempts:
-        pacer = Pacer(self._connection, Gate(self.concurrency), self.attempts, BACKOFF)
-        with closing(pacer.run(jobs, room)) as attempts:
+    def _run(self, jobs: Sequence[Job], room: Room) -> Attempts:
+        with closing(Pacer(jobs, self.concurrency, self.attempts).run(room)) as attempts:
             for attempt in attempts:
                 yield attempt
-                for message in list(self._sender.notes):
-                    self._warn_once(f"{self.name} {message}")
+                for note in self._chat.notes - self._warned:
+                    self._warned.add(note)
+                    warnings.warn(f"{self.name} {note}", CotlabWarning, stacklevel=2)
 
-    def _probe(self, job: Send, room: Room) -> Generator[RequestAttempt, None, Completion | None]:
-        """Returns the outcome, unless the room ran out. It is billed with the first request, and is no reply."""
-        outcome = None
-        for attempt in self._run([job], room):
+    def _probe_prefill(self, requests: Sequence[Request], room: Room) -> Attempts:
+        """On the chat route, a final assistant message may start a new turn without a word."""
+        if not self._template and (first := next((request for request in requests if request.prefill), None)):
+            job = partial(self._chat.complete, replace(PROBE, thinking=first.thinking))
+            yield from self._probe(job, partial(check_continued, is_documented=self.service.prefill == "always"), room)
+
+    def _probe_closer(self, requests: Sequence[Request], room: Room) -> Attempts:
+        """The raw route may drop the marker that ends a thought, but not the usual one, which is no control token."""
+        template = self._template
+        if template and template.routes.DROPS_CONTROL_TOKENS and template.markers not in (None, THINK):
+            prefills = [request.prefill for request in requests]
+            if any(map(Placement.starts_inside, template.placements(requests), prefills)):
+                job = partial(template.complete, CLOSER_PROBE, template.placement(True))
+                yield from self._probe(job, check_closed, room)
+
+    def _probe(self, job: Job, check: Callable[[str, Completion], None], room: Room) -> Attempts:
+        """The attempts at a test, until it has passed. They are billed with the first request, and are no reply."""
+        for attempt in () if self._is_probed else self._run([job], room):
             reply = attempt.completion
             may_be_billed = attempt.may_be_billed or (reply.error is None and reply.cost is None)
             yield RequestAttempt(0, replace(reply, error=reply.error or "a probe"), False, may_be_billed)
-            outcome = reply if attempt.is_last else None
-        return outcome
-
-    def _probe_prefill(self, like: Request, room: Room) -> Attempts:
-        reply = yield from self._probe(partial(self._sender.chat, replace(PROBE, thinking=like.thinking)), room)
-        if reply is None:
-            return
-        continued = was_continued(reply, self.service.prefill == "always")
-        if continued is False:
-            raise ServiceError(f"{self.name} started afresh after a test prefill. {faults.USE_QUOTED}")
-        if continued is None:
-            self._warn_once(f"A test did not show whether {self.name} continues a prefill. Read some replies.")
-        self._is_probed = True
-
-    def _probe_closer(self, requests: Sequence[Request], room: Room) -> Attempts:
-        """Without its closing marker, a thought cannot be told from the answer. The usual one is no control token."""
-        template, markers = self._template, self._traits.markers
-        if not (template and template.routes.DROPS_CONTROL_TOKENS) or markers in (None, THINK) or self._keeps_closer:
-            return
-        if not any(template.placement(request.thinking).starts_inside(request.prefill) for request in requests):
-            return
-        job = partial(self._sender.raw, template.routes, CLOSER_PROBE, template.placement(True))
-        if reply := (yield from self._probe(job, room)):
-            if split_thinking(reply.text, inside=True).is_open:
-                cause = reply.error or f"{self.service.name} drops it from the replies of some models."
-                raise ServiceError(
-                    f"A test reply of {self.name} lacks the marker that ends its thinking. {cause} "
-                    "Set thinking=False, or serve it with llama.cpp, vLLM or SGLang."
-                )
-            self._keeps_closer = True
-
-    def _warn_once(self, message: str) -> None:
-        if message not in self._warned:
-            self._warned.add(message)
-            warnings.warn(message, CotlabWarning, stacklevel=3)
+            if attempt.is_last:
+                check(self.name, reply)
+                self._is_probed = True
 
 
-@contextmanager
-def _as_service_error() -> Iterator[None]:
-    try:
-        yield
-    except faults.ServiceFault as fault:
-        raise ServiceError(str(fault)) from None
-
-
-def _first_prefilled(requests: Sequence[Request]) -> Request | None:
-    return next((request for request in requests if request.prefill), None)
-
-
-def _outcomes(attempts: Iterable[RequestAttempt]) -> Iterator[tuple[int, Completion]]:
-    """Each request's last attempt, at the cost of them all."""
-    costs: defaultdict[int, list[float]] = defaultdict(list)
-    for position, completion, is_last, _ in attempts:
-        costs[position] += [] if completion.cost is None else [completion.cost]
-        if is_last:
-            yield position, replace(completion, cost=sum(costs[position]) if costs[position] else None)
+def _outcomes(attempts: Iterable[RequestAttempt]) -> list[Completion]:
+    """Each request's last attempt, at the cost of them all, in the order of the requests."""
+    costs: defaultdict[int, float] = defaultdict(float)
+    last: dict[int, Completion] = {}
+    for position, completion, _, _ in attempts:
+        last[position] = completion
+        if completion.cost is not None:
+            costs[position] += completion.cost
+    return [replace(last[position], cost=costs.get(position)) for position in sorted(last)]
 
 
 def _names(given: str | Sequence[str]) -> tuple[str, ...]:

@@ -3,78 +3,49 @@
 import heapq
 import queue
 import time
-from collections import Counter
-from collections.abc import Callable, Coroutine, Generator, Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from cotlab.errors import ServiceError
-from cotlab.models.base import REFUSAL, Completion, RequestAttempt
+from cotlab.models.base import REFUSAL, Attempts, Completion, RequestAttempt, Room
 from cotlab.models.served import faults
-from cotlab.models.served.connection import Connection, start
+from cotlab.models.served.connection import start
 
-Send = Callable[[], Coroutine[Any, Any, Completion]]
-ATTEMPTS_TO_FIND_A_SERVER = 3
-ATTEMPTS_AT_AN_EMPTY_REPLY = 2
-ATTEMPTS_AT_AN_UNUSABLE_REPLY = 3
+Job = Callable[[], Coroutine[Any, Any, Completion]]
 FAILURES_IN_A_ROW = 100
 """After so many requests have failed for good, with no success between them, the run stops."""
 POLL_SECONDS = 0.1
 
 
-class Gate:
-    """Limits the requests under way. Told to slow down, it pauses all of them and halves the limit."""
-
-    def __init__(self, most: int) -> None:
-        self.most, self.limit = most, float(most)
-        self.closed_until, self._slowed_at = 0.0, 0.0
-
-    def slow_down(self, seconds: float, sent_at: float) -> None:
-        now = time.monotonic()
-        self.closed_until = max(self.closed_until, now + seconds)
-        if sent_at >= self._slowed_at:  # the refusals of one burst count once
-            self.limit, self._slowed_at = max(1.0, self.limit / 2), now
-
-    def speed_up(self) -> None:
-        self.limit = min(self.most, self.limit + 0.5)
-
-
-@dataclass
 class Pacer:
     """For one list of jobs. All decisions are made on the caller's thread, after it has counted what came back."""
 
-    connection: Connection
-    gate: Gate
-    attempts: int
-    backoff: Callable[[int], float]
-
-    def __post_init__(self) -> None:
-        self._tries: Counter[int] = Counter()
-        self._empties: Counter[int] = Counter()
+    def __init__(self, jobs: Sequence[Job], concurrency: int, attempts: int) -> None:
+        self.jobs, self.concurrency, self.attempts = jobs, concurrency, attempts
+        self._unsent = deque(range(len(jobs)))
         self._retries: list[tuple[float, int]] = []
+        self._tries: Counter[int] = Counter()
+        self._tries_by_fault: Counter[tuple[int, type]] = Counter()
+        self._width = float(concurrency)
+        """The most attempts under way. A rate limit halves it, and each reply adds a half."""
+        self._paused_until = self._slowed_at = 0.0
         self._failures_in_a_row = 0
         self._fatal: BaseException | None = None
 
-    def run(self, jobs: Sequence[Send], room: Callable[[], int]) -> Generator[RequestAttempt, None, None]:
+    def run(self, room: Room) -> Attempts:
         """Ends early when `room()` is 0, and raises after a fatal fault: both only once nothing is under way."""
         flying: dict[Future[Completion], tuple[int, float]] = {}
         landed: queue.SimpleQueue[Future[Completion]] = queue.SimpleQueue()
-        begun = 0
         try:
-            while flying or (not self._fatal and room() and (self._retries or begun < len(jobs))):
-                now = time.monotonic()
-                may_send = not self._fatal and landed.empty() and now >= self.gate.closed_until
-                if may_send and len(flying) < min(int(self.gate.limit), room()):
-                    position = None
-                    if self._retries and self._retries[0][0] <= now:
-                        position = heapq.heappop(self._retries)[1]
-                    elif begun < len(jobs) and len(flying) + len(self._retries) < self.gate.most:
-                        position, begun = begun, begun + 1
-                    if position is not None:
-                        flying[future := start(jobs[position]())] = position, now
-                        future.add_done_callback(landed.put)
-                        continue
+            while flying or (not self._fatal and room() and (self._retries or self._unsent)):
+                if landed.empty() and (position := self._next_to_send(len(flying), room())) is not None:
+                    future = start(self.jobs[position]())
+                    flying[future] = position, time.monotonic()
+                    future.add_done_callback(landed.put)
+                    continue
                 try:
                     future = landed.get(timeout=POLL_SECONDS)
                 except queue.Empty:
@@ -86,9 +57,16 @@ class Pacer:
         if self._fatal:
             raise self._fatal
 
+    def _next_to_send(self, under_way: int, room: int) -> int | None:
+        now = time.monotonic()
+        if self._fatal or now < self._paused_until or under_way >= min(int(self._width), room):
+            return None
+        if self._retries and self._retries[0][0] <= now:
+            return heapq.heappop(self._retries)[1]
+        return self._unsent.popleft() if self._unsent and under_way + len(self._retries) < self.concurrency else None
+
     def _settle(self, future: Future[Completion], position: int, sent_at: float) -> RequestAttempt:
-        self._tries[position] += 1
-        fault = future.exception()
+        fault, now = future.exception(), time.monotonic()
         if fault is None:
             return self._answered(position, future.result())
         if not isinstance(fault, faults.ServiceFault):
@@ -98,11 +76,15 @@ class Pacer:
             read = fault.paid.prompt_tokens or 0  # an error that gives no account is free
             return self._answered(position, replace(fault.paid, finish_reason=REFUSAL, prompt_tokens=read))
         if isinstance(fault, faults.SlowDown):
-            self.gate.slow_down(fault.seconds or 0.0, sent_at)
-        self._empties[position] += isinstance(fault, faults.Empty)
+            self._paused_until = max(self._paused_until, now + fault.seconds)
+            if sent_at >= self._slowed_at:  # the refusals of one burst count once
+                self._width, self._slowed_at = max(1.0, self._width / 2), now
+
         failed = RequestAttempt(position, replace(fault.paid, error=str(fault)), False, fault.may_be_billed)
-        if self._may_try_again(position, fault):
-            heapq.heappush(self._retries, (time.monotonic() + self.backoff(self._tries[position]), position))
+        self._tries[position] += 1
+        self._tries_by_fault[position, type(fault)] += 1
+        if self._tries[position] < self.attempts and self._tries_by_fault[position, type(fault)] < fault.most_attempts:
+            heapq.heappush(self._retries, (now + faults.backoff(self._tries[position]), position))
             return failed
         if isinstance(fault, faults.Empty):
             return self._answered(position, fault.paid)
@@ -111,20 +93,10 @@ class Pacer:
             return failed
         self._failures_in_a_row += 1
         if self._failures_in_a_row >= FAILURES_IN_A_ROW:
-            message = f"{FAILURES_IN_A_ROW} requests in a row failed, so the run stops. {fault}"
-            self._fatal = self._fatal or ServiceError(message)
+            self._fatal = self._fatal or ServiceError(f"{FAILURES_IN_A_ROW} requests in a row failed. {fault}")
         return failed._replace(is_last=True)
 
     def _answered(self, position: int, reply: Completion) -> RequestAttempt:
-        self.gate.speed_up()
+        self._width = min(self.concurrency, self._width + 0.5)
         self._failures_in_a_row = 0
         return RequestAttempt(position, reply)
-
-    def _may_try_again(self, position: int, fault: faults.ServiceFault) -> bool:
-        if isinstance(fault, faults.Empty) and self._empties[position] >= ATTEMPTS_AT_AN_EMPTY_REPLY:
-            return False
-        if isinstance(fault, faults.Unusable) and self._tries[position] >= ATTEMPTS_AT_AN_UNUSABLE_REPLY:
-            return False
-        is_absent = isinstance(fault, faults.Unreachable) and not self.connection.has_answered
-        most = min(self.attempts, ATTEMPTS_TO_FIND_A_SERVER) if is_absent else self.attempts
-        return isinstance(fault, faults.Passing) and self._tries[position] < most

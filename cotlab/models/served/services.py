@@ -3,7 +3,7 @@
 import ipaddress
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 from urllib.parse import urlsplit
@@ -85,39 +85,52 @@ def checked_url(service: Service, given: str | None) -> str:
         raise InputError(f"base_url is recorded, so it takes no password or query. Use {service.key_variable}.")
     if service.hosted and parts.scheme == "http" and not _is_loopback(str(parts.hostname)):
         raise InputError(f"{service.key_variable} would travel unencrypted. Give an https address as base_url.")
-    return f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/') or '/v1'}" + (
-        f"?{parts.query}" if is_azures else ""
-    )
+    return parts._replace(path=parts.path.rstrip("/") or "/v1").geturl()
 
 
 @dataclass(frozen=True)
-class ServiceOptions:
-    """The user's choices that shape a reply. All of them are part of its key."""
+class Endpoint:
+    """A model at a service, with the user's choices that shape its replies."""
 
-    provider: tuple[str, ...] = ()
-    reasoning_effort: str | None = None
-    omit: tuple[str, ...] = ()
-    extra_body: Mapping[str, Any] = field(default_factory=dict)
+    service: Service
+    model_id: str
+    base_url: str
+    provider: tuple[str, ...]
+    reasoning_effort: str | None
+    omit: tuple[str, ...]
+    extra_body: Mapping[str, Any]
 
+    def __post_init__(self) -> None:
+        if self.provider and self.service.name != "openrouter":
+            raise InputError("Only openrouter: has providers to choose from. Remove the model option provider.")
+        sent = self.body(Request("")).get("provider")
+        if self.provider and not (isinstance(sent, dict) and sent.get("order") == list(self.provider)):
+            raise InputError("extra_body or omit would undo the model option provider. Choose providers in one place.")
 
-def request_body(service: Service, model: str, request: Request, options: ServiceOptions) -> dict[str, Any]:
-    """Never `n` or `stop`, which newer models refuse: samples are separate requests."""
-    messages: list[dict[str, Any]] = request.messages()
-    body: dict[str, Any] = {"model": model, "messages": messages, service.token_field: request.max_tokens}
-    body["temperature"] = request.temperature
-    # TGI refuses a top_p of 1, and Claude any beside a temperature.
-    if request.temperature and (request.top_p < 1 or service.name not in ("compatible", "anthropic")):
-        body["top_p"] = request.top_p
-    if request.prefill:
-        trimmed = service.prefill == "by model" and "claude" in model  # it refuses a prefill that ends in whitespace
-        messages.append({"role": "assistant", "content": request.prefill.rstrip() if trimmed else request.prefill})
-        if service.name == "deepseek":
-            messages[-1]["prefix"] = True
-        body |= service.prefill_fields
-    if request.temperature and service.name != "openrouter":  # there, a seed would rule out most providers
-        body["seed"] = int(digest(request.seed, request.sample, request.prompt, request.prefill)[:7], 16)
-    body = merged(body | _own_fields(service, options, request.thinking), options.extra_body)
-    return {name: value for name, value in body.items() if name not in options.omit}
+    @property
+    def options(self) -> dict[str, Any]:
+        """The choices that are set. All of them are part of a reply's key."""
+        return {name: value for name, value in vars(self).items() if value and name not in ("service", "model_id")}
+
+    def body(self, request: Request) -> dict[str, Any]:
+        """For the chat route. Never `n` or `stop`, which newer models refuse: samples are separate requests."""
+        service = self.service
+        messages: list[dict[str, Any]] = request.messages()
+        body: dict[str, Any] = {"model": self.model_id, "messages": messages, service.token_field: request.max_tokens}
+        body["temperature"] = request.temperature
+        # TGI refuses a top_p of 1, and Claude any beside a temperature.
+        if request.temperature and (request.top_p < 1 or service.name not in ("compatible", "anthropic")):
+            body["top_p"] = request.top_p
+        if request.prefill:
+            trimmed = service.prefill == "by model" and "claude" in self.model_id  # it refuses whitespace at the end
+            messages.append({"role": "assistant", "content": request.prefill.rstrip() if trimmed else request.prefill})
+            if service.name == "deepseek":
+                messages[-1]["prefix"] = True
+            body |= service.prefill_fields
+        if request.temperature and service.name != "openrouter":  # there, a seed would rule out most providers
+            body["seed"] = int(digest(request.seed, request.sample, request.prompt, request.prefill)[:7], 16)
+        own = _own_fields(service, self.provider, self.reasoning_effort, request.thinking)
+        return {name: value for name, value in merged(body | own, self.extra_body).items() if name not in self.omit}
 
 
 def merged(ours: Any, theirs: Any) -> Any:
@@ -133,20 +146,13 @@ def _has_an_id(item: Any) -> bool:
     return isinstance(item, Mapping) and isinstance(item.get("id"), str)
 
 
-def check_pin(service: Service, options: ServiceOptions) -> None:
-    sent = request_body(service, "", Request(""), options).get("provider")
-    if options.provider and not (isinstance(sent, dict) and sent.get("order") == list(options.provider)):
-        raise InputError("extra_body or omit would undo the model option provider. Choose the providers in one place.")
-
-
-def _own_fields(service: Service, options: ServiceOptions, thinking: bool | None) -> dict[str, Any]:
-    effort = options.reasoning_effort
+def _own_fields(service: Service, provider: Sequence[str], effort: str | None, thinking: bool | None) -> dict[str, Any]:
     if thinking is False and service.name != "compatible":  # there, no switch is standard
         effort = "none"
     elif thinking and service.name in ("openrouter", "openai", "gemini"):
         effort = effort or "medium"
     if service.name == "openrouter":
-        pin = {"order": list(options.provider), "allow_fallbacks": False} if options.provider else {}
+        pin = {"order": list(provider), "allow_fallbacks": False} if provider else {}
         fields: dict[str, Any] = {
             "provider": {"require_parameters": True, **pin},
             "plugins": [{"id": "context-compression", "enabled": False}],

@@ -1,102 +1,84 @@
-"""What a server's chat template does with thinking, learned by having the server show its prompt."""
+"""A server that shows its prompt: where its template puts a prefill, and one attempt at a request by the raw route."""
 
 import asyncio
 import json
-import time
-from collections.abc import Callable
+import math
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple, TypeVar
+from dataclasses import replace
 
 from cotlab.errors import ModelError, ServiceError
-from cotlab.models.base import Request
-from cotlab.models.placement import Placement, check_system, place
+from cotlab.models.base import Completion, Request
+from cotlab.models.placement import Placement, Variables, check_system, place
 from cotlab.models.served import faults
 from cotlab.models.served.connection import start
-from cotlab.models.served.pacing import ATTEMPTS_TO_FIND_A_SERVER
-from cotlab.models.served.raw import Messages, Routes, Variables
-from cotlab.models.thinking import MARKERS, Markers
-
-Result = TypeVar("Result")
-
-
-class Traits(NamedTuple):
-    """What a run's keys and mode depend on."""
-
-    opener: str | None = None
-    """Of the thinking block, if the model can think."""
-    thinks_by_default: bool = False
-
-    @property
-    def markers(self) -> Markers | None:
-        return next((markers for markers in MARKERS if markers.opener == self.opener), None)
+from cotlab.models.served.raw import Messages, Routes
+from cotlab.models.served.replies import finished
+from cotlab.models.thinking import Markers, split_thinking
 
 
 class Template:
-    """Raises a `ServiceFault` if the server does not show its prompt."""
+    """Raises a `ServiceFault` if the server does not show its prompt. Once it is made, placing asks nothing more."""
 
     def __init__(self, routes: Routes, name: str) -> None:
         self.routes, self.name = routes, name
         self._shown: dict[str, str] = {}
-        self._placements: dict[bool | None, Placement] = {}
-        self.traits = self._traits()
+        self.thinks_by_default = self.placement(None).mode.thinks
+        self.markers: Markers | None = None
+        """Of the thinking block, if the model can think."""
+        with suppress(ModelError):
+            self.markers = self.placement(True).mode.open_block
 
     def placement(self, thinking: bool | None) -> Placement:
-        if thinking not in self._placements:
-            self._placements[thinking] = place(self._show, thinking, self.name)
-        return self._placements[thinking]
+        return place(self._show, thinking, self.name)
 
-    def check_system(self, thinking: bool | None) -> None:
-        check_system(self._show, self.placement(thinking).variables, self.name)
+    def placements(self, requests: Sequence[Request]) -> list[Placement]:
+        """One for each request. Raises if the template lacks a mode, or would drop a system message."""
+        by_mode = {thinking: self.placement(thinking) for thinking in {request.thinking for request in requests}}
+        try:
+            for thinking in {request.thinking for request in requests if request.system is not None}:
+                check_system(self._show, by_mode[thinking].variables, self.name)
+        except faults.ServiceFault as fault:
+            raise ServiceError(str(fault)) from None
+        return [by_mode[request.thinking] for request in requests]
 
     def text(self, request: Request) -> str | None:
-        if self.routes.only_outlines:
-            return None
-        placement = self.placement(request.thinking)
-        return placement.text(self._ask(request.messages(), placement.variables), request.prefill)
+        with suppress(faults.ServiceFault):
+            return start(self.routes.text(request, self.placement(request.thinking))).result()
+        return None
+
+    async def complete(self, request: Request, placement: Placement) -> Completion:
+        prompt = await self.routes.prompt(request, placement)
+        reply = finished(request, replace(await self.routes.complete(request, prompt), rendered=prompt.text))
+        inside = placement.starts_inside(request.prefill)
+        if inside and reply.reasoning and (block := placement.mode.open_block):  # the server cut the block out
+            text = reply.reasoning + (block.closer + reply.text if reply.text else "")
+            reply = replace(reply, text=text, reasoning=None)
+        return replace(reply, thinking_tokens=await self._thinking_tokens(reply, inside))
+
+    async def score(self, request: Request, placement: Placement, continuation: str) -> Completion:
+        """A completion whose text is the log-probability."""
+        prompt = await self.routes.prompt(request, placement)
+        try:
+            return Completion(repr(math.fsum(await self.routes.score(prompt, continuation) if continuation else [])))
+        except (LookupError, TypeError, ValueError, AttributeError):
+            raise ModelError(f"{self.name} gave no log-probabilities. Upgrade the server.") from None
+
+    async def _thinking_tokens(self, reply: Completion, inside: bool) -> int | None:
+        thought = reply.text[split_thinking(reply.text, inside).thinking]
+        if inside and thought == reply.text:
+            return reply.completion_tokens
+        if not thought:
+            return 0 if inside else None
+        with suppress(faults.ServiceFault):  # the reply is worth more than its count
+            return None if (tokens := await self.routes.tokenize(thought)) is None else len(tokens)
+        return None
 
     def _show(self, messages: Messages, variables: Variables) -> str:
         if (asked := json.dumps([messages, variables])) not in self._shown:
-            self._shown[asked] = self._ask(messages, variables)
+            showing = asyncio.wait_for(self.routes.show(messages, variables), self.routes.SECONDS_TO_SHOW)
+            try:
+                self._shown[asked] = start(showing).result()
+            except TimeoutError:
+                raise faults.TimedOut(f"Timeout: {self.name} does not answer. Check base_url.") from None
         return self._shown[asked]
-
-    def _ask(self, messages: Messages, variables: Variables) -> str:
-        try:
-            return start(asyncio.wait_for(self.routes.show(messages, variables), self.routes.SECONDS_TO_SHOW)).result()
-        except TimeoutError:
-            raise faults.TimedOut(f"Timeout: {self.name} does not answer. Check that it runs, and base_url.") from None
-
-    def _traits(self) -> Traits:
-        default, opener = self.placement(None), None
-        with suppress(ModelError):
-            opener = (block := self.placement(True).mode.open_block) and block.opener
-        return Traits(opener, default.mode.thinks)
-
-
-def is_outage(fault: faults.ServiceFault) -> bool:
-    """Whether the fault says nothing of the server's routes: it is down, busy, loading or wants a key."""
-    if isinstance(fault, faults.Unreachable | faults.SlowDown | faults.TimedOut):
-        return True
-    return fault.status in (401, 402, 408, 502, 503, 504)  # not 403: a gateway may forbid all routes but the chat's
-
-
-def with_retries(ask: Callable[[], Result], attempts: int, backoff: Callable[[int], float]) -> Result | None:
-    """What `ask` gives, or None if the server lacks the route. Raises `ServiceError` if it cannot be asked."""
-    for attempt in range(1, attempts + 1):
-        try:
-            return ask()
-        except faults.ServiceFault as fault:
-            is_busy = is_outage(fault) and not isinstance(fault, faults.Unreachable)
-            most = attempts if is_busy else min(attempts, ATTEMPTS_TO_FIND_A_SERVER)
-            if _may_pass(fault) and attempt < most:
-                time.sleep(max(backoff(attempt), getattr(fault, "seconds", None) or 0))
-            elif is_outage(fault):
-                raise ServiceError(str(fault)) from None
-            else:
-                break
-    return None
-
-
-def _may_pass(fault: faults.ServiceFault) -> bool:
-    if isinstance(fault, faults.Lost):
-        return True
-    return isinstance(fault, faults.Passing) and (is_outage(fault) or fault.status == 500)
