@@ -2,21 +2,12 @@
 
 import json
 import uuid
-from collections.abc import Sequence
 from typing import Any
 
 from cotlab.errors import ModelError
-from cotlab.models.base import Completion, Model, Request
+from cotlab.models.base import Model
 
-
-def _own_or_default(name: str) -> Any:
-    """A property that is read from the object each time, so that a later change to it is seen."""
-
-    def read(adapter: "Adapter") -> Any:
-        own = getattr(adapter.wrapped, name, None)
-        return getattr(super(Adapter, adapter), name) if own is None else own
-
-    return property(read)
+_ADAPTERS_OWN = ("wrapped", "paced", "fingerprint", "is_versioned")
 
 
 class Adapter(Model):
@@ -24,20 +15,6 @@ class Adapter(Model):
 
     One with no fingerprint may change without a sign, so each adapter gives it a fingerprint that nothing stored has.
     """
-
-    name = _own_or_default("name")
-    run_settings = _own_or_default("run_settings")
-    default_delivery = _own_or_default("default_delivery")
-    batch_size = _own_or_default("batch_size")
-    charges = _own_or_default("charges")
-    stream = _own_or_default("stream")
-    score = _own_or_default("score")
-    render = _own_or_default("render")
-    count_tokens = _own_or_default("count_tokens")
-    thinking_mode = _own_or_default("thinking_mode")
-    with_makers_top_k = _own_or_default("with_makers_top_k")
-    check_can_prefill = _own_or_default("check_can_prefill")
-    resume_from = _own_or_default("resume_from")
 
     def __init__(self, model: Any) -> None:
         if not isinstance(getattr(model, "name", None), str) or not callable(getattr(model, "complete", None)):
@@ -51,12 +28,12 @@ class Adapter(Model):
     def __repr__(self) -> str:
         return repr(self.wrapped)
 
-    def __getattr__(self, name: str) -> Any:
-        """What only some models have, such as a local one's `network`."""
-        return getattr(object.__getattribute__(self, "wrapped"), name)
-
-    def complete(self, requests: Sequence[Request]) -> list[Completion]:
-        return self.wrapped.complete(requests)
+    def __getattribute__(self, name: str) -> Any:
+        """The object is asked each time, so that a later change to it is seen."""
+        if name.startswith("_") or name in _ADAPTERS_OWN or name in vars(self):
+            return super().__getattribute__(name)
+        own = getattr(self.wrapped, name, None) if hasattr(Model, name) else getattr(self.wrapped, name)
+        return getattr(super(), name, None) if own is None else own
 
     @property
     def fingerprint(self) -> str:

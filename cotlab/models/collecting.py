@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter
-from collections.abc import Collection, Generator, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import closing, nullcontext, suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from cotlab.errors import CotlabError, LimitReached, ModelError, ServiceError
 from cotlab.models.acceptance import accepted
-from cotlab.models.base import Completion, Model, Request, RequestAttempt, check_continuations
+from cotlab.models.base import Attempts, Completion, Model, Request, RequestAttempt, check_continuations
 from cotlab.models.budget import UNLIMITED, Budget, Usage
 from cotlab.models.locking import locked
 from cotlab.models.scores import ScoreRequest, ScoringModel
@@ -78,9 +78,8 @@ class Collector:
             store = None if isinstance(model, AbsentModel) else self.store  # reading a folder takes no lock
             try:
                 with locked(store.folder.parent) if store else nullcontext():
-                    missing = self._not_stored(model, missing)  # another run may have asked for some meanwhile
-                    with _progress_bar(len(wanted) - len(missing), len(wanted), self.progress) as bar:
-                        self._ask(model, missing, bar)
+                    if missing := self._not_stored(model, missing):  # another run may have asked for some meanwhile
+                        self._ask(model, missing, len(wanted))
             except (LimitReached, ServiceError) as error:
                 self.stopped = error
         return [self._replies.get(key) or Completion(error=self.failures[key]) for key in keys]
@@ -105,15 +104,13 @@ class Collector:
         if self.store and wanted:
             for key in wanted:
                 self._budget.uncount_ahead(key)
-            for key, reply in self.store.read(set(wanted), copy=not self.dry_run).items():
+            for key, reply in self.store.read(wanted, copy=not self.dry_run).items():
                 self._count(model, key, wanted[key], reply, is_new=False)
             for key, bill in (Counter(self.store.bills(wanted)) - self._bills_counted).elements():
                 self._count(model, key, wanted[key], bill, is_new=False)
         return {key: request for key, request in wanted.items() if key not in self._replies}
 
-    def _ask(self, model: Model, missing: dict[str, Request], bar: tqdm) -> None:
-        if not missing:
-            return
+    def _ask(self, model: Model, missing: dict[str, Request], total: int) -> None:
         keys, requests = list(missing), list(missing.values())
         left = len(keys)
         recorded = AbsentModel(model.name, model.fingerprint)  # a fingerprint may be slow to work out
@@ -121,7 +118,7 @@ class Collector:
             attempts = model.paced(requests, lambda: self._budget.room(model))
         else:
             attempts = self._in_batches(model, requests)
-        with closing(attempts):
+        with _progress_bar(total - left, total, self.progress) as bar, closing(attempts):
             for attempt in attempts:
                 with signals_held(tell=False):
                     self._keep(model, recorded, keys[attempt.position], requests[attempt.position], attempt)
@@ -130,25 +127,25 @@ class Collector:
         if left and not self._budget.room(model):
             raise self._budget.refusal(model, left)
 
-    def _in_batches(self, model: Model, requests: list[Request]) -> Generator[RequestAttempt, None, None]:
+    def _in_batches(self, model: Model, requests: list[Request]) -> Attempts:
         """Ends early when the budget has no more room."""
-        if not callable(model.stream):
-            ask, most = _completed, model.batch_size or BATCH_WITHOUT_STREAM
-        elif self._budget.limits:
-            ask, most = _streamed, model.batch_size or BATCH_UNDER_A_LIMIT
-        else:
-            ask, most = _streamed, UNLIMITED
+        streams, most = callable(model.stream), model.batch_size or BATCH_WITHOUT_STREAM
+        if streams:
+            most = (model.batch_size or BATCH_UNDER_A_LIMIT) if self._budget.limits else UNLIMITED
         start = 0
         while batch := requests[start : start + min(most, self._budget.room(model))]:
-            with closing(ask(model, batch)) as attempts:
-                for attempt in attempts:
-                    yield attempt._replace(position=start + attempt.position)
+            with nullcontext() if streams else signals_held():  # a batch that is interrupted is lost whole
+                for order, item in enumerate(model.stream(batch) if streams else _completed(model, batch)):
+                    position, completion = item if streams and isinstance(item, tuple) else (order, item)
+                    yield _checked(model, start + position, completion)
             start += len(batch)
 
     def _keep(self, model: Model, recorded: Model, key: str, request: Request, attempt: RequestAttempt) -> None:
         completion = attempt.completion
         if completion.error is None and completion.rendered is None and not model.paced:
-            completion = replace(completion, rendered=_rendered(model, request))
+            with suppress(Exception):  # it is only for display, so no fault in a user's `render` may cost the reply
+                if isinstance(text := model.render(request), str):
+                    completion = replace(completion, rendered=text)
         if completion.error is None or attempt.is_billed:
             if self.store:
                 self.store.add(key, recorded, request, completion, None if key in self._first_keys else self._run)
@@ -166,14 +163,6 @@ class Collector:
             self._bills_counted[key, paid] += 1
 
 
-def _rendered(model: Model, request: Request) -> str | None:
-    """It is only for display, so no fault in a user's `render` may cost the reply."""
-    with suppress(Exception):
-        if isinstance(text := model.render(request), str):
-            return text
-    return None
-
-
 def _progress_bar(done: int, total: int, shown: bool) -> tqdm:
     return tqdm(
         total=total,
@@ -186,19 +175,11 @@ def _progress_bar(done: int, total: int, shown: bool) -> tqdm:
     )
 
 
-def _streamed(model: Model, requests: list[Request]) -> Generator[RequestAttempt, None, None]:
-    for position, item in enumerate(model.stream(requests)):
-        yield _checked(model, *(item if isinstance(item, tuple) else (position, item)))  # bare ones come in order
-
-
-def _completed(model: Model, requests: list[Request]) -> Generator[RequestAttempt, None, None]:
-    with signals_held():
-        completions = list(model.complete(requests))
-        if len(completions) != len(requests):
-            raise ModelError(
-                f"{model.name} gave {len(completions)} replies to {len(requests)} requests; give one each."
-            )
-        yield from (_checked(model, *numbered) for numbered in enumerate(completions))
+def _completed(model: Model, requests: list[Request]) -> list[Completion]:
+    completions = list(model.complete(requests))
+    if len(completions) != len(requests):
+        raise ModelError(f"{model.name} gave {len(completions)} replies to {len(requests)} requests; give one each.")
+    return completions
 
 
 def _checked(model: Model, position: int, completion: Completion) -> RequestAttempt:

@@ -259,7 +259,7 @@ class Ollama(Routes):
     async def show(self, messages: Messages, variables: Variables) -> str:
         """It has one switch, `think`, and takes no template variables."""
         effort = self.endpoint.reasoning_effort
-        think = variables.get("enable_thinking", None if effort is None else effort != "none")
+        think: Any = variables.get("enable_thinking", None if effort is None else effort != "none")
         if think and effort not in (None, "none"):
             think = effort
         # A release that lacks the debugging field would answer, so the answer is kept short.
