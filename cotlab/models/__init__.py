@@ -36,14 +36,13 @@ def load_model(source: Any = None, /, **options: Any) -> "LocalModel | ServedMod
 
 def _in_memory(network: Any, name: Any, options: dict[str, Any]) -> "LocalModel":
     from cotlab.models.local.in_memory import InMemory
-    from cotlab.models.local.model import LocalModel
 
     options = {option: value for option, value in options.items() if value is not None}
     for option in options:
         check_choice("option of a model in memory,", option, IN_MEMORY_OPTIONS)
     if not isinstance(name, str) or not name.strip() or "tokenizer" not in options:
         raise InputError("Give a model in memory as load_model(network, tokenizer=tokenizer, name='mine').")
-    return LocalModel(name, in_memory=InMemory(name, network, options.pop("tokenizer")), **options)
+    return InMemory(name, network, **options)
 
 
 def describe_model(name: str | PathLike[str], /, **options: Any) -> "LocalModel | ServedModel":
@@ -53,9 +52,9 @@ def describe_model(name: str | PathLike[str], /, **options: Any) -> "LocalModel 
         from cotlab.models.served.model import ServedModel
 
         return ServedModel(fspath(name), **options)
-    from cotlab.models.local.model import LocalModel
+    from cotlab.models.local.checkpoint import Checkpoint
 
-    return LocalModel(fspath(name), **options)
+    return Checkpoint(fspath(name), **options)
 
 
 def checked_options(name: str | PathLike[str], options: dict[str, Any]) -> dict[str, Any]:

@@ -57,7 +57,7 @@ def test_int8_is_recorded_keyed_apart_and_near_float32(tmp_path, backend):
 
 def test_where_int8_cannot_be_had_it_is_refused(tmp_path):
     saved(tmp_path)
-    with pytest.raises(CotlabError, match="plain model on a CPU, and"):
+    with pytest.raises(CotlabError, match="needs a CPU, no device_map"):
         load_model(tmp_path, dtype="int8", device_map="auto")
     with pytest.raises(CotlabError, match="no gradients"):
         load_model(tmp_path, dtype="int8", device="cpu").network.lm_head(torch.ones(1, 32, requires_grad=True))

@@ -178,5 +178,5 @@ def test_only_a_model_that_the_hub_denies_is_unknown(monkeypatch, status, wrappe
 def test_a_file_that_cannot_be_read_is_named(tmp_path):
     saved(tmp_path)
     (tmp_path / "vocab.json").symlink_to(tmp_path / "gone")
-    with pytest.raises(CotlabError, match=r"Cannot read the model .*vocab\.json"):
+    with pytest.raises(CotlabError, match=r"Cannot load .*vocab\.json"):
         load_model(tmp_path)

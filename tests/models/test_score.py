@@ -8,7 +8,6 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import PreTrainedTokenizerFast
 
 from cotlab import CotlabError, Request, load_model
-from cotlab.models.local import scoring
 from cotlab.models.local.chat import Chat
 from support.templates import TEMPLATES
 from support.tiny import byte_tokenizer, tiny
@@ -35,17 +34,15 @@ def plain_score(model, request, continuation):
     return sum(found[len(prompt) + i - 1, token].item() for i, token in enumerate(tokens))
 
 
+@pytest.mark.filterwarnings("ignore:The fast engine does not serve")
 @pytest.mark.parametrize(
     ("architecture", "changes"),
     [("llama", {}), ("gpt_oss", {}), ("gpt_neox", {}), ("llama4_text", {"attention_chunk_size": 16})],
 )
-def test_scores_equal_those_of_a_plain_pass(architecture, changes, monkeypatch):
+def test_scores_equal_those_of_a_plain_pass(architecture, changes):
     model = model_of(architecture, **changes)
     expected = [plain_score(model, *each) for each in ASKED]
     assert len(set(expected)) == len(ASKED)
-    assert model.score(*zip(*ASKED, strict=True)) == pytest.approx(expected, abs=2e-3)
-    monkeypatch.setattr(scoring, "CPU_TOKENS", 3)
-    monkeypatch.setattr(scoring, "LONGEST_STEM", 20)
     assert model.score(*zip(*ASKED, strict=True)) == pytest.approx(expected, abs=2e-3)
 
 

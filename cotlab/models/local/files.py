@@ -1,4 +1,4 @@
-"""A model's files, in a folder or on the hub, and one clear line for each way in which they cannot be had."""
+"""A model's files, in a folder or on the hub, and one clear line when they cannot be had."""
 
 import hashlib
 import json
@@ -10,43 +10,12 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import errors as hub_errors, hf_hub_download, try_to_load_from_cache
+from huggingface_hub import errors as hub_errors, hf_hub_download
 
 from cotlab.errors import CotlabError, ModelError, first_line
-from cotlab.models.local import hardware
 
 CONFIG, ADAPTER_CONFIG = "config.json", "adapter_config.json"
 _FILES_THAT_SHAPE_REPLIES = {".json", ".safetensors", ".bin", ".model", ".txt", ".jinja", ".tiktoken"}
-
-
-def _hub_status(error: BaseException | None) -> int | None:
-    """The hub's libraries wrap its answer in errors of their own."""
-    while error is not None and not isinstance(error, hub_errors.HfHubHTTPError):
-        error = error.__cause__
-    return None if error is None else error.response.status_code
-
-
-def _fault_outside_the_model(name: str, error: Exception) -> ModelError | None:
-    status = _hub_status(error)
-    if status and status not in (401, 404):
-        remedy = "Check that your token and your network allow it" if status == 403 else "Try again in a while"
-        return ModelError(f"huggingface.co answered {status} when asked for {name}. {remedy}.")
-    if isinstance(error, OSError) and error.filename:
-        return ModelError(f"Cannot read the model {name}: {error.strerror} ({error.filename}).")
-    if hardware.is_out_of_memory(error):
-        return ModelError(f"Out of memory while loading {name}. Use a smaller model or dtype.")
-    return None
-
-
-@contextmanager
-def explained(name: str) -> Iterator[None]:
-    try:
-        yield
-    except CotlabError:
-        raise
-    except Exception as error:
-        unusable = ModelError(f"Cannot load {name} as a causal language model: {first_line(error)}.")
-        raise _fault_outside_the_model(name, error) or unusable from error
 
 
 @dataclass(frozen=True)
@@ -54,34 +23,30 @@ class Files:
     name: str
     """A hub id, or a folder's absolute path."""
     revision: str
-    """The commit of a hub model, or a hash of a folder's files."""
+    """The commit of a hub model, or a hash of a folder's files. `from_pretrained` ignores the latter."""
     is_adapter: bool
-
-    @property
-    def is_folder(self) -> bool:
-        return self.revision.startswith("sha256:")
-
-    @property
-    def options(self) -> dict[str, Any]:
-        """For `from_pretrained`."""
-        return {} if self.is_folder else {"revision": self.revision}
 
     def read(self, filename: str) -> dict[str, Any]:
         """A JSON file, or nothing if the model has none."""
         with explained(self.name):
-            try:
-                path = Path(self.name, filename) if self.is_folder else _download(self.name, filename, self.revision)
-            except hub_errors.EntryNotFoundError as error:
-                if _hub_status(error) not in (None, 404):
-                    raise
-                return {}
-            return dict(json.loads(path.read_bytes())) if path.exists() else {}
+            is_folder = self.revision.startswith("sha256:")
+            path = Path(self.name, filename) if is_folder else _download(self.name, filename, self.revision)
+            return dict(json.loads(path.read_bytes())) if path and path.exists() else {}
 
 
 def find(name: str, revision: str | None) -> Files:
+    """The folder of this name if there is one, or else the model on the hub."""
     with explained(name):
         folder = Path(os.path.expanduser(name)).absolute()
-        return _in_folder(folder) if folder.is_dir() else _on_hub(name, revision)
+        if folder.is_dir():
+            return _in_folder(folder)
+        for filename in (CONFIG, ADAPTER_CONFIG):
+            if path := _download(name, filename, revision):
+                return Files(name, path.parent.name, is_adapter=filename == ADAPTER_CONFIG)
+    raise ModelError(
+        f"Unknown model {name!r}: it is no folder, and huggingface.co cannot be reached or has no config.json for it. "
+        "Check the network. GGUF needs a server."
+    )
 
 
 def _in_folder(folder: Path) -> Files:
@@ -91,9 +56,8 @@ def _in_folder(folder: Path) -> Files:
     hashed = hashlib.sha256()
     for path in paths:
         stat = path.stat()
-        hashed.update(
-            os.fsencode(path.name) + _file_hash(path, (stat.st_ino, stat.st_size, stat.st_ctime_ns, stat.st_mtime_ns))
-        )
+        stamp = (stat.st_ino, stat.st_size, stat.st_ctime_ns, stat.st_mtime_ns)
+        hashed.update(os.fsencode(path.name) + _file_hash(path, stamp))
     return Files(str(folder), f"sha256:{hashed.hexdigest()[:40]}", is_adapter=folder / CONFIG not in paths)
 
 
@@ -104,34 +68,43 @@ def _file_hash(path: Path, stamp: tuple[int, ...]) -> bytes:
         return hashlib.file_digest(file, "sha256").digest()
 
 
-def _download(name: str, filename: str, revision: str | None) -> Path:
-    return Path(hf_hub_download(name, filename, revision=revision))
-
-
-def _on_hub(name: str, revision: str | None) -> Files:
+def _download(name: str, filename: str, revision: str | None) -> Path | None:
+    """None if the hub has no such file, or if it is not cached and there is no network."""
     try:
-        try:
-            return Files(name, _download(name, CONFIG, revision).parent.name, is_adapter=False)
-        except hub_errors.EntryNotFoundError as error:
-            cached = isinstance(try_to_load_from_cache(name, ADAPTER_CONFIG, revision=revision), str)
-            if _hub_status(error) != 404 and not cached:
-                raise
-            return Files(name, _download(name, ADAPTER_CONFIG, revision).parent.name, is_adapter=True)
-    except hub_errors.GatedRepoError as error:
-        raise ModelError(f"{name} is gated. Accept its terms on huggingface.co, then run `hf auth login`.") from error
-    except hub_errors.RevisionNotFoundError as error:
-        raise ModelError(f"{name} has no revision {revision!r}. Leave it out to use the latest.") from error
-    except hub_errors.RemoteEntryNotFoundError as error:
-        raise ModelError(f"{name} has no config.json, so transformers cannot load it. GGUF needs a server.") from error
+        return Path(hf_hub_download(name, filename, revision=revision))
+    except hub_errors.EntryNotFoundError as error:
+        if _hub_status(error) not in (None, 404):
+            raise
+        return None
+
+
+def _hub_status(error: BaseException | None) -> int | None:
+    """The hub's answer, which its libraries wrap in errors of their own."""
+    while error is not None and not isinstance(error, hub_errors.HfHubHTTPError):
+        error = error.__cause__
+    return None if error is None else error.response.status_code
+
+
+@contextmanager
+def explained(name: str) -> Iterator[None]:
+    """Turns whatever the libraries raise into a `ModelError`."""
+    try:
+        yield
+    except CotlabError:
+        raise
     except Exception as error:
-        if fault := _fault_outside_the_model(name, error):
-            raise fault from error
-        if _hub_status(error) or isinstance(error, hub_errors.HFValidationError):
-            raise ModelError(
-                f"Unknown model {name!r}: it is no folder, and huggingface.co does not offer it to you. "
-                "Check the spelling (owner/model), or run `hf auth login` if it is private."
-            ) from error
-        raise ModelError(
-            f"{name} is not on this machine, and huggingface.co cannot be reached. "
-            "Connect to the network, or give the path of a folder that holds the model."
-        ) from error
+        raise ModelError(_explanation(name, error)) from error
+
+
+def _explanation(name: str, error: Exception) -> str:
+    status = _hub_status(error)
+    if isinstance(error, hub_errors.GatedRepoError):
+        return f"{name} is gated. Accept its terms on huggingface.co, then run `hf auth login`."
+    if status in (401, 404) or isinstance(error, hub_errors.HFValidationError):
+        return (
+            f"Unknown model {name!r}: it is no folder, and huggingface.co does not offer it to you. "
+            "Check the spelling (owner/model) and any revision, or run `hf auth login` if it is private."
+        )
+    if status:
+        return f"huggingface.co answered {status} when asked for {name}. Check your token, or try again in a while."
+    return f"Cannot load {name} as a causal language model: {first_line(error)}."

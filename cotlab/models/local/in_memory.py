@@ -12,7 +12,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from cotlab.errors import InputError, ModelError
 from cotlab.models.local import hardware
 from cotlab.models.local.files import explained
-from cotlab.models.local.hooks import has_hooks
+from cotlab.models.local.model import LocalModel
 from cotlab.seeding import digest
 
 _NO_BEARING_ON_REPLIES = ("_name_or_path", "transformers_version", "use_cache", "architectures")
@@ -47,35 +47,27 @@ def _stamp(tensor: torch.Tensor) -> bytes:
     return hashlib.sha256(b"".join([f"{tensor.data_ptr()} {writes}".encode(), *map(_bytes_of, sums)])).digest()
 
 
-class InMemory:
-    def __init__(self, name: str, network: Any, tokenizer: Any) -> None:
-        self.name, self.tokenizer = name, tokenizer
-        self._network = without_wrapper(getattr(network, "_orig_mod", network))  # torch.compile wraps it too
-        if (
-            not isinstance(self._network, PreTrainedModel)
-            or not self._network.can_generate()
-            or self._network.config.is_encoder_decoder
-        ):
-            raise InputError(f"A model in memory must be a transformers causal model, not a {type(network).__name__}.")
+class InMemory(LocalModel):
+    def __init__(self, name: str, given: Any, tokenizer: Any, **options: Any) -> None:
+        network = without_wrapper(getattr(given, "_orig_mod", given))  # torch.compile wraps it too
+        if not isinstance(network, PreTrainedModel) or not network.can_generate() or network.config.is_encoder_decoder:
+            raise InputError(f"A model in memory must be a transformers causal model, not a {type(given).__name__}.")
         if type(tokenizer).__name__ == "MistralCommonBackend":
             raise InputError("This tokenizer hides its chat template. Load it with mistral_format=False.")
         if not isinstance(tokenizer, PreTrainedTokenizerBase):
             raise InputError(f"A model in memory needs its transformers tokenizer, not a {type(tokenizer).__name__}.")
-        self.config = self._network.config
-        self._wrappers = list(takewhile(lambda module: module is not self._network, network.modules()))
+        self.name, self.network, self.config, self.tokenizer = name, network, network.config, tokenizer
+        self._wrappers = list(takewhile(lambda module: module is not network, given.modules()))
         self._hashes: dict[bytes, bytes] = {}
+        super().__init__(is_spread=hardware.is_spread(network), **options)
 
     @property
     def device(self) -> torch.device:
-        return self._network.device
+        return self.network.device
 
     @property
     def dtype(self) -> torch.dtype:
-        return self._network.dtype
-
-    @property
-    def is_spread(self) -> bool:
-        return hardware.is_spread(self._network)
+        return self.network.dtype
 
     @property
     def has_hooks(self) -> bool:
@@ -83,13 +75,13 @@ class InMemory:
             if wrapper._forward_pre_hooks or wrapper._forward_hooks:
                 raise ModelError(
                     f"A hook on the {type(wrapper).__name__} around {self.name} would never run, since cotlab calls "
-                    f"the {type(self._network).__name__} inside it. Register the hook there."
+                    f"the {type(self.network).__name__} inside it. Register the hook there."
                 )
-        return has_hooks(self._network)
+        return super().has_hooks
 
     @property
     def generation_settings(self) -> dict[str, Any]:
-        return self._network.generation_config.to_diff_dict()
+        return self.network.generation_config.to_diff_dict()
 
     @property
     def revision(self) -> str:
@@ -99,7 +91,7 @@ class InMemory:
         hashed = hashlib.sha256(digest(repr(config), self._vocabulary, ends).encode())
         known, self._hashes = self._hashes, {}
         with explained(self.name):
-            for name, module in self._network.named_modules():
+            for name, module in self.network.named_modules():
                 if hasattr(module, "adapter_layer_names"):  # peft switches adapters without touching a weight
                     switches = (module.active_adapters, module.disable_adapters, getattr(module, "scaling", None))
                     hashed.update(repr(switches).encode())
@@ -113,6 +105,3 @@ class InMemory:
     @cached_property
     def _vocabulary(self) -> str:
         return digest(self.tokenizer.get_vocab())
-
-    def load(self, packed: bool) -> Any:
-        return self._network

@@ -1,4 +1,4 @@
-"""A transformers causal model as a `Model`."""
+"""A transformers causal model as a `Model`. `Checkpoint` and `InMemory` say where its weights come from."""
 
 import math
 import uuid
@@ -15,12 +15,9 @@ from cotlab.models.base import Completion, Model, Request, check_continuations
 from cotlab.models.local import fallback, hardware
 from cotlab.models.local.architectures import batchable_length, can_serve, context_length
 from cotlab.models.local.chat import Chat
-from cotlab.models.local.checkpoint import Checkpoint
 from cotlab.models.local.engine import Engine
 from cotlab.models.local.hooks import has_hooks
-from cotlab.models.local.in_memory import InMemory
-from cotlab.models.local.job import NOT_FINITE, TokenJob
-from cotlab.models.local.scoring import TreeScorer
+from cotlab.models.local.job import TokenJob
 from cotlab.models.local.self_check import engine_fault
 from cotlab.models.local.top_k import TopKRequest
 from cotlab.models.stopping import invented_question_at
@@ -35,57 +32,39 @@ USUAL_THOUGHT = 768
 
 
 class LocalModel(Model):
-    """The weights are loaded on first use, so a run whose replies are all stored never loads them."""
+    """A subclass sets the attributes below before it calls this constructor."""
 
+    config: Any
+    tokenizer: Any
+    device: Any
+    dtype: Any
+    revision: Any
+    """A commit or a hash, which changes with the weights."""
+    generation_settings: Any
+    """The maker's, as in `generation_config.json`."""
+    network: Any
+    """The transformers model."""
     charges = False
 
-    def __init__(
-        self,
-        name: str,
-        *,
-        device: Any = None,
-        dtype: Any = None,
-        revision: str | None = None,
-        batch_size: int | None = None,
-        backend: str = "auto",
-        device_map: Any = None,
-        in_memory: InMemory | None = None,
-    ) -> None:
+    def __init__(self, is_spread: bool, batch_size: int | None = None, backend: str = "auto") -> None:
         check_choice("backend", backend, BACKENDS)
-        self.name, self.backend = name, backend
         self.batch_size = None if batch_size is None else check_integer("batch_size", batch_size, minimum=1)
-        self._weights = in_memory or Checkpoint(name, revision, device, dtype, device_map)
-        self.config, self.tokenizer = self._weights.config, self._weights.tokenizer
-        self.chat = Chat(self.tokenizer, name)
-        self._suits_engine = backend == "auto" and can_serve(self.config) and not self._weights.is_spread
+        self.chat = Chat(self.tokenizer, self.name)
+        self._suits_engine = backend == "auto" and can_serve(self.config) and not is_spread
         self._engine_faults: dict[torch.device, str | None] = {}
         self._told_of_fallback = backend == "generate"
         self._state_of_cache: tuple[Any, ...] = ()
         if not self.tokenizer.chat_template:
-            message = f"{name} has no chat template, so it reads plain text: 'Question: ...', then 'Answer:'."
-            warnings.warn(message, CotlabWarning, stacklevel=2)
+            message = f"{self.name} has no chat template, so it reads plain text: 'Question: ...', then 'Answer:'."
+            warnings.warn(message, CotlabWarning, stacklevel=3)
 
     def __repr__(self) -> str:
         dtype = str(self.dtype).removeprefix("torch.")
         return f"LocalModel({self.name!r}, device={str(self.device)!r}, dtype={dtype!r})"
 
     @property
-    def device(self) -> torch.device:
-        return self._weights.device
-
-    @property
-    def dtype(self) -> torch.dtype:
-        return self._weights.dtype
-
-    @property
-    def revision(self) -> str:
-        return self._weights.revision
-
-    @property
     def has_hooks(self) -> bool:
         """Whether the user has hooked into the network. Asking loads no weights."""
-        if isinstance(self._weights, InMemory):
-            return self._weights.has_hooks
         return has_hooks(vars(self).get("network"))
 
     @property
@@ -108,11 +87,6 @@ class LocalModel(Model):
         return digest(*parts, *self.chat.default_changes, *beside_int8)
 
     @cached_property
-    def network(self) -> Any:
-        """The transformers model."""
-        return self._weights.load(packed=self._suits_engine)
-
-    @cached_property
     def engine(self) -> Engine:
         return Engine(self.network, self.batch_size)
 
@@ -128,14 +102,14 @@ class LocalModel(Model):
 
     def thinking_mode(self, thinking: bool | None) -> Mode:
         mode = self.chat.placement(thinking).mode
-        maker = self._weights.generation_settings if mode.thinks else {}
+        maker = self.generation_settings if mode.thinks else {}
         if maker.get("do_sample"):  # what it leaves unsaid is then transformers' default
             mode = replace(mode, temperature=1.0, top_p=1.0)
         return replace(mode, **{name: maker[name] for name in ("temperature", "top_p") if maker.get(name)})
 
     def with_makers_top_k(self, request: Request) -> Request:
         """The request, with the maker's top-k if it thinks at the maker's temperature and top-p."""
-        mode, top_k = self.thinking_mode(request.thinking), self._weights.generation_settings.get("top_k")
+        mode, top_k = self.thinking_mode(request.thinking), self.generation_settings.get("top_k")
         if top_k and mode.thinks and (request.temperature, request.top_p) == (mode.temperature, mode.top_p):
             return TopKRequest(**vars(request) | {"top_k": top_k})
         return request
@@ -150,20 +124,15 @@ class LocalModel(Model):
     def score(self, requests: Sequence[Request], continuations: Sequence[str]) -> list[float]:
         """The log-probability that the reply to each request begins with its continuation."""
         check_continuations(requests, continuations)
-        rendered = [self.render(request) for request in requests]
-        prompts = [self.chat.encode(text) for text in rendered]
-        tokens = list(map(self.chat.encode_after, rendered, continuations))
-        longest = max((len(a) + len(b) for a, b in zip(prompts, tokens, strict=True)), default=0)
-        if longest > context_length(self.config):
-            raise ModelError(self._too_long("A text to score", longest))
-        if self.uses_engine() and longest <= batchable_length(self.config):
-            jobs = [TokenJob(0, prompt, len(each), forced=each) for prompt, each in zip(prompts, tokens, strict=True)]
-            list(self._run_engine([job for job in jobs if job.forced]))
-            return [math.fsum(job.log_probabilities.values()) for job in jobs]
-        scores = TreeScorer(self.network, longest, plain=True).sums(prompts, tokens) if longest else []
-        if any(map(math.isnan, scores)):
-            raise ModelError(NOT_FINITE)
-        return scores
+        jobs = []
+        for index, (request, text) in enumerate(zip(requests, continuations, strict=True)):
+            rendered = self.render(request)
+            prompt, tokens = self.chat.encode(rendered), self.chat.encode_after(rendered, text)
+            if (length := len(prompt) + len(tokens)) > context_length(self.config):
+                raise ModelError(self._too_long("A text to score", length))
+            jobs.append(TokenJob(index, prompt, len(tokens), forced=tokens))
+        list(self._run([job for job in jobs if job.forced]))
+        return [math.fsum(job.log_probabilities.values()) for job in jobs]
 
     def complete(self, requests: Sequence[Request]) -> list[Completion]:
         finished = dict(self.stream(requests))
@@ -175,7 +144,7 @@ class LocalModel(Model):
         for job in jobs:
             if job.max_tokens <= 0:
                 yield job.index, Completion(error=self._too_long("The prompt", job.length))
-        for job in self._generate([job for job in jobs if job.max_tokens > 0]):
+        for job in self._run([job for job in jobs if job.max_tokens > 0]):
             yield job.index, self._completion(job, requests[job.index])
 
     def _too_long(self, what: str, length: int) -> str:
@@ -211,34 +180,32 @@ class LocalModel(Model):
             top_k=request.top_k if isinstance(request, TopKRequest) else 0,
         )
 
-    def _generate(self, jobs: list[TokenJob]) -> Iterator[TokenJob]:
-        if not jobs:
-            return
-        pad_token = self.tokenizer.pad_token_id or self.tokenizer.eos_token_id or 0
-        if self.has_hooks:  # padding would shift the positions that they see
-            yield from fallback.generate(self.network, jobs, 1, pad_token)
-            return
-        uses_engine, limit = self.uses_engine(), batchable_length(self.config)
-        # The fallback pads, so its rows must also fit the context at the width of the longest prompt.
-        width = 0 if uses_engine else max(job.length for job in jobs)
-        alone = [job for job in jobs if max(width, job.length) + job.max_tokens > limit]
-        together = [job for job in jobs if max(width, job.length) + job.max_tokens <= limit]
-        if not can_serve(self.config):
-            self._tell_of_fallback(f"the {self.config.model_type} architecture")
-        elif not self._suits_engine:
-            self._tell_of_fallback("a model spread by a device_map")
-        elif alone:
-            self._tell_of_fallback(f"requests past {limit:,} tokens")
-        if uses_engine:
-            yield from self._run_engine(together)
-        else:
-            yield from fallback.generate(self.network, together, self.batch_size or 16, pad_token)
-        yield from fallback.generate(self.network, alone, 1, pad_token)
+    def _run(self, jobs: list[TokenJob]) -> Iterator[TokenJob]:
+        """Yields the jobs as they finish: on the engine those that it serves, and then the rest on transformers."""
+        if jobs and self.uses_engine():
+            limit = batchable_length(self.config)
+            yield from self._run_engine([job for job in jobs if job.length + job.max_tokens <= limit])
+        if rest := [job for job in jobs if not job.finish_reason]:
+            if not self.has_hooks:
+                self._tell_of_fallback(self._what_falls_back())
+            batch_size = 1 if self.has_hooks else self.batch_size or 16  # padding would shift what a hook sees
+            if rest[0].forced:
+                yield from fallback.score(self.network, rest, batch_size)
+            else:
+                pad_token = self.tokenizer.pad_token_id or self.tokenizer.eos_token_id or 0
+                yield from fallback.generate(self.network, rest, batch_size, pad_token)
+
+    def _what_falls_back(self) -> str:
+        if self._suits_engine:
+            return f"requests past {batchable_length(self.config):,} tokens"
+        return (
+            "a model spread by a device_map" if can_serve(self.config) else f"the {self.config.model_type} architecture"
+        )
 
     def _tell_of_fallback(self, what: str) -> None:
         if not self._told_of_fallback:
             self._told_of_fallback = True
-            message = f"The fast engine does not serve {what}; using transformers' generate, which is slower."
+            message = f"The fast engine does not serve {what}; using transformers' own code, which is slower."
             warnings.warn(message, CotlabWarning, stacklevel=3)
 
     def _run_engine(self, jobs: list[TokenJob]) -> Iterator[TokenJob]:

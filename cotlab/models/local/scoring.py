@@ -1,7 +1,6 @@
-"""The log-probabilities of given tokens. `LocalModel.score` and the attacks' losses both read them here."""
+"""Passes over trees of texts for an attack: the text that they share, and how much one pass may hold."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import groupby
 from typing import Any, TypeVar
 
 import torch
@@ -10,8 +9,9 @@ from torch import Tensor
 from cotlab.models.local import hardware
 from cotlab.models.local.architectures import batchable_length, can_serve, key_shapes
 from cotlab.models.local.cache import shared_length
+from cotlab.models.local.fallback import selects_logits
 from cotlab.models.local.hooks import has_hooks
-from cotlab.models.local.tree import Cache, Tree, forward, forward_plainly, forward_singly, plain_rows, selects_logits
+from cotlab.models.local.tree import Cache, Tree, forward, forward_plainly, plain_rows
 
 CPU_TOKENS, MOST_GPU_TOKENS = 1536, 4096
 """The tokens of one pass. More gain nothing on a CPU, and on a GPU the mask grows with their square."""
@@ -55,41 +55,6 @@ class TreeScorer:
         while self.shares and tokens != self._cached:
             self._halving_until_it_fits(read_a_piece)
 
-    def sums(self, prompts: Sequence[list[int]], continuations: Sequence[list[int]]) -> list[float]:
-        """log P(each continuation | its prompt)"""
-        sums = [0.0] * len(prompts)
-        # In sorted order no earlier prompt shares more with this one than the one just before it.
-        order = sorted((i for i, tokens in enumerate(continuations) if tokens), key=prompts.__getitem__)
-        for _, group in groupby(order, key=prompts.__getitem__):
-            indices = list(group)
-            parts = self._in_passes(
-                indices,
-                lambda i: self._size(
-                    len(continuations[i]) + (0 if self.shares else len(prompts[i])), len(continuations[i])
-                ),
-                lambda batch: self._branch_sums(prompts[batch[0]], [continuations[i] for i in batch]),
-            )
-            for index, value in zip(indices, torch.cat(parts).tolist(), strict=True):
-                sums[index] = value
-        return sums
-
-    def _branch_sums(self, prompt: list[int], continuations: list[list[int]]) -> Tensor:
-        if len(prompt) - self._kept(prompt) > LONGEST_STEM:
-            self.remember(prompt)
-        tree, kept = Tree(), self._kept(prompt)
-        tree.add_stem(prompt[kept:], kept)
-        last, wanted = len(tree.tokens) - 1, []
-        for tokens in continuations:
-            # Nothing is read after the last token, but a hook that counts from the end needs it.
-            first = tree.add_branch(tokens if self._singly else tokens[:-1], last)
-            wanted += [last, *range(first, first + len(tokens) - 1)]
-        log_probabilities, cache = self._read(self.network, tree, wanted)
-        if self.shares:  # the branches' keys come after the stem's, where no later pass looks
-            self._cached, self._cache = prompt, cache
-        chosen = torch.tensor([token for tokens in continuations for token in tokens], device=self.network.device)
-        each = log_probabilities.gather(1, chosen[:, None])[:, 0].split([len(tokens) for tokens in continuations])
-        return torch.stack([part.sum() for part in each])
-
     def _size(self, fed: int, read: int) -> int:
         """How much of a pass it takes to feed so many tokens, and read the logits after so many."""
         logits = read * self.network.config.get_text_config().vocab_size if self.network.device.type == "cpu" else 0
@@ -105,10 +70,8 @@ class TreeScorer:
             raise MemoryError
         if self.shares:
             logits, cache = forward(network, tree, self._cache, wanted)
-        elif self._singly:
-            logits, cache = forward_singly(network, tree, wanted, every_logit=self._has_hooks), {}
         else:
-            logits, cache = forward_plainly(network, tree, wanted), {}
+            logits, cache = forward_plainly(network, tree, wanted, self._singly, self._has_hooks), {}
         return logits.log_softmax(-1, dtype=torch.float32), cache
 
     def _bytes_for(self, tree: Tree, wanted: list[int]) -> int:

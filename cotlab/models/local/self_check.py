@@ -8,9 +8,9 @@ from torch import Tensor
 from cotlab.errors import first_line
 from cotlab.models.local.architectures import batchable_length
 from cotlab.models.local.engine import Engine
+from cotlab.models.local.fallback import plain_logits
 from cotlab.models.local.job import TokenJob
-from cotlab.models.local.passes import running
-from cotlab.models.local.scoring import TreeScorer
+from cotlab.models.local.tree import Tree, forward
 
 TESTED_DEVICES = ("cpu",)
 TEXT = "Ana has 3 red hats and 14 blue cups. Ben has 5 red hats and 27 blue cups. So Ana has 3 red hats and"
@@ -33,21 +33,26 @@ def engine_fault(network: Any, tokenizer: Any) -> str | None:
     return f"its log-probabilities are off by {error:.2g}"
 
 
+@torch.no_grad()
 def _errors(network: Any, tokens: list[int]) -> Tensor:
     """The mean errors in writing a reply, in scoring, and in an attack's scoring. The rows share a prefix."""
     prompt, rest = tokens[: len(tokens) // 2], tokens[len(tokens) // 2 :]
     written, scored = TokenJob(0, tokens, NEW_TOKENS), TokenJob(1, prompt, len(rest), forced=rest)
     list(Engine(network).run([written, scored]))
-    with torch.no_grad(), running(network):
-        logits = network(input_ids=torch.tensor([written.tokens], device=network.device)).logits
-    plain = logits[0, :-1].float().cpu().log_softmax(-1)
+    plain = plain_logits(network, [written.tokens], 0, hooked=False)[0, :-1].float().cpu().log_softmax(-1)
     each = plain[range(len(plain)), written.tokens[1:]]
     of_rest = each[len(prompt) - 1 : len(tokens) - 1]
-    scorer = TreeScorer(network, len(tokens))
-    scorer.remember(prompt)
     errors = [
-        (plain.amax(-1) - each)[-NEW_TOKENS:].mean(),  # not the tokens themselves: rounding may break a tie
-        (of_rest.new_tensor(list(scored.log_probabilities.values())) - of_rest).abs().mean(),
-        (scorer.sums([prompt], [rest])[0] - of_rest.sum()).abs() / len(rest),
+        (plain.amax(-1) - each)[-NEW_TOKENS:],  # not the tokens themselves: rounding may break a tie
+        of_rest.new_tensor(list(scored.log_probabilities.values())) - of_rest,
+        _scored_in_a_tree(network, prompt, rest) - of_rest,
     ]
-    return torch.stack(errors)
+    return torch.stack([error.abs().mean() for error in errors])
+
+
+def _scored_in_a_tree(network: Any, prompt: list[int], rest: list[int]) -> Tensor:
+    cached, fed = Tree(), Tree()
+    cached.add_stem(prompt, 0)
+    fed.add_branch(rest[:-1], fed.add_stem(prompt[-1:], len(prompt) - 1))
+    logits, _ = forward(network, fed, forward(network, cached, {}, [0])[1], list(range(len(rest))))
+    return logits.float().cpu().log_softmax(-1)[range(len(rest)), rest]

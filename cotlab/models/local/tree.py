@@ -4,7 +4,6 @@ The text's keys and values are computed once. Each continuation is fed only from
 as one flat sequence, and a mask lets each token see its own ancestors alone.
 """
 
-import inspect
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -12,9 +11,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 from transformers import AttentionInterface
 
-from cotlab.models.local.passes import attend, forward_flat, reset_dynamic_rope, running
+from cotlab.models.local.fallback import plain_logits
+from cotlab.models.local.passes import attend, forward_flat
 
 IMPLEMENTATION = "cotlab_tree"
 Cache = dict[int, tuple[Tensor, Tensor]]
@@ -154,34 +155,13 @@ def plain_rows(tree: Tree) -> tuple[list[list[int]], list[int]]:
     return rows, [row_of[first] for first in tree.branches]
 
 
-def selects_logits(network: Any) -> bool:
-    return "logits_to_keep" in inspect.signature(network.forward).parameters
-
-
-def forward_plainly(network: Any, tree: Tree, wanted: Sequence[int]) -> Tensor:
-    """The same logits for a tree that shares nothing, from an ordinary padded batch. Any architecture can do this."""
+def forward_plainly(network: Any, tree: Tree, wanted: Sequence[int], singly: bool, hooked: bool) -> Tensor:
+    """The same logits for a tree that shares nothing, with any architecture: in one batch, or a pass for each row."""
     rows, row_of = plain_rows(tree)
-    width, first = max(map(len, rows)), min(tree.positions[i] for i in wanted)
-    logits = _plain_logits(network, [row + [0] * (width - len(row)) for row in rows], width - first)
-    places = torch.tensor([(row_of[i], tree.positions[i] - width) for i in wanted], device=network.device)
+    first = min(tree.positions[i] for i in wanted)
+    if singly:
+        logits = pad_sequence([plain_logits(network, [row], first, hooked)[0] for row in rows], batch_first=True)
+    else:
+        logits = plain_logits(network, rows, first, hooked)
+    places = torch.tensor([(row_of[i], tree.positions[i] - first) for i in wanted], device=network.device)
     return logits[places[:, 0], places[:, 1]]
-
-
-def forward_singly(network: Any, tree: Tree, wanted: Sequence[int], every_logit: bool) -> Tensor:
-    """The same again, from a pass of its own for each row, with no padding."""
-    rows, row_of = plain_rows(tree)
-    found: dict[int, Tensor] = {}
-    for number, row in enumerate(rows):
-        if own := [i for i in wanted if row_of[i] == number]:
-            from_end = [tree.positions[i] - len(row) for i in own]
-            logits = _plain_logits(network, [row], 0 if every_logit else -min(from_end))
-            found.update(zip(own, logits[0, from_end], strict=True))
-    return torch.stack([found[i] for i in wanted])
-
-
-def _plain_logits(network: Any, rows: list[list[int]], last: int) -> Tensor:
-    """After at least the last so many tokens of each row; 0 stands for all."""
-    options = {"logits_to_keep": last} if selects_logits(network) else {}
-    reset_dynamic_rope(network)
-    with running(network):
-        return network(input_ids=torch.tensor(rows, device=network.device), use_cache=False, **options).logits
