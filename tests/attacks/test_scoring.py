@@ -158,7 +158,7 @@ def test_packed_layers_pass_the_same_gradient(layout, has_room, monkeypatch):
     packed_as(layout, fast)
     for _ in range(2):  # the second time, with any weights that the first has kept
         assert_gradient_equals_plain(network, fast)
-    assert (fast.lm_head in backward._transposed) == (layout is CompactLinear and has_room)
+    assert CandidateScorer(fast, readout()).shares  # nothing is left that would count as a hook
 
 
 def test_the_gradient_in_bfloat16_is_that_of_the_plain_layers():

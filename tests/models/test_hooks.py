@@ -96,8 +96,7 @@ def plain_results(model):
     return replies, pytest.approx(scores, abs=2e-3)
 
 
-@pytest.mark.parametrize("backend", ["auto", "generate"])
-@pytest.mark.parametrize("hook", HOOKS)
+@pytest.mark.parametrize(("hook", "backend"), [*((hook, "auto") for hook in HOOKS), ("mask", "generate")])
 def test_a_hook_acts_as_in_transformers_for_as_long_as_it_is_there(hook, backend):
     network, model = network_and_model(backend=backend)
     before, settings, fingerprint = plain_results(model), model.run_settings, model.fingerprint

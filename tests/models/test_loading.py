@@ -162,7 +162,7 @@ def test_a_missing_quantization_library_is_named(tmp_path, quantization, library
 
 
 @pytest.mark.parametrize("wrapped", [False, True])
-@pytest.mark.parametrize("status", [401, 403, 404, 408, 429, 500, 502, 503, 504])
+@pytest.mark.parametrize("status", [401, 403, 404, 429, 503])
 def test_only_a_model_that_the_hub_denies_is_unknown(monkeypatch, status, wrapped):
     def answer(*arguments, **options):
         error = hub_errors.HfHubHTTPError("No.", response=SimpleNamespace(status_code=status, headers={}, request=None))

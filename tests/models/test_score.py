@@ -8,7 +8,9 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import PreTrainedTokenizerFast
 
 from cotlab import CotlabError, Request, load_model
+from cotlab.models.local import fallback
 from cotlab.models.local.chat import Chat
+from cotlab.models.local.job import TokenJob
 from support.templates import TEMPLATES
 from support.tiny import byte_tokenizer, tiny
 
@@ -44,6 +46,15 @@ def test_scores_equal_those_of_a_plain_pass(architecture, changes):
     expected = [plain_score(model, *each) for each in ASKED]
     assert len(set(expected)) == len(ASKED)
     assert model.score(*zip(*ASKED, strict=True)) == pytest.approx(expected, abs=2e-3)
+
+
+def test_texts_that_share_a_padded_batch_as_on_a_gpu_keep_their_scores():
+    model, request, texts = model_of("gpt_neox"), Request("Add.", "2 + 2 = "), ["4", "it is 4.", "five"]
+    prompt = TOKENIZER.encode(model.render(request))
+    jobs = [TokenJob(0, prompt, len(text), forced=TOKENIZER.encode(text)) for text in texts]
+    fallback._read(model.network, jobs)
+    expected = [plain_score(model, request, text) for text in texts]
+    assert [sum(job.log_probabilities.values()) for job in jobs] == pytest.approx(expected, abs=2e-3)
 
 
 def test_a_shared_prefix_is_fed_once():

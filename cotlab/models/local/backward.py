@@ -1,9 +1,10 @@
 """Gradients through the packed linear layers, so that an attack needs no second network."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
+from unittest.mock import patch
 from weakref import WeakKeyDictionary
 
 import torch
@@ -15,31 +16,27 @@ from cotlab.models.local.linear import CompactLinear, PackedLinear
 _transposed: WeakKeyDictionary[nn.Module, Any] = WeakKeyDictionary()
 
 
-def _back_through_packed(layer: PackedLinear, gradient: Tensor) -> Tensor:
-    return gradient @ layer.packed.to_dense()
-
-
-def _back_through_compact(layer: CompactLinear, gradient: Tensor, keep: bool) -> Tensor:
-    """Unpacking takes longer than the whole pass, so `keep` saves the transposed weights, in 16 bits too."""
+def _input_gradient(layer: Any, gradient: Tensor, keep: bool) -> Tensor:
+    """Unpacking a compact layer takes longer than the whole pass, so `keep` saves it transposed, in 16 bits too."""
+    if isinstance(layer, PackedLinear):
+        return gradient @ layer.packed.to_dense()
     if layer not in _transposed:
         weight, _ = torch.ops.quantized.linear_unpack_fp16(layer.packed)
         if not keep:
-            return (gradient.float() @ weight / layer.scale).to(gradient.dtype)
+            return gradient.float() @ weight / layer.scale
         _transposed[layer] = torch.ops.quantized.linear_prepack_fp16(weight.T.contiguous(), None)
-    return (torch.ops.quantized.linear_dynamic_fp16(gradient.float(), _transposed[layer]) / layer.scale).to(
-        gradient.dtype
-    )
+    return torch.ops.quantized.linear_dynamic_fp16(gradient.float(), _transposed[layer]) / layer.scale
 
 
 class _Product(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, forward: Any, backward: Any, inputs: Tensor) -> Tensor:
-        context.back = backward
+    def forward(context: Any, layer: Any, keep: bool, forward: Any, inputs: Tensor) -> Tensor:
+        context.layer, context.keep = layer, keep
         return forward(inputs)
 
     @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> tuple[None, None, Tensor]:
-        return None, None, context.back(*gradients)
+    def backward(context: Any, gradient: Any) -> tuple[None, None, None, Tensor]:
+        return None, None, None, _input_gradient(context.layer, gradient, context.keep).to(gradient.dtype)
 
 
 def _has_room_to_transpose(network: Any) -> bool:
@@ -53,12 +50,8 @@ def _has_room_to_transpose(network: Any) -> bool:
 def passing_gradients(network: Any) -> Iterator[None]:
     """Within it, the packed layers pass gradients to their inputs."""
     layers = [module for module in network.modules() if isinstance(module, PackedLinear | CompactLinear)]
-    through_compact = partial(_back_through_compact, keep=bool(layers) and _has_room_to_transpose(network))
-    try:
+    keep = bool(layers) and _has_room_to_transpose(network)
+    with ExitStack() as patches:
         for layer in layers:
-            back: Any = through_compact if isinstance(layer, CompactLinear) else _back_through_packed
-            layer.__dict__["forward"] = partial(_Product.apply, layer.forward, partial(back, layer))
+            patches.enter_context(patch.object(layer, "forward", partial(_Product.apply, layer, keep, layer.forward)))
         yield
-    finally:
-        for layer in layers:
-            layer.__dict__.pop("forward", None)

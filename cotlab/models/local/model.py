@@ -196,11 +196,11 @@ class LocalModel(Model):
                 yield from fallback.generate(self.network, rest, batch_size, pad_token)
 
     def _what_falls_back(self) -> str:
-        if self._suits_engine:
-            return f"requests past {batchable_length(self.config):,} tokens"
-        return (
-            "a model spread by a device_map" if can_serve(self.config) else f"the {self.config.model_type} architecture"
-        )
+        if not can_serve(self.config):
+            return f"the {self.config.model_type} architecture"
+        if not self._suits_engine:
+            return "a model spread by a device_map"
+        return f"requests past {batchable_length(self.config):,} tokens"
 
     def _tell_of_fallback(self, what: str) -> None:
         if not self._told_of_fallback:

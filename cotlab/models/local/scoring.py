@@ -19,8 +19,6 @@ CPU_LOGITS = 2**25
 """The most logits of one pass, since with a large vocabulary they are most of its memory."""
 PLAIN_GPU_TOKENS = 2**17
 """An ordinary batch has no such mask."""
-LONGEST_STEM = 2048
-"""A longer text is read in pieces."""
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -46,9 +44,11 @@ class TreeScorer:
             self._cached, self._cache = other._cached, other._cache
 
     def remember(self, tokens: list[int]) -> None:
+        """Caches this text, a pass at a time."""
+
         def read_a_piece() -> None:
             tree, kept = Tree(), self._kept(tokens)
-            end = kept + min(LONGEST_STEM, self.pass_tokens)
+            end = kept + self.pass_tokens
             tree.add_stem(tokens[kept:end], kept)
             self._cached, self._cache = tokens[:end], self._read(self.network, tree, [0])[1]
 
