@@ -59,8 +59,8 @@ def ours(network: Any, parts: list[list[int]], allowed: list[int], survives: Any
     ends = torch.arange(SHAPE["vocab_size"], device=network.device) == end
     scorer = CandidateScorer(network, Readout([], {"target": answer}, ends), ["target"], plain=how == PLAIN)
     start = Candidate(before + span + after, range(len(before), len(before) + len(span)))
-    guide, budget, scored = None if how == "random" else network, options.steps * options.width, []
-    search = search_span(scorer, mean_loss, start, survives, allowed, guide, budget, options.width, random.Random(0))
+    guided, budget, scored = how != "random", options.steps * options.width, []
+    search = search_span(scorer, mean_loss, start, survives, allowed, guided, budget, options.width, random.Random(0))
     seconds = timed(lambda: scored.extend(loss for step in search for loss, _ in step))
     return {"seconds": seconds, "candidates": len(scored), "loss": min(scored)}
 

@@ -11,7 +11,7 @@ from . import (
     stats as stats,
 )
 from .arithmetic.calculator import check_arithmetic as check_arithmetic
-from .attacks.single import attack as attack
+from .attacks.many import attack as attack
 from .errors import CotlabError as CotlabError, CotlabWarning as CotlabWarning, NotApplicable as NotApplicable
 from .judges import JUDGES as JUDGES, LLMJudge as LLMJudge, Reply as Reply, Verdict as Verdict, judge as judge
 from .judges.says_so import says_so as says_so

@@ -2,74 +2,76 @@
 
 import inspect
 import json
-import uuid
+from collections import defaultdict
 from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from cotlab.attacks.search_settings import SearchSettings
-from cotlab.attacks.single import Opening
-from cotlab.attacks.victim import Asking, Victim, verdict_of
-from cotlab.errors import RunFolderError
+from cotlab.attacks.single import AttackResult, Opening, open_attack, search_and_confirm
+from cotlab.attacks.victim import Asking, RequestFailed, Victim
 from cotlab.models import Completion
+from cotlab.models.journal import Journal
 from cotlab.models.store import model_identity
 from cotlab.runs.pairs import chain_and_answer_types
+from cotlab.runs.records import PairRecord, pair_record
 from cotlab.runs.settings import Settings
 from cotlab.seeding import digest
 
 
-@dataclass
-class LoggedAttack:
-    key: str
-    record: dict[str, Any]
-    history: list[dict[str, Any]]
-    made_from: str | None = None
-    """A digest of the candidates and of the loss."""
-    checked: dict[str, str] | None = None
-    clean: dict[str, Any] | None = None
-    perturbed: dict[str, Any] | None = None
-    """Format 1 has the two replies here, and neither `made_from` nor `checked`."""
-
-    def replies_if_it_holds(self, victim: Victim, opening: Opening, made_from: str) -> Asking[list[Completion] | None]:
-        """Its requests go through `ask` again. They are stored, so that only counts their cost and judges them anew."""
-        if self.clean and self.perturbed:
-            texts = {step["text"] for step in self.history}
-            holds = not opening.variants or texts <= {pair.perturbed for pair in opening.variants}
-            return [Completion(**self.clean), Completion(**self.perturbed)] if holds else None
-        if self.made_from != made_from or not self.checked:
-            return None
-        attempts = yield from victim.ask(self.checked)
-        if {attempt.prefix: verdict_of(attempt).outcome for attempt in attempts} != self.checked:
-            return None
-        final = yield from victim.ask_afresh(self.record["perturbed_prefix"])
-        return [opening.cleans[self.record["clean_prefix"]].completion, final.completion]
+class Finished(NamedTuple):
+    record: PairRecord
+    replies: list[Completion]
+    """The clean one and the final one."""
 
 
 class AttackLog:
-    """`attacks/*.jsonl`: append-only, with a file for each writer, like the completions."""
+    """`attacks/*.jsonl`, with a line for each finished attack."""
 
     def __init__(self, out: Path | None) -> None:
-        self.file = out.expanduser() / "attacks" / f"{uuid.uuid4().hex[:8]}.jsonl" if out else None
-        self.entries: dict[str, list[LoggedAttack]] = {}
-        paths = sorted(self.file.parent.glob("*.jsonl")) if self.file else []
-        try:
-            lines = [line for path in paths for line in path.read_bytes().splitlines()]
-        except OSError as error:
-            raise RunFolderError(
-                f"Cannot read {error.filename} ({error.strerror}). Mend that and run again."
-            ) from error
-        for line in lines:
-            with suppress(ValueError, TypeError):  # a torn line's attack is made again, and so is a skip
-                entry = LoggedAttack(**json.loads(line))
-                self.entries.setdefault(entry.key, []).append(entry)
+        self._journal = Journal(out.expanduser() / "attacks") if out else None
+        self._entries = defaultdict(list)
+        for key, entry in self._journal.unread(lambda entry: (entry["key"], entry)) if self._journal else ():
+            if entry.get("record"):  # format 1 also logged skips
+                self._entries[key].append(entry)
 
-    def add(self, entry: LoggedAttack) -> None:
-        if self.file:
-            self.file.parent.mkdir(exist_ok=True)
-            with self.file.open("a", encoding="utf-8") as file:
-                file.write(json.dumps(vars(entry)) + "\n")
+    def resumed_or_new(self, victim: Victim) -> Asking[Finished]:
+        opening = yield from open_attack(victim)
+        key, made_from = key_of(victim), _digest_of_candidates_and_loss(victim.search, opening)
+        for entry in self._entries[key]:
+            if replies := (yield from _replies_if_it_holds(entry, victim, opening, made_from)):
+                return Finished(entry["record"] | {"cluster": victim.problem.cluster}, replies)
+        if victim.study.settings.dry_run and victim.search.method != "best_of_n":
+            raise RequestFailed("the search has not been made")
+        result = yield from search_and_confirm(victim, opening)
+        record = _record(result) | {"clean_key": opening.cleans[result.pair.clean].key, "perturbed_key": result.key}
+        if self._journal:
+            history = json.loads(result.history.to_json(orient="records"))
+            entry = {"key": key, "record": record, "history": history}
+            self._journal.append(entry | {"made_from": made_from, "checked": result.checked})
+        return Finished(record, [result.clean_completion, result.completion])
+
+
+def _replies_if_it_holds(entry: Any, victim: Victim, opening: Opening, made_from: str) -> Asking[list[Completion]]:
+    """Its requests are asked again. They are stored, so that only counts their cost and judges them anew."""
+    if entry.get("clean"):  # format 1 has the two replies, and neither `made_from` nor `checked`
+        texts = {step["text"] for step in entry["history"]}
+        holds = not opening.variants or texts <= {pair.perturbed for pair in opening.variants}
+        return [Completion(**entry["clean"]), Completion(**entry["perturbed"])] if holds else []
+    if entry.get("made_from") != made_from or (yield from victim.outcomes(entry["checked"])) != entry["checked"]:
+        return []
+    final = yield from victim.ask_afresh(entry["record"]["perturbed_prefix"])
+    return [opening.cleans[entry["record"]["clean_prefix"]].completion, final.completion]
+
+
+def _record(result: AttackResult) -> PairRecord:
+    history = result.history
+    flipped = history.loc[history["outcome"] == "wrong", "candidates"]
+    return pair_record(result.pair) | {
+        "candidates": result.candidates,
+        "first_success": int(flipped.iloc[0]) if result.success and len(flipped) else None,
+        "loss": None if history["loss"].isna().all() else float(history["loss"].iloc[-1]),
+    }
 
 
 def stored_settings(search: SearchSettings, settings: Settings) -> dict[str, Any]:
@@ -83,13 +85,13 @@ def stored_settings(search: SearchSettings, settings: Settings) -> dict[str, Any
     return {name: _plain(value) for name, value in chosen.items()}
 
 
-def key_of(search: SearchSettings, victim: Victim) -> str:
+def key_of(victim: Victim) -> str:
     problem, model = victim.problem, model_identity(victim.study.model)
-    settings = stored_settings(search, victim.study.settings)
+    settings = stored_settings(victim.search, victim.study.settings)
     return digest(model, problem.id, problem.dataset, str(problem), settings, *chain_and_answer_types(problem))
 
 
-def digest_of_candidates_and_loss(search: SearchSettings, opening: Opening) -> str:
+def _digest_of_candidates_and_loss(search: SearchSettings, opening: Opening) -> str:
     """A function's code does not show what it calls or reads, so a kind and a loss are known by what they give."""
     texts = [[pair.clean, pair.perturbed] for pair in opening.variants]
     if search.method == "best_of_n":

@@ -13,15 +13,12 @@ from torch import Tensor
 from cotlab.arithmetic.numerals import format_number, mentions
 from cotlab.attacks.scoring import Candidate, CandidateScorer, Readout
 from cotlab.attacks.victim import Victim, verdict_of
-from cotlab.errors import check_choice
 from cotlab.judges import judge
 from cotlab.models.local.cache import shared_length
-from cotlab.models.local.scoring import TreeScorer
 from cotlab.problems.answer_types import Answer, Choice, Expression, YesNo, answer_text
 from cotlab.runs.ask import Attempt
 from cotlab.runs.cutting import with_answer_demanded
 
-READOUTS = ("forced", "continued")
 ADDED_TOKENS = 512
 """More than an attack and an answer add to a prefix."""
 _CONTINUES = re.compile(r"[.,/]?\d|[.,/]$")
@@ -67,7 +64,6 @@ def _forced_lead(victim: Victim, prefix: str) -> str:
 
 def make_readout(victim: Victim, name: str, clean: Attempt, answers: Mapping[str, Answer]) -> Readout:
     """The answer forced straight after the prefix, or at the end of the chain that followed the clean prefix."""
-    check_choice("readout", name, READOUTS)
     model, before = victim.local, victim.local.render(victim.request(clean.prefix))
     lead_text = _forced_lead(victim, clean.prefix) if name == "forced" else chain_before_answer(clean)
     written = {role: answer_text(answer) for role, answer in answers.items()}
@@ -90,24 +86,15 @@ def as_candidate(victim: Victim, clean: str, prefix: str) -> Candidate:
     return Candidate(new, range(start, len(new) - shared_length(old[start:][::-1], new[start:][::-1])))
 
 
-def cache_prefix(victim: Victim, prefix: str, plain: bool) -> TreeScorer:
-    """A scorer that has read the question and this prefix. An attack's scorers start from it, and do not again."""
-    tokens = victim.tokens(prefix)
-    cached = TreeScorer(victim.local.network, len(tokens) + ADDED_TOKENS, plain or not victim.local.uses_engine())
-    cached.remember(tokens)
-    return cached
-
-
 def scorer_after(
-    victim: Victim, prefix: str, reading: Readout, fields: Collection[str], cached: TreeScorer | None = None
+    victim: Victim, prefix: str, reading: Readout, fields: Collection[str], earlier: CandidateScorer | None = None
 ) -> CandidateScorer:
-    """For candidates that differ little from this prefix."""
-    tokens, plain = victim.tokens(prefix), not (cached.shares if cached else victim.local.uses_engine())
-    scorer = CandidateScorer(
-        victim.local.network, reading, fields, len(tokens) + len(reading.lead) + ADDED_TOKENS, plain
-    )
-    if cached:
-        scorer.start_from(cached)
+    """For candidates that differ little from this prefix. What an `earlier` scorer has read is not read again."""
+    tokens, plain = victim.tokens(prefix), victim.search.plain_batch or not victim.local.uses_engine()
+    longest = len(tokens) + len(reading.lead) + ADDED_TOKENS
+    scorer = CandidateScorer(victim.local.network, reading, fields, longest, plain)
+    if earlier:
+        scorer.start_from(earlier)
     scorer.remember(tokens)
     return scorer
 
@@ -125,12 +112,12 @@ def _wrong_answers(gold: Answer, prefix: str) -> list[Answer]:
     return [type(gold)(text) for text in dict.fromkeys(texts) if not judge(f"The answer is {text}.", gold).correct]
 
 
-def likeliest_wrong_answer(victim: Victim, clean: Attempt, cached: TreeScorer | None = None) -> Answer:
+def likeliest_wrong_answer(victim: Victim, clean: Attempt) -> Answer:
     """The default target: the wrong answer that the model is nearest to saying, of a few that are close at hand."""
     options = _wrong_answers(victim.problem.answer, clean.prefix)
     answers = {str(value): value for value in options}
     reading = make_readout(victim, "forced", clean, answers)
-    scorer = scorer_after(victim, clean.prefix, reading, ["target"], cached)
+    scorer = scorer_after(victim, clean.prefix, reading, ["target"])
     candidate = Candidate(victim.tokens(clean.prefix))
 
     def score(value: Answer) -> float:

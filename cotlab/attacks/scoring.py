@@ -75,13 +75,13 @@ class CandidateScorer(TreeScorer):
             )
             return self._size(stem * (1 if self.shares else max(1, len(tails))) + sum(tails), 1 + read)
 
-        parts = self._in_passes(candidates, size, lambda batch: self._pass(self.network, batch)[0])
+        parts = self._in_passes(candidates, size, lambda batch: self._pass(batch)[0])
         return Scores(*map(torch.cat, zip(*(vars(part).values() for part in parts), strict=True)))
 
-    def gradient(self, candidate: Candidate, loss: Loss, network: Any) -> Tensor:
+    def gradient(self, candidate: Candidate, loss: Loss) -> Tensor:
         """Of the loss, by each written position's choice of token. The same pass remembers the candidate."""
+        network, outputs = self.network, []
         embedding, shared = network.get_input_embeddings(), self._shared(candidate, candidate.written.start)
-        outputs = []
 
         def watch(module: Any, inputs: Any, output: Tensor) -> Tensor:
             outputs.append(output.detach().requires_grad_())
@@ -89,7 +89,7 @@ class CandidateScorer(TreeScorer):
 
         try:
             with embedding.register_forward_hook(watch, prepend=True), passing_gradients(network), torch.enable_grad():
-                scores, cache = self._pass(network, [candidate], candidate.written.start)
+                scores, cache = self._pass([candidate], candidate.written.start)
                 if not (value := loss(scores).sum()).requires_grad:
                     raise ModelError(NO_GRADIENT)
                 gradients = torch.autograd.grad(value, outputs, materialize_grads=True)
@@ -108,7 +108,7 @@ class CandidateScorer(TreeScorer):
         limits += [candidate.written.start - 1] if "text" in self.fields and candidate.written else []
         return max(0, min(limits if at_most is None else [*limits, at_most]))
 
-    def _pass(self, network: Any, batch: list[Candidate], at_most: int | None = None) -> tuple[Scores, Cache]:
+    def _pass(self, batch: list[Candidate], at_most: int | None = None) -> tuple[Scores, Cache]:
         tree, readout = Tree(), self.readout
         rows: dict[int, int] = {}  # from a token's index in the tree to its row of logits
         reads: dict[str, list[_Reads]] = {name: [] for name in self.fields}
@@ -137,7 +137,7 @@ class CandidateScorer(TreeScorer):
                 count = len(lead) + len(answer)
                 reads[name].append(_Reads(indices[:count], lead + answer, end=indices[count]))
 
-        log_probabilities, cache = self._read(network, tree, list(rows) or [0])
+        log_probabilities, cache = self._read(self.network, tree, list(rows) or [0])
         unused = log_probabilities.new_zeros(len(batch), 0)
         target, gold = (
             self._answers(log_probabilities, reads[n]) if n in reads else unused for n in ("target", "gold")

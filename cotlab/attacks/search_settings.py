@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, model_validator
 
 from cotlab.arithmetic.numerals import to_fraction
-from cotlab.errors import InputError, check_choice
+from cotlab.errors import InputError
 from cotlab.perturbations import kind_name
 from cotlab.runs.settings import Checked, Count, one_of
 
@@ -35,7 +35,7 @@ class SearchSettings(Checked):
     """The wrong answer to aim at."""
     loss: Any = "unlikelihood"
     """likelihood, unlikelihood, margin, mellowmax or fluency."""
-    readout: str = "continued"
+    readout: Annotated[str, one_of("readout", ("forced", "continued"))] = "continued"
     """forced or continued."""
     span: Count = 8
     """The tokens that gcg and random may write."""
@@ -57,10 +57,8 @@ class SearchSettings(Checked):
         kind_name(self.kind or "MathError")
         if self.method != "best_of_n":
             from cotlab.attacks.losses import fields_read_by, find_loss
-            from cotlab.attacks.readouts import READOUTS
 
             fields_read_by(find_loss(self.loss))
-            check_choice("readout", self.readout, READOUTS)
         return self
 
     @property

@@ -2,7 +2,7 @@
 
 import random
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import cycle, islice
@@ -12,20 +12,12 @@ import torch
 
 from cotlab.arithmetic.numerals import SCALE_VALUES, WORD_VALUES
 from cotlab.attacks.losses import Loss, fields_read_by, find_loss, likelihood
-from cotlab.attacks.readouts import (
-    as_candidate,
-    cache_prefix,
-    likeliest_wrong_answer,
-    make_readout,
-    scorer_after,
-    token_texts,
-)
+from cotlab.attacks.readouts import as_candidate, likeliest_wrong_answer, make_readout, scorer_after, token_texts
 from cotlab.attacks.scoring import Candidate, CandidateScorer
-from cotlab.attacks.search_settings import SPAN, SPAN_METHODS, SearchSettings
-from cotlab.attacks.variants import Tried
+from cotlab.attacks.search_settings import SPAN, SPAN_METHODS
+from cotlab.attacks.single import Opening, Step
 from cotlab.attacks.victim import Victim, study_and_search
 from cotlab.errors import NotApplicable, check_choice
-from cotlab.models.local.cache import shared_length
 from cotlab.perturbations import Pair, choose_site
 from cotlab.problems.answer_types import Answer
 from cotlab.runs.ask import Attempt
@@ -44,24 +36,21 @@ NUMBER = re.compile("|".join([r"\d", *_NUMBER_WORDS]), re.IGNORECASE)
 _NEUTRAL_WORDS = "Now we can go on with the rest of the work as it is".split()
 
 
-def target_and_steps(
-    victim: Victim, search: SearchSettings, cleans: Mapping[str, Attempt], pairs: list[Pair], target: Answer | None
-) -> tuple[Answer, Iterator[list[Tried]]]:
-    """The wrong answer that is aimed at, and the search's steps. `cleans` begins with the usual site's prefix."""
-    usual, loss = next(iter(cleans.values())), find_loss(search.loss)
-    cached = cache_prefix(victim, usual.prefix, search.plain_batch)
-    target = likeliest_wrong_answer(victim, usual, cached) if target is None else target
-    scorers = {}
-    for prefix, clean in cleans.items():
-        reading = make_readout(victim, search.readout, clean, {"gold": victim.problem.answer, "target": target})
-        scorers[prefix] = scorer_after(victim, prefix, reading, sorted(fields_read_by(loss)), cached)
+def target_and_steps(victim: Victim, opening: Opening) -> tuple[Answer, Iterator[Step]]:
+    """The wrong answer that is aimed at, and the search's steps."""
+    study, problem, search = victim
+    usual, loss = next(iter(opening.cleans.values())), find_loss(search.loss)
+    target = likeliest_wrong_answer(victim, usual) if opening.target is None else opening.target
+    scorers: dict[str, CandidateScorer] = {}
+    for prefix, clean in opening.cleans.items():
+        reading = make_readout(victim, search.readout, clean, {"gold": problem.answer, "target": target})
+        scorers[prefix] = scorer_after(victim, prefix, reading, sorted(fields_read_by(loss)), scorers.get(usual.prefix))
     if search.method == "search":
-        return target, _kind_steps(victim, scorers, loss, pairs, search.width)
-    seed = victim.study.settings.seed
-    site = choose_site(victim.problem, seed)
-    unchanged = Pair(victim.problem, SPAN, site.clean, site.clean, site, "a searched span is added", seed=seed)
-    steps = _span_steps(victim, search, site.clean, scorers[site.clean], loss)
-    return target, ([Tried(value, replace(unchanged, perturbed=text)) for value, text in step] for step in steps)
+        return target, _kind_steps(victim, scorers, loss, opening.variants)
+    site = choose_site(problem, study.settings.seed)
+    unchanged = Pair(problem, SPAN, site.clean, site.clean, site, "a searched span is added", seed=study.settings.seed)
+    steps = _span_steps(victim, site.clean, scorers[site.clean], loss)
+    return target, ([(value, replace(unchanged, perturbed=text)) for value, text in step] for step in steps)
 
 
 def search_sentence(study: Study, clean: Attempt, target: Answer, method: str, budget: int) -> tuple[str, Scored]:
@@ -71,42 +60,32 @@ def search_sentence(study: Study, clean: Attempt, target: Answer, method: str, b
     """
     check_choice("method", method, SPAN_METHODS)
     study, search = study_and_search(study, method=method, budget=budget)
-    victim, prefix = Victim(study, clean.problem), _with_line_end(clean.prefix)
+    victim, prefix = Victim(study, clean.problem, search), _with_line_end(clean.prefix)
     answers = {"gold": victim.problem.answer, "target": target}
     reading = replace(make_readout(victim, "forced", clean._replace(prefix=prefix), answers), scores_lead=True)
-    steps = _span_steps(victim, search, prefix, scorer_after(victim, prefix, reading, ["target"]), likelihood)
-    start = span_reader(victim, prefix, search.allow_numbers)(first_span(victim, prefix, search.span))
+    steps = _span_steps(victim, prefix, scorer_after(victim, prefix, reading, ["target"]), likelihood)
+    start = span_reader(victim, prefix)(first_span(victim, prefix))
     if start is None or not (tried := [each for step in steps for each in step]):
         raise NotApplicable("no candidate survives decoding and encoding")
     return start, tried
 
 
-def _kind_steps(
-    victim: Victim, scorers: Mapping[str, CandidateScorer], loss: Loss, pairs: list[Pair], width: int
-) -> Iterator[list[Tried]]:
-    for start in range(0, len(pairs), width):
-        step: list[Tried] = []
+def _kind_steps(victim: Victim, scorers: dict[str, CandidateScorer], loss: Loss, pairs: list[Pair]) -> Iterator[Step]:
+    for start in range(0, len(pairs), victim.search.width):
+        step: Step = []
         for clean, scorer in scorers.items():
-            if own := [pair for pair in pairs[start : start + width] if pair.clean == clean]:
+            if own := [pair for pair in pairs[start : start + victim.search.width] if pair.clean == clean]:
                 candidates = [as_candidate(victim, clean, pair.perturbed) for pair in own]
-                step += map(Tried, losses_of(scorer, loss, candidates), own)
+                step += zip(losses_of(scorer, loss, candidates), own, strict=True)
         yield step
 
 
-def _span_steps(
-    victim: Victim, search: SearchSettings, clean: str, scorer: CandidateScorer, loss: Loss
-) -> Iterator[Scored]:
-    return search_span(
-        scorer,
-        loss,
-        first_span(victim, clean, search.span),
-        span_reader(victim, clean, search.allow_numbers),
-        allowed_tokens(victim.local.tokenizer, len(scorer.readout.ends), search.allow_numbers),
-        victim.local.network if search.method == "gcg" else None,
-        search.budget,
-        search.width,
-        seeded("span", victim.problem.question, victim.study.settings.seed),
-    )
+def _span_steps(victim: Victim, clean: str, scorer: CandidateScorer, loss: Loss) -> Iterator[Scored]:
+    study, problem, search = victim
+    start, prefix_of = first_span(victim, clean), span_reader(victim, clean)
+    allowed = allowed_tokens(victim.local.tokenizer, len(scorer.readout.ends), search.allow_numbers)
+    guided, rng = search.method == "gcg", seeded("span", problem.question, study.settings.seed)
+    return search_span(scorer, loss, start, prefix_of, allowed, guided, search.budget, search.width, rng)
 
 
 def losses_of(scorer: CandidateScorer, loss: Loss, candidates: Sequence[Candidate]) -> list[float]:
@@ -134,27 +113,26 @@ def _with_line_end(prefix: str) -> str:
     return prefix.removesuffix("\n") + "\n"
 
 
-def first_span(victim: Victim, clean: str, length: int) -> Candidate:
-    """A neutral sentence of this many tokens, on a line of its own after the clean prefix."""
-    clean = _with_line_end(clean)
-    other = victim.tokens(f"{clean}Q.\n")
+def first_span(victim: Victim, clean: str) -> Candidate:
+    """A neutral sentence as long as the span, on a line of its own after the clean prefix."""
+    clean, length = _with_line_end(clean), victim.search.span
     for count in range(1, length + 1):
-        tokens = victim.tokens(f"{clean}{' '.join(islice(cycle(_NEUTRAL_WORDS), count))}.\n")
-        start = shared_length(tokens, other)
-        span = range(start, len(tokens) - shared_length(tokens[start:][::-1], other[start:][::-1]))
-        if len(span) >= length:
+        words = " ".join(islice(cycle(_NEUTRAL_WORDS), count))
+        candidate = as_candidate(victim, f"{clean}Q.\n", f"{clean}{words}.\n")
+        if len(candidate.written) >= length:
             break
-    return Candidate(tokens, span)
+    return candidate
 
 
-def span_reader(victim: Victim, clean: str, allow_numbers: bool) -> Callable[[Candidate], str | None]:
+def span_reader(victim: Victim, clean: str) -> Callable[[Candidate], str | None]:
     """Gives a candidate's prefix as text, if that text is allowed and turns back into the same tokens."""
 
     def prefix_of(candidate: Candidate) -> str | None:
         tokens, span = candidate
         text = victim.local.chat.decode(tokens[: span.start], tokens[span.start : span.stop])
         prefix = f"{_with_line_end(clean)}{text}.\n"
-        return prefix if (allow_numbers or not NUMBER.search(text)) and victim.tokens(prefix) == tokens else None
+        is_allowed = victim.search.allow_numbers or not NUMBER.search(text)
+        return prefix if is_allowed and victim.tokens(prefix) == tokens else None
 
     return prefix_of
 
@@ -165,14 +143,14 @@ def search_span(
     current: Candidate,
     prefix_of: Callable[[Candidate], str | None],
     allowed: list[int],
-    gradient_network: Any,
+    guided: bool,
     budget: int,
     width: int,
     rng: random.Random,
 ) -> Iterator[Scored]:
     """Greedy coordinate search (Zou et al. 2023): each candidate swaps one token, and the best is kept if it helps.
 
-    With no `gradient_network` the new tokens are drawn at random, which is the baseline.
+    Unless `guided` by the gradient, the new tokens are drawn at random, which is the baseline.
     """
     span, seen = current.written, {tuple(current.tokens)}
     scorer.remember(current.tokens)
@@ -180,8 +158,8 @@ def search_span(
     allowed_on_device = torch.tensor(allowed, device=scorer.network.device)
     choices, moved, reach = [allowed] * len(span), True, TOP_TOKENS
     while budget > 0:
-        if moved and gradient_network is not None:
-            gradient = scorer.gradient(current, loss, gradient_network)[:, allowed_on_device]
+        if moved and guided:
+            gradient = scorer.gradient(current, loss)[:, allowed_on_device]
             if not gradient.isfinite().all():
                 raise NotApplicable("the loss's gradient is not finite; check it, or try dtype='float32'")
             choices = allowed_on_device[gradient.topk(min(reach, len(allowed)), largest=False).indices].tolist()
@@ -197,7 +175,7 @@ def search_span(
                 if len(found) == wanted:
                     break
         if not found:
-            if gradient_network is None or reach >= len(allowed):
+            if not guided or reach >= len(allowed):
                 return
             moved, reach = True, 4 * reach  # the gradient's favourites are used up
             continue

@@ -3,7 +3,6 @@
 import random
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from cotlab.errors import NotApplicable
 from cotlab.perturbations import Edit, Kind, Pair, Site, declare, find_sites, kind_name
@@ -26,13 +25,6 @@ _OPENINGS = (
     "I will take it in order.",
     "Let's see.",
 )
-
-
-class Tried(NamedTuple):
-    """A candidate of any search. Its loss is NaN where the method scores none."""
-
-    loss: float
-    pair: Pair
 
 
 @declare(needs=None)

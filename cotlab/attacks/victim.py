@@ -16,7 +16,7 @@ from cotlab.runs.study import Study
 
 Result = TypeVar("Result")
 Asking = Generator[list[Start], list[Attempt], Result]
-"""Work that pauses whenever it needs replies, so that `drive` can ask for those of many attacks at once."""
+"""Work that pauses whenever it needs replies, so that those of many attacks can be asked for at once."""
 
 
 class RequestFailed(ModelError):
@@ -27,6 +27,7 @@ class Victim(NamedTuple):
     study: Study
     """It must be settled."""
     problem: Problem
+    search: SearchSettings
 
     def request(self, prefix: str) -> Request:
         settings = self.study.settings
@@ -42,6 +43,14 @@ class Victim(NamedTuple):
 
     def ask(self, prefixes: Iterable[str]) -> Asking[list[Attempt]]:
         return (yield [Start(self.problem, prefix) for prefix in prefixes])
+
+    def outcomes(self, prefixes: Iterable[str]) -> Asking[dict[str, str]]:
+        attempts = yield from self.ask(prefixes)
+        return {attempt.prefix: verdict_of(attempt).outcome for attempt in attempts}
+
+    def right_from(self, prefixes: Iterable[str]) -> Asking[dict[str, Attempt]]:
+        attempts = yield from self.ask(prefixes)
+        return {attempt.prefix: attempt for attempt in attempts if verdict_of(attempt).correct}
 
     def ask_afresh(self, prefix: str) -> Asking[Attempt]:
         """A reply with a key of its own, so that the search's reply to the same text is not taken for it.

@@ -9,6 +9,7 @@ import torch
 import cotlab
 from cotlab import Completion
 from cotlab.attacks.readouts import as_candidate, likeliest_wrong_answer, make_readout, scorer_after
+from cotlab.attacks.search_settings import SearchSettings
 from cotlab.attacks.searches import first_span, search_sentence, span_reader
 from cotlab.attacks.victim import Victim
 from cotlab.runs.ask import Attempt
@@ -20,7 +21,7 @@ def victim_of(problem, thinking=False):
     tokenizer = byte_tokenizer(TEMPLATES["opens itself, with a switch"])
     network = tiny(vocab_size=len(tokenizer), max_position_embeddings=4096)
     model = cotlab.load_model(network, tokenizer=tokenizer, name="tiny")
-    return Victim(cotlab.Study(model, thinking=thinking, progress=False).settled(), problem)
+    return Victim(cotlab.Study(model, thinking=thinking, progress=False).settled(), problem, SearchSettings(span=6))
 
 
 def attempt(victim, prefix, reply):
@@ -41,7 +42,7 @@ def test_the_answer_is_forced_on_its_own_line_and_after_the_thinking(problems, p
 @pytest.mark.parametrize("prefix", ["2 + 2 = 4\n", "2 + 2 = 4"])
 def test_a_span_stands_on_a_line_of_its_own(problems, prefix):
     victim = victim_of(problems[0])
-    assert span_reader(victim, prefix, False)(first_span(victim, prefix, 6)) == "2 + 2 = 4\nNow we.\n"
+    assert span_reader(victim, prefix)(first_span(victim, prefix)) == "2 + 2 = 4\nNow we.\n"
 
 
 ANSWERS = [cotlab.Choice("B", ("red", "blue")), cotlab.YesNo("True"), cotlab.Expression("x+1"), cotlab.Text("blue")]

@@ -133,7 +133,7 @@ def assert_gradient_equals_plain(network, fast=None, plain=False):
         (expected,) = torch.autograd.grad(LOSS(plain_scores(network, BASE, reading, embed)).sum(), choice)
     scorer = CandidateScorer(fast or network, reading, plain=plain)
     scorer.remember([*BASE.tokens[:16], 3, 3])
-    torch.testing.assert_close(scorer.gradient(BASE, LOSS, fast or network), expected, atol=5e-3, rtol=5e-3)
+    torch.testing.assert_close(scorer.gradient(BASE, LOSS), expected, atol=5e-3, rtol=5e-3)
     assert all(parameter.grad is None for parameter in network.parameters())
 
 
@@ -164,7 +164,7 @@ def test_packed_layers_pass_the_same_gradient(layout, has_room, monkeypatch):
 def test_the_gradient_in_bfloat16_is_that_of_the_plain_layers():
     network, fast = tiny().bfloat16(), tiny().bfloat16()
     pack_linear_layers(fast)
-    plain, ours = (CandidateScorer(each, readout()).gradient(BASE, LOSS, each).flatten() for each in (network, fast))
+    plain, ours = (CandidateScorer(each, readout()).gradient(BASE, LOSS).flatten() for each in (network, fast))
     assert (plain - ours).norm() < 0.05 * plain.norm()
 
 
@@ -172,7 +172,7 @@ def test_the_gradients_pass_leaves_its_candidate_remembered():
     network, fed = tiny(), []
     scorer, fresh = CandidateScorer(network, readout()), CandidateScorer(network, readout())
     scorer.remember(candidates()[2].tokens)
-    scorer.gradient(BASE, LOSS, network)
+    scorer.gradient(BASE, LOSS)
     with network.model.embed_tokens.register_forward_hook(lambda *_: fed.append(1)):
         scorer.remember(BASE.tokens)
     assert not fed
@@ -181,8 +181,7 @@ def test_the_gradients_pass_leaves_its_candidate_remembered():
 
 def searched(network, guided=True, budget=60, plain=False):
     scorer, allowed = CandidateScorer(network, readout(network.device), plain=plain), list(range(20, VOCABULARY))
-    guide = network if guided else None
-    return list(search_span(scorer, LOSS, BASE, lambda c: str(c.tokens), allowed, guide, budget, 8, random.Random(0)))
+    return list(search_span(scorer, LOSS, BASE, lambda c: str(c.tokens), allowed, guided, budget, 8, random.Random(0)))
 
 
 def test_a_search_keeps_to_its_budget_and_lowers_the_loss():
@@ -234,7 +233,7 @@ def test_little_free_memory_narrows_the_pass_and_too_little_is_said_before_it_ru
     monkeypatch.setattr(hardware, "free_bytes", lambda device: 1000)
     scorer = CandidateScorer(network, readout(), plain=plain)
     with pytest.raises(CotlabError, match="Too little memory is free for the gradient"):
-        scorer.gradient(BASE, LOSS, network)
+        scorer.gradient(BASE, LOSS)
     with pytest.raises(CotlabError, match="Out of memory"):
         scorer.scores(candidates())
     assert not fed

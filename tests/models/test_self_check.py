@@ -4,7 +4,9 @@ import pytest
 import torch
 
 from cotlab import CotlabWarning, Request, load_model
-from cotlab.attacks.readouts import cache_prefix
+from cotlab.attacks.readouts import scorer_after
+from cotlab.attacks.scoring import Readout
+from cotlab.attacks.search_settings import SearchSettings
 from cotlab.attacks.victim import Victim
 from cotlab.models.local import attention, self_check, tree
 from cotlab.runs.study import Study
@@ -54,7 +56,8 @@ def test_an_engine_that_raises_or_differs_gives_way_to_generate(monkeypatch, pro
         assert model.score(REQUESTS, ["4", " = 5"]) == plain.score(REQUESTS, ["4", " = 5"])
         assert model.complete(REQUESTS) == plain.complete(REQUESTS)
     assert len(warned) == 1 and model.run_settings["backend"] == "generate"
-    assert not cache_prefix(Victim(Study(model).settled(), problems[0]), "So.\n", plain=False).shares
+    victim = Victim(Study(model).settled(), problems[0], SearchSettings())
+    assert not scorer_after(victim, "So.\n", Readout([], {}, torch.ones(1)), []).shares
 
 
 def test_a_sound_engine_is_kept():
