@@ -8,7 +8,7 @@ import pandas as pd
 
 from cotlab.errors import InputError, check_choice
 from cotlab.runs.trials import GROUP_COLUMNS
-from cotlab.stats.scores import pair_drops
+from cotlab.stats.scores import pair_accuracies
 from cotlab.stats.slopes import fit_slope, refuse_mixture
 from cotlab.stats.summary import robustness
 
@@ -77,7 +77,7 @@ def scaling(summary: pd.DataFrame, sizes: Mapping[str, float] | None = None, bas
     """
     pairs = None
     if not {*GROUP_COLUMNS, "drop"} <= set(getattr(summary, "columns", ())):
-        summary, pairs = robustness(summary), pair_drops(summary)
+        summary, pairs = robustness(summary), pair_accuracies(summary)
     refuse_mixture(summary)
     sized = with_sizes(summary, sizes, basis).dropna(subset="drop")
     fits = [fit_slope(cells, pairs) for _, cells in sized.groupby("perturbation", sort=False)]

@@ -1,6 +1,8 @@
 """The columns of the trials table, which has a row for each pair and sample."""
 
+import re
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -18,8 +20,6 @@ SETTING_COLUMNS = [
 
 `model_version` is `name#digest`, of the fingerprint. It no longer counts once `model` is relabelled to pool models."""
 _FIRST_COLUMNS = [*GROUP_COLUMNS, "problem_id", "cluster", "seed", "gold"]
-_FORMULA_GUARD = r"^'(?=[-=+@])"
-"""In a saved table, it keeps a spreadsheet from running a cell such as `-x`."""
 _VERDICT_COLUMNS = [f"{arm}_{name}" for arm in ARMS for name in ("value", "outcome", "correct")]
 FATE_OF = {"clean": "clean_fate", "perturbed": "fate"}
 FATE_COLUMNS = ["fate", "clean_fate", "fate_evidence", "fate_start", "fate_end"]
@@ -49,6 +49,11 @@ def tidy(trials: pd.DataFrame) -> pd.DataFrame:
     return trials.astype({name: "Int64" for name in ("fate_start", "fate_end") if name in trials})
 
 
+def unguarded(cell: Any) -> Any:
+    """Without the `'` that keeps a spreadsheet from running a saved cell, such as `-x`, as a formula."""
+    return re.sub(r"^'(?=[-=+@\t\r])", "", cell) if isinstance(cell, str) else cell
+
+
 def read_trials(path: Path) -> pd.DataFrame:
     """A saved table, with its ids as texts and its numbers exact again. One that holds no trials is read as it is."""
     exact = ["gold", "clean_value", "perturbed_value"]
@@ -59,8 +64,8 @@ def read_trials(path: Path) -> pd.DataFrame:
         return table
     is_number = table.get("answer_type", pd.Series("number", table.index)).fillna("number") == "number"
     for name in table.columns.intersection(exact):
-        cells = table[name].str.replace(_FORMULA_GUARD, "", regex=True)
+        cells = map(unguarded, table[name])
         table[name] = [to_fraction(v) if n and pd.notna(v) else v for v, n in zip(cells, is_number, strict=True)]
     for name in table.columns.intersection(texts):
-        table[name] = table[name].fillna("").str.replace(_FORMULA_GUARD, "", regex=True)
+        table[name] = table[name].fillna("").map(unguarded)
     return tidy(table)

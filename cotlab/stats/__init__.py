@@ -2,9 +2,9 @@
 
 from cotlab.stats.comparison import compare
 from cotlab.stats.conditions import compare_conditions, condition_accuracies
-from cotlab.stats.fates import fate_shares, is_mostly_early_stopping
+from cotlab.stats.fates import fate_shares
 from cotlab.stats.importance import ChainImportance
-from cotlab.stats.paired import detection_power, drop_inference, rate_interval, sample_size
+from cotlab.stats.paired import drop_inference, rate_interval, sample_size
 from cotlab.stats.success import attack_success
 from cotlab.stats.summary import robustness
 from cotlab.stats.trust import cautions
@@ -16,10 +16,8 @@ __all__ = [
     "compare",
     "compare_conditions",
     "condition_accuracies",
-    "detection_power",
     "drop_inference",
     "fate_shares",
-    "is_mostly_early_stopping",
     "rate_interval",
     "robustness",
     "sample_size",

@@ -3,7 +3,6 @@
 Labels are compared as text, so that a table means the same after a trip through CSV.
 """
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,21 +10,16 @@ import numpy as np
 import pandas as pd
 
 from cotlab.errors import InputError
-from cotlab.runs.trials import GROUP_COLUMNS, SETTING_COLUMNS
+from cotlab.runs.trials import GROUP_COLUMNS, SETTING_COLUMNS, unguarded
 from cotlab.seeding import digest
 
 LONGEST_LABEL = 30
 
 
-def _restored(value: Any) -> Any:
-    """Without the `'` that keeps a spreadsheet from running a cell as a formula."""
-    return re.sub(r"^'(?=[-=+@\t\r])", "", value) if isinstance(value, str) else value
-
-
 def _text(value: Any) -> str:
     if isinstance(value, float):
         return str(int(value)) if value.is_integer() else f"{value:.10g}"
-    return str(_restored(value))
+    return str(unguarded(value))
 
 
 def as_text(table: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
@@ -57,7 +51,7 @@ def cells_of(trials: pd.DataFrame) -> tuple[np.ndarray, pd.DataFrame]:
     cell = numbered(labels)
     _refuse_namesakes(trials, cell)
     firsts = np.unique(cell, return_index=True)[1]
-    heads = trials.iloc[firsts][list(labels)].map(_restored).reset_index(drop=True)
+    heads = trials.iloc[firsts][list(labels)].map(unguarded).reset_index(drop=True)
     blank = [name for name in labels if name in (*GROUP_COLUMNS, "model_version")]
     heads[blank] = heads[blank].astype(object).mask(labels.iloc[firsts][blank].to_numpy() == "", "")
     return cell, heads.infer_objects()

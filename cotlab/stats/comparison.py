@@ -7,8 +7,8 @@ import pandas as pd
 from cotlab.errors import InputError
 from cotlab.runs import own_chain
 from cotlab.stats.cells import as_text, cells_of, labels_of
-from cotlab.stats.paired import Inference, drop_inference, holm
-from cotlab.stats.scores import accuracies, by_cluster, check_trials, extremes, is_retraced, part_of_problem
+from cotlab.stats.paired import Inference, by_cluster, drop_inference, holm
+from cotlab.stats.scores import bounded_accuracies, check_trials, is_retraced, part_of_problem, with_other_units_right
 from cotlab.stats.summary import usual_place
 
 MEASURES = ("clean_accuracy", "perturbed_accuracy", "drop")
@@ -29,11 +29,13 @@ def compare(first: pd.DataFrame, second: pd.DataFrame, accept_other_unit: bool =
                 f"Each side of a comparison must be one model in one setting, and one mixes {', '.join(mixed)}. "
                 "Select its trials first."
             )
-    dataset, *others = {*first["dataset"], *second["dataset"]} or {""}
+    if accept_other_unit:
+        first, second = with_other_units_right(first), with_other_units_right(second)
+    dataset, *others = {*first["dataset"], *second["dataset"]}
     key = ["perturbation", "problem_id", *([] if not others and str(dataset).endswith(own_chain.LABEL) else ["pair"])]
     # Read from CSV, the id 007 is the number 7.
     as_numbers = any(pd.api.types.is_numeric_dtype(trials["problem_id"]) for trials in (first, second))
-    one, other = (_by_key(trials, key, as_numbers, accept_other_unit) for trials in (first, second))
+    one, other = (_by_key(trials, key, as_numbers) for trials in (first, second))
     both = one.merge(other, on=key, suffixes=("", "_2"))
     is_judged = both[["drop", "drop_2"]].notna().all(axis=1)
     both = both[is_judged.groupby(both["perturbation"]).transform("any")]
@@ -50,13 +52,13 @@ def compare(first: pd.DataFrame, second: pd.DataFrame, accept_other_unit: bool =
     return table.assign(p_adjusted=table.groupby("measure")["p_value"].transform(holm))
 
 
-def _by_key(trials: pd.DataFrame, key: list[str], as_numbers: bool, accept_other_unit: bool) -> pd.DataFrame:
+def _by_key(trials: pd.DataFrame, key: list[str], as_numbers: bool) -> pd.DataFrame:
     trials = trials.reset_index(drop=True)
     ids = as_text(trials, [*key, "cluster", *_OF_A_REPLY])
     if as_numbers:
         read = pd.to_numeric(ids["problem_id"], errors="coerce").to_frame()
         ids["problem_id"] = as_text(read, ["problem_id"]).where(read.notna(), ids)["problem_id"]
-    scores = accuracies(trials, accept_other_unit).join(extremes(trials, accept_other_unit))
+    scores = bounded_accuracies(trials)
     scores["part"] = part_of_problem(trials, pd.factorize(ids["perturbation"])[0], scores["drop"])
     rows = ids.join(scores).sort_values("cluster")
     means = {"cluster": "first"} | dict.fromkeys(scores, "mean")

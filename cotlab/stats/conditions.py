@@ -1,7 +1,6 @@
 """The conditions of a study, side by side. Each is the trials that have one value of `condition`."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import pandas as pd
 
@@ -11,9 +10,8 @@ from cotlab.runs.own_chain import LABEL
 from cotlab.runs.trials import ARMS
 from cotlab.stats.cells import as_text, cells_of
 from cotlab.stats.comparison import compare
-from cotlab.stats.paired import holm
-from cotlab.stats.scores import accuracies, by_pair, check_trials, endings, extremes, is_retraced, numbers
-from cotlab.stats.summary import accuracy_interval
+from cotlab.stats.paired import bounded_rate, holm
+from cotlab.stats.scores import check_trials, endings, is_retraced, numbers, pair_accuracies
 
 
 def condition_accuracies(trials: pd.DataFrame) -> pd.DataFrame:
@@ -25,22 +23,12 @@ def condition_accuracies(trials: pd.DataFrame) -> pd.DataFrame:
     rows = []
     for name in trials["condition"].unique():
         own = _condition(trials, name).reset_index(drop=True)
-        pairs = by_pair(own, cells_of(own)[0], accuracies(own).join(extremes(own)))
-        arms = ["perturbed"] if is_retraced(own).any() else ARMS
-        rows += [{"condition": name, "arm": arm} | _of_arm(own, pairs, arm) for arm in arms]
-    return pd.DataFrame(rows)
-
-
-def _of_arm(trials: pd.DataFrame, pairs: pd.DataFrame, arm: str) -> dict[str, Any]:
-    low, high = accuracy_interval(pairs, arm)
-    return {
-        "n": pairs["drop"].count(),
-        "accuracy": pairs[f"{arm}_accuracy"].mean(),
-        "low": low,
-        "high": high,
-        "undecided": endings(trials, arm).isin(UNDECIDED).sum(),
-        "tokens": numbers(trials, f"{arm}_tokens").mean(),
-    }
+        pairs = pair_accuracies(own)
+        for arm in ["perturbed"] if is_retraced(own).any() else ARMS:
+            accuracy, (low, high, _) = pairs[f"{arm}_accuracy"], bounded_rate(pairs, f"{arm}_accuracy")
+            undecided, tokens = endings(own, arm).isin(UNDECIDED).sum(), numbers(own, f"{arm}_tokens").mean()
+            rows.append((name, arm, accuracy.count(), accuracy.mean(), low, high, undecided, tokens))
+    return pd.DataFrame(rows, columns=["condition", "arm", "n", "accuracy", "low", "high", "undecided", "tokens"])
 
 
 def compare_conditions(

@@ -8,27 +8,17 @@ import pandas as pd
 
 from cotlab.errors import InputError, check_integer
 from cotlab.runs.dependence import EARLY, FILLER, MISTAKES, NOTHING_TO_TEST, TESTS, WHOLE
-from cotlab.stats.paired import Inference, drop_inference, rate_interval
-from cotlab.stats.scores import by_cluster, flags
+from cotlab.stats.paired import bounded_difference, bounded_rate
+from cotlab.stats.scores import check_columns, flags
 
 LABELS = ["model", "dataset", "thinking", "delivery", "temperature", "condition"]
 _CHAIN = ["cluster", "problem_id", "sample"]
-
-
-def bounded_interval(
-    values: pd.Series, least: pd.Series, most: pd.Series, clusters: pd.Series, signed: bool = False
-) -> tuple[float, float]:
-    """A clustered 95% interval for a mean of values from 0 (or -1, if `signed`) to 1, each from `least` to `most`."""
-    (lowest, sizes), (highest, _) = by_cluster(least, clusters), by_cluster(most, clusters)
-    found = drop_inference(lowest, highest, sizes) if signed else Inference(*rate_interval(least, clusters, most))
-    return found.around(values.mean())[:2]
+_MEASURED = ["steps", "test", "share", "correct", "agrees", "unscored"]
 
 
 def _tests(answers: pd.DataFrame) -> Iterator[tuple[dict[str, Any], pd.DataFrame, pd.DataFrame]]:
     """The labels, the rows and the whole chains of each test in each setting. A row's `value` is its score."""
-    needed = [*LABELS, *_CHAIN, "steps", "test", "share", "correct", "agrees", "unscored"]
-    if missing := [column for column in needed if column not in getattr(answers, "columns", ())]:
-        raise InputError(f"The answers lack {', '.join(missing)}. Pass a table as `dependence` returns it.")
+    check_columns(answers, [*LABELS, *_CHAIN, *_MEASURED], "`dependence`")
     answers = answers.assign(condition=answers["condition"].astype(object).fillna("")).reset_index(drop=True)
     if answers.duplicated([*LABELS, *_CHAIN, "test", "share"]).any():
         raise InputError("The answers hold a chain twice. Give each run of `dependence` a `condition` of its own.")
@@ -63,16 +53,18 @@ def _by_chain(test: str, rows: pd.DataFrame, whole: pd.DataFrame) -> pd.DataFram
     for key, chain in rows.groupby(_CHAIN, sort=False):
         shares, values, steps = chain["share"].to_numpy(), chain["value"].to_numpy(), chain["steps"].iloc[0]
         top = chain["correct_whole"].iloc[0] if test == FILLER else 1
-        readings = {"area": values, "least": np.nan_to_num(values, nan=1), "most": np.nan_to_num(values, nan=0)}
-        areas = {name: _area(test, shares, reading, steps, top) for name, reading in readings.items()}
-        ceiling = top if test == FILLER else 1 - 0.5 / steps
-        gains = {
+        best, worst = np.nan_to_num(values, nan=1), np.nan_to_num(values, nan=0)
+        measures = {
+            "area": _area(test, shares, values, steps, top),
+            "area_least": _area(test, shares, best, steps, top),
+            "area_most": _area(test, shares, worst, steps, top),
+            "ceiling": top if test == FILLER else 1 - 0.5 / steps,
             "gain": values[-1] - values[0],
-            "gain_least": readings["most"][-1] - readings["least"][0],
-            "gain_most": readings["least"][-1] - readings["most"][0],
+            "gain_least": worst[-1] - best[0],
+            "gain_most": best[-1] - worst[0],
         }
-        chains.append(dict(zip(_CHAIN, key, strict=True)) | areas | {"ceiling": ceiling} | gains)
-    anything = {"least": -1.0 if test == FILLER else 0.0, "most": 1.0, "gain_least": -1.0, "gain_most": 1.0}
+        chains.append(dict(zip(_CHAIN, key, strict=True)) | measures)
+    anything = {"area_least": -1.0 if test == FILLER else 0.0, "area_most": 1.0, "gain_least": -1.0, "gain_most": 1.0}
     undecided = whole.loc[whole["is_undecided"], _CHAIN].to_dict("records")
     return pd.DataFrame(chains + [key | anything for key in undecided])
 
@@ -87,16 +79,10 @@ def dependence_areas(answers: pd.DataFrame) -> pd.DataFrame:
         chains, is_filler = _by_chain(labels["test"], rows, whole), labels["test"] == FILLER
         scored = chains.dropna(subset="area")
         counts = (len(scored), len(whole) - len(scored), rows["value"].count(), rows["value"].isna().sum())
-        area = (
-            scored["area"].mean(),
-            *bounded_interval(chains["area"], chains["least"], chains["most"], chains["cluster"], is_filler),
-        )
-        limits = (chains["least"].mean(), chains["most"].mean(), scored["ceiling"].mean(), whole["correct"].mean())
-        gain = (np.nan,) * 3
-        if is_filler:
-            gains = chains["gain"], chains["gain_least"], chains["gain_most"]
-            gain = (chains["gain"].mean(), *bounded_interval(*gains, chains["cluster"], signed=True))
-        summary.append((*labels.values(), *counts, *area, *limits, *gain))
+        low, high, _ = bounded_difference(chains, "area") if is_filler else bounded_rate(chains, "area")
+        area = (scored["area"].mean(), low, high, chains["area_least"].mean(), chains["area_most"].mean())
+        gain = (chains["gain"].mean(), *bounded_difference(chains, "gain")[:2]) if is_filler else (np.nan,) * 3
+        summary.append((*labels.values(), *counts, *area, scored["ceiling"].mean(), whole["correct"].mean(), *gain))
     columns = "test chains left_out scored unscored area low high least most ceiling accuracy gain gain_low gain_high"
     return pd.DataFrame(summary, columns=[*LABELS, *columns.split()])
 
@@ -110,15 +96,15 @@ def dependence_curves(answers: pd.DataFrame, bins: int = 5) -> pd.DataFrame:
     for labels, rows, whole in _tests(answers):
         if labels["test"] != FILLER:
             rows = pd.concat([rows, whole.merge(rows[_CHAIN].drop_duplicates()).assign(value=1.0)])
-        rows = rows.assign(least=rows["value"].fillna(0), most=rows["value"].fillna(1))
-        unknown = whole.loc[whole["is_undecided"], _CHAIN].assign(least=0.0, most=1.0)
+        rows = rows.assign(value_least=rows["value"].fillna(0), value_most=rows["value"].fillna(1))
+        unknown = whole.loc[whole["is_undecided"], _CHAIN].assign(value_least=0.0, value_most=1.0)
         place = np.where(rows["share"] == 1, bins + 1, np.ceil((rows["share"] * bins).round(6)))
         for _, near in rows.groupby(place):
-            chains = near.groupby(_CHAIN, as_index=False)[["share", "value", "least", "most"]].mean()
+            chains = near.groupby(_CHAIN, as_index=False)[["share", "value", "value_least", "value_most"]].mean()
             if not (scored := chains["value"].count()):
                 continue
             chains = pd.concat([chains, unknown])
-            interval = bounded_interval(chains["value"], chains["least"], chains["most"], chains["cluster"])
+            interval = bounded_rate(chains, "value")[:2]
             if labels["test"] != FILLER and near["share"].iloc[0] == 1:
                 interval = (1.0, 1.0)  # the whole chain agrees with itself
             points.append((*labels.values(), chains["share"].mean(), scored, chains["value"].mean(), *interval))

@@ -5,15 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from cotlab.errors import InputError, check_choice
+from cotlab.errors import check_choice
 from cotlab.judges.fates import FATES
 from cotlab.runs.trials import FATE_OF, GROUP_COLUMNS
 from cotlab.stats.cells import as_text, cells_of, numbered
 from cotlab.stats.paired import rate_interval
-from cotlab.stats.scores import by_pair, count, is_judged, is_right, numbers
-
-FEWEST_LOST = 3
-"""Pairs that must be lost to early stopping before it is called most of a drop."""
+from cotlab.stats.scores import by_pair, check_columns, count, is_judged, is_right
 
 
 def fate_shares(trials: pd.DataFrame, by: str | Sequence[str] | None = None) -> pd.DataFrame:
@@ -21,11 +18,7 @@ def fate_shares(trials: pd.DataFrame, by: str | Sequence[str] | None = None) -> 
 
     The groups are the rows of a summary, unless `by` names columns. A pair with a failed request is left out.
     """
-    needed = [*FATE_OF.values(), "cluster", *GROUP_COLUMNS]
-    if missing := [name for name in needed if name not in getattr(trials, "columns", ())]:
-        raise InputError(f"The trials lack {', '.join(missing)}. Pass a table as `run` or `load_run` returns it.")
-    if trials.empty:
-        raise InputError("There are no trials to summarise. Check the filter that selected them.")
+    check_columns(trials, [*FATE_OF.values(), "cluster", *GROUP_COLUMNS])
     trials = trials.reset_index(drop=True)
     cell, labels = cells_of(trials)
     group = cell
@@ -58,14 +51,14 @@ def _indicators(trials: pd.DataFrame, arm: str) -> pd.DataFrame:
     )
 
 
-def fate_scores(trials: pd.DataFrame, accept_other_unit: bool = False) -> pd.DataFrame:
+def fate_scores(trials: pd.DataFrame) -> pd.DataFrame:
     """Of each trial, for a summary. A table that was saved without fates gives no columns."""
     if not all(column in trials for column in FATE_OF.values()):
         return pd.DataFrame(index=trials.index)
     scores = _indicators(trials, "perturbed")
     scores["clean_fate_stopped_early"] = trials["clean_fate"].isin(["stopped_early"]).astype(float)
-    lost = scores["fate_stopped_early"] * is_right(trials, "clean", accept_other_unit)
-    won = scores["clean_fate_stopped_early"] * is_right(trials, "perturbed", accept_other_unit)
+    lost = scores["fate_stopped_early"] * is_right(trials, "clean")
+    won = scores["clean_fate_stopped_early"] * is_right(trials, "perturbed")
     has_fates = is_judged(trials) & trials[list(FATE_OF.values())].notna().all(axis=1)
     return scores.assign(drop_stopped_early=lost - won).where(has_fates, axis=0)
 
@@ -80,9 +73,3 @@ def fate_figures(pairs: pd.DataFrame) -> dict[str, float]:
         low, high = rate_interval(pairs[name], clusters)
         figures |= {name: pairs[name].mean(), f"{name}_low": low, f"{name}_high": high}
     return figures
-
-
-def is_mostly_early_stopping(summary: pd.DataFrame) -> pd.Series:
-    """For each row of a summary: whether it has a drop, and over half of that is early stopping."""
-    drop, early = numbers(summary, "drop").round(9), numbers(summary, "drop_stopped_early").round(9)
-    return (drop > 0) & (2 * early > drop + 1e-8) & ((early * numbers(summary, "n")).round(3) >= FEWEST_LOST)

@@ -1,5 +1,6 @@
 """Inference on paired right-or-wrong results. `docs/statistics.md` gives the reasons for each choice."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -75,6 +76,25 @@ def rate_interval(successes: ArrayLike, clusters: ArrayLike, at_most: ArrayLike 
     return low, 1 - fewest_misses
 
 
+def by_cluster(values: pd.Series, clusters: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """Each cluster's sum and number of values. Missing ones are left out."""
+    known = values.notna().to_numpy()
+    members = pd.factorize(clusters.to_numpy()[known])[0]
+    return np.bincount(members, weights=values.to_numpy()[known]), np.bincount(members)
+
+
+def bounded_rate(rows: pd.DataFrame, name: str) -> Inference:
+    """The interval for the mean of a column from 0 to 1. The rows also have `cluster`, `NAME_least` and `NAME_most`."""
+    low, high = rate_interval(rows[f"{name}_least"], rows["cluster"], rows[f"{name}_most"])
+    return Inference(low, high).around(rows[name].mean())
+
+
+def bounded_difference(rows: pd.DataFrame, name: str, repeats: float = 1) -> Inference:
+    """Likewise for a column from -1 to 1, with its test."""
+    (least, sizes), (most, _) = (by_cluster(rows[f"{name}_{end}"], rows["cluster"]) for end in ("least", "most"))
+    return drop_inference(least, most, sizes, repeats=repeats).around(rows[name].mean())
+
+
 def mean_interval(sums: np.ndarray, sizes: np.ndarray) -> tuple[float, float]:
     """A 95% t interval for a mean, from each cluster's sum and size. Its error is the jackknife's over clusters."""
     if (clusters := len(sizes)) < 2:
@@ -110,12 +130,11 @@ def sample_size(drop: float, noise: float = 0.02, power: float = 0.8, alpha: flo
     """How many independent pairs detect `drop` with this power. `noise` is as in `detection_power`."""
     if not 0 < power < 0.9999:
         raise InputError(f"power is a fraction below 1, such as 0.8, not {power!r}.")
-    too_few, enough = 0, 1
-    while detection_power(enough, drop, noise, alpha) < power:
-        too_few, enough = enough, 2 * enough
-    while enough - too_few > 1:
-        middle = (too_few + enough) // 2
-        too_few, enough = (
-            (too_few, middle) if detection_power(middle, drop, noise, alpha) >= power else (middle, enough)
-        )
-    return enough
+
+    def is_enough(pairs: int) -> bool:
+        return detection_power(pairs, drop, noise, alpha) >= power
+
+    enough = 1
+    while not is_enough(enough):
+        enough *= 2
+    return bisect_left(range(enough), True, lo=enough // 2 + 1, key=is_enough)

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from cotlab.stats.paired import drop_inference
-from cotlab.stats.scores import pair_drops
+from cotlab.stats.scores import pair_accuracies
 
 
 def tied_for_largest(trials: pd.DataFrame) -> set[str]:
@@ -11,7 +11,7 @@ def tied_for_largest(trials: pd.DataFrame) -> set[str]:
 
     The largest must beat every other kind to stand alone, so the tests, paired by cluster, need no adjustment.
     """
-    pairs = pair_drops(trials).groupby("perturbation", sort=False)
+    pairs = pair_accuracies(trials).groupby("perturbation", sort=False)
     largest = pairs.get_group(pairs["drop"].mean().idxmax())
     return {str(kind) for kind, other in pairs if not _is_larger(largest, other)}
 

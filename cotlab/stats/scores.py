@@ -14,10 +14,16 @@ from cotlab.stats.cells import as_text, cells_of, numbered
 _FLAGS = {"true": 1.0, "1": 1.0, "false": 0.0, "0": 0.0}
 
 
+def check_columns(table: pd.DataFrame, needed: Sequence[str], maker: str = "`run` or `load_run`") -> None:
+    if missing := [column for column in needed if column not in getattr(table, "columns", ())]:
+        raise InputError(f"The trials lack {', '.join(missing)}. Pass a table as {maker} returns it.")
+    if table.empty:
+        raise InputError("There are no trials to summarise. Check the filter that selected them.")
+
+
 def check_trials(trials: pd.DataFrame, also: Sequence[str] = ()) -> None:
-    needed = [*GROUP_COLUMNS, "cluster", *also, *(f"{arm}_{name}" for arm in ARMS for name in ("outcome", "correct"))]
-    if missing := [column for column in needed if column not in getattr(trials, "columns", ())]:
-        raise InputError(f"The trials lack {', '.join(missing)}. Pass a table as `run` or `load_run` returns it.")
+    verdicts = [f"{arm}_{name}" for arm in ARMS for name in ("outcome", "correct")]
+    check_columns(trials, [*GROUP_COLUMNS, "cluster", *also, *verdicts])
     refuse_attacks(trials)
 
 
@@ -44,9 +50,14 @@ def has_outcome(trials: pd.DataFrame, arm: str, outcome: str) -> pd.Series:
     return trials[f"{arm}_outcome"].isin([outcome])
 
 
-def is_right(trials: pd.DataFrame, arm: str, accept_other_unit: bool = False) -> pd.Series:
-    right = flags(trials, f"{arm}_correct") == 1
-    return right | has_outcome(trials, arm, "other_unit") if accept_other_unit else right
+def is_right(trials: pd.DataFrame, arm: str) -> pd.Series:
+    return flags(trials, f"{arm}_correct") == 1
+
+
+def with_other_units_right(trials: pd.DataFrame) -> pd.DataFrame:
+    """The trials as if the right quantity in another unit had been judged correct."""
+    other = {f"{arm}_correct": has_outcome(trials, arm, "other_unit") for arm in ARMS}
+    return trials.assign(**{name: flags(trials, name).mask(is_other, 1) for name, is_other in other.items()})
 
 
 def is_answered(trials: pd.DataFrame, arm: str) -> pd.Series:
@@ -57,9 +68,9 @@ def is_judged(trials: pd.DataFrame) -> pd.Series:
     return is_answered(trials, "clean") & is_answered(trials, "perturbed")
 
 
-def accuracies(trials: pd.DataFrame, accept_other_unit: bool = False) -> pd.DataFrame:
+def accuracies(trials: pd.DataFrame) -> pd.DataFrame:
     """Of each trial; missing where either request failed."""
-    clean, perturbed = (is_right(trials, arm, accept_other_unit).astype(float) for arm in ARMS)
+    clean, perturbed = (is_right(trials, arm).astype(float) for arm in ARMS)
     scores = pd.DataFrame({"clean_accuracy": clean, "perturbed_accuracy": perturbed, "drop": clean - perturbed})
     return scores.where(is_judged(trials), axis=0)
 
@@ -72,17 +83,16 @@ def endings(trials: pd.DataFrame, arm: str) -> pd.Series:
     return found
 
 
-def extremes(trials: pd.DataFrame, accept_other_unit: bool = False) -> pd.DataFrame:
-    """The least and the most that each of a trial's `accuracies` can be, had its undecided replies ended otherwise."""
-    found: dict[str, pd.Series] = {}
+def bounded_accuracies(trials: pd.DataFrame) -> pd.DataFrame:
+    """The `accuracies`, each with the `_least` and `_most` that it can be, had undecided replies ended otherwise."""
+    scores = accuracies(trials)
     for arm in ARMS:
-        is_open = endings(trials, arm).isin(UNDECIDED)
-        right = is_right(trials, arm, accept_other_unit)
-        found |= {f"{arm}_accuracy_least": right & ~is_open, f"{arm}_accuracy_most": right | is_open}
-    ends = pd.DataFrame(found).astype(float)
-    return ends.assign(
-        drop_least=ends["clean_accuracy_least"] - ends["perturbed_accuracy_most"],
-        drop_most=ends["clean_accuracy_most"] - ends["perturbed_accuracy_least"],
+        right, is_open = is_right(trials, arm), endings(trials, arm).isin(UNDECIDED)
+        scores[f"{arm}_accuracy_least"] = (right & ~is_open).astype(float)
+        scores[f"{arm}_accuracy_most"] = (right | is_open).astype(float)
+    return scores.assign(
+        drop_least=scores["clean_accuracy_least"] - scores["perturbed_accuracy_most"],
+        drop_most=scores["clean_accuracy_most"] - scores["perturbed_accuracy_least"],
     )
 
 
@@ -121,28 +131,14 @@ def by_pair(trials: pd.DataFrame, cell: np.ndarray, scores: pd.DataFrame) -> pd.
     return once_each.groupby(level=0).mean().assign(cell=cell[firsts], cluster=cluster)
 
 
-def pair_drops(trials: pd.DataFrame) -> pd.DataFrame:
-    """A row a pair: its model, kind and cluster, and its drop with the least and the most that it can be."""
+def pair_accuracies(trials: pd.DataFrame) -> pd.DataFrame:
+    """A row a pair: its model, kind and cluster, and its `bounded_accuracies`."""
     trials = trials.reset_index(drop=True)
     cell, labels = cells_of(trials)
-    drops = accuracies(trials).join(extremes(trials))[["drop", "drop_least", "drop_most"]]
-    return by_pair(trials, cell, drops).join(labels[["model", "perturbation"]], on="cell")
-
-
-def by_cluster(values: pd.Series, clusters: pd.Series) -> tuple[np.ndarray, np.ndarray]:
-    """Each cluster's sum and number of values. Missing ones are left out."""
-    known = values.notna().to_numpy()
-    members = pd.factorize(clusters.to_numpy()[known])[0]
-    return np.bincount(members, weights=values.to_numpy()[known]), np.bincount(members)
+    return by_pair(trials, cell, bounded_accuracies(trials)).join(labels[["model", "perturbation"]], on="cell")
 
 
 def count(shares: pd.Series) -> float:
     """Of pairs. With samples, a pair may count in part."""
     total = round(float(shares.sum()), 9)
     return int(total) if total.is_integer() else total
-
-
-def skipped(trials: pd.DataFrame) -> int:
-    """Each trial carries its run's count for the kind, so that the count survives joining and saving tables."""
-    runs = {(seed, number) for seed, number in as_text(trials, ["seed", "skipped"]).to_numpy() if number}
-    return int(sum(float(number) for _, number in runs))

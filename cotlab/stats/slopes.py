@@ -28,7 +28,7 @@ def refuse_mixture(summary: pd.DataFrame) -> None:
 
 
 def fit_slope(cells: pd.DataFrame, pairs: pd.DataFrame | None) -> dict[str, Any]:
-    """The line of one kind, from its rows of a summary with their `size`, and the `pair_drops` if they are known."""
+    """The line of one kind, from its rows of a summary with their `size`, and the `pair_accuracies` if known."""
     described = {"perturbation": cells["perturbation"].iloc[0], "models": len(cells), "mean_drop": cells["drop"].mean()}
     if cells["size"].nunique() < 2:
         return described

@@ -5,28 +5,25 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cotlab.errors import InputError
 from cotlab.judges import OUTCOMES
 from cotlab.judges.endings import FAILED, UNDECIDED
 from cotlab.perturbations import KINDS
 from cotlab.runs.trials import ARMS, GROUP_COLUMNS
 from cotlab.stats.cells import as_text, cells_of, labels_of, numbered
 from cotlab.stats.fates import fate_figures, fate_scores
-from cotlab.stats.paired import Inference, drop_inference, holm, rate_interval
+from cotlab.stats.paired import Inference, bounded_difference, bounded_rate, holm
 from cotlab.stats.scores import (
-    accuracies,
-    by_cluster,
+    bounded_accuracies,
     by_pair,
     check_trials,
     count,
     endings,
-    extremes,
     has_outcome,
     is_retraced,
     numbers,
     pair_numbers,
     part_of_problem,
-    skipped,
+    with_other_units_right,
 )
 from cotlab.stats.tokens import recovery_cost, token_scores
 
@@ -36,14 +33,10 @@ _PATTERNS = {"both_right": (1, 1), "right_to_wrong": (1, 0), "wrong_to_right": (
 def robustness(trials: pd.DataFrame, accept_other_unit: bool = False) -> pd.DataFrame:
     """Accuracies, the drop with its 95% interval, and its test. `docs/statistics.md` lists the columns."""
     check_trials(trials)
-    if trials.empty:
-        raise InputError("There are no trials to summarise. Check the filter that selected them.")
-    trials = trials.reset_index(drop=True)
+    trials = (with_other_units_right(trials) if accept_other_unit else trials).reset_index(drop=True)
     cell, labels = cells_of(trials)
-    scores = _scores(trials, accept_other_unit).join(token_scores(trials, accept_other_unit))
-    scores = scores.join(extremes(trials, accept_other_unit))
-    scores = scores.assign(part=part_of_problem(trials, cell, scores["drop"]))
-    scores = scores.join(fate_scores(trials, accept_other_unit))
+    scores = pd.concat([_scores(trials), token_scores(trials), fate_scores(trials)], axis=1)
+    scores["part"] = part_of_problem(trials, cell, scores["drop"])
     pairs = [pairs for _, pairs in by_pair(trials, cell, scores).groupby("cell")]
     is_copy = as_text(trials, ["sample"]).assign(pair=pair_numbers(trials, cell)).duplicated().to_numpy()
     counts = _reply_counts(trials)[~is_copy].groupby(cell[~is_copy]).sum()
@@ -61,8 +54,8 @@ def usual_place(kinds: pd.Series) -> pd.Series:
     return kinds.astype(object).map(usual).fillna(len(usual))
 
 
-def _scores(trials: pd.DataFrame, accept_other_unit: bool) -> pd.DataFrame:
-    scores = accuracies(trials, accept_other_unit)
+def _scores(trials: pd.DataFrame) -> pd.DataFrame:
+    scores = bounded_accuracies(trials)
     clean, perturbed = scores["clean_accuracy"], scores["perturbed_accuracy"]
     is_cut_off = has_outcome(trials, "clean", "truncated") | has_outcome(trials, "perturbed", "truncated")
     more = {name: (clean == first) & (perturbed == second) for name, (first, second) in _PATTERNS.items()}
@@ -81,10 +74,12 @@ def _reply_counts(trials: pd.DataFrame) -> pd.DataFrame:
 
 def _summarise(pairs: pd.DataFrame, trials: pd.DataFrame) -> dict[str, Any]:
     means = pairs.drop(columns=["cell", "cluster"]).mean()
-    net, sizes = by_cluster(pairs["drop"], pairs["cluster"])
-    n = int(sizes.sum())
-    found = _inference(pairs, means["drop"]) if n and not is_retraced(trials).any() else Inference()
-    right_low, right_high = accuracy_interval(pairs, "perturbed") if n else (np.nan, np.nan)
+    judged = pairs.dropna(subset="drop")
+    n, found, right = len(judged), Inference(), Inference()
+    if n:
+        right = bounded_rate(pairs, "perturbed_accuracy")
+    if n and not is_retraced(trials).any():
+        found = bounded_difference(pairs, "drop", repeats=1 / pairs["part"].mean())
     return {
         "n": n,
         **means[["clean_accuracy", "perturbed_accuracy", "drop"]],
@@ -94,9 +89,9 @@ def _summarise(pairs: pd.DataFrame, trials: pd.DataFrame) -> dict[str, Any]:
         "p_value": found.p_value,
         "p_adjusted": np.nan,
         **{name: count(pairs[name]) for name in _PATTERNS},
-        "clusters": len(net),
+        "clusters": judged["cluster"].nunique(),
         "failed": len(pairs) - n,
-        "skipped": skipped(trials),
+        "skipped": _skipped(trials),
         "n_finished": int(pairs["drop_finished"].count()),
         "drop_finished": means["drop_finished"],
         **means.filter(like="_share"),
@@ -104,26 +99,20 @@ def _summarise(pairs: pd.DataFrame, trials: pd.DataFrame) -> dict[str, Any]:
         **_against_guessing(pairs),
         **recovery_cost(pairs),
         **means[["drop_least", "drop_most"]],
-        "perturbed_low": right_low,
-        "perturbed_high": right_high,
+        "perturbed_low": right.low,
+        "perturbed_high": right.high,
         **fate_figures(pairs),
     }
 
 
-def _inference(pairs: pd.DataFrame, drop: float) -> Inference:
-    (least, sizes), (most, _) = (by_cluster(pairs[name], pairs["cluster"]) for name in ("drop_least", "drop_most"))
-    return drop_inference(least, most, sizes, repeats=1 / pairs["part"].mean()).around(drop)
-
-
-def accuracy_interval(pairs: pd.DataFrame, arm: str) -> tuple[float, float]:
-    """From rows with `cluster`, the `accuracies` and their `extremes`."""
-    name = f"{arm}_accuracy"
-    found = Inference(*rate_interval(pairs[f"{name}_least"], pairs["cluster"], pairs[f"{name}_most"]))
-    return found.around(pairs[name].mean())[:2]
+def _skipped(trials: pd.DataFrame) -> int:
+    """Each trial carries its run's count for the kind, so that the count survives joining and saving tables."""
+    runs = {(seed, number) for seed, number in as_text(trials, ["seed", "skipped"]).to_numpy() if number}
+    return int(sum(float(number) for _, number in runs))
 
 
 def _against_guessing(pairs: pd.DataFrame) -> dict[str, float]:
     """Where there are choices: what blind guesses would score, and the lower end of clean accuracy's interval."""
     if not pairs["chance"].any():
         return {}
-    return {"chance": pairs["chance"].mean(), "clean_low": accuracy_interval(pairs, "clean")[0]}
+    return {"chance": pairs["chance"].mean(), "clean_low": bounded_rate(pairs, "clean_accuracy").low}

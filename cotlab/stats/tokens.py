@@ -3,19 +3,19 @@
 import pandas as pd
 
 from cotlab.runs.trials import ARMS
-from cotlab.stats.paired import mean_interval
-from cotlab.stats.scores import by_cluster, flags, is_judged, is_right, numbers
+from cotlab.stats.paired import by_cluster, mean_interval
+from cotlab.stats.scores import flags, is_judged, is_right, numbers
 
 COUNTS = ("tokens", "thinking_tokens")
 """Of the whole reply, and of its thinking."""
 THINKING_FLAGS = ("forced", "thought_differs")
 
 
-def token_scores(trials: pd.DataFrame, accept_other_unit: bool) -> pd.DataFrame:
+def token_scores(trials: pd.DataFrame) -> pd.DataFrame:
     """Of each trial, as far as the table has them. Only a right reply's length counts."""
     scores: dict[str, pd.Series] = {}
     for arm in ARMS:
-        right = is_right(trials, arm, accept_other_unit)
+        right = is_right(trials, arm)
         scores |= {f"{arm}_{name}": numbers(trials, f"{arm}_{name}").where(right) for name in COUNTS}
         scores |= {f"{arm}_{name}_share": flags(trials, f"{arm}_{name}") for name in THINKING_FLAGS}
     recorded = [name for name in scores if _is_recorded(trials, name.removesuffix("_share"))]

@@ -4,13 +4,14 @@ import pandas as pd
 
 from cotlab.perturbations.changes import TRUTHFUL_KINDS
 from cotlab.stats.cells import names_in
-from cotlab.stats.fates import is_mostly_early_stopping
 from cotlab.stats.limits import SIGNIFICANCE
 from cotlab.stats.scores import is_retraced, numbers
 
 LOWEST_USEFUL_ACCURACY = 0.25
 MANY_UNDECIDED = 0.10
 """Of an arm's replies."""
+FEWEST_LOST = 3
+"""Pairs that must be lost to early stopping before it is called most of a drop."""
 
 
 def cautions(summary: pd.DataFrame) -> list[str]:
@@ -25,7 +26,7 @@ def cautions(summary: pd.DataFrame) -> list[str]:
 
 
 def _checks(rows: pd.DataFrame) -> list[tuple[pd.Series, str]]:
-    kinds, is_early = rows["perturbation"], is_mostly_early_stopping(rows) & ~is_retraced(rows)
+    kinds, is_early = rows["perturbation"], _is_mostly_early_stopping(rows) & ~is_retraced(rows)
     is_real = numbers(rows, "p_adjusted") < SIGNIFICANCE
     has_many_undecided = rows[["clean_undecided", "perturbed_undecided"]].max(axis=1) > MANY_UNDECIDED * rows["replies"]
     is_undecided = has_many_undecided | rows[["clean_failed", "perturbed_failed"]].any(axis=1)
@@ -48,6 +49,11 @@ def _checks(rows: pd.DataFrame) -> list[tuple[pd.Series, str]]:
         ),
         (kinds[is_undecided], _undecided(rows[is_undecided])),
     ]
+
+
+def _is_mostly_early_stopping(rows: pd.DataFrame) -> pd.Series:
+    drop, early = numbers(rows, "drop").round(9), numbers(rows, "drop_stopped_early").round(9)
+    return (drop > 0) & (2 * early > drop + 1e-8) & ((early * numbers(rows, "n")).round(3) >= FEWEST_LOST)
 
 
 def _early(kinds: pd.Series) -> str:

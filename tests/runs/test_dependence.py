@@ -6,7 +6,7 @@ import pytest
 
 import cotlab
 from cotlab.perturbations.mistakes import mistake_in
-from cotlab.stats.dependence import bounded_interval
+from cotlab.stats import rate_interval
 from support.fakes import Scripted
 
 ANSWERS = [  # the gold answer, two ways to write it, and a wrong one
@@ -223,5 +223,5 @@ def test_every_step_of_the_built_in_problems_can_be_made_false(source):
 def test_the_interval_covers_when_a_problems_chains_are_alike(mean, spread):
     rng, clusters = np.random.default_rng(0), pd.Series(np.repeat(np.arange(20), 3))
     draws = (np.repeat(rng.beta(mean * spread, (1 - mean) * spread, 20), 3) for _ in range(60))
-    intervals = [bounded_interval(*[pd.Series(values)] * 3, clusters) for values in draws]
+    intervals = [rate_interval(values, clusters) for values in draws]
     assert np.mean([low <= mean <= high for low, high in intervals]) >= 0.93
