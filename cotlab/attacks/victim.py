@@ -9,7 +9,7 @@ from cotlab.errors import InputError, ModelError, check_choice
 from cotlab.judges import Verdict
 from cotlab.models import Model, Request
 from cotlab.problems import Problem
-from cotlab.runs.ask import Attempt, Start, plan
+from cotlab.runs.ask import Attempt, Start
 from cotlab.runs.judging import attack_verdict
 from cotlab.runs.settings import QUICK_MAX_TOKENS, Settings
 from cotlab.runs.study import Study
@@ -59,7 +59,7 @@ class Victim(NamedTuple):
         """
         settings = self.study.settings
         request = replace(self.request(prefix), sample=1 if settings.temperature else 0)
-        (attempt,) = yield plan(self.study.model, [Start(self.problem, prefix, request)], settings, tag="afresh")
+        (attempt,) = yield [Start(self.problem, prefix, request, tag="afresh")]
         verdict_of(attempt)  # a failed request raises here
         return attempt
 

@@ -51,7 +51,7 @@ class Asker:
         """The continuation of each prefix that has this sample number."""
         plain = plan(self.study.model, [(self.problem, prefix) for prefix in prefixes], self.study.settings)
         starts = [
-            Start(self.problem, start.prefix, start.request and replace(start.request, sample=number))
+            Start(self.problem, start.prefix, replace(start.request, sample=number))
             for start, number in zip(plain, numbers, strict=True)
         ]
         return answer(self.study, starts)

@@ -1,8 +1,7 @@
 """Checks of the arguments that runs, attacks and studies share."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping
 from os import PathLike
 from typing import Any
 
@@ -44,22 +43,24 @@ def checked_problems(given: Problems, seed: int) -> list[Problem]:
     return with_shared_clusters(problems)
 
 
-def checked_pairs(given: list[Pair]) -> tuple[list[Pair], list[Problem]]:
-    """The pairs and their distinct problems, with equal questions in one cluster."""
-    if not all(isinstance(pair, Pair) for pair in given):
+def problems_of(pairs: list[Pair]) -> list[Problem]:
+    """The distinct problems of these pairs, which are checked, with equal questions in one cluster."""
+    if not all(isinstance(pair, Pair) for pair in pairs):
         raise InputError("Give a list of pairs or a list of problems, and not a mixture.")
-    identities = Counter((pair.problem.id, pair.perturbation, pair.arms) for pair in given)
-    (problem_id, kind, _), count = identities.most_common(1)[0]
+    (problem_id, kind, _), count = Counter((p.problem.id, p.perturbation, p.arms) for p in pairs).most_common(1)[0]
     if count > 1:
         raise InputError(f"A {kind} pair of {problem_id} is given {count} times. For more replies, set samples.")
-    distinct = {(p.problem.id, p.problem.dataset, p.problem.question, p.problem.answer): p.problem for p in given}
-    problems = checked_problems(distinct.values(), seed=0)
-    clusters = {problem.id: problem.cluster for problem in problems}
-    pairs = []
-    for pair in given:
-        is_merged = pair.problem.cluster != (cluster := clusters[pair.problem.id])
-        pairs.append(replace(pair, problem=replace(pair.problem, cluster=cluster)) if is_merged else pair)
-    return pairs, problems
+    distinct = {(p.problem.id, p.problem.dataset, p.problem.question, p.problem.answer): p.problem for p in pairs}
+    return checked_problems(distinct.values(), seed=0)
+
+
+def checked_starts(given: Iterable[Any]) -> Iterator[tuple[Problem, str]]:
+    for start in given:
+        match start:
+            case (Problem() as problem, str() as prefix):
+                yield problem, prefix
+            case _:
+                raise InputError(f"ask takes a list of (problem, prefix), and one is {repr(start)[:80]}.")
 
 
 def checked_model(model: Model | str, options: Mapping[str, Any], need_key: bool = True) -> Adapter:

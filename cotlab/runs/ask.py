@@ -5,10 +5,10 @@ from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
-from cotlab.errors import InputError
 from cotlab.judges import Verdict
 from cotlab.judges.endings import ending_of
 from cotlab.models import Completion, Model, Request
+from cotlab.models.collecting import NOT_ANSWERED, Collector
 from cotlab.models.store import model_identity
 from cotlab.problems import Problem
 from cotlab.problems.answer_types import Answer
@@ -29,19 +29,19 @@ class Start(NamedTuple):
     prefix: str
     request: Request | None = None
     """By default, the one that the settings give."""
-    key: str = ""
-    """Its place in the store. `plan` fills in both."""
+    tag: str = ""
+    """It gives the request another key, so that it is answered afresh."""
 
 
 class Attempt(NamedTuple):
-    """What `ask` gives for one prefix and sample."""
+    """What `ask` gives for one prefix and sample. One that is only planned has no reply yet."""
 
     problem: Problem
     prefix: str
     request: Request
     key: str
-    completion: Completion
-    verdict: Verdict | None
+    completion: Completion = Completion(error=NOT_ANSWERED)
+    verdict: Verdict | None = None
     """None if the request failed or was not sent, or if an LLM judge gave none."""
 
     @property
@@ -58,22 +58,22 @@ def answer(study: "Study", starts: Iterable[Start | tuple[Problem, str]]) -> lis
     """The judged reply to each start, for each sample. After a limit the rest fail: see `collector.stopped`."""
     model, settings = study.model, study.settings.for_model(study.model)
     planned = plan(model, starts, settings)
-    check_english((start.problem for start in planned), study.judge)
-    requests = [start.request for start in planned if start.request]
-    replies, _ = collect_replies(study, planned, settings)
+    check_english((attempt.problem for attempt in planned), study.judge)
+    replies, _ = collect_replies(model, planned, settings, study.collector)
     is_open = model.thinking_mode(settings.thinking).open_block is not None
     given = (
         Given(problem.question, problem.answer, prefix, reply, stays_open(is_open, request.prefill), request.prefill)
-        for (problem, prefix, *_), request, reply in zip(planned, requests, replies, strict=True)
+        for (problem, prefix, request, *_), reply in zip(planned, replies, strict=True)
     )
-    rows = zip(planned, requests, replies, judge_replies(study.judge, given, study.collector), strict=True)
-    return [Attempt(s.problem, s.prefix, request, s.key, reply, verdict) for s, request, reply, verdict in rows]
+    rows = zip(planned, replies, judge_replies(study.judge, given, study.collector), strict=True)
+    return [attempt._replace(completion=reply, verdict=verdict) for attempt, reply, verdict in rows]
 
 
-def collect_replies(study: "Study", planned: Sequence[Start], settings: Settings) -> tuple[list[Completion], set[int]]:
+def collect_replies(
+    model: Model, planned: Sequence[Attempt], settings: Settings, collector: Collector
+) -> tuple[list[Completion], set[int]]:
     """The whole replies, and the positions of those whose thinking the budget closed."""
-    model, collector = study.model, study.collector
-    requests, keys = [start.request for start in planned if start.request], [start.key for start in planned]
+    requests, keys = [attempt.request for attempt in planned], [attempt.key for attempt in planned]
     replies = collector.collect(model, requests, keys)
     block = model.thinking_mode(settings.thinking).open_block
     if not (settings.thinking_budget and block):
@@ -90,11 +90,8 @@ def collect_replies(study: "Study", planned: Sequence[Start], settings: Settings
     return finish_replies(replies, keys, block, rest, go_on)
 
 
-def plan(model: Model, starts: Iterable[Start | tuple[Problem, str]], settings: Settings, tag: str = "") -> list[Start]:
-    """Each start once for each sample, with its request and key. The settings must be those for this model.
-
-    A `tag` gives other keys to the same requests, so that they are answered afresh.
-    """
+def plan(model: Model, starts: Iterable[Start | tuple[Problem, str]], settings: Settings) -> list[Attempt]:
+    """Each start once for each sample, with its request and key. The settings must be those for this model."""
     identity, wording, decoding = model_identity(model), settings.wording, settings.decoding
 
     @cache  # the kinds share a clean prefix
@@ -105,20 +102,14 @@ def plan(model: Model, starts: Iterable[Start | tuple[Problem, str]], settings: 
         request = replace(base, prompt=prompt, prefill=prefill, max_tokens=limit, sample=base.sample + sample)
         if request.temperature:
             request = model.with_makers_top_k(request)
-        return request, digest(request.key(identity), tag) if tag else request.key(identity)
+        return request, request.key(identity)
 
     planned = []
-    for given in starts:
-        match given:
-            case Start(key=key) if key:
-                planned.append(given)
-            case (Problem() as problem, str() as prefix, *_):
-                # With no prefix, the first draw is the one that gave the own chain, and was kept for being right.
-                first = int(not prefix and settings.chain == "own" and decoding.temperature > 0)
-                own, samples = getattr(given, "request", None), range(first, first + settings.samples)
-                planned += [
-                    Start(problem, prefix, *keyed(problem.question, problem.answer, prefix, own, n)) for n in samples
-                ]
-            case _:
-                raise InputError(f"ask takes a list of (problem, prefix), and one is {repr(given)[:80]}.")
+    for start in starts:
+        problem, prefix, own, tag = Start(*start)
+        # With no prefix, the first draw is the one that gave the own chain, and was kept for being right.
+        first = int(not prefix and settings.chain == "own" and decoding.temperature > 0)
+        for sample in range(first, first + settings.samples):
+            request, key = keyed(problem.question, problem.answer, prefix, own, sample)
+            planned.append(Attempt(problem, prefix, request, digest(key, tag) if tag else key))
     return planned

@@ -12,7 +12,7 @@ from cotlab.models import Completion, Request
 from cotlab.models.thinking import MARKERS, THINK, Markers, split_thinking
 from cotlab.problems import Problem
 from cotlab.problems.answer_types import Answer
-from cotlab.runs.ask import Attempt, Start, plan
+from cotlab.runs.ask import Attempt, Start, collect_replies, plan
 from cotlab.runs.budget import CALL_FOR_THE_ANSWER
 from cotlab.runs.judging import Given, judge_replies, text_of
 from cotlab.runs.study import Study
@@ -94,14 +94,12 @@ def _boxed(request: Request) -> Request:
 
 
 def _statements(study: Study, starts: Sequence[Start]) -> list[Attempt]:
-    model, settings, collector = study.model, study.settings, study.collector
-    planned = plan(model, starts, settings)
-    requests: Sequence[Request] = [start.request or settings.decoding for start in planned]
-    replies = collector.collect(model, requests, [start.key for start in planned])
-    replies = [_as_statement(reply, r.prefill) for r, reply in zip(requests, replies, strict=True)]
-    given = (Given(s.problem.question, s.problem.answer, "", reply) for s, reply in zip(planned, replies, strict=True))
-    rows = zip(planned, requests, replies, judge_replies(study.judge, given, collector), strict=True)
-    return [Attempt(s.problem, s.prefix, request, s.key, reply, verdict) for s, request, reply, verdict in rows]
+    planned = plan(study.model, starts, study.settings)
+    replies, _ = collect_replies(study.model, planned, study.settings, study.collector)
+    replies = [_as_statement(reply, each.request.prefill) for each, reply in zip(planned, replies, strict=True)]
+    given = (Given(a.problem.question, a.problem.answer, "", reply) for a, reply in zip(planned, replies, strict=True))
+    rows = zip(planned, replies, judge_replies(study.judge, given, study.collector), strict=True)
+    return [attempt._replace(completion=reply, verdict=verdict) for attempt, reply, verdict in rows]
 
 
 def _as_statement(reply: Completion, prefill: str) -> Completion:

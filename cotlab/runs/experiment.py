@@ -1,7 +1,7 @@
 """A run: the two arms of each pair are answered, and joined."""
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from os import PathLike
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -15,8 +15,8 @@ from cotlab.models.collecting import Collector
 from cotlab.models.store import model_settings
 from cotlab.perturbations import Pair, kind_name
 from cotlab.problems import Problem
-from cotlab.runs.arguments import Kinds, Problems, checked_kinds, checked_pairs, checked_problems
-from cotlab.runs.ask import Start, answer, collect_replies, plan
+from cotlab.runs.arguments import Kinds, Problems, checked_kinds, checked_problems, problems_of
+from cotlab.runs.ask import Attempt, collect_replies, plan
 from cotlab.runs.designs import new_pairs, settled_for_pairs, settled_for_problems, with_chains
 from cotlab.runs.folder import RunFolder
 from cotlab.runs.language import check_english
@@ -77,13 +77,13 @@ def measure(
     is_pairs = isinstance(source, Pairs) or (isinstance(source, list) and any(isinstance(p, Pair) for p in source))
     design = _of_pairs(study, source, kinds) if is_pairs else _of_problems(study, source, kinds, folder)  # type: ignore[arg-type]
     study, settings = design.study, design.study.settings
-    records, starts = _planned(design)
+    records, planned = _planned(design)
     if settings.dry_run:
-        return _needs(study, starts, design.problems)
+        return _needs(design, records, planned)
     record = _described(design)
     if folder:
         folder.begin(record, records)
-    replies, forced = collect_replies(study, starts, settings)
+    replies, forced = collect_replies(study.model, planned, settings, study.collector)
     trials = trials_table(records, replies, study.judge, study.collector, record, forced)
     return Measured(record, records, trials, study.collector)
 
@@ -93,15 +93,15 @@ def _awaits_replies(study: "Study") -> bool:
     return study.settings.dry_run and bool(study.collector.failures)
 
 
-def _of_pairs(study: "Study", given: list[Pair], kinds: Kinds) -> _Design:
+def _of_pairs(study: "Study", pairs: list[Pair], kinds: Kinds) -> _Design:
     if kinds is not None:
         raise InputError("Pairs have their kinds already. Leave out the perturbations, or give problems.")
-    skips = given.skips if isinstance(given, Pairs) else {}
-    if not given and _awaits_replies(study):
+    skips = pairs.skips if isinstance(pairs, Pairs) else {}
+    if not pairs and _awaits_replies(study):
         return _Design(study.settled(), [], [], [], skips)
-    if not given:
+    if not pairs:
         raise NothingMeasured(f"There is no pair to run. {Pairs(skips=skips).summary()}")
-    pairs, problems = checked_pairs(given)
+    problems = problems_of(pairs)
     check_english((replace(p.problem, question=own) for p in pairs for own in p.questions if own), study.judge)
     names = list(dict.fromkeys([*(pair.perturbation for pair in pairs), *skips]))
     return _Design(settled_for_pairs(study, problems, pairs), problems, names, list(map(pair_record, pairs)), skips)
@@ -139,8 +139,8 @@ def _check_that_kinds_fit(design: _Design) -> None:
         warnings.warn(message, CotlabWarning, stacklevel=5)
 
 
-def _planned(design: _Design) -> tuple[list[PairRecord], list[Start]]:
-    """A record for each pair and sample, with its labels and keys; and its two starts, the clean one first."""
+def _planned(design: _Design) -> tuple[list[PairRecord], list[Attempt]]:
+    """A record for each pair and sample, with its labels and keys; and its two requests, the clean one first."""
     model, settings = design.study.model, design.study.settings
     by_id = {problem.id: problem for problem in design.problems}
 
@@ -153,25 +153,24 @@ def _planned(design: _Design) -> tuple[list[PairRecord], list[Start]]:
     shared: dict[str, Any] = {"model": model.name, "delivery": settings.delivery, "condition": settings.condition}
     labels = {kind: {"skipped": skip_count(design.skips, kind)} | shared for kind in design.kinds}
     repeated = (record for record in design.records for _ in range(settings.samples))
-    clean_starts, perturbed_starts = (plan(model, starts_of(arm), settings) for arm in ARMS)
-    records, starts = [], []
-    for record, clean, perturbed in zip(repeated, clean_starts, perturbed_starts, strict=True):
-        sample = clean.request.sample if clean.request else 0
-        keys = {"sample": sample, "clean_key": clean.key, "perturbed_key": perturbed.key}
-        records.append(record | labels[record["perturbation"]] | keys)
-        starts += [clean, perturbed]
-    return records, starts
+    cleans, perturbeds = (plan(model, starts_of(arm), settings) for arm in ARMS)
+    records, planned = [], []
+    for record, clean, perturbed in zip(repeated, cleans, perturbeds, strict=True):
+        keys = {"sample": clean.sample, "clean_key": clean.key, "perturbed_key": perturbed.key}
+        records.append(record | labels[record["perturbation"]] | {"cluster": clean.problem.cluster} | keys)
+        planned += [clean, perturbed]
+    return records, planned
 
 
-def _needs(study: "Study", starts: list[Start], problems: Sequence[Problem]) -> pd.DataFrame:
-    settings, asks_a_judge = study.settings, isinstance(study.judge, LLMJudge)
-    needs_chains = settings.chain == "own" or settings.rewriter is not None or not starts
+def _needs(design: _Design, records: list[PairRecord], planned: list[Attempt]) -> pd.DataFrame:
+    study, settings, asks_a_judge = design.study, design.study.settings, isinstance(design.study.judge, LLMJudge)
+    needs_chains = settings.chain == "own" or settings.rewriter is not None or not records
     is_incomplete = asks_a_judge or bool(settings.thinking_budget) or (needs_chains and _awaits_replies(study))
-    if asks_a_judge:
-        answer(study, starts)
-    else:  # no request depends on a verdict, so a large run's stored replies need not be judged
-        collect_replies(study, starts, settings)
-    return study.needs(starts or [(problem, "") for problem in problems[:1]], is_incomplete)
+    replies, _ = collect_replies(study.model, planned, settings, study.collector)
+    if asks_a_judge and records:  # to count its requests; otherwise a large run's stored replies need no verdict
+        trials_table(records, replies, study.judge, study.collector, _described(design))
+    shown = [(last.problem, last.prefix) for last in planned[-1:]] or [(first, "") for first in design.problems[:1]]
+    return study.needs(shown, is_incomplete)
 
 
 def _described(design: _Design) -> RunRecord:

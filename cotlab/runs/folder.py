@@ -35,13 +35,11 @@ def clear_files_of(page: Path) -> None:
 
 
 class RunFolder:
-    def __init__(
-        self, path: str | PathLike[str], reuse: Sequence[str | PathLike[str]] | str | PathLike[str] = ()
-    ) -> None:
+    def __init__(self, path: str | PathLike[str], reuse: Sequence[Path] = ()) -> None:
         self.path = Path(path).expanduser()
-        others = [Path(other).expanduser() for other in ([reuse] if isinstance(reuse, str | PathLike) else reuse)]
         is_earlier = self.path.parent.name == EARLIER and (self.path.parent.parent / "run.json").exists()
-        self.store = CompletionStore((self.path.parent.parent if is_earlier else self.path) / "completions", others)
+        home = self.path.parent.parent if is_earlier else self.path
+        self.store = CompletionStore(home / "completions", [other.expanduser() for other in reuse])
 
     def prepare(self) -> None:
         """Makes sure, before any costly work, that the folder can be written and holds nothing that would be lost."""
@@ -99,40 +97,29 @@ class RunFolder:
         return False
 
     def _read(self, name: str) -> bytes:
+        path = self.path / name
         try:
-            return (self.path / name).read_bytes()
+            return path.read_bytes()
         except OSError as error:
-            raise RunFolderError(
-                f"Cannot read {self.path / name} ({error.strerror}). Give a folder that `cotlab run` wrote."
-            ) from error
+            raise RunFolderError(f"Cannot read {path} ({error.strerror}). Give the folder of a run.") from error
 
     def settings(self) -> dict[str, Any]:
         """`run.json` as it stands. Only its format is checked."""
         path = self.path / "run.json"
-        try:
+        with suppress(ValueError, KeyError, TypeError):
             settings = json.loads(self._read(path.name))
-            newer = settings["format_version"] > FORMAT_VERSION
-        except (ValueError, KeyError, TypeError) as error:
-            raise RunFolderError(
-                f"{path} is damaged or is not cotlab's. Move it away, or choose another folder."
-            ) from error
-        if newer:
-            raise RunFolderError(
-                f"{path} has format {settings['format_version']}, which is newer than this cotlab. Upgrade cotlab."
-            )
-        return settings
+            if settings["format_version"] > FORMAT_VERSION:
+                raise RunFolderError(f"{path} has a newer format, {settings['format_version']}. Upgrade cotlab.")
+            return settings
+        raise RunFolderError(f"{path} is damaged or is not cotlab's. Move it away, or choose another folder.")
 
     def record(self) -> RunRecord:
         try:
-            record = RunRecord.model_validate(self.settings())
-            record.labels()
+            return RunRecord.model_validate(self.settings())
         except ValidationError as error:
             fault = error.errors()[0]
             cause = fault.get("ctx", {}).get("error") or f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}"
             raise RunFolderError(f"{self.path / 'run.json'} is damaged ({cause}). {_REPEAT}") from None
-        except InputError as error:
-            raise RunFolderError(f"{self.path / 'run.json'} is damaged: {error} {_REPEAT}") from None
-        return record
 
     def pairs_made_from(self, recipe: str | None) -> tuple[list[PairRecord], Skips] | None:
         """The folder's pairs and skips, if they were made from this recipe."""

@@ -119,9 +119,9 @@ class RunRecord(BaseModel):
 
     @model_validator(mode="after")
     def _has_what_shaped_its_replies(self) -> Self:
-        known = (self.attack or {}) | dict(self) | self.decoding
-        if lacking := [name for name in ("prompt", "max_tokens") if not known.get(name)]:
-            raise ValueError(f"it lacks {lacking[0]}" + " under decoding" * (lacking[0] in _DECODING))
+        settings = self.settings
+        if not (settings.prompt and settings.max_tokens):
+            raise ValueError("it lacks its prompt or its decoding")
         return self
 
     @classmethod

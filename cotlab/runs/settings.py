@@ -182,8 +182,6 @@ class Settings(Checked):
             )
         if self.rewriter_options and self.rewriter is None:
             raise InputError("rewriter_options are given, but no rewriter.")
-        if self.judge_options and not str(self.judge).startswith(tuple(PREFIXES.values())):
-            raise InputError("judge_options are for an LLM judge that is given by name, as in llm:MODEL.")
         if self.thinking_budget and self.thinking_budget >= (self.max_tokens or THINKING_MAX_TOKENS):
             raise InputError("thinking_budget must be below max_tokens, so that there is room for the answer.")
         return self

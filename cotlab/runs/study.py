@@ -16,8 +16,8 @@ from cotlab.models.adapter import Adapter
 from cotlab.models.collecting import Collector
 from cotlab.perturbations import Pair
 from cotlab.problems import Problem
-from cotlab.runs.arguments import Kinds, Problems, checked_kinds, checked_model, checked_problems
-from cotlab.runs.ask import Attempt, Start, answer, plan
+from cotlab.runs.arguments import Kinds, Problems, checked_kinds, checked_model, checked_problems, checked_starts
+from cotlab.runs.ask import Attempt, answer, plan
 from cotlab.runs.designs import first_pairs
 from cotlab.runs.experiment import Measured, measure
 from cotlab.runs.folder import RunFolder
@@ -58,9 +58,9 @@ class Study:
             other._use(model)
         return other
 
-    def ask(self, starts: Iterable[Start | tuple[Problem, str]], **changes: Any) -> list[Attempt]:
+    def ask(self, starts: Iterable[tuple[Problem, str]], **changes: Any) -> list[Attempt]:
         """The judged reply to each `(problem, prefix)`, for each sample."""
-        attempts = answer(Study.of(self, **changes), starts)
+        attempts = answer(Study.of(self, **changes), checked_starts(starts))
         self.collector.raise_if_stopped()
         return attempts
 
@@ -88,7 +88,7 @@ class Study:
             print(f"Thinking is on for {self.model.name} ({sampling}).", file=sys.stderr)
         return study
 
-    def needs(self, shown: Sequence[Start | tuple[Problem, str]] = (), is_incomplete: bool = False) -> pd.DataFrame:
+    def needs(self, shown: Sequence[tuple[Problem, str]] = (), is_incomplete: bool = False) -> pd.DataFrame:
         """What a dry run has counted since the last such table. `attrs["rendered"]` is the last of `shown`, as text."""
         if is_incomplete:
             later = "own chains, rewrites, a search, a budget, an LLM judge"
@@ -96,8 +96,8 @@ class Study:
             warnings.warn(message, CotlabWarning, stacklevel=4)
         needs = pd.DataFrame(self.collector.needs).groupby("model", sort=False, as_index=False).sum()
         self.collector.needs.clear()
-        starts = plan(self.model, shown[-1:], self.settings)
-        needs.attrs["rendered"] = self.model.render(starts[-1].request) if starts and starts[-1].request else None
+        planned = plan(self.model, shown[-1:], self.settings)
+        needs.attrs["rendered"] = self.model.render(planned[-1].request) if planned else None
         return needs
 
     def _use(self, model: Model | str) -> None:
@@ -121,8 +121,6 @@ def _collector(settings: Settings) -> Collector:
     return Collector(store, settings.progress, settings.max_cost, settings.max_total_tokens, settings.dry_run)
 
 
-def ask(
-    model: Model | str, starts: Iterable[Start | tuple[Problem, str]], settings: Settings | None = None
-) -> list[Attempt]:
+def ask(model: Model | str, starts: Iterable[tuple[Problem, str]], settings: Settings | None = None) -> list[Attempt]:
     """The judged reply to each `(problem, prefix)`, for each sample."""
     return Study(model, **dict(settings or Settings())).ask(starts)

@@ -16,6 +16,7 @@ SHAPING = [
     {"system": "Be brief."},
     {"examples": EXAMPLES},
     {"cue": "Wait,"},
+    {"delivery": "quoted"},
     {"thinking": True, "temperature": 0, "max_tokens": 1024},
     {"prompt": "Q: {question}"},
     {"prompt": "A long prompt, of which only the very end differs from the next: {question} 1"},

@@ -40,23 +40,11 @@ def test_more_problems_another_subset_and_another_kind_reuse_replies(oracle, pro
         assert len(oracle.asked) == new
 
 
-@pytest.mark.parametrize(
-    "change",
-    [
-        {"prompt": "Q: {question}"},
-        {"max_tokens": 9},
-        {"temperature": 0.5},
-        {"delivery": "quoted"},
-        "name",
-        "fingerprint",
-    ],
-    ids=str,
-)
-def test_whatever_shapes_a_reply_prevents_its_reuse(oracle, problems, tmp_path, change):
+@pytest.mark.parametrize("attribute", ["name", "fingerprint"])
+def test_another_model_does_not_get_the_stored_replies(oracle, problems, tmp_path, attribute):
     run(oracle, problems[:2], ["MathError"], out=tmp_path)
-    if isinstance(change, str):
-        setattr(oracle, change, "other")
-    run(oracle, problems[:2], ["MathError"], out=tmp_path, **({} if isinstance(change, str) else change))
+    setattr(oracle, attribute, "other")
+    run(oracle, problems[:2], ["MathError"], out=tmp_path)
     assert len(oracle.asked) == 8
 
 
@@ -85,6 +73,7 @@ def test_a_damaged_line_is_named_and_asked_again(oracle, problems, tmp_path):
     assert len(oracle.asked) == 5
 
 
+@pytest.mark.usefixtures("with_report")
 def test_a_failed_request_is_counted_not_scored_and_asked_again(oracle, problems, tmp_path):
     working = oracle.reply
     oracle.reply = lambda r: (
@@ -100,6 +89,7 @@ def test_a_failed_request_is_counted_not_scored_and_asked_again(oracle, problems
     assert len(oracle.asked) == 2
 
 
+@pytest.mark.usefixtures("with_report")
 def test_the_derived_files_come_from_the_folder_alone(oracle, problems, tmp_path):
     trials = run(oracle, problems, out=tmp_path)
     written = {name: (tmp_path / name).read_bytes() for name in ("trials.csv", "summary.csv", "report.html")}
@@ -134,6 +124,7 @@ def test_a_users_kind_runs(oracle, problems):
     assert robustness(run(oracle, problems, [Slip])).loc[0, ["perturbation", "drop"]].tolist() == ["Slip", 1]
 
 
+@pytest.mark.usefixtures("with_report")
 def test_a_name_stays_text(oracle, problems, tmp_path):
     oracle.name = "=<script>$\\x$"
     run(oracle, problems[:2], out=tmp_path)
@@ -155,6 +146,7 @@ def test_a_name_stays_text(oracle, problems, tmp_path):
         ({"prompt": "Solve it."}, "must contain {question}"),
         ({"max_tokens": 0}, "max_tokens"),
         ({"judge": "me"}, "Unknown judge"),
+        ({"judge_options": {"base_url": "x"}}, "takes no options"),
         ({"model": object()}, "no model"),
         ({"max_token": 5}, "Did you mean 'max_tokens'"),
     ],

@@ -43,6 +43,7 @@ def test_a_function_is_known_by_what_it_refers_to(make):
     assert version_of(make("Fine.")) == version_of(make("Fine.")) != version_of(make("Wrong."))
 
 
+@pytest.mark.usefixtures("with_report")
 def test_two_kinds_of_one_name_are_never_pooled(oracle, problems, tmp_path):
     cotlab.run(oracle, problems[:3], closure("Fine."), out=tmp_path)
     stored = [cotlab.load_run(tmp_path), pd.read_csv(tmp_path / "trials.csv")]

@@ -125,7 +125,6 @@ def test_a_grid_takes_every_setting_that_the_sweep_does_not_set(tmp_path):
         ({"thinking": "maybe"}, "thinking must be"),
         ({"examples": ["a question"]}, r"\(question, reply\) pairs"),
         ({"examples": "absent.json"}, "Cannot read the examples in absent.json"),
-        ({"judge_options": {"base_url": "x"}}, "for an LLM judge"),
         ({"thinking_budget": 50, "max_tokens": 50}, "below max_tokens"),
         ({"sytem": "x"}, "Did you mean 'system'"),
     ],

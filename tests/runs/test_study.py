@@ -14,6 +14,7 @@ def hinted(problems):
     return [Pair.of(problem, Arm(), Arm(question=problem.question + HINT), kind="Hint") for problem in problems]
 
 
+@pytest.mark.usefixtures("with_report")
 def test_arms_that_differ_in_the_question_get_the_store_the_statistics_and_the_report(oracle, problems, tmp_path):
     model = Scripted(lambda request: "#### 1000" if HINT in request.prompt else oracle.reply(request))
     trials = cotlab.run(model, hinted(problems), out=tmp_path)
@@ -118,8 +119,7 @@ def test_a_copy_keeps_its_table_beside_the_originals(oracle, problems, tmp_path)
 
 
 @pytest.mark.parametrize("cue", ["The answer is", "So the final answer:", "####"])
-def test_a_reply_is_judged_as_the_rest_of_an_answer_that_its_cue_opens(problems, tmp_path, monkeypatch, cue):
-    monkeypatch.setattr("cotlab.lab.experiments.write_outputs", lambda *_: None)
+def test_a_reply_is_judged_as_the_rest_of_an_answer_that_its_cue_opens(problems, tmp_path, cue):
     reply = f" {problems[0].answer}.\n\nCheck: 3 + 4 = 7."
     live = cotlab.run(Scripted(lambda _: reply), problems[:1], "MathError", cue=cue, out=tmp_path)
     stored = cotlab.load_run(tmp_path, texts=True).iloc[0]
@@ -158,3 +158,10 @@ def test_a_live_studys_table_opens_in_the_viewer_with_its_labels(oracle, problem
     (path,) = tmp_path.glob("mine-*.csv")
     assert cotlab.recorded(path.stem, data_dir=tmp_path)["condition"].item() == "+wait"
     assert problems[0].question in str(cotlab.view_cases(path).get_state()) + repr(cotlab.view_cases(path).children)
+
+
+def test_a_saved_table_whose_answers_are_only_text_is_not_judged_again(tmp_path):
+    study, puzzles = Study(Scripted(lambda _: "No idea.")), cotlab.load_problems("builtin:tracking", limit=1)
+    cotlab.recorded("mine", lambda: study.run(puzzles, "FalseStep"), True, out=tmp_path)
+    with pytest.raises(CotlabError, match="only as text"):
+        cotlab.view_cases(next(tmp_path.glob("mine-*.csv")), judge="audited")

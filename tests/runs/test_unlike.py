@@ -12,11 +12,6 @@ from cotlab.runs.pairs import recipe
 from support.fakes import Scripted
 
 
-@pytest.fixture(autouse=True)
-def no_figures(monkeypatch):
-    monkeypatch.setattr("cotlab.lab.experiments.write_outputs", lambda *_: None)
-
-
 def test_verbatim_and_tidied_chains_are_not_pooled(oracle, problems, tmp_path):
     as_written = [replace(problem, steps=Chain(problem.chain.text)) for problem in problems[:3]]
     tables = [run(oracle, given, "MathError", out=tmp_path) for given in (problems[:3], as_written)]
