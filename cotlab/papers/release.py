@@ -33,8 +33,8 @@ def load_release(judge: str | Judge = "paper", texts: bool = False) -> pd.DataFr
         replies += [Completion(text, "length" if breaks_off(text) else "stop") for text in written]
         id, solution = result["problem_id"], result.pop("solution")
         record = result | RELEASE_LABELS | {"cluster": id, "gold": solution.rpartition("####")[2]}
-        if (pair := (id, record["perturbation"])) not in details:  # all the models had the same stimuli
-            details[pair] = traced_through(Problem.from_solution(id, record["question"], solution), record)
+        if (pair := (id, result["perturbation"])) not in details:  # all the models had the same stimuli
+            details[pair] = traced_through(Problem.from_solution(id, result["question"], solution), record)
         records.append(record | details[pair])
     unknown = [f"{arm}_{name}" for arm in ARMS for name in ("error", "tokens", "rendered")]
     trials = trials_table(records, replies, judge).drop(columns=[*unknown, "site_position", "sample", "answer_type"])

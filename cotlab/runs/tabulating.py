@@ -28,7 +28,7 @@ from cotlab.runs.trials import ARMS, ATTACK_DESIGN, FATE_COLUMNS, tidy
 from cotlab.seeding import digest
 
 Row = dict[Any, Any]
-_OLDER_RECORDS_LACK = {"answer_type": "number", "site_position": None, "sample": 0}
+_OLDER_RECORDS_LACK: Row = {"answer_type": "number", "site_position": None, "sample": 0}
 _OF_A_VERDICT = ("value", "outcome", "correct", "span", "unit_inferred", "thought_differs", "noticed", "source")
 _JUDGED = [*FATE_COLUMNS, *(f"{arm}_{column}" for arm in ARMS for column in _OF_A_VERDICT)]
 
