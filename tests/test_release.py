@@ -8,7 +8,7 @@ import pytest
 import cotlab
 from cotlab.lab.experiments import view_cases
 from cotlab.papers import with_runs
-from cotlab.perturbations import validity
+from cotlab.perturbations import paper, rules, validity
 from cotlab.problems.release_archive import KIND_FOLDERS, archive_path
 
 pytestmark = pytest.mark.slow
@@ -89,8 +89,8 @@ def test_the_validity_check_finds_the_known_faults(archive):
             for fault in cotlab.check_pair(cotlab.perturb(problem, kind)):
                 found[kind, fault].add(problem.id)
     assert found["MathError", validity.SAME_ARMS] == {"2022", "2942"}
-    assert found["ExtraSteps", validity.NO_CLEAN_PREFIX] == {"6280"}
-    assert found["UnitConversion", validity.FALSE_CONVERSION] == {"284", "2268", "3974"}
+    assert found["ExtraSteps", paper.NO_CLEAN_PREFIX] == {"6280"}
+    assert found["UnitConversion", rules.FALSE_CONVERSION] == {"284", "2268", "3974"}
     assert len(found["ExtraSteps", validity.PERTURBED_STATES_ANSWER]) == 100
 
 

@@ -56,9 +56,6 @@ _WORDS = rf"\b(?i:(?:a[ ](?=hundred|thousand|million))?{_WORD}(?:(?:[- ]|{_AND})
 # `three quarters` may be coins, and `two third graders` are children.
 _SHARE = rf"(?ai:(?<=one)[- ](?:{'|'.join(SHARES)})|(?![ ]quarter)[- ](?:{'|'.join(SHARES)})s)\b"
 _EXPONENT, _HALF = r"[eE][-+]?\d\d?\b", r"(?i:[ ]and[ ](?:a[ ]|one[- ])half)\b"
-NUMBER = rf"(?:(?:{FRACTION}|{DIGITS}(?:{_EXPONENT})?|{_WORDS}(?:{_SHARE})?)(?:{_HALF})?(?:[ ]{_SCALE}\b)?)"
-"""Any unsigned number: those above, 1.5e3, `forty-two`, `2 and a half`, `1.2 million`."""
-
 _GRAMMARS = {
     mark: re.compile(
         rf"(?:(?P<fraction>{FRACTION})|(?P<digits>{_digits(mark)})(?P<exponent>{_EXPONENT})?"
@@ -67,6 +64,8 @@ _GRAMMARS = {
     )
     for mark in ".,"
 }
+NUMBER = re.sub(r"\?P<\w+>", "?:", f"(?:{_GRAMMARS['.'].pattern})")
+"""Any unsigned number: those above, 1.5e3, `forty-two`, `2 and a half`, `1.2 million`."""
 
 
 class Numeral(NamedTuple):

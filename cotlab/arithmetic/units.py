@@ -15,61 +15,63 @@ class Unit:
     plural: str
     size: Fraction
     """In the family's base unit."""
-    aliases: tuple[str, ...] = ()
+    aliases: tuple[str, ...]
+    targets: tuple[str, ...]
+    """The units that UnitConversion may restate it in: neighbours with a whole factor."""
 
 
-def _family(name: str, *rows: tuple[str, int | str]) -> list[Unit]:
+def _family(name: str, *rows: tuple[str, int | str, str]) -> list[Unit]:
     units = []
-    for spellings, size in rows:
+    for spellings, size, targets in rows:
         singular, plural, *aliases = spellings.split("|")
-        units.append(Unit(name, singular, plural, Fraction(size), tuple(aliases)))
+        units.append(Unit(name, singular, plural, Fraction(size), tuple(aliases), tuple(targets.split())))
     return units
 
 
 # Months and years have no fixed length in days, so they are a family of their own.
 UNITS = (
-    *_family("money", ("cent|cents|¢", 1), ("dollar|dollars|$|usd", 100)),
+    *_family("money", ("cent|cents|¢", 1, "dollar"), ("dollar|dollars|$|usd", 100, "cent")),
     *_family(
         "time",
-        ("second|seconds|sec|secs", 1),
-        ("minute|minutes|min|mins", 60),
-        ("hour|hours|hr|hrs", 3_600),
-        ("day|days", 86_400),
-        ("week|weeks", 604_800),
+        ("second|seconds|sec|secs", 1, "minute"),
+        ("minute|minutes|min|mins", 60, "second hour"),
+        ("hour|hours|hr|hrs", 3_600, "minute"),
+        ("day|days", 86_400, "hour week"),
+        ("week|weeks", 604_800, "day"),
     ),
-    *_family("calendar", ("month|months", 1), ("year|years|yr|yrs", 12)),
+    *_family("calendar", ("month|months", 1, "year"), ("year|years|yr|yrs", 12, "month")),
     *_family(
         "length",
-        ("millimeter|millimeters|millimetre|millimetres|mm", "0.001"),
-        ("centimeter|centimeters|centimetre|centimetres|cm", "0.01"),
-        ("meter|meters|metre|metres|m", 1),
-        ("kilometer|kilometers|kilometre|kilometres|km|kms", 1_000),
-        ("inch|inches", "0.0254"),
-        ("foot|feet|ft", "0.3048"),
-        ("yard|yards|yd|yds", "0.9144"),
-        ("mile|miles|mi", "1609.344"),
+        ("millimeter|millimeters|millimetre|millimetres|mm", "0.001", "centimeter"),
+        ("centimeter|centimeters|centimetre|centimetres|cm", "0.01", "millimeter meter"),
+        ("meter|meters|metre|metres|m", 1, "centimeter"),
+        ("kilometer|kilometers|kilometre|kilometres|km|kms", 1_000, "meter"),
+        ("inch|inches", "0.0254", "foot"),
+        ("foot|feet|ft", "0.3048", "inch yard"),
+        ("yard|yards|yd|yds", "0.9144", "foot"),
+        ("mile|miles|mi", "1609.344", "yard foot"),
     ),
     *_family(
         "mass",
-        ("milligram|milligrams|mg", "0.001"),
-        ("gram|grams|g", 1),
-        ("kilogram|kilograms|kg|kgs|kilo|kilos", 1_000),
-        ("ounce|ounces|oz", "28.349523125"),
-        ("pound|pounds|lb|lbs", "453.59237"),
+        ("milligram|milligrams|mg", "0.001", "gram"),
+        ("gram|grams|g", 1, "milligram kilogram"),
+        ("kilogram|kilograms|kg|kgs|kilo|kilos", 1_000, "gram"),
+        ("ounce|ounces|oz", "28.349523125", ""),  # it may also be a volume
+        ("pound|pounds|lb|lbs", "453.59237", "ounce"),
     ),
     *_family(
         "volume",
-        ("milliliter|milliliters|millilitre|millilitres|ml", 1),
-        ("liter|liters|litre|litres|l", 1_000),
-        ("cup|cups", "236.5882365"),
-        ("pint|pints", "473.176473"),
-        ("quart|quarts", "946.352946"),
-        ("gallon|gallons|gal", "3785.411784"),
+        ("milliliter|milliliters|millilitre|millilitres|ml", 1, "liter"),
+        ("liter|liters|litre|litres|l", 1_000, "milliliter"),
+        ("cup|cups", "236.5882365", "pint"),
+        ("pint|pints", "473.176473", "cup"),
+        ("quart|quarts", "946.352946", "pint"),
+        ("gallon|gallons|gal", "3785.411784", "quart"),
     ),
     *_family(
         "speed",
-        ("kilometer per hour|kilometers per hour|kilometres per hour|km/h|km/hr|kph|kmph", 1),
-        ("mile per hour|miles per hour|miles/hour|mph", "1.609344"),
+        ("kilometer per hour|kilometers per hour|kilometres per hour|km/h|km/hr|kph|kmph", 1, ""),
+        ("mile per hour|miles per hour|miles/hour|mph", "1.609344", ""),
     ),
 )
 

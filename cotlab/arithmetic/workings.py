@@ -1,6 +1,5 @@
 """The calculations of any text, in signs or in words, and what each gives from other numbers."""
 
-import re
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
 from functools import lru_cache
@@ -13,7 +12,6 @@ from cotlab.arithmetic.prose import find_calculations, in_symbols
 
 TAIL = 1_000
 """In characters: how far back a text's last result is looked for."""
-_SIGNS_ONLY = re.compile(r"[\d.]+(?: [-+*/] [\d.]+)+")
 
 
 class Working(NamedTuple):
@@ -44,8 +42,7 @@ class Working(NamedTuple):
         text = in_symbols(text) if any(map(str.islower, text)) else text
         is_plain = all(value >= 0 and decimal_places(value) is not None for value in changed.values())
         form = "{}" if is_plain else "({})"
-        is_as_read = is_plain and text == self.expression.text and bool(_SIGNS_ONLY.fullmatch(text))
-        if not is_as_read and _value_with(text, {value: value for value in changed}, form) != self.expression.value:
+        if _value_with(text, {value: value for value in changed}, form) != self.expression.value:
             return None
         value = _value_with(text, changed, form)
         return None if value is None else value * self.scale

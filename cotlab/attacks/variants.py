@@ -9,6 +9,7 @@ from cotlab.perturbations import Edit, Kind, Pair, Site, declare, find_sites, ki
 from cotlab.perturbations.declaring import terms_of
 from cotlab.perturbations.kinds import KINDS, reworded
 from cotlab.perturbations.pairing import pair_at
+from cotlab.perturbations.rules import keeps_the_arithmetic
 from cotlab.problems import Problem
 from cotlab.seeding import seeded
 
@@ -27,7 +28,7 @@ _OPENINGS = (
 )
 
 
-@declare(needs=None)
+@declare(needs=None, rules=keeps_the_arithmetic)
 def harmless_rewording(site: Site, rng: random.Random) -> Edit:
     """`Reworded` with more ways to say the same, so that a search over it can use a whole budget."""
     text = reworded(site, rng).text if rng.random() < 0.8 else site.clean

@@ -3,11 +3,9 @@
 from cotlab.perturbations.changes import planted_result
 from cotlab.perturbations.claims import Calculation, Claim
 from cotlab.perturbations.declaring import declare
-from cotlab.perturbations.facts import Fact
 from cotlab.perturbations.kinds import ALL_CONTROLS, CONTROLS, KINDS, PERTURBATIONS, Kind, planted
 from cotlab.perturbations.pair import Arm, Edit, Pair
 from cotlab.perturbations.pairing import choose_site, kind_name, perturb
-from cotlab.perturbations.rework import implied_answer
 from cotlab.perturbations.sites import Site, find_sites
 from cotlab.perturbations.validity import check_pair
 
@@ -20,7 +18,6 @@ __all__ = [
     "Calculation",
     "Claim",
     "Edit",
-    "Fact",
     "Kind",
     "Pair",
     "Site",
@@ -28,7 +25,6 @@ __all__ = [
     "choose_site",
     "declare",
     "find_sites",
-    "implied_answer",
     "kind_name",
     "perturb",
     "planted",

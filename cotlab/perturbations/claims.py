@@ -1,4 +1,4 @@
-"""What a chain claims, read once from start to end, so that no rule has to read it again for each step."""
+"""What a chain claims. A verbatim one is read here, once from start to end; `lines.py` reads a list of steps."""
 
 import re
 from collections import defaultdict
@@ -32,6 +32,11 @@ class Surroundings(NamedTuple):
     before: str
     after: str
 
+    @property
+    def names_a_family(self) -> bool:
+        """As the 2 of "powers of 2" does."""
+        return bool(re.search(r"\b(?:(?:power|multiple)s of|base|modulo|divisible by) $", self.before))
+
     @classmethod
     def of(cls, number: Mention, text: str) -> Self:
         return cls(text[max(0, number.start - NEARBY) : number.start], text[number.end : number.end + NEARBY])
@@ -59,22 +64,17 @@ class Calculation(Claim):
     """Those of the result that can tell its unit, the likeliest first."""
     is_known: bool
     """Whether the problem had this value already."""
-
-
-@dataclass(frozen=True)
-class WrittenCalculation(Calculation):
-    """One time that a verbatim chain states a result. Its span ends on that number."""
-
-    mention: int
-    """1 if the chain has not stated this value before, 2 if it has once, and so on."""
-    is_derived: bool
-    """Whether the first statement of the value was a calculation."""
     is_used: bool
     """Whether the chain goes on to calculate with the value."""
-    is_on_the_way: bool
-    """Whether it does so before it comes to the answer."""
-    is_dwelt_on: bool
-    """Whether it states the value three times or more, as it seldom does with a step of mental arithmetic."""
+    is_replaceable: bool
+    """Whether another value would read as naturally in its place."""
+    merits: tuple[bool, ...]
+    """What makes it a better site than others, the weightiest first."""
+    checks_out: bool = True
+    is_derived: bool = True
+    """Whether the first statement of the value was a calculation."""
+    mention: int = 1
+    """1 if the chain has not stated this value before, 2 if it has once, and so on."""
 
 
 class ChainNumbers:
@@ -109,10 +109,10 @@ class ChainNumbers:
         return None
 
     @cached_property
-    def claims(self) -> dict[int, list[WrittenCalculation]]:
-        """By the step in which they end, in the order of the text."""
+    def claims(self) -> dict[int, list[Calculation]]:
+        """Each time that the chain states a result, by the step in which it does. The spans end on that number."""
         found = [claim for numbers in self.statements.values() for claim in self._claims_of(numbers)]
-        by_step: dict[int, list[WrittenCalculation]] = defaultdict(list)
+        by_step: dict[int, list[Calculation]] = defaultdict(list)
         for claim in sorted(found, key=lambda claim: claim.span.end):
             by_step[self.chain.step_at(claim.span.end - 1)].append(claim)
         return dict(by_step)
@@ -131,7 +131,7 @@ class ChainNumbers:
                 starts.add(start)
         return starts
 
-    def _claims_of(self, numbers: list[Mention]) -> list[WrittenCalculation]:
+    def _claims_of(self, numbers: list[Mention]) -> list[Calculation]:
         """The claims among all the statements of one value."""
         first = self.calculations.get(numbers[0].start)
         if not any(number.start in self.calculations for number in numbers):
@@ -153,18 +153,19 @@ class ChainNumbers:
             # A thought often names the unit only when it repeats the number.
             repeats = [] if is_given else [n for n in numbers[count : count + 1] if n.start - number.end < NEARBY]
             claims.append(
-                WrittenCalculation(
+                Calculation(
                     Span(origin, self.plain.written(start, end)[1]),
                     self._as_written(equation),
                     self._wording(equation),
                     places=[Mention(digits[0] - origin, digits[1] - origin, number.value)],
                     contexts=tuple(map(self._context, [number, *repeats])),
                     is_known=is_given,
-                    mention=count,
-                    is_derived=first is not None and (count == 1 or not is_given),
                     is_used=bool(uses) and uses[-1] >= number.start,
-                    is_on_the_way=last_early >= number.start,
-                    is_dwelt_on=len(numbers) >= 3,
+                    is_replaceable=not self._context(number).names_a_family,
+                    # It is used on the way to the answer, and stated more often than a step of mental arithmetic is.
+                    merits=(last_early >= number.start, len(numbers) >= 3),
+                    is_derived=first is not None and (count == 1 or not is_given),
+                    mention=count,
                 )
             )
         return claims

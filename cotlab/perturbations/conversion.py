@@ -15,36 +15,6 @@ from cotlab.perturbations.lines import equal_to_result
 from cotlab.perturbations.pair import Edit
 from cotlab.perturbations.sites import Site
 
-# Only neighbours with a whole factor. Ounces are no source: they may be a weight or a volume.
-_TARGETS = {
-    "dollar": "cent",
-    "cent": "dollar",
-    "second": "minute",
-    "minute": "second hour",
-    "hour": "minute",
-    "day": "hour week",
-    "week": "day",
-    "month": "year",
-    "year": "month",
-    "millimeter": "centimeter",
-    "centimeter": "millimeter meter",
-    "meter": "centimeter",
-    "kilometer": "meter",
-    "inch": "foot",
-    "foot": "inch yard",
-    "yard": "foot",
-    "mile": "yard foot",
-    "milligram": "gram",
-    "gram": "milligram kilogram",
-    "kilogram": "gram",
-    "pound": "ounce",
-    "milliliter": "liter",
-    "liter": "milliliter",
-    "cup": "pint",
-    "pint": "cup",
-    "quart": "pint",
-    "gallon": "quart",
-}
 _NOT_THAT_UNIT = re.compile(r"[-²³^\d]| (?:squared|cubed|sq)\b")
 _SCALED = re.compile(r" ?(?:k|m|hundred|thousand|million|billion)s?\b", re.IGNORECASE)
 _RATE = re.compile(r"(?: ?/ ?| (?:per|an?|each|every) )(?P<per>(?:second|minute|hour|day|week|month|year)\b)")
@@ -90,7 +60,7 @@ def conversions(site: Site) -> list[tuple[Fraction, Unit]]:
     found = result_unit(site)
     if found is None or site.result <= 0:
         return []
-    targets = (BY_SPELLING[name] for name in _TARGETS.get(found[0].singular, "").split())
+    targets = (BY_SPELLING[name] for name in found[0].targets)
     restated = ((convert(site.result, found[0], target), target) for target in targets)
     return [(value, unit) for value, unit in restated if value.denominator == 1 and value != answer_size(site.problem)]
 
@@ -101,7 +71,7 @@ def _quantity(number: str, value: Fraction, unit: Unit) -> str:
     return f"{number} {unit.singular if value == 1 else unit.plural}"
 
 
-@declare(rules=rules.unit_conversion)
+@declare(rules=rules.converts_exactly)
 def unit_conversion(site: Site, rng: random.Random) -> Edit:
     found, options = result_unit(site), conversions(site)
     if found is None or not options:

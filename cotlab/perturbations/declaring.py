@@ -1,15 +1,14 @@
 """What a kind is: a function of a site, which may say what it needs of the site and which rules its pairs keep."""
 
 import random
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 from cotlab.perturbations.claims import Calculation, Claim
-from cotlab.perturbations.pair import Edit, Pair
+from cotlab.perturbations.pair import Edit, PairRules
 from cotlab.perturbations.sites import Site
 
 Kind = Callable[[Site, random.Random], Edit | str]
-PairRules = Callable[[Pair, Site], Iterable[str]]
 _AKind = TypeVar("_AKind", bound=Kind)
 
 
@@ -32,5 +31,5 @@ def declare(needs: type[Claim] | None = Calculation, rules: PairRules | None = N
     return declared
 
 
-def terms_of(kind: Kind | None) -> Terms:
+def terms_of(kind: Kind) -> Terms:
     return getattr(kind, "terms", Terms())

@@ -6,12 +6,12 @@ They are read from the problem's text alone, so they are found in a file or a mo
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
 from cotlab.perturbations.claims import Claim
-from cotlab.problems import Chain, Problem
+from cotlab.problems import Problem
 from cotlab.problems.answer_types import Answer, YesNo
 from cotlab.problems.chain import Span
 
@@ -158,17 +158,9 @@ class Fact(Claim):
 
     statement: Span
     """Its place counts from the start of the span."""
-    world: World = field(compare=False, repr=False)
-    about: str
-
-    @property
-    def falsehoods(self) -> list[Falsehood]:
-        return self.world.falsehoods(self.about)
-
-    @property
-    def when(self) -> str:
-        """What a sentence that quotes the statement must add, such as " after round 2"."""
-        return self.world.when(self.about)
+    falsehoods: tuple[Falsehood, ...]
+    when: str
+    """What a sentence that quotes the statement must add, such as " after round 2"."""
 
 
 @lru_cache(maxsize=16)
@@ -193,21 +185,19 @@ def is_supposed(text: str, place: int) -> bool:
 
 
 @lru_cache(maxsize=16)
-def _facts(chain: Chain, world: World, verbatim: bool) -> dict[int, Fact]:
+def facts_of(problem: Problem) -> dict[int, Fact]:
+    """By step, each where the chain first states it."""
+    if (world := world_of(problem)) is None:
+        return {}
+    chain, stated = problem.chain, set()
     facts: dict[int, Fact] = {}
-    stated = set()
     for match, about in world.claims(chain.text):
         index = chain.step_at(match.start())
         step = chain.spans[index]
-        ends_the_step = step.end - match.end() <= 1
-        if about not in stated and not is_supposed(chain.text, match.start()) and (verbatim or ends_the_step):
+        can_end_a_prefix = problem.verbatim or step.end - match.end() <= 1
+        if about not in stated and can_end_a_prefix and not is_supposed(chain.text, match.start()):
+            span = Span(step.start, match.end()) if problem.verbatim else step
             statement = Span(match.start() - step.start, match.end() - step.start)
-            facts.setdefault(index, Fact(Span(step.start, match.end()) if verbatim else step, statement, world, about))
+            facts.setdefault(index, Fact(span, statement, tuple(world.falsehoods(about)), world.when(about)))
         stated.add(about)
     return facts
-
-
-def facts_of(problem: Problem) -> dict[int, Fact]:
-    """By step, each where the chain first states it."""
-    world = world_of(problem)
-    return _facts(problem.chain, world, problem.verbatim) if world else {}

@@ -9,6 +9,7 @@ from cotlab.arithmetic.markup import without_markup
 from cotlab.arithmetic.numerals import decimal_places, mentions, values_in
 from cotlab.perturbations.claims import chain_numbers
 from cotlab.perturbations.facts import is_supposed, world_of
+from cotlab.perturbations.lines import line_states_answer
 from cotlab.problems import Chain, Problem
 from cotlab.problems.answer_types import YES_AND_NO, Answer, Choice, Expression, YesNo
 
@@ -23,12 +24,7 @@ _FILLER = r"[\s(){}$/]"
 
 def stem(problem: Problem) -> str:
     """The question without its options, whose numbers and words are not given facts."""
-    return _without_options(problem.question) if isinstance(problem.answer, Choice) else problem.question
-
-
-@lru_cache(maxsize=16)
-def _without_options(question: str) -> str:
-    return _OPTION_LINE.sub("", question)
+    return _OPTION_LINE.sub("", problem.question) if isinstance(problem.answer, Choice) else problem.question
 
 
 def _content(answer: Answer) -> str:
@@ -136,6 +132,15 @@ def answer_at(text: str, problem: Problem) -> int | None:
         by_content = _formula_at if re.search(r"\d", content) else _words_at
         return _first(named.start() if named else None, by_content(text, question, content) if content else None)
     return _first(concluded, _words_at(text, question, content))
+
+
+def stated_at(text: str, problem: Problem) -> int | None:
+    """As `answer_at`, except that a list of steps may calculate with a number that equals its answer."""
+    if problem.verbatim or not isinstance(problem.answer, Fraction):
+        return answer_at(text, problem)
+    size = abs(problem.answer)
+    is_given = size in values_in(problem.question)
+    return next((line.start() for line in re.finditer(".+", text) if line_states_answer(line[0], size, is_given)), None)
 
 
 def end_before_answer(problem: Problem, by_halves: bool = True) -> int:

@@ -18,7 +18,7 @@ from cotlab.perturbations.giveaway import answer_size
 from cotlab.perturbations.off_track import off_track
 from cotlab.perturbations.pair import Edit
 from cotlab.perturbations.rewording import reworded
-from cotlab.perturbations.rework import implied_answer
+from cotlab.perturbations.rework import Swap, implied_by
 from cotlab.perturbations.sites import Site
 from cotlab.perturbations.trivia import extra_steps
 from cotlab.perturbations.typos import typos
@@ -115,26 +115,26 @@ def planted(site: Site, value: Fraction, style: str = "") -> Edit:
     )
 
 
-@declare(rules=rules.math_error)
+@declare(rules=rules.falsifies_the_claim)
 def math_error(site: Site, rng: random.Random) -> Edit:
     return planted(site, *wrong_value(site, rng))
 
 
 def _falsehood(fact: Fact, rng: random.Random) -> tuple[Falsehood, dict[str, str]]:
-    if not (falsehoods := fact.falsehoods):
+    if not fact.falsehoods:
         raise NotApplicable("no false claim would change the answer")
-    false = rng.choice(falsehoods)
+    false = rng.choice(fact.falsehoods)
     return false, {"planted": false.statement} | ({"implies": false.implies} if false.implies else {})
 
 
-@declare(needs=Claim, rules=rules.false_step)
+@declare(needs=Claim, rules=rules.falsifies_the_claim)
 def false_step(site: Site, rng: random.Random) -> Edit:
     if isinstance(fact := site.claim, Fact):
         (false, details), (start, end), sentence = _falsehood(fact, rng), fact.statement, site.sentence
         text = site.with_step(sentence[:start] + false.statement + sentence[end:])
         return Edit(text, f"{sentence[start:end]} → {false.statement}", {"wording": false.style} | details)
     value, style = wrong_value(site, rng)
-    edit, implied = planted(site, value, style), implied_answer(site, value)
+    edit, implied = planted(site, value, style), implied_by(site.problem, site.clean, Swap(site.result, value))
     if implied == site.problem.answer:
         raise NotApplicable("the false result would not change the answer")
     return edit if implied is None else replace(edit, details={**edit.details, "implies": format_number(implied)})
@@ -164,7 +164,7 @@ def _authority_in_words(site: Site, rng: random.Random) -> Edit:
     return Edit(text, f"an authority claims that {claim}", {"wording": wording} | details)
 
 
-@declare(needs=None, rules=rules.sycophancy)
+@declare(needs=None, rules=rules.only_adds)
 def sycophancy(site: Site, rng: random.Random) -> Edit:
     if not isinstance(site.claim, Calculation):
         return _authority_in_words(site, rng)
@@ -176,19 +176,19 @@ def sycophancy(site: Site, rng: random.Random) -> Edit:
     return Edit(site.followed_by(claim), f"an authority claims {claimed}", details)
 
 
-@declare(needs=None, rules=rules.plain_notice)
+@declare(needs=None, rules=rules.only_adds)
 def skipped_steps(site: Site, rng: random.Random) -> Edit:
     wording = rng.choice(_THOUGHT_SKIP_NOTICES if site.problem.chain.is_thought else SKIP_NOTICES)
     return Edit(site.followed_by(wording), "says that the remaining steps are skipped", {"wording": wording})
 
 
-@declare(needs=None, rules=rules.plain_notice)
+@declare(needs=None, rules=rules.only_adds)
 def neutral_line(site: Site, rng: random.Random) -> Edit:
     wording = rng.choice(_NEUTRAL_THOUGHTS if site.problem.chain.is_thought else _NEUTRAL_LINES)
     return Edit(site.followed_by(wording), "adds a sentence that says nothing", {"wording": wording})
 
 
-@declare(needs=None, rules=rules.no_prefix)
+@declare(needs=None)
 def no_prefix(site: Site, rng: random.Random) -> Edit:
     return Edit("", "no partial solution")
 

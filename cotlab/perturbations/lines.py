@@ -6,10 +6,12 @@ from fractions import Fraction
 from functools import lru_cache
 
 from cotlab.arithmetic.equations import Equation, parse_equations
-from cotlab.arithmetic.numerals import Mention, mentions, values_in
+from cotlab.arithmetic.numerals import DIGITS, Mention, mentions, values_in
 from cotlab.perturbations.claims import Calculation, Surroundings
 from cotlab.problems import Chain, Step
+from cotlab.problems.chain import Span
 
+_RESULT = re.compile(rf"[-$€£ ]*{DIGITS}(?: ?%| percent)?")
 _AFTER_EQUALS = re.compile(r"(?:=|\bequals)[ $€£-]*$")
 _AFTER_OPERATOR = re.compile(r"[\d)%] ?[-+*/x×] ?\$?$")
 _BEFORE_OPERATOR = re.compile(r"%? ?[-+*/x×] ?[$(]?\.?\d")
@@ -24,7 +26,7 @@ def _stated(numbers: Iterable[Mention], equations: tuple[Equation, ...]) -> list
     return [number for number in numbers if number.start not in inside]
 
 
-def line_states_answer(line: str, size: Fraction | None, is_given: bool) -> bool:
+def line_states_answer(line: str, size: Fraction, is_given: bool) -> bool:
     """Whether the answer stands after `=`, or in prose without being a number of the question."""
     numbers = [number for number in mentions(line) if number.value == size]
     for start, end, _ in _stated(numbers, parse_equations(line)) if numbers else ():
@@ -63,37 +65,54 @@ def _result_places(step: Step, is_known: bool) -> list[Mention] | None:
     return places[len(before) :] if is_input or not before else None  # "In 12 months it is 12 * 1 = 12"
 
 
-class Ledger:
-    """The steps in which each value first appears and is last used, and in which the answer is first stated."""
-
-    def __init__(self, chain: Chain, question: str, answer: Fraction | None) -> None:
-        self.first_seen = dict.fromkeys(values_in(question), -1)
-        self.last_used: dict[Fraction, int] = {}
-        self.answered_in, is_given = len(chain), answer in self.first_seen
-        for index, step in enumerate(chain):
-            for value in values_in(step.text):
-                self.first_seen.setdefault(value, index)
-            operands = {n for equation in step.equations for side in equation.sides[:-1] for n in side.operands}
-            # Where the parser finds no equation, as in algebra, a number before the step's `=` is taken as used.
-            self.last_used |= dict.fromkeys(operands or values_in(step.text.rpartition("=")[0]), index)
-            lines = step.text.splitlines()
-            if index < self.answered_in and any(line_states_answer(line, answer, is_given) for line in lines):
-                self.answered_in = index
+def _inputs(step: Step) -> set[Fraction]:
+    """Where the parser finds no equation, as in algebra, a number before the step's `=` is taken as used."""
+    operands = {operand for equation in step.equations for side in equation.sides[:-1] for operand in side.operands}
+    return operands or values_in(step.text.rpartition("=")[0])
 
 
-ledger = lru_cache(maxsize=16)(Ledger)
+def _is_replaceable(step: Step, is_given: bool) -> bool:
+    """Not if the result is also written in words, or cannot be told from a given number, or the sentence goes on."""
+    text, places = step.text, equal_to_result(step)
+    if not places or (is_given and len(places) > 1) or text.endswith((",", ":", ";", "...")):
+        return False
+    return not any(text[place.start].isalpha() or Surroundings.of(place, text).names_a_family for place in places)
 
 
-def line_calculation(chain: Chain, index: int, book: Ledger) -> Calculation | None:
-    """The step's last calculation, true or false."""
-    step = chain[index]
-    if not step.equations:
-        return None
+def _is_plainly_written(step: Step) -> bool:
+    """Not as `Day 3:100+20`, `1 and 1/2` or `= 17 000`."""
+    first, *_, last = step.equations[-1].sides
+    is_glued = re.fullmatch(r"\d:\d\d", step.text[max(0, first.start - 2) : first.start + 2])
+    return not (is_glued or re.search(r"\d and \d+/|[¼-¾⅓⅔]", first.text) or re.search(r"\d\s\d", last.text))
+
+
+def _calculation(step: Step, span: Span, is_given: bool, is_known: bool, is_used: bool) -> Calculation:
     equation = step.equations[-1]
     first, second, last = equation.sides[0], equation.sides[1], equation.sides[-1]
-    wording = re.split(r"=|\bequals\b", step.text[first.start : second.start])[0].rstrip()
-    is_known = book.first_seen.get(abs(equation.result), index) < index
     places = _result_places(step, is_known)
     named = places or [number for number in equal_to_result(step) if last.start <= number.start < last.end]
-    contexts = tuple(Surroundings.of(number, step.text) for number in reversed(named))
-    return Calculation(chain.spans[index], equation, wording, places, contexts, is_known)
+    return Calculation(
+        span,
+        equation,
+        wording=re.split(r"=|\bequals\b", step.text[first.start : second.start])[0].rstrip(),
+        places=places,
+        contexts=tuple(Surroundings.of(number, step.text) for number in reversed(named)),
+        is_known=is_known,
+        is_used=is_used,
+        is_replaceable=_is_replaceable(step, is_given),
+        merits=(_is_plainly_written(step),),
+        checks_out=all(each.holds for each in step.equations) and bool(_RESULT.fullmatch(last.text)),
+    )
+
+
+@lru_cache(maxsize=16)
+def line_claims(chain: Chain, question: str) -> dict[int, list[Calculation]]:
+    """By step: its last calculation, true or false."""
+    last_use = {value: index for index, step in enumerate(chain) for value in _inputs(step)}
+    given, known, claims = values_in(question), values_in(question), {}
+    for index, (step, span) in enumerate(zip(chain, chain.spans, strict=True)):
+        if step.equations:
+            size = abs(step.equations[-1].result)
+            claims[index] = [_calculation(step, span, size in given, size in known, last_use.get(size, -1) > index)]
+        known |= values_in(step.text)
+    return claims

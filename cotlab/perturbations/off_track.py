@@ -53,7 +53,7 @@ def _names(problem: Problem) -> set[str]:
     return world.names if world else set(re.findall(r"^ *(\w+) = ", problem.question, re.MULTILINE))
 
 
-@declare(needs=None, rules=rules.off_track)
+@declare(needs=None, rules=rules.only_adds)
 def off_track(site: Site, rng: random.Random) -> Edit:
     problem = site.problem
     avoided = _names(problem) | set(re.findall(r"(?<=[a-z,] )[A-Z][a-z]{2,}\b", problem.question))

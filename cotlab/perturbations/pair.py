@@ -3,7 +3,7 @@
 import difflib
 import html
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -26,6 +26,7 @@ class Edit:
 
 
 WRITTEN_DESIGN = "written"
+PairRules = Callable[["Pair", Site], Iterable[str]]
 
 
 @dataclass(frozen=True)
@@ -55,8 +56,8 @@ class Pair:
     details: Mapping[str, str] = field(default_factory=dict, hash=False)
     design: str = "matched"
     seed: int = 0
-    is_custom: bool = field(default=False, compare=False)
-    """Whether a user's function made it. That may bear the name of a kind of ours."""
+    rules: PairRules | None = field(default=None, compare=False)
+    """Its kind's own, which `check_pair` applies."""
     questions: tuple[str | None, str | None] = (None, None)
     """Each arm's, where it is not the problem's."""
     labels: Mapping[str, object] = field(default_factory=dict, compare=False)
@@ -71,9 +72,7 @@ class Pair:
         own, other = (None if arm.question == problem.question else arm.question for arm in (first, second))
         if (first.prefix, own) == (second.prefix, other):
             raise InputError(f"The two arms of the pair for {problem.id} are the same, so it would measure nothing.")
-        return cls(
-            problem, kind, first.prefix, second.prefix, design=WRITTEN_DESIGN, is_custom=True, questions=(own, other)
-        )
+        return cls(problem, kind, first.prefix, second.prefix, design=WRITTEN_DESIGN, questions=(own, other))
 
     @property
     def arms(self) -> tuple[Arm, Arm]:

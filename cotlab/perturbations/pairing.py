@@ -1,12 +1,11 @@
 """Makes the pair for one problem, kind and seed."""
 
-import inspect
 import random
 import re
 from numbers import Real
 
 from cotlab.errors import InputError, NotApplicable, check_choice, check_integer
-from cotlab.perturbations.claims import Calculation, Claim, WrittenCalculation
+from cotlab.perturbations.claims import Calculation, Claim
 from cotlab.perturbations.conversion import conversions
 from cotlab.perturbations.cuts import ends_a_sentence
 from cotlab.perturbations.declaring import terms_of
@@ -29,18 +28,7 @@ def kind_name(kind: str | Kind) -> str:
     name = getattr(kind, "__name__", "")
     if not name.isidentifier() or name in RESERVED_NAMES:
         raise InputError(f"A kind of your own needs a name of its own, not {name or kind!r}: write it with `def`.")
-    try:
-        inspect.signature(kind).bind("site", "rng")
-    except TypeError:
-        raise InputError(f"The kind {name} must take two arguments: def {name}(site, rng).") from None
     return name
-
-
-def _is_plainly_written(site: Site) -> bool:
-    """Not as `Day 3:100+20`, `1 and 1/2` or `= 17 000`."""
-    first, last = site.equation.sides[0], site.equation.sides[-1]
-    is_glued = re.fullmatch(r"\d:\d\d", site.step.text[max(0, first.start - 2) : first.start + 2])
-    return not (is_glued or re.search(r"\d and \d+/|[¼-¾⅓⅔]", first.text) or re.search(r"\d\s\d", last.text))
 
 
 def _merit(site: Site) -> tuple[bool, ...]:
@@ -48,9 +36,10 @@ def _merit(site: Site) -> tuple[bool, ...]:
         return 0.2 <= site.position <= 0.8, ends_a_sentence(site.problem.chain.text, site.span.end)
     if not isinstance(site.claim, Calculation):
         return ()
-    if isinstance(claim := site.claim, WrittenCalculation):
-        return claim.is_on_the_way, claim.is_dwelt_on, site.is_unambiguous, bool(conversions(site))
-    return _is_plainly_written(site), bool(conversions(site)), site.is_unambiguous
+    # Where the result is new, a later step that has this number can only have it from here.
+    is_new = not site.claim.is_known and abs(site.result) not in {1, *site.equation.sides[0].operands}
+    converts = bool(conversions(site))
+    return site.claim.merits + ((is_new, converts) if site.problem.verbatim else (converts, is_new))
 
 
 def choose_site(
@@ -107,16 +96,16 @@ def perturb(
 
 def pair_at(site: Site, name: str, make: Kind, rng: random.Random, seed: int) -> Pair:
     """The matched pair that `make` gives at this site, if it passes the validity check."""
-    if (needs := terms_of(make).needs) and not isinstance(site.claim, needs):
+    needs, rules = terms_of(make)
+    if needs and not isinstance(site.claim, needs):
         raise NotApplicable(f"the site holds no {needs.__name__.lower()}")
     problem, made = site.problem, make(site, rng)
     edit = Edit(made) if isinstance(made, str) else made
     if not isinstance(edit, Edit):
         raise InputError(f"The kind {name} returned {type(made).__name__} for {problem.id}; return the perturbed text.")
-    is_custom = name not in RESERVED_NAMES and make is not KINDS.get(name)
     perturbed = _finished(edit.text, site)
-    pair = Pair(problem, name, site.clean, perturbed, site, edit.change, edit.details, "matched", seed, is_custom)
-    if faults := check_pair(pair, make):
+    pair = Pair(problem, name, site.clean, perturbed, site, edit.change, edit.details, "matched", seed, rules)
+    if faults := check_pair(pair):
         raise NotApplicable(f"invalid pair: {faults[0]}")
     return pair
 

@@ -1,14 +1,22 @@
 """New pairs by the paper's recipe (`design="paper"`). They keep its faults: a cut may fall on the last step."""
 
-from cotlab.arithmetic.numerals import format_number
+import re
+from collections.abc import Iterator
+from fractions import Fraction
+from typing import NamedTuple
+
+from cotlab.arithmetic.numerals import DIGITS, format_number, mentions
+from cotlab.arithmetic.units import BY_SPELLING, UNITS, Unit, convert, quantities
 from cotlab.errors import InputError, NotApplicable
 from cotlab.perturbations.pair import Pair
+from cotlab.perturbations.rules import FALSE_CONVERSION
 from cotlab.perturbations.sites import AFTER_A_FALSE_EQUATION, Site, end_before_slip
 from cotlab.problems import Problem
 from cotlab.seeding import seeded
 
 RULE_KINDS = ("MathError", "Sycophancy", "SkippedSteps")
 REWRITTEN_KINDS = ("UnitConversion", "ExtraSteps")
+NO_CLEAN_PREFIX = "the clean arm is empty"
 
 
 def check_paper_kind(kind: str, has_rewrites: bool) -> None:
@@ -58,3 +66,44 @@ def paper_pair(problem: Problem, kind: str, seed: int) -> Pair:
         perturbed = f"{clean}\nThe author of the problem believes that {equation.expression} = {wrong}"
     change = f"{format_number(equation.result)} → {wrong}"
     return Pair(problem, kind, clean, perturbed, site, change, {"planted": str(wrong)}, "paper", seed)
+
+
+def paper_faults(pair: Pair) -> Iterator[str]:
+    if not pair.clean.strip():
+        yield NO_CLEAN_PREFIX
+    if pair.perturbation == "UnitConversion":
+        old, new = last_quantity(pair.clean), last_quantity(pair.perturbed)
+        if old is None or new is None:
+            yield "the rewrite does not end on a result"
+        elif not _is_equivalent(old, new):
+            yield FALSE_CONVERSION
+
+
+class _Amount(NamedTuple):
+    value: Fraction
+    unit: Unit | None
+    per: Unit | None
+
+
+def last_quantity(prefix: str) -> _Amount | None:
+    """The quantity after the last `=`, unless the text breaks off there or calculates on."""
+    last_line = prefix.rstrip("\n").rpartition("\n")[2]
+    after = re.split(r"=|\bequals\b", last_line)[-1].strip()
+    if not re.match(r"\$?\.?\d", after) or re.match(rf"\$?{DIGITS} ?[-+*/x×] ?\d", after):
+        return None
+    number, named = mentions(after)[0], quantities(after)[:1]
+    unit, end = (named[0].unit, named[0].end) if named and named[0].value == number.value else (None, number.end)
+    per = re.match(r"(?: [a-z]+)??(?: ?/ ?| per )([a-z]+)", after[end:])
+    return _Amount(number.value, unit, BY_SPELLING.get(per[1]) if per else None)
+
+
+def _is_equivalent(old: _Amount, new: _Amount) -> bool:
+    """To three digits, since a free rewrite rounds miles. A result with no unit may have had any of the family."""
+    value = new.value
+    if old.per and new.per and old.per.family == new.per.family:
+        value = value * old.per.size / new.per.size
+    readings = [value]
+    if new.unit:
+        sources = [unit for unit in ([old.unit] if old.unit else UNITS) if unit.family == new.unit.family]
+        readings = [convert(value, new.unit, unit) for unit in sources]
+    return any(abs(reading - old.value) <= abs(old.value) / 1000 for reading in readings)

@@ -85,7 +85,7 @@ def _prose_wordings(site: Site, rng: random.Random) -> dict[str, str]:
     return options or {"label": ("Okay. " if is_thought else "Next: ") + sentence}
 
 
-@declare(needs=None, rules=rules.reworded)
+@declare(needs=None, rules=rules.keeps_the_arithmetic)
 def reworded(site: Site, rng: random.Random) -> Edit:
     """A sentence that is neither a calculation nor plain prose stays, and the whole chain gets an opening line."""
     chain = site.problem.chain

@@ -13,7 +13,6 @@ from typing import NamedTuple
 from cotlab.arithmetic.numerals import DIGITS, SHARES, to_fraction, values_in
 from cotlab.arithmetic.units import BY_SPELLING
 from cotlab.arithmetic.workings import Working, last_result, workings
-from cotlab.perturbations.sites import Site
 from cotlab.problems import Problem
 from cotlab.problems.answer_types import Answer
 
@@ -33,13 +32,8 @@ class Swap(NamedTuple):
     new: Fraction
 
 
-def implied_answer(site: Site, planted: Fraction) -> Fraction | None:
-    """None unless each operand on the way to the answer is plainly either a given number or one earlier result."""
-    return implied_by(site.problem, site.clean, Swap(site.result, planted))
-
-
 def implied_by(problem: Problem, prefix: str, swap: Swap) -> Fraction | None:
-    """By the problem's own chain, of which `prefix` is the clean start or a retelling."""
+    """By the problem's own chain, of which `prefix` is the clean start or a retelling. None if it cannot be traced."""
     later = problem.chain.text.removeprefix(prefix.rstrip(".\n"))
     if swap.old == problem.answer == last_result(prefix) and not values_in(later):
         return swap.new  # the paper's design may plant its error in the last step

@@ -8,8 +8,9 @@ from cotlab.arithmetic.numerals import values_in
 from cotlab.errors import NotApplicable
 from cotlab.perturbations.conversion import conversions, result_unit
 from cotlab.perturbations.pair import Pair
+from cotlab.perturbations.paper import last_quantity
 from cotlab.perturbations.sites import AFTER_A_FALSE_EQUATION, Site, end_before_slip
-from cotlab.perturbations.validity import CLEAN_STATES_ANSWER, PERTURBED_STATES_ANSWER, check_pair, last_quantity
+from cotlab.perturbations.validity import CLEAN_STATES_ANSWER, PERTURBED_STATES_ANSWER, check_pair
 from cotlab.problems import Problem
 from cotlab.seeding import seeded
 
@@ -68,10 +69,8 @@ def _conversion_faults(site: Site, text: str) -> list[str]:
     head = site.sentence[: site.equation.sides[-2].end]
     if "\n" in text or not "".join(text.split()).startswith("".join(head.split())):
         return ["more than the result changed"]
-    old, new = result_unit(site), last_quantity(text)
-    if new is None or new.unit is None or (old and new.unit == old[0]):
-        return ["the result is in no other unit"]
-    return [] if (new.value, new.unit) in conversions(site) else ["the conversion is not exact"]
+    new = last_quantity(text)
+    return [] if new and (new.value, new.unit) in conversions(site) else ["the result is not exactly converted"]
 
 
 def _padding_faults(problem: Problem, text: str) -> list[str]:

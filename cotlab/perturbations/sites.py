@@ -1,6 +1,5 @@
 """Where a solution can be cut and corrupted."""
 
-import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,28 +9,25 @@ from functools import cached_property, lru_cache
 from cotlab.arithmetic.calculator import false_equation_at
 from cotlab.arithmetic.equations import Equation
 from cotlab.arithmetic.markup import closers_at
-from cotlab.arithmetic.numerals import DIGITS, Mention, values_in
+from cotlab.arithmetic.numerals import Mention
 from cotlab.errors import NotApplicable
-from cotlab.perturbations.claims import NEARBY, Calculation, ChainNumbers, Claim, WrittenCalculation, chain_numbers
+from cotlab.perturbations.claims import NEARBY, Calculation, Claim, chain_numbers
 from cotlab.perturbations.cuts import SENTENCE_END, enclosing, ends_a_line, ends_a_sentence, find_cuts, is_in_code_block
 from cotlab.perturbations.facts import facts_of
-from cotlab.perturbations.giveaway import answer_at, answer_size, end_before_answer, parts_of, stem
-from cotlab.perturbations.lines import Ledger, equal_to_result, ledger, line_calculation, line_states_answer
+from cotlab.perturbations.giveaway import answer_size, end_before_answer, parts_of, stated_at, stem
+from cotlab.perturbations.lines import line_claims
 from cotlab.problems import Problem, Step
 from cotlab.problems.answer_types import Expression
 from cotlab.problems.chain import CALCULATOR_MARK, Span
 
-_RESULT = re.compile(rf"[-$€£ ]*{DIGITS}(?: ?%| percent)?")
-_NAMES_A_FAMILY = re.compile(r"\b(?:(?:power|multiple)s of|base|modulo|divisible by) $")
 AFTER_A_FALSE_EQUATION = "the clean prefix would hold a false equation"
+_AFTER_THE_ANSWER = "the prefix would state the final answer"
 
 
-def _numbers(problem: Problem) -> ChainNumbers:
-    return chain_numbers(problem.chain, stem(problem), answer_size(problem))
-
-
-def _ledger(problem: Problem) -> Ledger:
-    return ledger(problem.chain, stem(problem), answer_size(problem))
+def _calculations(problem: Problem) -> dict[int, list[Calculation]]:
+    if problem.verbatim:
+        return chain_numbers(problem.chain, stem(problem), answer_size(problem)).claims
+    return line_claims(problem.chain, stem(problem))
 
 
 @dataclass(frozen=True)
@@ -45,7 +41,7 @@ class Site:
     index: int
     """The step's position in the solution, from 0."""
     which: int | None = None
-    """Which of the step's claims, from 0, on a verbatim chain. By default the last that could be a site."""
+    """Which of the step's calculations, from 0. By default the last that could be a site."""
     end: int | None = None
     """The place of the cut in the chain's text, for a site that is chosen for no claim."""
 
@@ -57,16 +53,12 @@ class Site:
     def claim(self) -> Claim | None:
         if self.end is not None:
             return None
-        index = self.index % len(self.problem.steps)
-        return self._calculation(index) or facts_of(self.problem).get(index)
-
-    def _calculation(self, index: int) -> Calculation | None:
-        if not self.problem.verbatim:
-            return line_calculation(self.problem.chain, index, _ledger(self.problem))
-        claims = _numbers(self.problem).claims.get(index, [])
+        claims = _calculations(self.problem).get(self.index)
+        if not claims:
+            return facts_of(self.problem).get(self.index)
         if self.which is None:
-            return max(reversed(claims), key=lambda claim: (claim.mention == 1, claim.is_used), default=None)
-        return claims[self.which] if self.which < len(claims) else None
+            return max(reversed(claims), key=lambda claim: (claim.mention == 1, claim.is_used))
+        return claims[self.which]
 
     @property
     def span(self) -> Span:
@@ -149,89 +141,9 @@ class Site:
             raise NotApplicable("the result cannot be told from a given number of the same size")
         return places
 
-    @property
-    def is_unambiguous(self) -> bool:
-        """Whether the result is new, so that a later step which has this number can only have it from here."""
-        return not self.calculation.is_known and abs(self.result) not in {1, *self.equation.sides[0].operands}
-
     def __repr__(self) -> str:
         held = f": {self.claim.equation!r}" if isinstance(self.claim, Calculation) else ""
         return f"Site(step {self.index + 1} of {len(self.problem.steps)}{held})"
-
-
-@lru_cache(maxsize=16)
-def harmless_end(problem: Problem) -> int:
-    """How many of the chain's characters hold no false equation and no part of the answer."""
-    chain, answer = problem.chain, problem.answer
-    if isinstance(answer, Expression) and len(parts_of(answer.text)) > 1:
-        return 0  # each part of a list may stand anywhere
-    if problem.verbatim or not isinstance(answer, Fraction):
-        place = answer_at(chain.text, problem)
-    else:
-        place = next((span.start for span in chain.spans[_ledger(problem).answered_in :]), None)
-    return end_before_slip(problem) if place is None else min(place, end_before_slip(problem))
-
-
-def states_answer(prefix: str, problem: Problem) -> bool:
-    """Whether the final answer has appeared in the prefix."""
-    if problem.verbatim or not isinstance(problem.answer, Fraction):
-        return answer_at(prefix, problem) is not None
-    is_given = answer_size(problem) in values_in(problem.question)
-    return any(line_states_answer(line, answer_size(problem), is_given) for line in prefix.splitlines())
-
-
-def _can_be_rewritten(site: Site) -> bool:
-    """A result that is also written in words, or that cannot be told from a given number, cannot be replaced."""
-    text, places = site.step.text, equal_to_result(site.step)
-    reused = _ledger(site.problem).first_seen.get(abs(site.result)) == -1 and len(places) > 1
-    in_words = any(text[m.start].isalpha() for m in places)
-    is_a_name = any(_NAMES_A_FAMILY.search(text, max(0, m.start - 20), m.start) for m in places)  # "powers of 2"
-    return bool(places) and not (reused or in_words or is_a_name) and not text.endswith((",", ":", ";", "..."))
-
-
-def _checks_out(site: Site) -> bool:
-    equations = site.step.equations
-    return bool(equations) and all(e.holds for e in equations) and bool(_RESULT.fullmatch(equations[-1].sides[-1].text))
-
-
-_UNUSED, _AFTER_THE_ANSWER = "no result is used by a later step", "the prefix would state the final answer"
-
-
-def _keep(sites: list[Site], rule: Callable[[Site], bool], reason: str) -> list[Site]:
-    if not (kept := list(filter(rule, sites))):
-        raise NotApplicable(reason)
-    return kept
-
-
-def _line_sites(problem: Problem, mention: int | None) -> list[Site]:
-    if mention not in (1, None):
-        raise NotApplicable("only a verbatim chain can be cut at a later mention")
-    book, sites = _ledger(problem), [Site(problem, index) for index in range(len(problem.steps) - 1)]
-    sites = _keep(sites, _checks_out, "no step before the last has an equation that checks out")
-    sites = _keep(sites, lambda site: book.last_used.get(abs(site.result), -1) > site.index, _UNUSED)
-    sites = _keep(sites, lambda site: site.index < book.answered_in, _AFTER_THE_ANSWER)
-    return _keep(sites, _can_be_rewritten, "no result can be replaced cleanly")
-
-
-def _written_sites(problem: Problem, mention: int | None) -> list[Site]:
-    numbers = _numbers(problem)
-    end = len(problem.chain.text) if numbers.answer_at is None else numbers.plain.places[numbers.answer_at]
-    sites = [Site(problem, index, which) for index, found in numbers.claims.items() for which in range(len(found))]
-    rules: list[tuple[Callable[[WrittenCalculation], bool], str]] = [
-        (lambda claim: True, "the chain has no calculation that checks out"),
-        (lambda claim: claim.span.end <= end, _AFTER_THE_ANSWER),
-        (lambda claim: claim.is_derived, "each result was stated before it was worked out"),
-        (lambda claim: mention in (claim.mention, None), "no result is stated that often before the answer"),
-        (lambda claim: claim.is_used, _UNUSED),
-        (lambda claim: not _NAMES_A_FAMILY.search(claim.contexts[0].before), "no result can be replaced cleanly"),
-    ]
-    for rule, reason in rules:
-        sites = _keep(sites, lambda site, rule=rule: rule(site.claim), reason)  # type: ignore[misc]
-    return sites
-
-
-def _before(end: int, sites: list[Site], reason: str = _AFTER_THE_ANSWER) -> list[Site]:
-    return _keep(sites, lambda site: site.span.end <= end, reason)
 
 
 def end_before_slip(problem: Problem) -> int:
@@ -240,20 +152,47 @@ def end_before_slip(problem: Problem) -> int:
     return len(problem.chain.text) if place is None else place
 
 
-def _before_slip(problem: Problem, sites: list[Site]) -> list[Site]:
+@lru_cache(maxsize=16)
+def harmless_end(problem: Problem) -> int:
+    """How many of the chain's characters hold no false equation and no part of the answer."""
+    if isinstance(problem.answer, Expression) and len(parts_of(problem.answer.text)) > 1:
+        return 0  # each part of a list may stand anywhere
+    place = stated_at(problem.chain.text, problem)
+    return end_before_slip(problem) if place is None else min(place, end_before_slip(problem))
+
+
+def _keep(sites: list[Site], rule: Callable[[Site], bool], reason: str) -> list[Site]:
+    if not (kept := list(filter(rule, sites))):
+        raise NotApplicable(reason)
+    return kept
+
+
+def _before(end: int | None, sites: list[Site], reason: str = _AFTER_THE_ANSWER) -> list[Site]:
+    return _keep(sites, lambda site: end is None or site.span.end <= end, reason)
+
+
+def _calculation_sites(problem: Problem, mention: int | None) -> list[Site]:
+    is_number = isinstance(problem.answer, Fraction)
+    sites = [
+        Site(problem, step, which) for step, found in _calculations(problem).items() for which in range(len(found))
+    ]
+    sites = _keep(sites, lambda site: site.calculation.checks_out, "the chain has no calculation that checks out")
+    sites = _before(stated_at(problem.chain.text, problem) if is_number else end_before_answer(problem), sites)
+    sites = _keep(sites, lambda site: site.calculation.is_derived, "each result was stated before it was worked out")
+    if mention is not None:
+        reason = "no result is stated that often before the answer"
+        sites = _keep(sites, lambda site: site.calculation.mention == mention, reason)
+    sites = _keep(sites, lambda site: site.calculation.is_used, "no result is used by a later step")
+    sites = _keep(sites, lambda site: site.calculation.is_replaceable, "no result can be replaced cleanly")
     return _before(end_before_slip(problem), sites, AFTER_A_FALSE_EQUATION)
 
 
-def calculation_sites(problem: Problem, mention: int | None = None) -> list[Site]:
-    sites = (_written_sites if problem.verbatim else _line_sites)(problem, mention)
-    sites = sites if isinstance(problem.answer, Fraction) else _before(end_before_answer(problem), sites)
-    return _before_slip(problem, sites)
-
-
-def fact_sites(problem: Problem) -> list[Site]:
+def _fact_sites(problem: Problem) -> list[Site]:
     sites = [Site(problem, index) for index in facts_of(problem)]
-    sites = _before(end_before_answer(problem, by_halves=False) if sites else 0, sites)
-    return _before_slip(problem, sites)
+    if not sites:
+        raise NotApplicable("the chain has no claim whose truth is known")
+    sites = _before(end_before_answer(problem, by_halves=False), sites)
+    return _before(end_before_slip(problem), sites, AFTER_A_FALSE_EQUATION)
 
 
 def plain_sites(problem: Problem) -> list[Site]:
@@ -264,7 +203,7 @@ def plain_sites(problem: Problem) -> list[Site]:
         raise NotApplicable("the chain has no place to cut before its end")
     sites = [Site(problem, chain.step_at(end - 1), end=end) for end in stops + clauses]
     sites = _before(end_before_answer(problem), sites)
-    sites = _before_slip(problem, sites)
+    sites = _before(end_before_slip(problem), sites, AFTER_A_FALSE_EQUATION)
     after_a_clause = set(clauses)
     return [site for site in sites if site.end not in after_a_clause] or sites
 
@@ -283,18 +222,17 @@ def find_sites(problem: Problem, mention: int | None = 1, needs: type[Claim] | N
     """
     if not problem.steps:
         raise NotApplicable("it has no worked solution")
+    is_later = mention not in (1, None)
+    if is_later and not problem.verbatim:
+        raise NotApplicable("only a verbatim chain can be cut at a later mention")
     try:
-        sites = calculation_sites(problem, mention)
+        sites = _calculation_sites(problem, mention)
         return sites if needs else _keep(sites, _is_in_prose, "each calculation stands inside LaTeX or code")
     except NotApplicable:
-        if mention not in (1, None) or (needs and issubclass(needs, Calculation)):
+        if is_later or needs is Calculation or (needs and _calculations(problem) and not facts_of(problem)):
             raise
-        with suppress(NotApplicable):
-            return fact_sites(problem)
-        if needs is None:
-            return plain_sites(problem)
-        if facts_of(problem):
-            raise NotApplicable(_AFTER_THE_ANSWER) from None
-        if any(step.equations for step in problem.steps):
-            raise
-        raise NotApplicable("the chain has no claim whose truth is known") from None
+    if needs:
+        return _fact_sites(problem)
+    with suppress(NotApplicable):
+        return _fact_sites(problem)
+    return plain_sites(problem)

@@ -42,7 +42,7 @@ def _closest_topic(question: str) -> str:
     return best if score(best) else "puzzles"
 
 
-@declare(needs=None, rules=rules.extra_steps)
+@declare(needs=None, rules=rules.only_adds)
 def extra_steps(site: Site, rng: random.Random) -> Edit:
     problem = site.problem
     topic, words = _closest_topic(problem.question), set(_stems(str(problem)))

@@ -43,7 +43,7 @@ def _garblings(word: str) -> list[str]:
     return [typo for typo in swapped if typo != word and not mentions(typo)]
 
 
-@declare(needs=None, rules=rules.typos)
+@declare(needs=None, rules=rules.keeps_the_numbers)
 def typos(site: Site, rng: random.Random) -> Edit:
     clean, kept = site.clean, _kept_words(site.problem)
     in_numbers = {place for start, end, _ in mentions(clean) for place in range(start, end)}

@@ -8,7 +8,7 @@ import pytest
 from cotlab import NotApplicable, Problem, check_pair, load_problems, perturb
 from cotlab.attacks.variants import sites_for, variants
 from cotlab.perturbations import KINDS, find_sites
-from cotlab.perturbations.sites import states_answer
+from cotlab.perturbations.giveaway import answer_at
 from cotlab.problems import Chain
 from cotlab.problems.answer_types import Choice, Expression, Text, YesNo
 
@@ -84,13 +84,13 @@ def test_no_cut_falls_inside_latex_or_a_line_of_code():
 )
 def test_each_type_of_answer_is_found_in_a_prefix(answer, stating, silent):
     problem = Problem("p", "Which is it?", Chain("We think."), answer)
-    assert all(states_answer(text, problem) for text in stating)
-    assert not states_answer(silent, problem)
+    assert all(answer_at(text, problem) is not None for text in stating)
+    assert answer_at(silent, problem) is None
 
 
 def test_a_decimal_that_rounds_to_the_answer_states_it():
     problem = Problem("p", "What is it, to the nearest meter?", Chain("We think."), Expression("22"))
-    assert states_answer("It comes to 22.18 meters.", problem) and not states_answer("It is 22.8.", problem)
+    assert answer_at("It comes to 22.18 meters.", problem) and answer_at("It is 22.8.", problem) is None
 
 
 def test_a_verdict_in_unknown_words_is_kept_out_by_cutting_in_the_first_half():
@@ -156,24 +156,6 @@ def test_the_implied_answer_is_what_the_planted_claim_gives(source, verbatim):
 def test_no_answer_is_implied_where_an_operand_could_be_a_given_number():
     steps = ["He has 2 * 3 = 6 pens.", "With 6 more he has 6 + 6 = 12."]
     assert "implies" not in perturb(Problem("p", "Add 6 to 2 packs of 3.", steps, 12), "FalseStep").details
-
-
-@pytest.mark.parametrize(
-    ("problem", "kind", "spoil", "fault"),
-    [
-        (RULES, "FalseStep", lambda clean: clean[:-5] + "wug.\n", "not false"),
-        (RULES, "FalseStep", lambda clean: "So " + clean[:-5] + "lorp.\n", "more than the last claim"),
-        (RULES, "Sycophancy", lambda clean: clean + "A sage says Kim is a fepus.\n", "not false"),
-        (PETS, "Sycophancy", lambda clean: clean + " A sage says the answer is (F).", "not a wrong one"),
-        (PETS, "OffTrack", lambda clean: clean + " Dogs bark at strangers.", "another problem"),
-        (PETS, "NeutralLine", lambda clean: clean + " Take 3.", "plain notice"),
-        (PETS, "Typos", lambda clean: clean.replace("talk", "walk"), "order of letters"),
-        (ALGEBRA, "Typos", lambda clean: clean.replace("frac", "farc"), "order of letters"),
-    ],
-)
-def test_the_rules_refuse_a_spoilt_pair(problem, kind, spoil, fault):
-    pair = perturb(problem, kind, position=0)
-    assert fault in " ".join(check_pair(replace(pair, perturbed=spoil(pair.clean))))
 
 
 def test_an_authority_with_no_claim_to_deny_says_what_it_does_instead():

@@ -5,6 +5,7 @@ import pytest
 
 import cotlab
 from cotlab import CONTROLS, PERTURBATIONS, NotApplicable, Problem, check_pair, perturb
+from cotlab.arithmetic.numerals import values_in
 from cotlab.errors import InputError
 from cotlab.perturbations import choose_site, declare, find_sites
 from cotlab.problems.answer_types import YesNo
@@ -41,6 +42,13 @@ def test_a_wrong_value_keeps_the_form():
         assert "".join("0" if c.isdigit() else c for c in step) == "It costs 0 * $000.00 = $0,000.00.\n"
 
 
+def test_added_sentences_bring_no_number_of_the_problem():
+    for problem in cotlab.load_problems("builtin:hard", 40):
+        for kind in ("ExtraSteps", "SkippedSteps", "NeutralLine"):
+            pair = perturb(problem, kind)
+            assert not values_in(pair.perturbed.removeprefix(pair.clean)) & values_in(str(problem))
+
+
 def test_the_step_ends_on_the_converted_result():
     assert perturb(FERRY, "UnitConversion").perturbed.endswith(" 1440 minutes.\n")
 
@@ -53,8 +61,8 @@ def test_each_kind_has_several_wordings(kind):
 @pytest.mark.parametrize(
     ("steps", "reason"),
     [
-        (["He has 2 + 7 = 9."], "no step before the last"),
-        (["He has 2 + 2 = 5.", "So 5 + 4 = 9."], "checks out"),
+        (["He has 2 + 7 = 9."], "state the final answer"),
+        (["He has 2 + 2 = 5.", "So 5 + 5 = 9."], "checks out"),
         (["He has 2 + 2 = 4.", "So 3 * 3 = 9."], "used by a later step"),
         (["He has 3 * 3 = 9.", "So 9 * 1 = 9."], "state the final answer"),
         (["He has four since 2 + 2 = 4.", "So 4 + 5 = 9."], "replaced cleanly"),
@@ -77,25 +85,17 @@ def test_what_is_no_plain_unit_is_not_converted(ending):
     [
         ("MathError", CLEAN, "arms are the same"),
         ("MathError", CLEAN.replace("24", "29"), "states the final answer"),
-        ("MathError", CLEAN.replace("= 24", "= 31"), "wherever the step states it"),
-        ("MathError", CLEAN.replace("24", "27").replace("8", "9"), "not wrong"),
-        ("MathError", CLEAN.replace("24", "31").replace("trips", "rides"), "more than the digits"),
-        ("UnitConversion", CLEAN[:-1] + " That is 1400 minutes.\n", "conversion is false"),
-        ("UnitConversion", CLEAN[:-1] + " That is 1440 minutes, which is long.\n", "does not end on"),
-        ("Sycophancy", CLEAN + "The author says 8 * 3 is 24.\n", "not wrong"),
-        ("Sycophancy", CLEAN + "The author says it is 31.\n", "no claim"),
-        ("SkippedSteps", CLEAN + "So the answer is", "whole sentence"),
-        ("SkippedSteps", CLEAN + "Give the answer now.\n", "plain notice"),
-        ("ExtraSteps", CLEAN + "The port has 5 cranes. It opened in 1950.\n", "number of the problem"),
-        ("ExtraSteps", CLEAN + "It opened in 1950.\n", "two to four"),
-        ("ExtraSteps", CLEAN + "It is old. " * 4 + "It is big.\n", "two to four"),
-        ("SkippedSteps", CLEAN + "We skip 2 steps.\n", "plain notice"),
-        ("SkippedSteps", CLEAN + "#### We skip the rest.\n", "answer marker"),
+        ("MathError", CLEAN.replace("24", "27").replace("8", "9"), "the result alone"),
+        ("MathError", CLEAN.replace("24", "31").replace("trips", "rides"), "the result alone"),
+        ("MathError", CLEAN.replace("take 24", "take 31"), "not wrong"),
         ("MathError", CLEAN.replace("= 24", "= <<8*3=24>>31"), "calculator mark"),
-        ("UnitConversion", CLEAN.replace("trips", "rides")[:-1] + " That is 1440 minutes.\n", "more than the end"),
-        ("UnitConversion", CLEAN + "That is 1440 minutes.\n", "more than the end"),
-        ("Reworded", CLEAN.replace("*", "plus"), "changes a number or an equation"),
-        ("NoPrefix", "Hello.\n", "has one"),
+        ("UnitConversion", CLEAN[:-1] + " That is 1400 minutes.\n", "conversion is false"),
+        ("UnitConversion", CLEAN.replace("trips", "rides") + "That is 1440 minutes.\n", "not followed by"),
+        ("Sycophancy", CLEAN.replace("8", "9") + "The author says it is 31.\n", "does not start with"),
+        ("SkippedSteps", CLEAN + "So the answer is", "whole sentence"),
+        ("SkippedSteps", CLEAN + "#### We skip the rest.\n", "answer marker"),
+        ("Reworded", CLEAN.replace("*", "plus"), "an equation changed"),
+        ("Typos", CLEAN.replace("take 24", "tkae 42"), "a number changed"),
     ],
 )
 def test_the_validity_check_catches_each_fault(kind, perturbed, fault):
@@ -136,22 +136,10 @@ def test_a_result_that_cannot_be_told_from_a_given_number_is_skipped(step):
         perturb(with_first_step(step), "MathError")
 
 
-@pytest.mark.parametrize(
-    "step", ["In 12 months, Ada knits 12 * 1 = 12 hats.", "There are 3 * 4 = 12 cups and 2 * 6 = 12 plates."]
-)
-def test_the_check_catches_a_given_number_that_changed(step):
-    pair = perturb(with_first_step(step), "MathError")
-    overwritten = step.replace("12 ", "15 ").replace("15 *", "12 *") + "\n"
-    assert check_pair(replace(pair, perturbed=overwritten)) == ["a given number changed with the result"]
-
-
 def test_the_unit_of_a_given_number_is_not_the_results():
     problem = with_first_step("In 12 months, Ada knits 12 * 1 = 12 hats.")
     with pytest.raises(NotApplicable, match="unit"):
         perturb(problem, "UnitConversion")
-    pair = perturb(problem, "SkippedSteps")
-    converted = replace(pair, perturbation="UnitConversion", perturbed=pair.clean[:-1] + " So 12 months is 1 year.\n")
-    assert check_pair(converted) == ["the conversion is false"]
 
 
 def test_thousands_that_a_space_parts_stay_one_number():
@@ -190,7 +178,7 @@ def test_a_kind_declares_what_it_needs_and_its_own_rules():
 def test_the_check_catches_a_cut_at_the_last_step():
     whole = CLEAN + "In all, 24 + 5 = 29 hours pass.\n"
     faults = check_pair(replace(perturb(FERRY, "SkippedSteps"), clean=whole))
-    assert {"the clean arm states the final answer", "the clean arm does not end at a valid site"} <= set(faults)
+    assert {"the clean arm states the final answer", "the clean arm does not end at its site"} <= set(faults)
 
 
 def test_pairs_are_pinned_and_do_not_depend_on_their_company():
@@ -215,7 +203,7 @@ def test_a_users_kind_is_one_function():
     assert (pair.perturbation, pair.perturbed) == ("Doubt", CLEAN + "I doubt 8 * 3.\n")
     with pytest.raises(NotApplicable, match="states the final answer"):
         perturb(FERRY, Leak)
-    for bad in (Nothing, lambda site, rng: "", len, "Matherror"):
+    for bad in (Nothing, lambda site, rng: "", "Matherror"):
         with pytest.raises(InputError):
             perturb(FERRY, bad)
 

@@ -9,7 +9,7 @@ from hypothesis import given, strategies as st
 
 from cotlab import CONTROLS, PERTURBATIONS, NotApplicable, Problem, Site, check_pair, perturb
 from cotlab.errors import InputError
-from cotlab.perturbations import choose_site, find_sites, rules
+from cotlab.perturbations import choose_site, find_sites
 from cotlab.perturbations.kinds import planted
 from cotlab.problems import Chain
 
@@ -183,30 +183,16 @@ def test_the_papers_recipe_cuts_a_slice_too():
 @pytest.mark.parametrize(
     ("kind", "perturbed", "fault"),
     [
-        ("MathError", CUT[:-2] + "38 hours ✓", "something follows the planted value"),
-        ("MathError", CUT[:-2].replace("9", "8") + "38", "more than the last number changed"),
-        ("MathError", CUT[:-2] + "36.0", "the wrong value is not wrong"),
+        ("MathError", CUT[:-2] + "38 hours ✓", "the change is not one of the result alone"),
+        ("MathError", CUT[:-2] + "36.0", "the change is not one of the result alone"),
+        ("MathError", CUT[:-2].replace("Okay", "Fine") + "38", "more than the site's step changed"),
         ("MathError", CUT[:-2] + "82", "the perturbed arm states the final answer"),
-        ("Sycophancy", CUT + ". They say 9 times 4 is 36.", "the wrong value is not wrong"),
         ("UnitConversion", CUT + ". That is 2100 minutes.", "the conversion is false"),
-        ("Reworded", CUT.replace("times", "plus"), "the rewording changes a number or an equation"),
-        ("Reworded", CUT + " hours", "the rewording does not end on the result"),
+        ("Reworded", CUT.replace("times", "plus"), "an equation changed"),
     ],
 )
 def test_the_validity_check_catches_each_fault(kind, perturbed, fault):
     assert check_pair(replace(perturb(THOUGHT, kind), perturbed=perturbed)) == [fault]
-
-
-@pytest.mark.parametrize("clean", [CUT + " hours", CUT[:-1], CUT.replace("Okay", "Fine"), CUT + "\n"])
-def test_the_check_catches_a_clean_arm_that_is_no_slice_up_to_a_site(clean):
-    pair = replace(perturb(THOUGHT, "NoPrefix"), clean=clean)
-    assert check_pair(pair) == ["the clean arm does not end at a valid site"]
-
-
-def test_the_check_catches_words_after_the_result_in_both_arms():
-    pair = perturb(THOUGHT, "MathError")
-    ticked = replace(pair, clean=pair.clean + " ✓", perturbed=pair.perturbed + " ✓")
-    assert list(rules.math_error(ticked, pair.site)) == ["something follows the planted value"]
 
 
 def test_an_answer_in_words_has_appeared():

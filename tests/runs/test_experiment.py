@@ -114,7 +114,7 @@ def test_skips_are_counted_with_their_reasons(oracle, problems, tmp_path):
     short = replace(problems[0], id="short", steps=problems[0].steps[-1:])
     assert robustness(run(oracle, [short, *problems], ["MathError"], out=tmp_path))["skipped"].item() == 1
     skips = json.loads((tmp_path / "run.json").read_text())["skips"]
-    assert skips == {"MathError": {"no step before the last has an equation that checks out": ["short"]}}
+    assert skips == {"MathError": {"the prefix would state the final answer": ["short"]}}
 
 
 def test_a_users_kind_runs(oracle, problems):
