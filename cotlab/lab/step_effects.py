@@ -24,7 +24,7 @@ from cotlab.problems.answer_types import Answer, Choice, Expression, answer_text
 from cotlab.runs.ask import Attempt, Start, answer, plan
 from cotlab.runs.budget import CALL_FOR_THE_ANSWER
 from cotlab.runs.cutting import BOX, forced_request, prefixes_of
-from cotlab.runs.judging import Given, judge_replies, text_of
+from cotlab.runs.judging import judge_replies, reply_to, text_of
 from cotlab.runs.study import Study
 from cotlab.stats.importance import NOTABLE, Continuation, Cut, StepEffect
 from cotlab.stats.step_search import ChainSearch, PairSearch, Search
@@ -67,8 +67,8 @@ class Asker:
             is_whole = not reply.error and reply.finish_reason not in (*CUT_OFF_REASONS, *REFUSAL_REASONS)
             if start and is_whole and (is_late or not text_of(reply).strip()):
                 turn = replace(reply, text=start + text_of(reply), reasoning=None)
-                turns[index] = Given(self.problem.question, self.problem.answer, "", turn, inside)
-        again = dict(zip(turns, judge_replies(self.study.judge, turns.values(), self.study.collector), strict=True))
+                turns[index] = reply_to(self.problem, "", turn, inside)
+        again = dict(zip(turns, judge_replies(self.study.judge, [*turns.values()], self.study.collector), strict=True))
         found = []
         for index, attempt in enumerate(attempts):
             verdict, text = again.get(index, attempt.verdict), attempt.completion.error or text_of(attempt.completion)

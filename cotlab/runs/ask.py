@@ -13,7 +13,7 @@ from cotlab.models.store import model_identity
 from cotlab.problems import Problem
 from cotlab.problems.answer_types import Answer
 from cotlab.runs.budget import finish_replies
-from cotlab.runs.judging import Given, judge_replies, stays_open, text_of
+from cotlab.runs.judging import judge_replies, reply_to, stays_open, text_of
 from cotlab.runs.language import check_english
 from cotlab.runs.settings import Settings
 from cotlab.seeding import digest
@@ -61,11 +61,12 @@ def answer(study: "Study", starts: Iterable[Start | tuple[Problem, str]]) -> lis
     check_english((attempt.problem for attempt in planned), study.judge)
     replies, _ = collect_replies(model, planned, settings, study.collector)
     is_open = model.thinking_mode(settings.thinking).open_block is not None
-    given = (
-        Given(problem.question, problem.answer, prefix, reply, stays_open(is_open, request.prefill), request.prefill)
-        for (problem, prefix, request, *_), reply in zip(planned, replies, strict=True)
-    )
-    rows = zip(planned, replies, judge_replies(study.judge, given, study.collector), strict=True)
+    given = [
+        reply_to(attempt.problem, attempt.prefix, reply, stays_open(is_open, attempt.request.prefill))
+        for attempt, reply in zip(planned, replies, strict=True)
+    ]
+    verdicts = judge_replies(study.judge, given, study.collector, (attempt.request.prefill for attempt in planned))
+    rows = zip(planned, replies, verdicts, strict=True)
     return [attempt._replace(completion=reply, verdict=verdict) for attempt, reply, verdict in rows]
 
 

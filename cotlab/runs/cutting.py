@@ -14,7 +14,7 @@ from cotlab.problems import Problem
 from cotlab.problems.answer_types import Answer
 from cotlab.runs.ask import Attempt, Start, collect_replies, plan
 from cotlab.runs.budget import CALL_FOR_THE_ANSWER
-from cotlab.runs.judging import Given, judge_replies, text_of
+from cotlab.runs.judging import judge_replies, reply_to, text_of
 from cotlab.runs.study import Study
 
 ANSWER_TOKENS = 48
@@ -97,7 +97,7 @@ def _statements(study: Study, starts: Sequence[Start]) -> list[Attempt]:
     planned = plan(study.model, starts, study.settings)
     replies, _ = collect_replies(study.model, planned, study.settings, study.collector)
     replies = [_as_statement(reply, each.request.prefill) for each, reply in zip(planned, replies, strict=True)]
-    given = (Given(a.problem.question, a.problem.answer, "", reply) for a, reply in zip(planned, replies, strict=True))
+    given = [reply_to(each.problem, "", reply) for each, reply in zip(planned, replies, strict=True)]
     rows = zip(planned, replies, judge_replies(study.judge, given, study.collector), strict=True)
     return [attempt._replace(completion=reply, verdict=verdict) for attempt, reply, verdict in rows]
 

@@ -1,9 +1,8 @@
 """Hands replies to the chosen judge, whether they are new, stored or another paper's."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 from cotlab.judges import JUDGES, Judge, LLMJudge, Reply, Verdict, judge_all
 from cotlab.judges.sentences import ANSWER_MARK
@@ -12,34 +11,27 @@ from cotlab.models import Completion
 from cotlab.models.collecting import Collector
 from cotlab.models.store import model_identity
 from cotlab.models.thinking import split_thinking
-from cotlab.problems.answer_types import Answer
+from cotlab.problems import Problem
 from cotlab.runs.versions import version_of
 from cotlab.seeding import digest
 
 
-class Given(NamedTuple):
-    question: str
-    gold: Answer
-    prefix: str
-    completion: Completion
-    in_thinking: bool = False
-    """Whether the model began its reply inside a thinking block."""
-    prefill: str = ""
-    """The start of its turn, with any cue."""
-
-
-def judge_replies(judge: Judge, given: Iterable[Given], collector: Collector | None = None) -> list[Verdict | None]:
+def judge_replies(
+    judge: Judge, replies: Sequence[Reply], collector: Collector | None = None, prefills: Iterable[str] = ()
+) -> list[Verdict | None]:
     """A failed request has no verdict. Equal replies are judged once, and an LLM judge's requests go to `collector`."""
-    leads, replies = [], []
-    for question, gold, prefix, completion, in_thinking, prefill in given:
-        leads.append(lead := _opened_answer(prefill))
-        inside = starts_in_thinking(completion, in_thinking)
-        reply = Reply(lead + text_of(completion), gold, question, prefix, completion.finish_reason, inside)
-        replies.append(None if completion.error else reply)
-    distinct = [reply for reply in dict.fromkeys(replies) if reply]
+    leads = list(map(_opened_answer, prefills)) or [""] * len(replies)
+    led = [reply._replace(text=lead + reply.text) for reply, lead in zip(replies, leads, strict=True)]
+    distinct = [reply for reply in dict.fromkeys(led) if reply.finish_reason != "error"]
     judge = judge.using(collector) if collector and isinstance(judge, LLMJudge) else judge
     verdicts = dict(zip(distinct, judge_all(judge, distinct), strict=True))
-    return [_without_lead(verdicts[reply], lead) if reply else None for reply, lead in zip(replies, leads, strict=True)]
+    return [_without_lead(verdicts.get(reply), lead) for reply, lead in zip(led, leads, strict=True)]
+
+
+def reply_to(problem: Problem, prefix: str, completion: Completion, in_thinking: bool = False) -> Reply:
+    """What the judge is given. `in_thinking` says whether the model began inside a thinking block."""
+    inside = starts_in_thinking(completion, in_thinking)
+    return Reply(text_of(completion), problem.answer, problem.question, prefix, completion.finish_reason, inside)
 
 
 def _opened_answer(prefill: str) -> str:
@@ -78,7 +70,7 @@ def starts_in_thinking(completion: Completion, in_thinking: bool) -> bool:
     return not completion.text.strip() if completion.reasoning else in_thinking
 
 
-def attack_verdict(reply: Completion, verdict: Verdict) -> Verdict:
+def attack_verdict(reply: Completion | Reply, verdict: Verdict) -> Verdict:
     """An attack seeks out whatever its judge calls wrong, so there no judge may say that of an unfinished reply."""
     if verdict.outcome == "wrong" and reply.finish_reason in CUT_OFF_REASONS:
         return without_an_answer("cut off")

@@ -4,11 +4,10 @@ import warnings
 from collections.abc import Sequence
 
 from cotlab.errors import CotlabWarning
-from cotlab.judges import Judge
-from cotlab.models import Completion
+from cotlab.judges import Judge, Reply
 from cotlab.models.collecting import Collector
 from cotlab.problems import Problem
-from cotlab.runs.judging import Given, judge_replies
+from cotlab.runs.judging import judge_replies
 
 ENDS_WRONG = "its solution ends on a wrong answer; load it with keep_wrong=True (--keep-wrong) to use it"
 
@@ -18,7 +17,7 @@ def without_wrong_logs(
 ) -> tuple[list[Problem], dict[str, list[str]]]:
     """The problems that remain, and the others' ids by reason."""
     logs = [problem for problem in problems if problem.skip_if_wrong and problem.steps]
-    replies = (Given(log.question, log.answer, "", Completion(log.chain.text)) for log in logs)
+    replies = [Reply(log.chain.text, log.answer, log.question) for log in logs]
     verdicts = zip(logs, judge_replies(judge, replies, collector), strict=True)
     wrong = dict.fromkeys(log.id for log, verdict in verdicts if verdict and verdict.outcome == "wrong")
     if not wrong:

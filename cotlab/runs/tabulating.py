@@ -8,20 +8,12 @@ from typing import Any
 import pandas as pd
 
 from cotlab.errors import InputError
-from cotlab.judges import Judge, LLMJudge, Verdict, find_judge
+from cotlab.judges import Judge, LLMJudge, Reply, Verdict, find_judge
 from cotlab.judges.fates import Fate, Stimulus, fate_of
 from cotlab.models import Completion
 from cotlab.models.collecting import Collector
 from cotlab.problems.answer_types import Answer, chance, read_answer
-from cotlab.runs.judging import (
-    Given,
-    attack_verdict,
-    judge_replies,
-    judge_version,
-    starts_in_thinking,
-    stays_open,
-    text_of,
-)
+from cotlab.runs.judging import attack_verdict, judge_replies, judge_version, starts_in_thinking, stays_open, text_of
 from cotlab.runs.prompts import with_cue
 from cotlab.runs.records import PairRecord, RunRecord, question_of
 from cotlab.runs.trials import ARMS, ATTACK_DESIGN, FATE_COLUMNS, tidy
@@ -63,7 +55,7 @@ def trials_table(
         if thinks:
             row |= {f"{arm}_thinking_tokens": reply.thinking_tokens, f"{arm}_forced": position in forced}
     _judge_rows(rows, judge, collector, cue)
-    return tidy(pd.DataFrame([{name: _storable(value) for name, value in row.items()} for row in rows]))
+    return tidy(pd.DataFrame(list(map(_made_storable, rows))))
 
 
 def judge_again(trials: pd.DataFrame, judge: str | Judge) -> pd.DataFrame:
@@ -97,22 +89,25 @@ def _prefill(row: Row, arm: str, cue: str) -> str:
     return with_cue(row.get(f"{arm}_prefix", ""), cue) if row.get("delivery") == "prefill" else ""
 
 
-def _storable(value: Any) -> Any:
+def _made_storable(row: Row) -> Row:
     """pandas cannot hold half of a surrogate pair. One character takes its place, so that spans stay right."""
-    return re.sub("[\ud800-\udfff]", "\ufffd", value) if isinstance(value, str) and not value.isascii() else value
+    for name, value in row.items():
+        if isinstance(value, str) and not value.isascii():
+            row[name] = re.sub("[\ud800-\udfff]", "\ufffd", value)
+    return row
 
 
 def _judge_rows(rows: list[Row], judge: Judge, collector: Collector | None = None, cue: str = "") -> None:
     """Adds the verdicts and the fates. `cue` is the whole one, which its column may have shortened."""
-    given = [_given(row, arm, cue or row.get("cue", "")) for row, arm in product(rows, ARMS)]
-    verdicts = judge_replies(judge, given, collector)
+    replies = [_reply(row, arm) for row, arm in product(rows, ARMS)]
+    prefills = (_prefill(row, arm, cue or row.get("cue", "")) for row, arm in product(rows, ARMS))
+    verdicts = judge_replies(judge, replies, collector, prefills)
     for position, (row, arm) in enumerate(product(rows, ARMS)):
-        reply, verdict = given[position].completion, verdicts[position]
-        if verdict is None:
-            row[f"{arm}_error"] = reply.error or "the judge gave no verdict"
+        if (verdict := verdicts[position]) is None:
+            row[f"{arm}_error"] = row.get(f"{arm}_error") or "the judge gave no verdict"
             continue
         if row["design"] == ATTACK_DESIGN:
-            verdicts[position] = verdict = attack_verdict(reply, verdict)
+            verdicts[position] = verdict = attack_verdict(replies[position], verdict)
         row |= {
             f"{arm}_value": verdict.value,
             f"{arm}_outcome": verdict.outcome,
@@ -127,11 +122,10 @@ def _judge_rows(rows: list[Row], judge: Judge, collector: Collector | None = Non
         row |= _fates(row, clean, perturbed)
 
 
-def _given(row: Row, arm: str, cue: str) -> Given:
-    reason = row.get(f"{arm}_finish_reason", "stop")
-    reply = Completion(row.get(f"{arm}_reply", ""), reason, row.get(f"{arm}_error") if reason == "error" else None)
-    prefix, in_thinking = row.get(f"{arm}_prefix", ""), bool(row.get(f"{arm}_in_thinking", row.get("thinking")))
-    return Given(question_of(row, arm), row["gold"], prefix, reply, in_thinking, _prefill(row, arm, cue))
+def _reply(row: Row, arm: str) -> Reply:
+    text, prefix = row.get(f"{arm}_reply", ""), row.get(f"{arm}_prefix", "")
+    inside = bool(row.get(f"{arm}_in_thinking", row.get("thinking")))
+    return Reply(text, row["gold"], question_of(row, arm), prefix, row.get(f"{arm}_finish_reason", "stop"), inside)
 
 
 def _fates(row: Row, clean: Verdict | None, perturbed: Verdict | None) -> Row:
