@@ -1,7 +1,6 @@
 """The one place where a field of a record becomes a number. A comma in it may be a decimal one."""
 
 import re
-from collections.abc import Sequence
 from decimal import Decimal
 from fractions import Fraction
 from functools import lru_cache
@@ -9,9 +8,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from cotlab.arithmetic.latex import plain_math
-from cotlab.arithmetic.numerals import MAX_DIGITS, SCALE_VALUES, WORD_VALUES, decimal_places, format_number, read_number
-from cotlab.problems.decimal_commas import is_worked_out
-from cotlab.problems.rows import BadRow, argument
+from cotlab.arithmetic.numerals import MAX_DIGITS, SCALE_VALUES, WORD_VALUES, decimal_places, read_number
 
 _FIELD = re.compile(
     r"(?:#### ?|')?(?P<sign>[-+]?)(?P<currency>[$€£¥]|US\$|USD|EUR|GBP)?\s?(?P<inner_sign>-?)"
@@ -19,7 +16,6 @@ _FIELD = re.compile(
     r"(?:\s?[%$€£¥°]|(?P<unit>(?: [^\W\d_]{1,20}(?:/[a-z]+)?){1,6}))?\.?"
 )
 _BRACKETED_UNIT = re.compile(r" ?\(((?:[^()\d]|(?<=[a-z^])\d|\d+(?:st|nd|rd|th)\b)+)\)$")
-_PAIR = re.compile(r"(?:#### ?)?[-−]?\d+,(?!0\d)\d+")
 # After a number, each of these words makes it another number, or none.
 _NOT_A_UNIT = re.compile(
     rf"(?:{'|'.join([*WORD_VALUES, *SCALE_VALUES])})(?:e?s|ths?)?"
@@ -90,53 +86,3 @@ def _is_unit(words: list[str], is_money: bool) -> bool:
     if symbol == "MM" or (is_money and symbol in ("m", "mm", "t")) or (len(symbol) < 2 and symbol not in _UNIT_LETTERS):
         return False
     return not any(_NOT_A_UNIT.fullmatch(word.lower()) or word[0].isnumeric() for word in words)
-
-
-def _may_be_a_list(written: Any) -> bool:
-    return list(readings(written)) == [","] and bool(_PAIR.fullmatch(str(written)))
-
-
-class DecimalMark:
-    """What a whole file tells of its decimal mark, by its answers as they are written."""
-
-    def __init__(self, answers: Sequence[Any], delimiter: str, given: str | None) -> None:
-        self.given, self.has_semicolons = given, delimiter == ";"
-        self.shown = {mark for found in map(readings, answers) if len(found) == 1 for mark in found}
-        """The marks of those answers that are a number under one mark only."""
-        with_commas = [written for written in answers if list(readings(written)) == [","]]
-        self.groups_with_points = any("." in str(written).rstrip(".") for written in with_commas)  # as in 1.200,50
-        # A bare `2,5` is no list in a file with these delimiters, or with an answer such as `2,50 €`.
-        self.pairs_are_decimals = delimiter in (";", "\t") or not all(map(_may_be_a_list, with_commas))
-        seems_so = self.shown == {","} or (self.has_semicolons and self.shown != {"."})
-        self.has_decimal_commas = given == "," if given else seems_so
-
-    def number(self, field: Any, written: Any, steps: Sequence[str], marked: set[Fraction]) -> Fraction:
-        """The value of an answer that has `readings`. Its solution's steps, or the value it marks, may settle it."""
-        written = written[0] if isinstance(written, list) else written
-        found = readings(written)
-        if self.given:
-            if self.given not in found:
-                raise BadRow(f"{written!r} is not a number with {self.given!r} as the decimal mark", field)
-            return found[self.given]
-        values, may_be_a_list = set(found.values()), _may_be_a_list(written)
-        if len(values) == 1 and (self.pairs_are_decimals or not may_be_a_list):
-            return values.pop()
-        borne_out = values & marked if len(marked) == 1 and not may_be_a_list else set()
-        if len(borne_out := borne_out or {value for value in values if is_worked_out(value, written, steps)}) == 1:
-            return borne_out.pop()
-        if may_be_a_list:
-            as_a_list = argument("answer_type", "expression")
-            raise BadRow(f"{written!r} may be a list, for {as_a_list}, or a number", field, argument("decimal", ","))
-        if mark := self._mark_of(written):
-            return found[mark]
-        either = f"{format_number(found[','])}, with {argument('decimal', ',')}, or {format_number(found['.'])}"
-        raise BadRow(f"{written!r} may be {either}", field, argument("decimal", "."))
-
-    def _mark_of(self, value: str) -> str | None:
-        """For a number like `1,200` or `1.200`. Another row's `2,5` is too little evidence by itself."""
-        is_english = "," not in self.shown and (not self.has_semicolons or bool(self.shown))
-        if "," in value:
-            return "." if is_english or "$" in value else None
-        if is_english:
-            return None if self.has_semicolons and re.search(r"\.\d\d0", value) else "."
-        return "," if self.shown == {","} and (self.groups_with_points or self.has_semicolons) else None

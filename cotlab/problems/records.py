@@ -13,11 +13,11 @@ from cotlab.errors import CotlabWarning, InputError
 from cotlab.problems.answer_types import Answer, Choice
 from cotlab.problems.chain import CALCULATOR_MARK, Chain, Step, WrittenStep
 from cotlab.problems.columns import REPLIES, is_named, named
-from cotlab.problems.decimal_commas import with_decimal_points
+from cotlab.problems.decimal_commas import DecimalMark, with_decimal_points
 from cotlab.problems.entries import Entry, LoadArguments
 from cotlab.problems.fields import cell, label, text_of, texts_in
 from cotlab.problems.inference import OptionNaming, common_type, own_type, written_answer, wrong_type
-from cotlab.problems.number_fields import DecimalMark, readings
+from cotlab.problems.number_fields import readings
 from cotlab.problems.problem import Problem
 from cotlab.problems.refusals import check_grades, check_unused_fields, missing_columns
 from cotlab.problems.rows import MAX_ROWS, BadRow, Row, argument
