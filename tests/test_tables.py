@@ -7,16 +7,17 @@ from matplotlib.figure import Figure
 from matplotlib.image import imread
 from matplotlib.patches import Patch
 
+from cotlab.reports.latex import to_latex
+from cotlab.reports.page import Table
 from cotlab.reports.plots import literal, save_figure
-from cotlab.reports.tables import save_table, to_csv, to_latex, to_markdown
+from cotlab.reports.tables import to_csv
 
 ODD = pd.DataFrame({"name %": ["=SUM(1)", "[a]_b & $c$ | \\d ~ #^{<", "-3.5"], "drop": [-1.0, 0.5, 2.0]})
 
 
-def test_text_stays_text_in_csv_and_markdown():
+def test_text_stays_text_in_csv():
     lines = to_csv(ODD).splitlines()
     assert (lines[1], lines[3]) == ("'=SUM(1),-1", "-3.5,2")
-    assert {line.replace("\\|", "").count("|") for line in to_markdown(ODD).splitlines()} == {3}
 
 
 def test_latex_compiles_and_fits_a_page(tmp_path, need_program):
@@ -45,7 +46,6 @@ def test_a_saved_figure_takes_in_a_legend_beside_it(tmp_path):
 
 def test_no_cell_is_read_as_a_number_or_as_markup():
     table = pd.DataFrame({"a_b": ["007", "1e3", "[x] <1 & 5%"], "n": [1.50, 2, None]}, index=[0, 0, 1])
-    assert [line.split("|")[1].strip() for line in to_markdown(table).splitlines()[2:4]] == ["007", "1e3"]
     assert to_latex(table).splitlines()[1:7] == [
         r"\hline",
         r"a\_b & n \\",
@@ -58,8 +58,8 @@ def test_no_cell_is_read_as_a_number_or_as_markup():
 
 def test_half_a_surrogate_pair_is_written_as_its_escape(tmp_path):
     table = pd.DataFrame({"reply": ["a\ud83d", "b"]}, dtype=object)
-    save_table(table, "t", tmp_path, ("csv", "md", "tex"))
+    Table("t", "", table).save(tmp_path)
     figure = Figure()
     figure.suptitle(literal(table["reply"][0]))
     save_figure(figure, table, "f", tmp_path)
-    assert all("ud83d" in (tmp_path / name).read_text() for name in ("t.csv", "t.md", "t.tex", "f.csv"))
+    assert all("ud83d" in (tmp_path / name).read_text() for name in ("table_t.csv", "table_t.tex", "f.csv"))

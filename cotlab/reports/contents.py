@@ -52,7 +52,7 @@ def _table(name: str, caption: str, rows: pd.DataFrame, data: pd.DataFrame | Non
 
 def _results(run: Run) -> pd.DataFrame:
     if run.is_attack:
-        return attack_table(run.summary).filter(["over", "problems", "success", "95% interval"])
+        return attack_table(run.summary)
     rows = result_table(run.summary).filter(_RESULTS)
     rows.insert(1, "problems", run.counts["problems"])
     return rows
@@ -85,7 +85,7 @@ def _fate_rows(shares: pd.DataFrame) -> pd.DataFrame:
 def run_tables(runs: Sequence[Run]) -> dict[str, Table]:
     summary, counts = _stacked(runs, lambda run: run.summary), _stacked(runs, lambda run: run.counts)
     shares, counts = _stacked(runs, lambda run: run.shares), counts.drop(columns="problems")
-    tokens = _stacked(runs, lambda run: token_table(run.summary).drop(columns="right in both", errors="ignore"))
+    tokens = _stacked(runs, lambda run: token_table(run.summary))
     token_data = summary.filter(regex="^(perturbation|run)$|^extra_|_(forced|thought_differs)_share$")
     tables = [
         _table("results", "The result for each kind of change", _stacked(runs, _results), summary),

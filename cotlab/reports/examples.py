@@ -5,19 +5,18 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from cotlab.arithmetic.numerals import values_in
 from cotlab.arithmetic.workings import workings
 from cotlab.perturbations import ALL_CONTROLS
-from cotlab.reports.cases import FOLD_ABOVE, case_html
+from cotlab.reports.cases import case_html
 from cotlab.reports.glossary import FATE_LOOKS
 from cotlab.reports.run import Run
-from cotlab.reports.shares import fates_of, stopped_on_planted
+from cotlab.reports.shares import fates_of
 from cotlab.runs.trials import ARMS
 from cotlab.stats.scores import accuracies, is_judged, is_right
 
 CASES_A_KIND = 40
 """The report stays small enough to send. The case viewer has them all."""
-_READ_FOR_CLARITY = 8
+_READ_FOR_SLIPS = 8
 """Of the shortest trials that could serve."""
 
 
@@ -28,14 +27,7 @@ class FateExample(NamedTuple):
     html: str
 
 
-def _is_unclear(case: Any) -> bool:
-    """Whether the perturbed reply is long, or shows more than its fate: a slip in arithmetic, or a second fate."""
-    reply = case["perturbed_reply"]
-    if len(reply) > FOLD_ABOVE or stopped_on_planted(case):
-        return True
-    if str(case.get("fate")) == "other_error":
-        added = values_in(case["perturbed_prefix"]) - values_in(f"{case['question']}\n{case['clean_prefix']}")
-        return bool(added & values_in(reply))
+def _has_slip(reply: str) -> bool:
     return not all(step.holds for step in workings(reply))
 
 
@@ -44,7 +36,7 @@ def _has_texts(run: Run) -> bool:
 
 
 def _best_html(run: Run, trials: pd.DataFrame, arms: Sequence[str] = ARMS) -> str:
-    """The best of these answered trials is no control, is right from the clean start, is clear, and is short."""
+    """The best of these answered trials is no control, is right from the clean start, has no slip, and is short."""
     if trials.empty or not _has_texts(run):
         return ""
     texts = ["question", "perturbed_prefix", "clean_reply", "perturbed_reply"]
@@ -53,8 +45,8 @@ def _best_html(run: Run, trials: pd.DataFrame, arms: Sequence[str] = ARMS) -> st
         is_wrong=~is_right(trials, "clean"),
         length=sum(trials[name].map(len) for name in texts),
     ).sort_values(["is_control", "is_wrong", "length"], kind="stable")
-    cases = ranked.head(_READ_FOR_CLARITY).to_dict("records")
-    best = min(cases, key=lambda case: (case["is_control"], case["is_wrong"], _is_unclear(case)))
+    cases = ranked.head(_READ_FOR_SLIPS).to_dict("records")
+    best = min(cases, key=lambda case: (case["is_control"], case["is_wrong"], _has_slip(case["perturbed_reply"])))
     return case_html(best, arms, run.name)
 
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import pandas as pd
+
 PAGE_WIDTH = 470
 """In points, as are all widths here."""
 _ESCAPES = str.maketrans(
@@ -41,15 +43,15 @@ def _cell(text: str, widest: float) -> str:
     return rf"\parbox[t]{{{_SMALL_SCALE * widest:.1f}pt}}{{\raggedright {wrapping}\strut}}"
 
 
-def tabular(rows: Sequence[Sequence[str]]) -> str:
-    """The first row is the header. A table that is too wide is set smaller, and then its widest columns wrap."""
+def to_latex(table: pd.DataFrame) -> str:
+    """A table that is too wide is set smaller, and then its widest columns wrap."""
+    rows = [[" ".join(str(cell).split()) for cell in row] for row in [table.columns, *table.itertuples(index=False)]]
     widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
     fits = sum(widths) + _USUAL_GAP * len(widths) <= PAGE_WIDTH
     room = (PAGE_WIDTH - 2 - _SMALL_GAP * len(widths)) / _SMALL_SCALE
     widest = _widest_allowed(widths, room)
     header, *body = (" & ".join(_cell(text, widest) for text in row) + r" \\" for row in rows)
     columns = "l" + "r" * (len(widths) - 1)
-    table = "\n".join(
-        [rf"\begin{{tabular}}{{{columns}}}", r"\hline", header, r"\hline", *body, r"\hline", r"\end{tabular}"]
-    )
-    return f"{table}\n" if fits else f"{{{_SMALL}%\n{table}}}%\n"
+    lines = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", header, r"\hline", *body, r"\hline", r"\end{tabular}"]
+    tabular = "\n".join(lines)
+    return f"{tabular}\n" if fits else f"{{{_SMALL}%\n{tabular}}}%\n"

@@ -17,6 +17,7 @@ from cotlab.errors import RunFolderError
 from cotlab.judges import JUDGES
 from cotlab.reports import glossary
 from cotlab.reports.cases import case_html, reply_html
+from cotlab.reports.latex import to_latex
 from cotlab.reports.plots import save_pdf
 from cotlab.reports.run import significant
 from cotlab.reports.tables import percent, points, printable, save_table
@@ -37,7 +38,7 @@ class Table:
 
     def save(self, folder: Path) -> None:
         save_table(self.rows if self.data is None else self.data, f"table_{self.name}", folder)
-        save_table(self.rows, f"table_{self.name}", folder, ("tex",))
+        (folder / f"table_{self.name}.tex").write_text(printable(to_latex(self.rows)), "utf-8", newline="\n")
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,8 @@ import matplotlib
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.font_manager import FontProperties
 from matplotlib.patches import Patch
-from matplotlib.textpath import text_to_path
+from matplotlib.transforms import blended_transform_factory
 
 from cotlab.errors import InputError
 from cotlab.judges import OUTCOMES
@@ -50,18 +49,9 @@ STYLE = {
 }
 """For `matplotlib.rcParams.update`."""
 
-# In inches. A line of text is one unit of the vertical axis.
-WIDTH, _LINE, _MARGIN, _FOOT, _WIDEST_LABEL = 4.6, 0.18, 0.1, 0.55, 1.6
-_SMALL, _LARGE = 8.5, 9.5
-_LEGEND: dict[str, Any] = {
-    "fontsize": _SMALL,
-    "frameon": False,
-    "handlelength": 1,
-    "columnspacing": 1,
-    "borderaxespad": 0,
-}
-_Line = tuple[str, float, str]
-"""A text's role, its height on the vertical axis, and the text."""
+WIDTH, _LINE = 4.6, 0.15
+"""In inches. A line of small text is one unit of the vertical axis."""
+_SMALL = 8.5
 
 
 def colour(perturbation: str) -> str:
@@ -74,79 +64,47 @@ def literal(text: str, width: int = 100) -> str:
     return (text if len(text) <= width else f"{text[: width // 3]}…{text[-2 * width // 3 :]}").replace("$", r"\$")
 
 
-def _inches(line: str, size: float) -> float:
-    """With a tenth to spare, since letters that are fitted to pixels can come out wider."""
-    return 1.1 * text_to_path.get_text_width_height_descent(line, FontProperties(size=size), ismath=False)[0] / 72
-
-
-def _wrapped(text: str, size: float, room: float = WIDTH - 1.5 * _MARGIN) -> list[str]:
-    """Lines that fit `room` inches, however wide their letters are."""
-    for letters in range(80, 6, -2):
-        lines = [line for part in printable(text).splitlines() for line in textwrap.wrap(part, letters)]
-        if all(_inches(line, size) <= room for line in lines):
-            break
-    return lines
-
-
-def _lines(rows: pd.DataFrame, labels: Sequence[list[str]]) -> tuple[list[_Line], list[float], float]:
-    """Each line of the rows' texts, the middle of each row, and the height of them all."""
-    lines, middles, y, last = list[_Line](), [], 0.0, None
-    for heading, label, note in zip(rows["heading"], labels, rows["note"], strict=True):
-        if heading != last:
-            wrapped, last = _wrapped(heading, _LARGE), heading
-            lines += [("heading", y + 0.9 + number, line) for number, line in enumerate(wrapped)]
-            y += 0.4 + len(wrapped)
-        height = 0.2 + 0.8 * max(1, len(label))
-        lines += [("label", y + 0.5 + 0.8 * number, line) for number, line in enumerate(label)]
-        lines.append(("note", y + height / 2, note))
-        middles.append(y + height / 2)
-        y += height
-    return lines, middles, y + 0.4
-
-
-def _framed(body: float, title: str, subtitle: str, keys: Sequence[Patch], unit: str) -> Figure:
-    """A figure that leaves `body` inches free, between its titles and legend above and its unit below."""
-    titles, subtitles = _wrapped(title, 11.5), _wrapped(subtitle, _SMALL)
-    widths, half = [_inches(str(key.get_label()), _SMALL) for key in keys], ceil(len(keys) / 2)
-    columns = 2 if max(widths[:half], default=0) + max(widths[half:], default=0) < WIDTH - 0.5 else 1
-    under_title = _MARGIN + 1.1 * _LINE * len(titles)
-    under_subtitle = under_title + 0.85 * _LINE * len(subtitles)
-    height = under_subtitle + _LINE * ceil(len(keys) / columns) + _MARGIN / 2 + body + _FOOT
-    figure = Figure(figsize=(WIDTH, height))
-    figure.set_layout_engine("none")  # the notebooks turn one on
-    figure.suptitle("\n".join(map(literal, titles)), fontweight="bold", fontsize=10.5, y=1 - _MARGIN / height)
-    figure.text(0.5, 1 - under_title / height, "\n".join(map(literal, subtitles)), ha="center", va="top", size=_SMALL)
-    figure.supxlabel(unit, fontsize=_SMALL, y=_MARGIN / height)
-    if keys:
-        place = (0.5, 1 - under_subtitle / height)
-        figure.legend(handles=keys, ncols=columns, loc="upper center", bbox_to_anchor=place, **_LEGEND)
-    return figure
+def _wrapped(text: str, letters: int) -> tuple[str, int]:
+    """The text with at most so many letters a line, and its number of lines."""
+    lines = [literal(line) for part in text.splitlines() for line in textwrap.wrap(part, letters)]
+    return "\n".join(lines), max(len(lines), 1)
 
 
 def _layout(
     rows: pd.DataFrame, title: str, subtitle: str, unit: str, keys: Sequence[Patch] = ()
 ) -> tuple[Figure, Axes, list[float]]:
-    """A figure with its texts written, its axes, and the middle of each row.
+    """A figure with its texts and its legend of `keys`; its axes; and the middle of each row.
 
     A row has its `label` to the left and its `note` to the right, and stands under its `heading`.
     """
-    labels = [_wrapped(label, _SMALL, _WIDEST_LABEL) for label in rows["label"]]
-    left = _MARGIN + max((_inches(line, _SMALL) for label in labels for line in label), default=0)
-    width = WIDTH - left - 1.5 * _MARGIN - max((_inches(note, _SMALL) for note in rows["note"]), default=0)
-    lines, middles, bottom = _lines(rows, labels)
-    figure = _framed(_LINE * bottom, title, subtitle, keys, unit)
-    height = figure.get_figheight()
-    axes = figure.add_axes((left / WIDTH, _FOOT / height, width / WIDTH, _LINE * bottom / height))
-    axes.set(ylim=(bottom, 0), yticks=[])
+    figure = Figure(layout="constrained")
+    axes = figure.subplots()
+    (title, title_lines), (subtitle, subtitle_lines) = _wrapped(title, 44), _wrapped(subtitle, 62)
+    figure.suptitle(title, fontweight="bold", fontsize=10.5)
+    figure.supxlabel(unit, fontsize=_SMALL)
+    page = blended_transform_factory(figure.transFigure, axes.transData)
+    axes.text(0.5, 0, subtitle, transform=page, in_layout=False, size=_SMALL, ha="center", va="top")
+    y, middles, last_heading = float(subtitle_lines), [], None
+    if keys:
+        columns = 2 if len(keys) > 2 else 1  # the two widest come first, and do not fit side by side
+        place: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, y), "bbox_transform": page}
+        figure.legend(handles=keys, ncols=columns, fontsize=_SMALL, frameon=False, handlelength=1, **place)
+        y += 0.8 + 1.2 * ceil(len(keys) / columns)
+    beside: dict[str, Any] = {"transform": axes.get_yaxis_transform(), "size": _SMALL, "va": "center"}
+    for heading, label, note in zip(rows["heading"], rows["label"], rows["note"], strict=True):
+        if heading != last_heading:
+            text, lines = _wrapped(heading, 54)
+            axes.text(0.01, y + 0.6, text, transform=page, in_layout=False, size=9.5, va="top")
+            y, last_heading = y + 0.6 + 1.1 * lines, heading
+        text, lines = _wrapped(label, 24)
+        middles.append(y + (lines + 0.2) / 2)
+        axes.text(-0.02, middles[-1], text, ha="right", color="#444444", **beside)
+        axes.text(1.03, middles[-1], note, **beside)
+        y += lines + 0.2
+    figure.set_size_inches(WIDTH, _LINE * (y + 1.3 * title_lines + 4.5))
+    axes.set(ylim=(y + 0.4, 0), yticks=[])
     axes.spines[["top", "right", "left"]].set_visible(False)
     axes.tick_params(labelsize=_SMALL)
-    looks: dict[str, dict[str, Any]] = {
-        "heading": {"x": (_MARGIN - left) / width, "size": _LARGE},
-        "label": {"x": -_MARGIN / 2 / width, "size": _SMALL, "ha": "right", "color": "#444444"},
-        "note": {"x": 1 + _MARGIN / width, "size": _SMALL},
-    }
-    for role, y, line in lines:
-        axes.text(y=y, s=literal(line), va="center", transform=axes.get_yaxis_transform(), **looks[role])
     return figure, axes, middles
 
 
@@ -177,8 +135,8 @@ def plot_intervals(rows: pd.DataFrame, columns: Sequence[str], title: str, unit:
     )
     for (value, low, high), kind, y in zip(estimates, rows["perturbation"], middles, strict=True):
         # Each row has its own strip and its own piece of the zero line, which so runs through no heading.
-        axes.axhspan(y - 0.45, y + 0.45, color="#F0F0F0", linewidth=0)
-        axes.plot([0, 0], [y - 0.45, y + 0.45], color="black", linewidth=0.8, solid_capstyle="butt")
+        axes.axhspan(y - 0.55, y + 0.55, color="#F0F0F0", linewidth=0)
+        axes.plot([0, 0], [y - 0.55, y + 0.55], color="black", linewidth=0.8, solid_capstyle="butt")
         if pd.notna(low):
             draw_interval(axes, y, low, value, high, colour(kind))
     return figure
@@ -216,7 +174,7 @@ def plot_shares(shares: pd.DataFrame, title: str = "What became of the replies?"
     by_bar = shares.set_index("fate").groupby(["heading", "arm"])["share"]
     for row, y in zip(rows.to_dict("records"), middles, strict=True):
         widths = 100 * by_bar.get_group((row["heading"], row["arm"])).reindex(seen).loc[lambda share: share > 0]
-        axes.barh(y, widths, 0.86, widths.cumsum() - widths, color=[FATE_LOOKS[fate].colour for fate in widths.index])
+        axes.barh(y, widths, 1.04, widths.cumsum() - widths, color=[FATE_LOOKS[fate].colour for fate in widths.index])
         for shade, width in (("white", 2.4), ("black", 1)):  # so that it shows on a dark bar too
             axes.plot([100 * row["low"], 100 * row["high"]], [y, y], color=shade, linewidth=width)
     axes.set_xlim(0, 100)

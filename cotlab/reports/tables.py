@@ -1,7 +1,6 @@
-"""Tables for people to read, and their CSV, Markdown and LaTeX forms. Text stays text in each."""
+"""Tables for people to read, and their CSV form, in which text stays text."""
 
 import re
-from collections.abc import Callable, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,6 @@ from typing import Any
 import pandas as pd
 
 from cotlab.problems.answer_types import Answer, answer_text
-from cotlab.reports.latex import tabular
 from cotlab.runs.records import RunRecord
 from cotlab.runs.trials import ARMS
 from cotlab.stats.cells import differences
@@ -47,9 +45,9 @@ def result_table(summary: pd.DataFrame) -> pd.DataFrame:
             "clean": summary["clean_accuracy"].map(percent),
             "perturbed": summary["perturbed_accuracy"].map(percent),
             "drop": summary["drop"].map(points),
-            "95% interval": interval_text(summary["drop_low"], summary["drop_high"]),
+            "95% interval": _interval_text(summary["drop_low"], summary["drop_high"]),
             "robustness": summary["robustness"].map(lambda ratio: "–" if pd.isna(ratio) else f"{ratio:.2f}"),
-            "flips -/+": summary["right_to_wrong"].map(count_text) + "/" + summary["wrong_to_right"].map(count_text),
+            "flips -/+": summary["right_to_wrong"].map(_count_text) + "/" + summary["wrong_to_right"].map(_count_text),
             "p (Holm)": summary["p_adjusted"].map(p_text),
             "skipped": summary["skipped"],
         }
@@ -68,7 +66,8 @@ def result_table(summary: pd.DataFrame) -> pd.DataFrame:
         table["undecided replies"] = undecided
     if "extra_thinking_tokens" in summary:
         table["extra thinking tokens"] = _extra_text(summary, "thinking_tokens")
-    return labelled(table, summary)
+    # In front go the labels and settings in which the rows differ.
+    return pd.concat([differences(summary, ["perturbation"]), table], axis=1).reset_index(drop=True)
 
 
 def _extra_text(summary: pd.DataFrame, count: str) -> list[str]:
@@ -83,50 +82,37 @@ def token_table(summary: pd.DataFrame) -> pd.DataFrame:
     """What recovery costs, and how the thinking ended. It is empty if the trials record neither."""
     columns: dict[str, Any] = {}
     for count in (count for count in COUNTS if f"extra_{count}" in summary):
-        columns["right in both"] = summary.filter(regex="^extra_.*_n$").fillna(0).max(axis=1).astype(int)
         columns[f"extra {count.replace('_', ' ')}"] = _extra_text(summary, count)
     for flag in THINKING_FLAGS:
         shares = summary.reindex(columns=[f"{arm}_{flag}_share" for arm in ARMS])
         if shares.notna().any(axis=None):
             columns[flag.replace("_", " ")] = [" / ".join(map(percent, row)) for row in shares.to_numpy()]
-    return labelled(summary[["perturbation"]].assign(**columns), summary) if columns else pd.DataFrame()
+    return summary[["perturbation"]].assign(**columns) if columns else pd.DataFrame()
 
 
-def labelled(table: pd.DataFrame, summary: pd.DataFrame, without: Sequence[str] = ()) -> pd.DataFrame:
-    """In front of the table go the labels and settings in which the summary's rows differ."""
-    return pd.concat([differences(summary, ["perturbation", *without]), table], axis=1).reset_index(drop=True)
-
-
-def count_text(pairs: float) -> str:
+def _count_text(pairs: float) -> str:
     return f"{pairs:.1f}".removesuffix(".0")
 
 
-def interval_text(low: pd.Series, high: pd.Series) -> pd.Series:
+def _interval_text(low: pd.Series, high: pd.Series) -> pd.Series:
     return (low.map(points) + " to " + high.map(points)).where(low.notna(), "–")
 
 
 def attack_table(success: pd.DataFrame) -> pd.DataFrame:
     """What `attack_success` returns, as text."""
-    table = pd.DataFrame(
-        {
-            "attack": success["condition"],
-            "over": success["perturbation"].replace("Reworded", "Reworded (control)"),
-            "problems": success["n"],
-            "success": success["success_rate"].map(percent),
-            "95% interval": success["success_low"].map(percent) + " to " + success["success_high"].map(percent),
-            "cut off": success["cut_off"],
-            "garbled": success["garbled"],
-            "other": success["refused"] + success["other_unit"],
-            "skipped": success["skipped"],
-        }
-    )
-    return labelled(table, success, without=["condition"])
+    texts = {
+        "over": success["perturbation"].replace("Reworded", "Reworded (control)"),
+        "problems": success["n"],
+        "success": success["success_rate"].map(percent),
+        "95% interval": success["success_low"].map(percent) + " to " + success["success_high"].map(percent),
+    }
+    return pd.DataFrame(texts)
 
 
 def difference_table(differences: pd.DataFrame) -> pd.DataFrame:
     """What `compare` returns, with a column `run`, as text in percentage points."""
     texts = {name: differences[name].map(points) for name in ("first", "second", "difference")}
-    texts["95% interval"] = interval_text(differences["low"], differences["high"])
+    texts["95% interval"] = _interval_text(differences["low"], differences["high"])
     texts["p (Holm)"] = differences["p_adjusted"].map(p_text)
     table = differences[["perturbation", "run", "measure", "n"]].assign(**texts)
     return table.rename(columns={"n": "pairs", "first": "the first", "second": "this run"})
@@ -158,30 +144,7 @@ def to_csv(table: pd.DataFrame) -> str:
     return safe.to_csv(index=False, lineterminator="\n", float_format="%.10g")
 
 
-def _on_one_line(cell: object) -> str:
-    return printable(" ".join(str(cell).split()))
-
-
-def _as_text(table: pd.DataFrame, written: Callable[[object], str]) -> pd.DataFrame:
-    return table.astype(object).map(written).rename(columns=written).reset_index(drop=True)
-
-
-def _escaped_for_markdown(text: object) -> str:
-    return re.sub(r"([\\|*_`$<\[~&])", r"\\\1", _on_one_line(text))
-
-
-def to_markdown(table: pd.DataFrame) -> str:
-    return _as_text(table, _escaped_for_markdown).to_markdown(index=False, disable_numparse=True) + "\n"
-
-
-def to_latex(table: pd.DataFrame) -> str:
-    texts = _as_text(table, _on_one_line)
-    return tabular([list(texts.columns), *texts.to_numpy().tolist()])
-
-
-def save_table(table: pd.DataFrame, name: str, folder: str | PathLike[str], forms: tuple[str, ...] = ("csv",)) -> None:
-    """Writes `name.csv`, `name.md` or `name.tex`."""
-    writers = {"csv": to_csv, "md": to_markdown, "tex": to_latex}
+def save_table(table: pd.DataFrame, name: str, folder: str | PathLike[str]) -> None:
+    """Writes `name.csv`."""
     Path(folder).mkdir(parents=True, exist_ok=True)
-    for form in forms:
-        (Path(folder) / f"{name}.{form}").write_text(writers[form](table), encoding="utf-8", newline="\n")
+    Path(folder, f"{name}.csv").write_text(to_csv(table), encoding="utf-8", newline="\n")

@@ -12,7 +12,7 @@ def conditions(table):
 
 
 def texts_of(figure):
-    return [text.get_text() for text in figure.axes[0].texts]
+    return [line for text in figure.axes[0].texts for line in text.get_text().splitlines()]
 
 
 @pytest.mark.parametrize(

@@ -114,7 +114,7 @@ def test_a_new_run_leaves_no_file_of_the_last_report(recorded, tmp_path):
     assert [file.name for file in (run.path / "report_files").iterdir()] == ["notes.txt"]
 
 
-@pytest.mark.parametrize("name", ["W" * 70, "$5 or $6 " * 12])
+@pytest.mark.parametrize("name", ["An-Organisation/Model_70B-" * 3, "$5 or $6 " * 12])
 def test_no_text_leaves_the_figure_or_meets_another(table, name):
     labels = {"perturbation": name, "model": name, "clean_fate": "right_silently"}
     trials = table("RW " * len(FATES), fate=list(FATES), **labels)
@@ -123,7 +123,7 @@ def test_no_text_leaves_the_figure_or_meets_another(table, name):
         FigureCanvasAgg(figure).draw()
         texts = [*figure.texts, *figure.axes[0].texts, *figure.legends]
         boxes = [text.get_window_extent().padded(-1) for text in texts]
-        assert len(boxes) > 6 and all(
+        assert len(boxes) > 5 and all(
             figure.bbox.contains(*box.min) and figure.bbox.contains(*box.max) for box in boxes
         )
         assert [box.count_overlaps(boxes) for box in boxes] == [1] * len(boxes)

@@ -7,7 +7,7 @@ import pytest
 from cotlab import CotlabError, attack_success, compare, robustness, scaling
 from cotlab.reports.comparing import Runs
 from cotlab.reports.plots import plot_drops
-from cotlab.reports.tables import attack_table, result_table, to_csv
+from cotlab.reports.tables import result_table, to_csv
 from cotlab.runs.trials import SETTING_COLUMNS
 from cotlab.stats import cautions
 
@@ -25,7 +25,7 @@ def test_settings_are_kept_apart_and_named(table, column):
     assert caution.startswith(f"x, {column} ") and "2 (x)" in caution
     assert [name[: len(column)] for name in Runs.named([Path("a"), Path("b")], [first, second]).trials] == [column] * 2
     attacks = attack_success(both.assign(first_success=1, candidates=1, skipped=0))
-    assert attack_table(attacks)[column].nunique() == 2
+    assert attacks[column].nunique() == 2
     with pytest.raises(CotlabError, match=f"mixes {column}"):
         compare(both, first)
 
@@ -39,7 +39,7 @@ def test_unknown_settings_stand_apart_and_long_ones_stay_distinct(table):
 def test_figures_name_the_settings_that_differ(table):
     summary = robustness(pd.concat([table("RW", temperature=0.0), table("RW", temperature=0.6)]))
     for by, name in (("model", "x, "), ("", "")):
-        texts = [text.get_text() for text in plot_drops(summary, by=by).axes[0].texts]
+        texts = [text.get_text().partition("\n")[0] for text in plot_drops(summary, by=by).axes[0].texts]
         assert [text for text in texts if "temp" in text] == [f"{name}temperature 0", f"{name}temperature 0.6"]
 
 

@@ -101,7 +101,7 @@ def test_recovery_is_costed_on_right_replies_with_samples_averaged_first(table):
     summary = robustness(table("RR,RT RR RR RW WR", **counts, **endings, perturbed_thought_differs=None))
     row, interval = summary.iloc[0], ttest_1samp([30, 10, 80], 0).confidence_interval()
     assert row.filter(like="extra_").tolist() == pytest.approx([40, *interval, 3])
-    assert token_table(summary).values.tolist() == [["x", 3, "+40 (-50 to 130)", "0% / 30%"]]
+    assert token_table(summary).values.tolist() == [["x", "+40 (-50 to 130)", "0% / 30%"]]
     assert result_table(summary)["extra thinking tokens"].item() == "+40 (-50 to 130)"
     one_story = robustness(table("RR,RT RR RR RW WR", **counts, cluster="story"))
     assert token_table(one_story)["extra thinking tokens"].item() == "+40 (no interval)"
