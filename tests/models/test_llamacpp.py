@@ -56,8 +56,9 @@ def local():
 
 def test_its_prefill_is_continued_as_the_local_model_does(url, local, problems):
     chain = cotlab.Request(problems[0].question, cotlab.perturb(problems[0], "MathError").perturbed, max_tokens=8)
-    served = cotlab.load_model("llamacpp:smollm2", base_url=url).complete([COUNTING, chain])
-    here = local.complete([COUNTING, chain])
+    unaided = replace(chain, prefill="")
+    served = cotlab.load_model("llamacpp:smollm2", base_url=url).complete([COUNTING, chain, unaided])
+    here = local.complete([COUNTING, chain, unaided])
     assert served[0].text.startswith(" 8, 9") and served[0].finish_reason == "length"
     assert [(r.text, r.prompt_tokens) for r in served] == [(r.text, r.prompt_tokens) for r in here]
 

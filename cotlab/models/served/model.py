@@ -181,14 +181,12 @@ class ServedModel(Model):
     def _jobs(self, requests: Sequence[Request]) -> list[Job]:
         if any(request.prefill for request in requests):
             self.check_can_prefill()
-        for thinking in {request.thinking for request in requests}:
-            self.thinking_mode(thinking)
-        jobs: list[Job] = [partial(self._chat.complete, request) for request in requests]
         if template := self._template:
-            for position, placement in enumerate(template.placements(requests)):
-                if requests[position].prefill or template.markers or not template.routes.CHAT_TAKES_ALL_SAMPLING:
-                    jobs[position] = partial(template.complete, requests[position], placement)
-        return jobs
+            placed = zip(requests, template.placements(requests), strict=True)
+            return [partial(template.complete, request, placement) for request, placement in placed]
+        for thinking in {request.thinking for request in requests}:
+            self.thinking_mode(thinking)  # it raises for a mode that the chat route cannot give
+        return [partial(self._chat.complete, request) for request in requests]
 
     def _run(self, jobs: Sequence[Job], room: Room) -> Attempts:
         with closing(Pacer(jobs, self.concurrency, self.attempts).run(room)) as attempts:

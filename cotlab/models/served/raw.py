@@ -39,8 +39,6 @@ class Routes:
     _KEEP_MARKERS: ClassVar[dict[str, Any]] = {"skip_special_tokens": False}
     DROPS_CONTROL_TOKENS: ClassVar = False
     """Whether a thinking marker may be missing from a reply."""
-    CHAT_TAKES_ALL_SAMPLING: ClassVar = True
-    """Whether the chat route will do for a request with nothing to place."""
 
     def __init__(self, connection: Connection, endpoint: Endpoint) -> None:
         self.call, self.endpoint, self.model_id = connection.call, endpoint, endpoint.model_id
@@ -248,7 +246,6 @@ class LlamaCpp(Routes):
 class Ollama(Routes):
     SECONDS_TO_SHOW = None  # it loads the model first
     DROPS_CONTROL_TOKENS = True
-    CHAT_TAKES_ALL_SAMPLING = False  # it keeps `repeat_penalty`, which works against repeating a number
     ALTERNATIVES = 20
 
     async def weights(self) -> str | None:
@@ -275,6 +272,7 @@ class Ollama(Routes):
     async def complete(self, request: Request, prompt: RawPrompt) -> Completion:
         usual = {"num_predict" if name == "max_tokens" else name: v for name, v in self._sampling(request).items()}
         chosen = {name: value for name, value in usual.items() if name not in ("model", "options", "keep_alive")}
+        # Only this route can turn off `repeat_penalty`, which works against repeating a number.
         neutral = {"top_k": 0, "top_p": 1.0, "min_p": 0.0, "repeat_penalty": 1.0}
         content = await self._generate(prompt.text or "", neutral | chosen)
         counts = {"prompt_tokens": "prompt_eval_count", "completion_tokens": "eval_count"}
