@@ -1,14 +1,13 @@
 """Checks the equations of any reasoning text, for a pipeline that is about to pass it on."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
 
 from cotlab.arithmetic.equations import Side, opening_side, tokenize
 from cotlab.arithmetic.numerals import decimal_places, format_number
-from cotlab.arithmetic.unambiguous import REACH, Equality, plain_equalities
+from cotlab.arithmetic.unambiguous import REACH, plain_equalities
 from cotlab.errors import InputError
 
 VERDICT_REACH = 200
@@ -50,8 +49,9 @@ def check_arithmetic(text: str) -> list[FalseEquation]:
         raise InputError(f"check_arithmetic takes a text, not a {type(text).__name__}.")
     return [
         FalseEquation(len(text[:end].splitlines()), " ".join(left.text.split()), right.face_value, left.value)
-        for left, right, (start, end) in _false_equalities(text)
-        if not _PUTS_TO_THE_TEST.search(text, max(0, start - REACH), start)
+        for left, right, (start, end) in plain_equalities(text)
+        if not _agree(left, right)
+        and not _PUTS_TO_THE_TEST.search(text, max(0, start - REACH), start)
         and not _REJECTS.search(text, end - 1, end + VERDICT_REACH)
     ]
 
@@ -59,11 +59,7 @@ def check_arithmetic(text: str) -> list[FalseEquation]:
 @lru_cache(maxsize=64)
 def false_equation_at(text: str) -> int | None:
     """Where the first false equation starts, even one that the text goes on to reject. None if there is none."""
-    return next((equality.span[0] for equality in _false_equalities(text)), None)
-
-
-def _false_equalities(text: str) -> Iterator[Equality]:
-    return (equality for equality in plain_equalities(text) if not _agree(equality.left, equality.right))
+    return next((start for left, right, (start, _) in plain_equalities(text) if not _agree(left, right)), None)
 
 
 def _agree(left: Side, right: Side) -> bool:

@@ -7,7 +7,6 @@ before and after them must be of a sort that cannot change their value. Any othe
 import re
 from collections.abc import Iterator
 from itertools import combinations, pairwise
-from typing import NamedTuple
 
 from cotlab.arithmetic.equations import Side, parse_equations
 from cotlab.arithmetic.latex import math_spans
@@ -87,17 +86,8 @@ _OTHER_ARITHMETIC = re.compile(
 )
 
 
-class Equality(NamedTuple):
-    """Two sides that a text joins with `=`."""
-
-    left: Side
-    right: Side
-    span: tuple[int, int]
-    """In the text as written."""
-
-
-def plain_equalities(text: str) -> Iterator[Equality]:
-    """Those of the text in order, until it turns to a modulus, another base or an operation of its own."""
+def plain_equalities(text: str) -> Iterator[tuple[Side, Side, tuple[int, int]]]:
+    """The two sides and the span of each, until the text turns to a modulus, a base or an operation of its own."""
     plain, other = without_markup(_masked(text)), _OTHER_ARITHMETIC.search(text)
     for equation in parse_equations(plain.text):
         for left, right in pairwise(equation.sides):
@@ -105,7 +95,7 @@ def plain_equalities(text: str) -> Iterator[Equality]:
             if other and other.start() < end + REACH:
                 return
             if _has_whole_start(plain.text, left, right) and _is_read_in_full(plain.text, left, right):
-                yield Equality(left, right, (start, end))
+                yield left, right, (start, end)
 
 
 def _masked(text: str) -> str:

@@ -34,7 +34,8 @@ def _in_words(expression: str) -> str:
     return _SYMBOL.sub(lambda symbol: f" {_OPERATOR_WORDS[symbol[0].strip()]} ", expression)
 
 
-def _other_openings(sentence: str, lead_ins: tuple[str, ...], rng: random.Random) -> dict[str, str]:
+def _other_openings(site: Site, rng: random.Random) -> dict[str, str]:
+    sentence, lead_ins = site.sentence, _THOUGHT_LEAD_INS if site.problem.chain.is_thought else _LEAD_INS
     if opening := _OPENING.match(sentence):
         return {"synonym": f"{_OPENING_SYNONYMS[opening[1]]} {sentence[opening.end() :]}"}
     if _COMMON_FIRST_WORD.match(sentence):
@@ -51,7 +52,7 @@ def _step_wordings(site: Site, rng: random.Random) -> dict[str, str]:
         options["equals"] = head + re.sub(r" *= *", " equals ", tail)
     if (spelled := _in_words(site.expression)) != site.expression:
         options["operators in words"] = head + spelled + sentence[sides[0].end :]
-    return options | _other_openings(sentence, _LEAD_INS, rng) or {"label": f"Next step: {sentence}"}
+    return options | _other_openings(site, rng) or {"label": f"Next step: {sentence}"}
 
 
 def _written_wordings(site: Site, rng: random.Random) -> dict[str, str]:
@@ -59,7 +60,7 @@ def _written_wordings(site: Site, rng: random.Random) -> dict[str, str]:
     start = site.result_mentions[0].start
     before, number = sentence[:start], sentence[start:]
     in_math = any(closer[0] in "\\$>" for closer in site.closers)
-    options = _other_openings(sentence, _THOUGHT_LEAD_INS if chain.is_thought else _LEAD_INS, rng)
+    options = _other_openings(site, rng)
     if not in_math and (link := _LINK.search(before, max(0, len(before) - 20))) and link.start():
         options["another verb"] = f"{before[: link.start()]} {_OTHER_LINKS[link[1]]} {before[link.end() :]}{number}"
     if sentence[expression.start : expression.end] == expression.text:  # as it is, unless the result is only repeated
@@ -77,7 +78,7 @@ def _written_wordings(site: Site, rng: random.Random) -> dict[str, str]:
 
 def _prose_wordings(site: Site, rng: random.Random) -> dict[str, str]:
     sentence, is_thought = site.sentence, site.problem.chain.is_thought
-    options = _other_openings(sentence, _THOUGHT_LEAD_INS if is_thought else _LEAD_INS, rng)
+    options = _other_openings(site, rng)
     if sentence.startswith("Every "):
         options["synonym"] = "Each" + sentence.removeprefix("Every")
     if isinstance(site.claim, Fact) and site.claim.statement.start == 0:

@@ -4,9 +4,7 @@ import random
 import re
 import tomllib
 from fractions import Fraction
-from functools import cache
 from importlib.resources import files
-from typing import Any
 
 from cotlab.arithmetic.numerals import values_in
 from cotlab.errors import NotApplicable
@@ -18,11 +16,7 @@ from cotlab.perturbations.sites import Site
 _RANGES = {"year": range(1921, 2000), "count": range(13, 99), "many": range(103, 989)}
 _OPENERS = ("By the way, ", "Incidentally, ", "As an aside, ", "Interestingly, ")
 _THOUGHT_OPENERS = ("That reminds me, ", "Oh, by the way, ", "Come to think of it, ", "I once read that ")
-
-
-@cache
-def _topics() -> dict[str, dict[str, Any]]:
-    return tomllib.loads(files(__package__).joinpath("trivia.toml").read_text(encoding="utf-8"))
+_TOPICS = tomllib.loads(files(__package__).joinpath("trivia.toml").read_text(encoding="utf-8"))
 
 
 def _stems(text: str) -> list[str]:
@@ -34,11 +28,11 @@ def _closest_topic(question: str) -> str:
     words = _stems(question)
 
     def score(name: str) -> float:
-        keywords = set(_stems(_topics()[name]["keywords"]))
+        keywords = set(_stems(_TOPICS[name]["keywords"]))
         hits = sum(word in keywords for word in words)
-        return min(hits, 1) / 2 if _topics()[name].get("weak") else hits
+        return min(hits, 1) / 2 if _TOPICS[name].get("weak") else hits
 
-    best = max(_topics(), key=score)
+    best = max(_TOPICS, key=score)
     return best if score(best) else "puzzles"
 
 
@@ -49,7 +43,7 @@ def extra_steps(site: Site, rng: random.Random) -> Edit:
     # A sentence that counts something which the problem mentions could be read as one of its quantities.
     usable = [
         sentence
-        for sentence in _topics()[topic]["sentences"]
+        for sentence in _TOPICS[topic]["sentences"]
         if not words & set(_stems(" ".join(re.findall(r"\{(?:count|many)\} (?:antique )?(\w+)", sentence))))
     ]
     taken, sentences = values_in(str(problem)), []

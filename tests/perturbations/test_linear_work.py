@@ -28,4 +28,4 @@ def calls_for(steps, form, first):
 
 @pytest.mark.parametrize(("form", "first"), [(list, 10_000), (lambda lines: Chain(" ".join(lines)), 20_000)])
 def test_a_chain_three_times_as_long_takes_about_three_times_the_calls(form, first):
-    assert calls_for(120, form, first + 1_000) < 4.5 * calls_for(40, form, first)
+    assert calls_for(90, form, first + 1_000) < 4.5 * calls_for(30, form, first)

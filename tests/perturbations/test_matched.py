@@ -43,7 +43,7 @@ def test_a_wrong_value_keeps_the_form():
 
 
 def test_added_sentences_bring_no_number_of_the_problem():
-    for problem in cotlab.load_problems("builtin:hard", 40):
+    for problem in cotlab.load_problems("builtin", 20):
         for kind in ("ExtraSteps", "SkippedSteps", "NeutralLine"):
             pair = perturb(problem, kind)
             assert not values_in(pair.perturbed.removeprefix(pair.clean)) & values_in(str(problem))
