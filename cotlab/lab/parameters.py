@@ -1,8 +1,12 @@
 """A notebook's parameters, as papermill passes them: under any name, and often as text."""
 
 import ast
+import json
+import re
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from IPython import get_ipython
@@ -21,34 +25,47 @@ def check_parameters(also: Collection[str] = ()) -> dict[str, Any] | None:
     """
     passed, own = injected()
     for name in passed:
-        check_choice("parameter", name, dict.fromkeys([*own, *also]))
+        check_choice("parameter", name, own | dict.fromkeys(also))
     return {name: ast.literal_eval(value) for name, value in passed.items() if name not in own} or None
 
 
-def injected() -> tuple[dict[str, ast.expr], list[str]]:
-    """The assignments of the cell that papermill added, and the names that the cells before it set."""
+def injected() -> tuple[dict[str, Any], dict[str, Any]]:
+    """The assignments of the cell that papermill added, and those of the cells before it."""
     cells = shell.history_manager.input_hist_parsed if (shell := get_ipython()) else []
-    own: list[str] = []
+    own: dict[str, Any] = {}
     for cell in cells:
         if cell.startswith(_INJECTED) and own:
-            return assignments(cell), own
-        own += _assigned(cell)
+            return _assignments(cell), own
+        with suppress(SyntaxError):  # it set nothing
+            own |= _assignments(cell)
     return {}, own
 
 
-def assignments(code: str) -> dict[str, ast.expr]:
-    """Each name that the code assigns to at its top level, with the expression."""
-    lines = [line for line in ast.parse(code).body if isinstance(line, ast.Assign | ast.AnnAssign)]
-    targets = [line.targets[0] if isinstance(line, ast.Assign) else line.target for line in lines]
-    return {ast.unparse(target): line.value for target, line in zip(targets, lines, strict=True) if line.value}
-
-
-def _assigned(cell: str) -> list[str]:
+def notebook_defaults(notebook: Path) -> dict[str, Any]:
+    """The parameters cell's names and values; None for one that is no literal."""
     try:
-        nodes = ast.walk(ast.parse(cell))
-    except SyntaxError:  # it set nothing
-        return []
-    return [node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)]
+        cells = json.loads(notebook.read_bytes())["cells"]
+        cell = next(cell for cell in cells if "parameters" in cell["metadata"].get("tags", []))
+        assigned = _assignments(re.sub(r"(?m)^[%!].*", "", "".join(cell["source"])))
+    except (ValueError, KeyError, TypeError, SyntaxError, StopIteration):
+        raise InputError(f"{notebook} must be a notebook with a cell of Python that is tagged `parameters`.") from None
+    defaults = dict.fromkeys(assigned)
+    for name, value in assigned.items():
+        with suppress(ValueError):
+            defaults[name] = ast.literal_eval(value)
+    return defaults
+
+
+def _assignments(code: str) -> dict[str, Any]:
+    """Each name that the code assigns to, with its expression if it has one to itself."""
+    found = {}
+    for node in ast.walk(ast.parse(code)):
+        match node:
+            case ast.Assign(targets=[ast.Name(name)], value=value) | ast.AnnAssign(ast.Name(name), value=value):
+                found[name] = value
+            case ast.Name(name, ctx=ast.Store()):
+                found.setdefault(name, None)
+    return found
 
 
 def as_list(value: Any, separator: str = ",") -> list[Any]:

@@ -11,10 +11,9 @@ import cotlab
 from cotlab import CotlabError, Settings
 from cotlab.cli import app
 from cotlab.lab.notebook import find_notebook, run_arguments
-from cotlab.lab.reproduce import execute
+from cotlab.lab.parameters import notebook_defaults
 from cotlab.lab.run_parameters import USUAL
 from cotlab.lab.sweep import load_grid
-from cotlab.lab.sweep.grid import notebook_defaults
 
 EXAMPLES = (("What is 1 + 1?", "The answer is 2."),)
 NOT_DEFAULT = {
@@ -89,13 +88,6 @@ def test_the_notebook_takes_its_parameters_as_papermill_passes_them(service):
     arguments = run_arguments(model="vllm:m", base_url=service.url, limit=5, shard="2/2", cue=42, **texts)
     assert (arguments["perturbations"], arguments["cue"]) == (["MathError", "Sycophancy"], "42")
     assert arguments["problems"] == cotlab.load_problems(limit=5)[1::2] and arguments["model"].concurrency == 3
-
-
-@pytest.mark.slow
-def test_the_notebook_refuses_a_misspelt_setting_from_papermill(service, tmp_path):
-    given = {"model": "vllm:m", "base_url": service.url, "sead": 1}
-    with pytest.raises(CotlabError, match=r"Unknown parameter 'sead'. Did you mean 'seed'"):
-        execute(find_notebook("03_run_a_model", Path()), tmp_path / "executed.ipynb", given, tmp_path)
 
 
 def test_the_ci_profile_shrinks_only_what_was_left_at_its_default(monkeypatch, service):

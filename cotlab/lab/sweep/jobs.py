@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cotlab.errors import CotlabError, first_line
-from cotlab.lab.reproduce import KernelDied, execute
+from cotlab.errors import CotlabError
+from cotlab.lab.reproduce import execute
 from cotlab.lab.run_parameters import RunParameters
 from cotlab.models.served.services import service_of
 from cotlab.runs.folder import RunFolder
@@ -65,24 +65,19 @@ class Job:
         return self.parameters | {name: str(path) for name, path in places.items() if name in taken} | shard
 
 
-def run_job(job: Job, permit: Path, cwd: Path, threads: int, gpu: str | None = None, tries: int = 1) -> str | None:
-    """None, or why the job failed. It goes on only while the file `permit` exists. A killed kernel gets `tries`."""
+def run_job(job: Job, permit: Path, cwd: Path, threads: int, gpu: str | None = None) -> None:
+    """Raises an error if the notebook or a request fails. The job goes on only while the file `permit` exists."""
     if not permit.exists():
-        return "The sweep was stopped."
+        raise CotlabError("The sweep was stopped.")
+    folder = job.own_folder
+    folder.mkdir(parents=True, exist_ok=True)
     environment = dict.fromkeys(THREAD_VARIABLES, str(threads)) | ({"CUDA_VISIBLE_DEVICES": gpu} if gpu else {})
-    try:
-        job.own_folder.mkdir(parents=True, exist_ok=True)
-        with (job.own_folder / "log.txt").open("w", encoding="utf-8", errors="backslashreplace", buffering=1) as log:
-            target, flags = job.own_folder / job.notebook.name, _kernel_flags(environment, permit)
-            execute(job.notebook, target, job.all_parameters(), cwd if cwd.is_dir() else job.folder, flags, log)
-        failures = RunFolder(job.own_folder).record().failures if (job.own_folder / "run.json").exists() else {}
-    except KernelDied as error:
-        return run_job(job, permit, cwd, threads, gpu, tries - 1) if tries > 1 else str(error)
-    except CotlabError as error:
-        return str(error)
-    except Exception as error:  # one job's fault must not stop the others
-        return f"{type(error).__name__}: {first_line(error)}"
-    return f"{len(failures)} requests failed. The first: {next(iter(failures.values()))}" if failures else None
+    flags = _kernel_flags(environment, permit)
+    with (folder / "log.txt").open("w", encoding="utf-8", errors="backslashreplace", buffering=1) as log:
+        target = folder / job.notebook.name
+        execute(job.notebook, target, job.all_parameters(), cwd if cwd.is_dir() else job.folder, flags, log)
+    if (folder / "run.json").exists() and (failures := RunFolder(folder).record().failures):
+        raise CotlabError(f"{len(failures)} requests failed. The first: {next(iter(failures.values()))}")
 
 
 def _kernel_flags(environment: dict[str, str], permit: Path) -> list[str]:

@@ -1,4 +1,4 @@
-"""Where jobs run: in kernels on this machine, or on a Ray cluster. A pool's `run` gives None, or why the job failed."""
+"""Where jobs run: in kernels on this machine, or on a Ray cluster."""
 
 import os
 import queue
@@ -12,11 +12,12 @@ from pathlib import Path
 from typing import Any
 
 from cotlab.errors import CotlabError, InputError, first_line
+from cotlab.lab.reproduce import KernelDied
 from cotlab.lab.run_parameters import RunParameters
 from cotlab.lab.sweep.jobs import Job, is_a_run, run_job
 from cotlab.problems import load_problems
 
-TRIES_ON_RAY = 4
+RETRIES_ON_RAY = 3
 
 
 def cores() -> int:
@@ -43,17 +44,17 @@ class LocalPool:
         usual = (len(self.gpus) or max(2, cores() // 4)) if any(job.is_local for job in jobs) else cores()
         self.workers = min(parallel or usual, cores(), len({job.lane for job in jobs}))
 
-    def run(self, job: Job, permit: Path) -> str | None:
+    def run(self, job: Job, permit: Path) -> None:
         gpu = self._free_gpus.get() if self.gpus and job.wants_gpu else None
         try:
-            return run_job(job, permit, Path.cwd(), cores() // self.workers or 1, gpu)
+            run_job(job, permit, Path.cwd(), cores() // self.workers, gpu)
         finally:
             if gpu is not None:
                 self._free_gpus.put(gpu)
 
 
 class RayPool:
-    """Ray places the jobs, and starts one again if its worker dies. Replies are stored, so nothing is done twice."""
+    """Ray places the jobs, and starts one again if its worker or kernel dies. No stored reply is asked for twice."""
 
     def __init__(self, ray: Any, parallel: int | None, shard_size: int) -> None:
         self.ray, self.shard_size, resources = ray, shard_size, ray.cluster_resources()
@@ -64,14 +65,14 @@ class RayPool:
         self.most_shards = self.gpus or cpus // self.local_threads
         self.workers = parallel or cpus
 
-    def run(self, job: Job, permit: Path) -> str | None:
+    def run(self, job: Job, permit: Path) -> None:
         if (count := self._shard_count(job)) > 1:
             with ThreadPoolExecutor(count) as threads:  # what a failed shard leaves undone, the whole job does
                 for index in range(1, count + 1):
                     threads.submit(self._run_whole, replace(job, shard=(index, count)), permit)
             for bills in job.folder.glob("shards/*/completions-billed"):  # `reuse` takes over only the replies
                 shutil.copytree(bills, job.folder / bills.name, dirs_exist_ok=True)
-        return self._run_whole(job, permit)
+        self._run_whole(job, permit)
 
     def _shard_count(self, job: Job) -> int:
         """A limit on spending needs one process to count it. `settings` that are no literal may hold one."""
@@ -82,14 +83,14 @@ class RayPool:
             return 1
         return min(self.most_shards, ceil(len(load_problems(run.problems, run.limit)) / self.shard_size))
 
-    def _run_whole(self, job: Job, permit: Path) -> str | None:
+    def _run_whole(self, job: Job, permit: Path) -> None:
         threads = self.local_threads if job.is_local else 1
         needs = {"num_cpus": threads, "num_gpus": int(self.gpus > 0 and job.wants_gpu)}
-        task = self.ray.remote(**needs, max_retries=TRIES_ON_RAY - 1, max_calls=1)(run_job)
+        task = self.ray.remote(**needs, max_retries=RETRIES_ON_RAY, retry_exceptions=[KernelDied], max_calls=1)(run_job)
         try:
-            return self.ray.get(task.remote(job, permit, Path.cwd(), threads, tries=TRIES_ON_RAY))
-        except self.ray.exceptions.RayError as error:
-            return f"Ray could not finish it ({type(error).__name__})."
+            self.ray.get(task.remote(job, permit, Path.cwd(), threads))
+        except self.ray.exceptions.RayTaskError as error:
+            raise error.cause from None
 
 
 @contextmanager
@@ -110,9 +111,7 @@ def ray_cluster(address: str) -> Iterator[Any]:
     try:
         ray.init(address=address, log_to_driver=False, logging_level="error", **own)
     except Exception as error:
-        raise CotlabError(
-            f"Cannot use the Ray cluster at {address!r} ({first_line(error)}). Check that it runs."
-        ) from None
+        raise CotlabError(f"Cannot use the Ray cluster at {address!r} ({first_line(error)}).") from None
     try:
         yield ray
     finally:

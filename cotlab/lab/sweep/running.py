@@ -1,12 +1,9 @@
 """Runs each job of a grid, then the notebook that compares their runs. A job pays only for replies that it lacks."""
 
-import signal
 import sys
-import threading
 import time
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import nullcontext, suppress
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,14 +11,15 @@ from typing import Any
 
 import pandas as pd
 
-from cotlab.errors import check_integer
+from cotlab.errors import CotlabError, check_integer, first_line
 from cotlab.lab.experiments import run
+from cotlab.lab.parameters import notebook_defaults
 from cotlab.lab.run_parameters import run_arguments
-from cotlab.lab.sweep.grid import load_grid, notebook_defaults
-from cotlab.lab.sweep.in_kernel import GRACE
+from cotlab.lab.sweep.grid import load_grid
 from cotlab.lab.sweep.jobs import Job, is_a_run
 from cotlab.lab.sweep.pools import LocalPool, RayPool, ray_cluster
 from cotlab.models.locking import locked
+from cotlab.models.signals import signals_held
 
 
 def sweep(
@@ -43,15 +41,14 @@ def sweep(
     check_integer("shard_size", shard_size, minimum=1)
     if dry_run:
         return pd.DataFrame([{"job": job.label, **_needs(job)} for job in checked.jobs])
-    with locked(checked.out, "sweep", ".sweep.lock"), _exit_on_signals():
+    with locked(checked.out, "sweep", ".sweep.lock"):
         with ray_cluster(ray) if ray else nullcontext() as cluster:
             pool = RayPool(cluster, parallel, shard_size) if cluster else LocalPool(checked.jobs, parallel)
             rows = _run_all(checked.jobs, pool, checked.out)
         runs = [str(row["folder"]) for row in rows if not row["error"]]
-        if (notebook := checked.compare) and runs:
-            last = Job(
-                "the comparison", notebook, checked.out / "comparison", {"runs": runs}, notebook_defaults(notebook)
-            )
+        if checked.compare and runs:
+            defaults = notebook_defaults(checked.compare)
+            last = Job("the comparison", checked.compare, checked.out / "comparison", {"runs": runs}, defaults)
             rows += _run_all([last], LocalPool([last], 1), checked.out)
     return pd.DataFrame(rows)
 
@@ -74,50 +71,30 @@ def _run_all(jobs: list[Job], pool: LocalPool | RayPool, out: Path) -> list[dict
     def run_lane(lane: list[Job]) -> None:
         for job in (job for job in lane if permit.exists()):
             _tell(f"started: {job.label} (progress: {job.folder / 'log.txt'})")
-            began = time.monotonic()
-            error = pool.run(job, permit) or ""
-            status, seconds = "failed" if error else "done", round(time.monotonic() - began)
-            rows[job.folder] = {
-                "job": job.label,
-                "status": status,
-                "seconds": seconds,
-                "folder": job.folder,
-                "error": error,
-            }
-            _tell(f"[{len(rows)}/{len(jobs)}] {status if permit.exists() else 'stopped'}: {job.label}")
+            rows[job.folder] = row = _run_one(job, pool, permit)
+            _tell(f"[{len(rows)}/{len(jobs)}] {row['status'] if permit.exists() else 'stopped'}: {job.label}")
 
-    with TemporaryDirectory(prefix=".running-", dir=out) as folder:
+    with signals_held() as received, TemporaryDirectory(prefix=".running-", dir=out) as folder:
         permit, threads = Path(folder, "permit"), ThreadPoolExecutor(pool.workers)
         permit.touch()
         started = [threads.submit(run_lane, lane) for lane in lanes.values()]
         threads.shutdown(wait=False)
-        try:
-            for future in started:
-                future.result()
-        except BaseException as cause:
-            permit.unlink()
-            is_attended = isinstance(cause, KeyboardInterrupt)
-            _tell(
-                "Stopping. Waiting for the replies under way." + (" Ctrl-C again stops at once." if is_attended else "")
-            )
-            wait(started, timeout=None if is_attended else GRACE)
-            raise
+        while wait(started, timeout=0.05).not_done:
+            if received:
+                permit.unlink(missing_ok=True)
+    for future in started:
+        future.result()
     return [rows[job.folder] for job in jobs]
 
 
-@contextmanager
-def _exit_on_signals() -> Iterator[None]:
-    """SIGTERM and SIGHUP raise `SystemExit`, so that there is a chance to stop the jobs. `nohup` still holds."""
-    names = ("SIGTERM", "SIGHUP") if threading.current_thread() is threading.main_thread() else ()
-    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
-    before = {n: handler for n in numbers if (handler := signal.getsignal(n)) not in (signal.SIG_IGN, None)}
-    for number in before:
-        signal.signal(number, lambda received, _: sys.exit(128 + received))
+def _run_one(job: Job, pool: LocalPool | RayPool, permit: Path) -> dict[str, Any]:
+    began, error = time.monotonic(), ""
     try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+        pool.run(job, permit)
+    except Exception as fault:  # one job's fault must not stop the others
+        error = str(fault) if isinstance(fault, CotlabError) else f"{type(fault).__name__}: {first_line(fault)}"
+    status, seconds = "failed" if error else "done", round(time.monotonic() - began)
+    return {"job": job.label, "status": status, "seconds": seconds, "folder": job.folder, "error": error}
 
 
 def _tell(news: str) -> None:
