@@ -2,9 +2,14 @@
 
 import ast
 import re
+import sys
+import tomllib
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 PACKAGE = Path(__file__).parents[1] / "cotlab"
 ORDER = "errors seeding arithmetic problems perturbations models judges runs attacks stats reports papers lab cli"
@@ -36,6 +41,17 @@ def test_imports_follow_the_data(package):
 def test_only_the_local_models_and_the_attacks_import_torch():
     users = {name for name, path in SOURCES.items() if any(i.split(".")[0] == "torch" for i in imports(path))}
     assert users and [name for name in users if not name.startswith(("models/local/", "attacks/"))] == []
+
+
+def test_each_imported_library_is_a_declared_dependency():
+    """The wheel's test installs none, so it would not notice."""
+    project = tomllib.loads((PACKAGE.parent / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    lines = project["dependencies"] + project["optional-dependencies"]["ray"]
+    declared = {canonicalize_name(Requirement(line).name) for line in lines}
+    imported = {name.split(".")[0] for path in SOURCES.values() for name in imports(path)}
+    libraries, providers = imported - sys.stdlib_module_names - {"cotlab"}, packages_distributions()
+    missing = [name for name in libraries if declared.isdisjoint(map(canonicalize_name, providers.get(name, [name])))]
+    assert "torch" in libraries and missing == []
 
 
 def test_one_table_knows_the_thinking_markers():
