@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy import special, stats
+from scipy import special
 
 from cotlab.errors import InputError
 from cotlab.stats.limits import LEVEL, TAIL, Clusters, lower_limit
@@ -115,15 +115,17 @@ def holm(p_values: Sequence[float]) -> np.ndarray:
 
 def detection_power(pairs: int, drop: float, noise: float = 0.02, alpha: float = 0.05) -> float:
     """The chance that the exact McNemar test finds a true `drop`, when a share `noise` of pairs flips either way."""
+    from scipy.stats import binom  # it takes half a second to import
+
     if not (0 < drop <= 1 and 0 <= noise <= 1 - drop and 0 < alpha < 1):
         raise InputError("drop, noise and alpha are fractions, such as 0.05, and drop + noise is at most 1.")
     flipping = drop + noise
-    low, high = stats.binom.ppf([1e-9, 1 - 1e-9], pairs, flipping)
+    low, high = binom.ppf([1e-9, 1 - 1e-9], pairs, flipping)
     flips = np.arange(low, high + 1)
     # The test rejects when at most this many flips go to right.
-    most = stats.binom.ppf(alpha / 2, flips, 0.5)
-    most -= stats.binom.cdf(most, flips, 0.5) > alpha / 2
-    return float(stats.binom.pmf(flips, pairs, flipping) @ stats.binom.cdf(most, flips, noise / 2 / flipping))
+    most = binom.ppf(alpha / 2, flips, 0.5)
+    most -= binom.cdf(most, flips, 0.5) > alpha / 2
+    return float(binom.pmf(flips, pairs, flipping) @ binom.cdf(most, flips, noise / 2 / flipping))
 
 
 def sample_size(drop: float, noise: float = 0.02, power: float = 0.8, alpha: float = 0.05) -> int:

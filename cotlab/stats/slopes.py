@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+import scipy  # which imports `stats` on first use; that takes half a second
 
 from cotlab.errors import InputError
 from cotlab.runs.trials import SETTING_COLUMNS
@@ -33,7 +33,7 @@ def fit_slope(cells: pd.DataFrame, pairs: pd.DataFrame | None) -> dict[str, Any]
     if cells["size"].nunique() < 2:
         return described
     x = np.log10(cells["size"].to_numpy(dtype=float))
-    line, freedom = stats.linregress(x, cells["drop"]), len(cells) - 2
+    line, freedom = scipy.stats.linregress(x, cells["drop"]), len(cells) - 2
     weights = pd.Series((x - x.mean()) / ((x - x.mean()) ** 2).sum(), index=cells["model"])
     residuals = cells["drop"].to_numpy() - line.intercept - line.slope * x
     least, most = _extreme_slopes(cells, weights)
@@ -44,8 +44,8 @@ def fit_slope(cells: pd.DataFrame, pairs: pd.DataFrame | None) -> dict[str, Any]
         leverage = 1 / len(x) + (x - x.mean()) * weights.to_numpy()
         jackknife = ((weights.to_numpy() * residuals / np.maximum(1 - leverage, 1e-9)) ** 2).sum()
         variance = max(jackknife, line.stderr**2) + _variance_from_problems(cells, weights, pairs)
-        margin = stats.t.ppf((1 + LEVEL) / 2, freedom) * np.sqrt(variance)
-        p_value = 2 * stats.t.sf(max(least, -most, 0) / max(np.sqrt(variance), 1e-12), freedom)
+        margin = scipy.stats.t.ppf((1 + LEVEL) / 2, freedom) * np.sqrt(variance)
+        p_value = 2 * scipy.stats.t.sf(max(least, -most, 0) / max(np.sqrt(variance), 1e-12), freedom)
     return {
         "perturbation": described["perturbation"],
         "slope": line.slope,
@@ -68,7 +68,7 @@ def _extreme_slopes(cells: pd.DataFrame, weights: pd.Series) -> tuple[float, flo
 def _variance_from_problems(cells: pd.DataFrame, weights: pd.Series, pairs: pd.DataFrame | None) -> float:
     """The slope is a weighted sum of flips, and the models share their problems: this is its variance by cluster."""
     if pairs is None:  # taking the cells' errors as fully aligned is safe
-        errors = (cells["drop_high"] - cells["drop_low"]).to_numpy() / (2 * stats.norm.ppf((1 + LEVEL) / 2))
+        errors = (cells["drop_high"] - cells["drop_low"]).to_numpy() / (2 * scipy.stats.norm.ppf((1 + LEVEL) / 2))
         return float((np.abs(weights.to_numpy()) @ errors) ** 2)
     pairs = pairs.merge(cells[["model", "perturbation"]]).dropna()
     by_model = pairs.groupby("model")["drop"]
