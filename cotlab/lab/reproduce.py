@@ -13,16 +13,14 @@ from nbclient.exceptions import DeadKernelError
 
 from cotlab.errors import CotlabError, InputError
 from cotlab.lab.notebook import notebooks_folder
+from cotlab.lab.parameters import notebook_defaults
 from cotlab.lab.places import NOTEBOOK_VARIABLE
-from cotlab.lab.saving import numbered_notebooks, save
+from cotlab.lab.saving import save
 
 TOUR, LIVE_NOTEBOOK = "00_start_here", "03_run_a_model"
 RECORDED_RUN = "data/recorded_run"
 SECOND_RECORDED_RUN = {"model": "HuggingFaceTB/SmolLM2-135M-Instruct", "out": "data/recorded_run_135M"}
-FULL_NOTICE = (
-    "This makes every recorded table again, which needs a GPU or many hours. "
-    "It downloads the studies' models and the data sets. Stop it at any time: the same command goes on."
-)
+FULL_NOTICE = "This downloads models and data sets, and needs a GPU or many hours. You can stop and resume it."
 
 
 class KernelDied(CotlabError):
@@ -51,8 +49,7 @@ def execute(
         cause = " ".join(str(error.evalue).split())
         raise CotlabError(f"{notebook.stem} stopped: {cause} (details: {target})") from None
     except DeadKernelError:
-        advice = "Free some and run this again."
-        raise KernelDied(f"The kernel of {notebook.stem} died, most likely for lack of memory. {advice}") from None
+        raise KernelDied(f"The kernel of {notebook.stem} died, most likely for lack of memory.") from None
     errors = [output.get("ename") for cell in executed.cells for output in cell.get("outputs", [])]
     statuses = {cell.metadata.papermill.status for cell in executed.cells}
     if "SystemExit" not in errors and statuses & {"pending", "running"}:
@@ -97,10 +94,11 @@ def reproduce(out: Path, record: bool = False, full: bool = False) -> Path:
     if full and not record:
         without_replies = shutil.ignore_patterns("completions*")
         shutil.copytree(source / "data", out / "data", dirs_exist_ok=True, ignore=without_replies)
-    notebooks = sorted(numbered_notebooks(source), key=lambda path: path.stem == TOUR)  # it shows the others' findings
+    notebooks = sorted(source.glob("[0-9][0-9]_*.ipynb"))
+    notebooks.sort(key=lambda path: path.stem == TOUR)  # last, since it shows the others' findings
     for number, notebook in enumerate(notebooks, start=1):
         print(f"[{number}/{len(notebooks)}] {notebook.stem}", file=sys.stderr, flush=True)
-        target, known = (out / "notebooks" / notebook.name).absolute(), papermill.inspect_notebook(_literal(notebook))
+        target, known = (out / "notebooks" / notebook.name).absolute(), notebook_defaults(notebook)
         parameters = {"figures_dir": figures} if "figures_dir" in known else {}
         if notebook.stem == LIVE_NOTEBOOK:
             if full or record:

@@ -11,27 +11,7 @@ import nbformat
 
 from cotlab.lab.places import PASSING
 
-LINKS = "links"
-"""The id of the last cell."""
-KERNELSPEC = {"display_name": "Python 3 (ipykernel)", "language": "python", "name": "python3"}
-"""As JupyterLab writes it into any notebook that it opens."""
-
-
-def numbered_notebooks(folder: Path) -> list[Path]:
-    return sorted(folder.glob("[0-9][0-9]_*.ipynb"))
-
-
-def _link(path: Path) -> str:
-    title = nbformat.read(path, as_version=4).cells[0].source.splitlines()[0].removeprefix("# ")
-    return f"[{path.stem[:2]}. {title}]({path.name})"
-
-
-def links(path: Path) -> str:
-    """Back to the first notebook of its folder, and on to the next."""
-    first, *others = numbered_notebooks(path.parent)
-    back = [f"Back to the start: {_link(first)}"] if path.name != first.name else []
-    on = [f"Next: {_link(other)}" for other in others if other.name > path.name][:1]
-    return "\n\n".join(["---", *back, *on])
+KERNEL_METADATA = ("kernelspec", "language_info")
 
 
 def _lasting(outputs: list[Any], checkout: Path) -> Any:
@@ -54,18 +34,14 @@ def _lasting(outputs: list[Any], checkout: Path) -> Any:
 def save(notebook: Any, path: Path) -> None:
     """Keeps what a reader needs, and drops what differs from run to run."""
     cells = [cell for cell in notebook.cells if "injected-parameters" not in cell.metadata.get("tags", [])]
-    cells = [cell for cell in cells if cell.get("id") != LINKS]
-    for number, cell in enumerate(cells):
-        cell.id = f"cell-{number}"
+    for cell in cells:
         cell.metadata = {"tags": cell.metadata.tags} if cell.metadata.get("tags") else {}
     for count, cell in enumerate((cell for cell in cells if cell.cell_type == "code"), start=1):
         cell.outputs = _lasting(cell.outputs, path.resolve().parents[1])
         for counted in (cell, *(output for output in cell.outputs if "execution_count" in output)):
             counted.execution_count = count
-    notebook.cells = [*cells, nbformat.v4.new_markdown_cell(links(path), id=LINKS)]
-    language = notebook.metadata.get("language_info", {"name": "python"})
-    notebook.metadata = {"kernelspec": KERNELSPEC, "language_info": language}
-    notebook.nbformat_minor = max(5, notebook.nbformat_minor)  # the first with ids
+    notebook.cells = cells
+    notebook.metadata = {name: notebook.metadata[name] for name in KERNEL_METADATA}
     path.write_text(nbformat.writes(nbformat.from_dict(notebook)) + "\n", encoding="utf-8", newline="\n")
 
 
@@ -76,7 +52,7 @@ def keep_metadata(model: dict[str, Any], path: str, contents_manager: Any) -> No
             stored = json.loads((Path(contents_manager.root_dir) / path.lstrip("/")).read_bytes())["metadata"]
             metadata = model["content"]["metadata"]
             if metadata["kernelspec"]["name"] == stored["kernelspec"]["name"]:
-                metadata |= {name: stored[name] for name in ("kernelspec", "language_info")}
+                metadata |= {name: stored[name] for name in KERNEL_METADATA}
 
 
 if __name__ == "__main__":
