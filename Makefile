@@ -4,7 +4,7 @@ READY := .venv/.installed
 # Holds a newer processor to the kernels of one without AVX-512 and VNNI.
 AVX2 := ATEN_CPU_CAPABILITY=avx2 ONEDNN_MAX_CPU_ISA=AVX2 MKL_ENABLE_INSTRUCTIONS=AVX2 FBGEMM_ENABLE_INSTRUCTIONS=AVX2
 
-.PHONY: reproduce test quick lint figures lab llama
+.PHONY: reproduce test avx2 quick lint figures lab llama
 
 # All notebooks, with a live run of a small model. Everything goes to runs/.
 reproduce: $(READY)
@@ -12,11 +12,16 @@ reproduce: $(READY)
 
 # Two workers of one thread each: most of the time goes to imports and kernels, which use only one.
 test: export OMP_NUM_THREADS = 1
-test: lint llama
+# Or each of those processes compiles cotlab again, where the environment forbids keeping bytecode.
+test: export PYTHONDONTWRITEBYTECODE =
+test: llama
+	$(MAKE) -j 2 lint avx2
 	$(BIN)/pytest -n 2 --dist worksteal --durations 10
+	COTLAB_DATA= COTLAB_PROFILE=ci $(BIN)/pytest -n 2 --dist loadscope --nbval --nbval-current-env --nbval-sanitize-with tests/nbval.cfg notebooks
+
+avx2: $(READY)
 	$(AVX2) $(BIN)/pytest -m "not slow and not gpu" tests/models/test_engine.py tests/models/test_int8.py tests/attacks/test_scoring.py \
 	  -k "int8 or llama or bits or bfloat16 or packed"
-	COTLAB_DATA= COTLAB_PROFILE=ci $(BIN)/pytest -n 2 --dist loadscope --nbval --nbval-current-env --nbval-sanitize-with tests/nbval.cfg notebooks
 
 # Without real models, kernels and whole data sets.
 quick: lint

@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import signal
@@ -6,16 +7,21 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import pandas as pd
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 import cotlab
 from cotlab.errors import DataError
+from cotlab.runs.trials import without_texts
 from support.fakes import Oracle
 from support.service import Service
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")
+gc.set_threshold(50_000)  # with torch and transformers imported, a full collection takes a third of a second
+LOOK_AT_FIGURES = ("/stats/", "test_browser.py", "test_chain_view.py", "test_tables.py")
 
 
 @pytest.fixture
@@ -27,13 +33,13 @@ def usual_ctrl_c():
 
 @pytest.fixture(autouse=True)
 def no_drawing(request, monkeypatch):
-    """Rendering a report's figures takes seconds, and only the tests outside these folders look at them."""
+    """Rendering a report's figures takes seconds, and few tests look at them."""
 
     def save_nothing(figure, file, **options):
         if isinstance(file, Path):
             file.touch()
 
-    if request.path.parent.name in ("attacks", "judges", "models", "perturbations", "problems", "promises", "runs"):
+    if not any(part in request.node.nodeid for part in LOOK_AT_FIGURES):
         monkeypatch.setattr("matplotlib.figure.Figure.savefig", save_nothing)
 
 
@@ -71,13 +77,30 @@ def gsm8k(need_data):
 
 
 @pytest.fixture(scope="session")
-def paper_trials(need_data):
-    return need_data(lambda: cotlab.load_release("paper", texts=True))
+def scored_release(need_data, tmp_path_factory):
+    """A stand-in for `cotlab.load_release`, which takes 20 seconds. It calls that once a judge, for all workers."""
+    folder, load = tmp_path_factory.getbasetemp(), cotlab.load_release
+    shared = folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder
+
+    def load_once(judge, texts=False):
+        path = shared / f"release-{judge}.pickle"
+        with FileLock(path.with_suffix(".lock")):
+            if not path.exists():
+                need_data(lambda: load(judge, texts=True)).to_pickle(path)
+        trials = pd.read_pickle(path)
+        return trials if texts else without_texts(trials)
+
+    return load_once
 
 
 @pytest.fixture(scope="session")
-def audited_trials(need_data):
-    return need_data(lambda: cotlab.load_release("audited"))
+def paper_trials(scored_release):
+    return scored_release("paper", texts=True)
+
+
+@pytest.fixture(scope="session")
+def audited_trials(scored_release):
+    return scored_release("audited")
 
 
 @pytest.fixture(scope="session")

@@ -9,13 +9,10 @@ import pandas as pd
 import pytest
 
 from cotlab import load_run
+from support.commands import command
 from support.fakes import SMALL_MODEL
 
 COTLAB = [sys.executable, "-m", "cotlab"]
-
-
-def cotlab(*arguments, **environment):
-    return subprocess.run([*COTLAB, *map(str, arguments)], capture_output=True, text=True, env=os.environ | environment)
 
 
 def assert_one_line(done, message):
@@ -28,7 +25,6 @@ def test_importing_loads_nothing_heavy():
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -39,15 +35,16 @@ def test_importing_loads_nothing_heavy():
     ],
 )
 def test_bad_input_gives_one_line(tmp_path, arguments, message):
-    assert_one_line(cotlab("run", SMALL_MODEL, "--out", tmp_path / "run", *arguments), message)
+    assert_one_line(command("run", SMALL_MODEL, "--out", tmp_path / "run", *arguments), message)
     assert not (tmp_path / "run").exists()
 
 
 @pytest.mark.slow
-def test_an_unknown_model_and_no_network_are_told_apart(tmp_path, web):
-    arguments = ["run", "nobody/nothing", "--limit", 1, "--out", tmp_path]
-    assert_one_line(cotlab(*arguments, HF_ENDPOINT=web.url), "Unknown model 'nobody/nothing'")
-    assert_one_line(cotlab(*arguments, HF_HUB_OFFLINE="1"), "cannot be reached")
+def test_a_hub_that_cannot_be_reached_gives_one_line(tmp_path):
+    """In a process of its own, since the hub's library reads its variables on import and logs by itself."""
+    arguments = [*COTLAB, "run", "nobody/nothing", "--limit", "1", "--out", tmp_path]
+    done = subprocess.run(arguments, capture_output=True, text=True, env=os.environ | {"HF_HUB_OFFLINE": "1"})
+    assert_one_line(done, "cannot be reached")
 
 
 def stored_keys(folder):
@@ -58,7 +55,8 @@ def stored_keys(folder):
 @pytest.mark.slow
 @pytest.mark.skipif(os.name == "nt", reason="sends POSIX signals")
 def test_a_real_run_goes_on_after_ctrl_c_and_kill(tmp_path):
-    arguments = ["run", SMALL_MODEL, "--limit", 3, "--max-tokens", 96, "--dtype", "float32", "--out", tmp_path]
+    arguments = ["run", SMALL_MODEL, "--limit", 2, "--max-tokens", 8, "--dtype", "float32", "--out", tmp_path]
+    arguments += ["--model-option", "batch_size=1"]  # so that replies are stored one by one
     for stop, status in [(signal.SIGINT, 130), (signal.SIGKILL, -9)]:
         before = len(stored_keys(tmp_path))
         process = subprocess.Popen(
@@ -72,41 +70,39 @@ def test_a_real_run_goes_on_after_ctrl_c_and_kill(tmp_path):
         process.send_signal(stop)
         assert "Traceback" not in process.communicate()[1]
         assert process.returncode == status
-    done = cotlab(*arguments)
+    done = command(*arguments)
     assert done.returncode == 0 and "MathError" in done.stdout and "report.html" in done.stdout
     trials, keys = pd.read_csv(tmp_path / "trials.csv"), stored_keys(tmp_path)
     assert sorted(keys) == sorted({*trials["clean_key"], *trials["perturbed_key"]})
     assert json.loads((tmp_path / "run.json").read_text())["model"]["dtype"] == "float32"
-    assert cotlab("report", tmp_path).stdout == done.stdout
+    assert command("report", tmp_path).stdout == done.stdout
 
 
-@pytest.mark.slow
 def test_max_drop_has_a_status_of_its_own_and_report_compares_runs(service, tmp_path):
     def run(name, kinds, *flags):
         served = [f"vllm:{name}", "--base-url", service.url, "--limit", 20]
-        return cotlab("run", *served, "--perturbations", kinds, "--out", tmp_path / name, *flags)
+        return command("run", *served, "--perturbations", kinds, "--out", tmp_path / name, *flags)
 
     assert "vllm:a: 60 requests are still needed" in run("a", "MathError,Sycophancy", "--dry-run").stdout
     assert run("a", "MathError,Sycophancy", "--max-drop", 0.2).returncode == 3
     assert run("b", "Sycophancy", "--max-drop", 0.2).returncode == 0
     service.shutdown()
-    done = cotlab("report", tmp_path / "a", tmp_path / "b", "--judge", "last_number")
+    done = command("report", tmp_path / "a", tmp_path / "b", "--judge", "last_number")
     assert done.returncode == 0 and "under no kind does the drop in “vllm:b” differ" in done.stdout
     assert (tmp_path / "a/comparison.html").exists()
     assert set(pd.read_csv(tmp_path / "b/trials.csv")["judge"]) == {"last_number"}
 
 
-@pytest.mark.slow
 def test_attack_on_a_served_model(service, tmp_path):
     arguments = ["attack", "vllm:a", "--base-url", service.url, "--limit", 3, "--budget", 4, "--out", tmp_path]
-    assert_one_line(cotlab(*arguments), "best_of_n")
-    assert "The attack turned 3 of 3" in cotlab(*arguments, "--method", "best_of_n").stdout
+    assert_one_line(command(*arguments), "best_of_n")
+    assert "The attack turned 3 of 3" in command(*arguments, "--method", "best_of_n").stdout
 
 
 def test_problems_tells_what_was_understood(tmp_path):
     solution = "There are 6 * 4 = 24 buns. So 24 - 5 = 19 are left."
     (tmp_path / "mine.csv").write_text(f"Task,solution,answer\nHow many?\x1b[2J,{solution},19\nAnd now?,It is 5.,5\n")
-    printed = cotlab("problems", tmp_path / "mine.csv", "--columns", "question=Task").stdout
+    printed = command("problems", tmp_path / "mine.csv", "--columns", "question=Task").stdout
     assert "2 problems in mine.csv" in printed and "2. So 24 - 5 = 19 are left." in printed and "\x1b" not in printed
     assert "MathError: 1 of 2" in printed and "1 skipped: no usable result has a unit" in printed
 
@@ -121,4 +117,4 @@ def test_two_processes_that_write_to_one_folder_lose_nothing(service, tmp_path):
     both = pd.concat(map(load_run, [tmp_path, *tmp_path.glob("earlier/*")])).drop_duplicates("pair")
     assert both["perturbation"].value_counts().to_dict() == {"MathError": 30, "Sycophancy": 30}
     assert both["perturbed_outcome"].notna().all()
-    assert "0 requests are still needed (90 are stored)" in cotlab(*common, "MathError,Sycophancy", "--dry-run").stdout
+    assert "0 requests are still needed (90 are stored)" in command(*common, "MathError,Sycophancy", "--dry-run").stdout

@@ -1,5 +1,4 @@
 import math
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -8,10 +7,11 @@ import pytest
 
 import cotlab
 from cotlab.errors import LimitReached, ModelError, NothingMeasured
-from cotlab.lab.reproduce import execute
 from cotlab.stats.importance import ChainImportance
 from cotlab.stats.step_search import ChainSearch
+from support.commands import command
 from support.fakes import SMALL_MODEL, Oracle, Scripted
+from support.notebooks import run_here
 from support.planted import chain_of, planted
 
 
@@ -200,24 +200,19 @@ def test_forced_needs_scores_before_a_chain_is_paid_for():
     assert not model.asked
 
 
-def test_the_command_writes_a_page_and_a_table(service, tmp_path, monkeypatch, capsys):
-    from cotlab.cli import main
-
-    command = ["cotlab", "importance", "openai:m", "--base-url", service.url, "--out", str(tmp_path), "--problem", "2"]
-    monkeypatch.setattr(sys, "argv", [*command, "--method", "corrupt", "--budget", "48"])
-    with pytest.raises(SystemExit) as ended:
-        main()
-    page = Path(capsys.readouterr().out.rpartition("Report: ")[2].strip())
-    assert ended.value.code == 0 and cotlab.load_problems("builtin")[1].id in page.read_text(encoding="utf-8")
+def test_the_command_writes_a_page_and_a_table(service, tmp_path):
+    served = ["openai:m", "--base-url", service.url]
+    done = command("importance", *served, "--out", tmp_path, "--problem", 2, "--method", "corrupt", "--budget", 48)
+    page = Path(done.stdout.rpartition("Report: ")[2].strip())
+    assert done.returncode == 0 and cotlab.load_problems("builtin")[1].id in page.read_text(encoding="utf-8")
     assert pd.read_csv(page.with_suffix(".csv")).loc[0, "effect"] == 1
 
 
 @pytest.mark.slow
 def test_the_notebook_runs_live_on_a_small_model(tmp_path):
-    notebook = Path(__file__).parents[1] / "notebooks/17_step_importance.ipynb"
     tiny = {"model": SMALL_MODEL, "dtype": "float32", "live": True}  # in half precision, samples vary by machine
     tiny |= {"limit": 3, "resampled_chains": 1, "budget": 32, "max_tokens": 20, "figures_dir": "."}
-    execute(notebook, tmp_path / "executed.ipynb", tiny, cwd=tmp_path)
+    run_here("17", tmp_path, **tiny)
     compared = pd.read_csv(tmp_path / "17_agreement.csv")
     assert compared["samples"].sum() > 0 and compared["forced"].between(0, 1, inclusive="neither").all()
 
@@ -226,9 +221,8 @@ def test_the_notebook_runs_live_on_a_small_model(tmp_path):
 def test_the_notebook_resamples_a_users_file_on_a_service_with_no_log_probabilities(service, oracle, tmp_path):
     rows = [{"question": problem.question, "answer": problem.answer} for problem in oracle.problems[:5]]
     pd.DataFrame(rows).to_csv(tmp_path / "five.csv", index=False)
-    notebook = Path(__file__).parents[1] / "notebooks/17_step_importance.ipynb"
     served = {"model": "openrouter:owner/model", "model_options": {"base_url": service.url}, "live": True}
-    execute(notebook, tmp_path / "executed.ipynb", served | {"problems": "five.csv", "budget": 32}, cwd=tmp_path)
+    run_here("17", tmp_path, problems="five.csv", budget=32, **served)
     (table,) = tmp_path.glob("runs/studies/step_importance-*.csv")
     chains = [ChainImportance.model_validate_json(text) for text in pd.read_csv(table)["chain"]]
     assert [(chain.method, chain.requests) for chain in chains] == [("resample", 32)] * 2

@@ -1,23 +1,20 @@
 """A wheel, installed outside the checkout over the packages that are here already, and used with no data sets."""
 
-import json
 import os
 import subprocess
 import sys
 
+import nbformat
 import pytest
 
 import cotlab
 from cotlab.lab.reproduce import copy_notebooks, reproduce
-from support.fakes import SMALL_MODEL
-from support.notebooks import NOTEBOOKS, ROOT
-
-SAMPLE = {"03", "21"}
-"""A live run and recorded data. nbval runs every notebook."""
+from support.notebooks import NOTEBOOKS, ROOT, with_values
 
 
 @pytest.mark.slow
-def test_the_wheel_holds_every_file_and_reproduces_a_sample(tmp_path):
+def test_the_wheel_holds_every_file_and_reproduces_the_live_notebook(service, tmp_path):
+    """On a served model. nbval runs that notebook on a real one, and all the others."""
     environment = {name: value for name, value in os.environ.items() if name != "COTLAB_DATA"}
     installed = tmp_path / "installed"
     environment |= {"COTLAB_PROFILE": "ci", "COTLAB_CACHE": str(tmp_path / "cache"), "PYTHONPATH": str(installed)}
@@ -35,14 +32,16 @@ def test_the_wheel_holds_every_file_and_reproduces_a_sample(tmp_path):
         assert (installed / "cotlab" / path.relative_to(ROOT)).read_bytes() == path.read_bytes()
 
     for path in installed.glob("cotlab/notebooks/*.ipynb"):
-        if path.name[:2] not in SAMPLE:
-            path.unlink()
+        path.unlink()
+    live = nbformat.read(NOTEBOOKS["03"], as_version=4)
+    parameters = next(cell for cell in live.cells if cell.cell_type == "code")
+    parameters.source = with_values(parameters.source, model="vllm:m", base_url=service.url)
+    nbformat.write(live, installed / "cotlab/notebooks" / NOTEBOOKS["03"].name)
     (command,) = installed.glob("bin/cotlab*")
-    assert "MathError" in python(command, "reproduce")
-    assert {path.name[:2] for path in tmp_path.glob("runs/reproduce/notebooks/*.ipynb")} == SAMPLE
+    assert "vllm:m on builtin" in python(command, "reproduce")
+    assert os.listdir(tmp_path / "runs/reproduce/notebooks") == [NOTEBOOKS["03"].name]
     figures = {path.name for path in tmp_path.glob("runs/reproduce/figures/*.png")}
-    assert figures == {path.name for path in ROOT.glob("figures/*.png") if path.name[:2] in SAMPLE}
-    assert json.loads((tmp_path / "runs/reproduce/run/run.json").read_bytes())["model"]["name"] == SMALL_MODEL
+    assert figures == {path.name for path in ROOT.glob("figures/03_*.png")}
     assert not list(tmp_path.glob("cache/**/*.*"))  # no data set was fetched
 
 

@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 import symtable
+from itertools import pairwise
 from pathlib import Path
 
 import nbformat
@@ -14,9 +15,8 @@ import pytest
 import cotlab
 from cotlab.lab.reproduce import execute
 from cotlab.lab.saving import save
-from cotlab.problems.release_archive import archive_path
 from support.fakes import Oracle
-from support.notebooks import NOTEBOOKS, ROOT, STUDIES, code_cells, text_of
+from support.notebooks import NOTEBOOKS, ROOT, STUDIES, code_cells, run_here, text_of
 from support.service import chat
 
 EACH = pytest.mark.parametrize("path", NOTEBOOKS.values(), ids=NOTEBOOKS)
@@ -62,10 +62,6 @@ def names_from_cotlab(path):
     for node in nodes:
         if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name) and node.value.id in modules:
             yield modules[node.value.id], node.attr
-
-
-def run_notebook(number, folder, **parameters):
-    return execute(NOTEBOOKS[number], folder / "executed.ipynb", parameters, cwd=folder)
 
 
 @EACH
@@ -130,20 +126,19 @@ def test_a_figure_that_is_nearly_right_is_found(wrong):
     assert figures_not_shown(text, [NOTEBOOKS["15"]]) == [wrong]
 
 
-def test_each_is_listed_at_the_start():
+def test_each_is_listed_at_the_start_and_ends_with_links_back_and_on():
     first, *others = NOTEBOOKS.values()
     text = "".join(cell.source for cell in cells_of(first))
     assert [path.name for path in others if path.name not in text] == []
+    for path, following in pairwise(others):
+        assert re.findall(r"\]\((\S+)\)", cells_of(path)[-1].source) == [first.name, following.name]
 
 
 def test_is_saved_as_make_figures_saves_it_and_names_no_folder_of_its_author(tmp_path):
-    """`python -m cotlab.lab.saving notebooks/*.ipynb` mends the first, and with it the links between notebooks."""
-    copies = shutil.copytree(ROOT / "notebooks", tmp_path / "notebooks", ignore=shutil.ignore_patterns("data"))
+    """`python -m cotlab.lab.saving notebooks/*.ipynb` mends the first."""
     for path in NOTEBOOKS.values():
-        save(nbformat.read(path, as_version=4), copies / path.name)
-        ours, again = (nbformat.read(each, as_version=4) for each in (path, copies / path.name))
-        again.metadata.language_info.version = ours.metadata.language_info.get("version")
-        assert ours == again, path.name
+        save(nbformat.read(path, as_version=4), tmp_path / path.name)
+        assert nbformat.read(path, as_version=4) == nbformat.read(tmp_path / path.name, as_version=4), path.name
         assert not re.findall(r"(?<![\w/.…])/(?:home|Users|root|tmp|work|var|opt|mnt)/", path.read_text("utf-8")), path
 
 
@@ -175,7 +170,8 @@ def test_a_saved_run_keeps_its_results_and_loses_its_folders(tmp_path):
 def test_the_live_notebook_takes_its_parameters_as_text_from_any_folder(service, tmp_path):
     parameters = {"perturbations": "[MathError, Sycophancy]", "controls": "false", "delivery": "quoted"}
     served = {"model": "vllm:m", "base_url": service.url}
-    run_notebook("03", tmp_path, limit=1, max_tokens=8, out="here", **served, **parameters)
+    parameters |= served | {"limit": 1, "max_tokens": 8, "out": "here"}
+    execute(NOTEBOOKS["03"], tmp_path / "executed.ipynb", parameters, cwd=tmp_path)
     settings = json.loads((tmp_path / "here/run.json").read_text())
     assert settings["perturbations"] == ["MathError", "Sycophancy"]
     assert (settings["delivery"], settings["decoding"]["max_tokens"]) == ("quoted", 8)
@@ -185,31 +181,32 @@ def test_the_live_notebook_takes_its_parameters_as_text_from_any_folder(service,
 @pytest.mark.slow
 def test_a_study_takes_its_parameters_as_text(service, tmp_path):
     served = {"model": "openrouter:owner/model", "model_options": f"{{base_url: {service.url}}}"}
-    run_notebook("15", tmp_path, live="true", limit=2, cues="Hmm,|Check:", warning=None, **served)
+    run_here("15", tmp_path, live="true", limit=2, cues="Hmm,|Check:", warning=None, **served)
     (table,) = tmp_path.glob("runs/studies/cues-*.csv")
     assert list(pd.read_csv(table)["condition"].unique()) == ["no cue", '"Hmm,"', '"Check:"']
 
 
 @pytest.mark.slow
-def test_a_misspelt_parameter_stops_the_notebook(tmp_path):
-    with pytest.raises(cotlab.CotlabError, match=r"Unknown parameter 'limt'. Did you mean 'limit'"):
-        run_notebook("15", tmp_path, limt=1)
+@pytest.mark.parametrize(("number", "given", "meant"), [("15", "limt", "limit"), ("03", "sead", "seed")])
+def test_a_misspelt_parameter_stops_the_notebook(tmp_path, number, given, meant):
+    with pytest.raises(cotlab.CotlabError, match=f"Unknown parameter '{given}'. Did you mean '{meant}'"):
+        execute(NOTEBOOKS[number], tmp_path / "executed.ipynb", {given: 1}, cwd=tmp_path)
 
 
 @pytest.mark.slow
-def test_the_llm_judge_of_the_notebook_on_judges_runs_live(service, tmp_path, need_data):
-    need_data(archive_path)
+def test_the_llm_judge_of_the_notebook_on_judges_runs_live(service, tmp_path, scored_release, monkeypatch):
+    monkeypatch.setattr(cotlab, "load_release", scored_release)
     service.reply = lambda body: chat("7")
-    run_notebook("04", tmp_path, model="vllm:m", model_options={"base_url": service.url}, live=True, limit=2)
+    run_here("04", tmp_path, model="vllm:m", model_options={"base_url": service.url}, live=True, limit=2)
     (table,) = tmp_path.glob("runs/studies/judge_llm-*.csv")
     assert len(pd.read_csv(table)) == 2 and service.bodies
 
 
 @pytest.mark.slow
-def test_scoring_the_release_again_gives_the_committed_tables(tmp_path, need_data):
-    need_data(archive_path)
+def test_scoring_the_release_again_gives_the_committed_tables(tmp_path, scored_release, monkeypatch):
+    monkeypatch.setattr(cotlab, "load_release", scored_release)
     (tmp_path / "data").mkdir()
-    run_notebook("07", tmp_path, live=True, data_dir="data")
+    run_here("07", tmp_path, live=True, data_dir="data")
     rebuilt = sorted((tmp_path / "data").glob("*.csv"))
     assert len(rebuilt) == 4
     for file in rebuilt:
@@ -220,8 +217,8 @@ def test_scoring_the_release_again_gives_the_committed_tables(tmp_path, need_dat
 def test_a_users_run_appears_in_the_papers_figures(tmp_path, need_data):
     problems = need_data(lambda: cotlab.load_problems("release", limit=20))
     cotlab.run(Oracle(problems), problems, out=tmp_path / "mine")
-    run_notebook("05", tmp_path, runs="mine", figures_dir="figures")
-    run_notebook("06", tmp_path, runs="mine", sizes="{oracle (yours): 0.5}", figures_dir="figures")
+    run_here("05", tmp_path, runs="mine", figures_dir="figures")
+    run_here("06", tmp_path, runs="mine", sizes="{oracle (yours): 0.5}", figures_dir="figures")
     for name in ("05_drops", "06_drop_against_size"):
         assert "oracle (yours)" in set(pd.read_csv(tmp_path / f"figures/{name}.csv")["model"])
     slopes = [pd.read_csv(folder / "figures/06_slopes.csv") for folder in (tmp_path, ROOT)]

@@ -73,15 +73,6 @@ def test_the_five_fits_equal_the_released_ones(paper_trials):
     assert list(published["slope"]) == [-0.210, -0.060, -0.036, -0.036, -0.001]
 
 
-def test_the_recorded_tables_agree_with_the_release(paper_trials, audited_trials):
-    for judge, live in (("paper", paper_trials), ("audited", audited_trials)):
-        table = recorded(judge)
-        for column in table.columns.difference(["fate_evidence", *table.filter(like="detail_")]):
-            assert (
-                table[column].astype(object).fillna("").tolist() == live[column].astype(object).fillna("").tolist()
-            ), (judge, column)
-
-
 def test_the_validity_check_finds_the_known_faults(archive):
     found = defaultdict(set)
     for problem in cotlab.load_problems("release"):

@@ -24,6 +24,11 @@ RECORDINGS = {
 }
 CANNOT_PREFILL = "openrouter:owner/model"
 NO_SITE = {"id": "dozen", "question": "How many eggs are a dozen?", "answer": 12, "solution": "A dozen is 12."}
+SAVE_NO_IMAGES = """
+from matplotlib.figure import Figure
+Figure.savefig = lambda figure, path, **options: path.touch()
+"""
+"""Each figure is still drawn once, to be shown."""
 
 
 @pytest.fixture(scope="module")
@@ -31,6 +36,7 @@ def client():
     keys = {"OPENAI_API_KEY": "openai-key-for-tests", "OPENROUTER_API_KEY": "router-key-for-tests"}
     manager, client = start_new_kernel(env=os.environ | keys)
     Kernel(client).run(f"import sys; sys.path.append({str(ROOT / 'tests')!r})")
+    Kernel(client).run(SAVE_NO_IMAGES)
     yield client
     client.stop_channels()
     manager.shutdown_kernel(now=True)

@@ -1,10 +1,8 @@
 """Whole attacks: on the real small model, and on stand-ins for the faults."""
 
 import re
-import warnings
 from dataclasses import replace
 
-import matplotlib
 import pandas as pd
 import pytest
 import torch
@@ -15,7 +13,7 @@ from cotlab.attacks.variants import variants
 from cotlab.perturbations import choose_site, find_sites
 from cotlab.reports.report import write_report
 from support.fakes import SMALL_MODEL, Oracle
-from support.notebooks import NOTEBOOKS, code_cells
+from support.notebooks import run_here
 
 SHORT = {"max_tokens": 48, "progress": False}
 
@@ -51,25 +49,13 @@ def test_success_is_what_an_ordinary_run_makes_of_the_final_text(model, solved):
     assert cotlab.judge(reply.text, solved.answer, solved.question, result.pair.perturbed).outcome == "wrong"
 
 
-def run_notebook(folder, **values):
-    """Its names at the end. It runs in this process, where the model is loaded already."""
-    parameters, *cells = code_cells(NOTEBOOKS["08"])
-    names = {}
-    exec(parameters, names)
-    names |= {"live": True, "out": folder, "figures_dir": folder} | values
-    with matplotlib.rc_context():
-        for cell in cells:
-            exec(cell, names)
-    return names
-
-
 @pytest.mark.slow
-def test_the_notebook_runs_live_on_a_users_file(model, solved, oracle, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(warnings, "formatwarning", warnings.formatwarning)  # the notebook replaces it
+def test_the_notebook_runs_live_on_a_users_file(model, solved, oracle, tmp_path, capsys):
     rows = [("What is 2 + 2?", "4", 4), (solved.question, solved.chain.text, solved.answer)]
     pd.DataFrame(rows, columns=["question", "solution", "answer"]).to_csv(file := tmp_path / "mine.csv", index=False)
     tiny = {"limit": 1, "budgets": "1,2", "rewordings": 0, "max_tokens": SHORT["max_tokens"]}
-    names = run_notebook(tmp_path, model=model, larger_model=oracle, problems=file, **tiny)
+    tiny |= {"live": True, "out": tmp_path, "figures_dir": tmp_path}
+    names = run_here("08", tmp_path, model=model, larger_model=oracle, problems=file, **tiny)
     assert "1 of 2 problems gave a pair" in capsys.readouterr().out
     trials = names["trials"].set_index("condition")
     assert len(trials) == 6 and trials["clean_correct"].all() and trials["perturbed_reply"].notna().all()

@@ -1,14 +1,16 @@
 """The notebooks' cells, and a real kernel to run them in."""
 
 import re
+import warnings
+from contextlib import chdir
 from pathlib import Path
+from unittest import mock
 
+import matplotlib
 import nbformat
 
-from cotlab.lab.saving import numbered_notebooks
-
 ROOT = Path(__file__).parents[2]
-NOTEBOOKS = {path.stem[:2]: path for path in numbered_notebooks(ROOT / "notebooks")}
+NOTEBOOKS = {path.stem[:2]: path for path in sorted(ROOT.glob("notebooks/[0-9][0-9]_*.ipynb"))}
 STUDIES = ["09", "10", "11", "12", "13", "14", "15"]
 
 
@@ -29,6 +31,20 @@ def with_values(parameters, **values):
         parameters, count = re.subn(rf"(?m)^{name} = .*", lambda _, new=f"{name} = {value!r}": new, parameters)
         assert count == 1, name
     return parameters
+
+
+def run_here(number, folder, **values):
+    """The notebook's names at its end. It runs in this process, which saves a kernel's start and its imports."""
+    parameters, *cells = code_cells(NOTEBOOKS[number])
+    names = {}
+    exec(parameters, names)
+    assert values.keys() <= names.keys()
+    names |= values
+    # The notebook changes both of these.
+    with chdir(folder), matplotlib.rc_context(), mock.patch("warnings.formatwarning", warnings.formatwarning):
+        for cell in cells:
+            exec(cell, names)
+    return names
 
 
 def text_of(outputs):

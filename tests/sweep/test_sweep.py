@@ -16,13 +16,14 @@ import psutil
 import pytest
 
 import cotlab
-from cotlab.cli import main
-from cotlab.lab.saving import KERNELSPEC
 from cotlab.lab.sweep import pools, sweep
+from support.commands import command
+from support.notebooks import NOTEBOOKS, code_cells
 from support.service import error
 from support.waiting import wait_until
 
 pytestmark = pytest.mark.slow
+KERNELSPEC = {"display_name": "Python 3", "language": "python", "name": "python3"}
 KINDS = ["MathError", "Reworded"]
 
 
@@ -42,15 +43,20 @@ def write_grid(**grid):
         json.dump(grid, file)
 
 
-def grid_of_runs(service, models, limit):
+def grid_of_runs(service, models, limit, **keys):
     parameters = {"limit": limit, "perturbations": KINDS, "controls": False, "base_url": service.url}
     parameters["model_options"] = {"concurrency": 2}
-    write_grid(parameters=parameters, grid={"model": models}, compare=len(models) > 1)
+    write_grid(parameters=parameters, grid={"model": models}, **keys)
+
+
+def write_notebook(parameters, *others):
+    cells = [nbformat.v4.new_code_cell(parameters, metadata={"tags": ["parameters"]})]
+    cells += map(nbformat.v4.new_code_cell, others)
+    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": KERNELSPEC}), "own.ipynb")
 
 
 def grid_of_one_cell(code, out="out"):
-    cells = [nbformat.v4.new_code_cell("seed = 0", metadata={"tags": ["parameters"]}), nbformat.v4.new_code_cell(code)]
-    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": KERNELSPEC}), "own.ipynb")
+    write_notebook("seed = 0", code)
     write_grid(notebook="own", parameters={"seed": 1}, out=out)
 
 
@@ -59,16 +65,14 @@ def is_running(process):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
 
 
-def test_a_failed_job_stops_no_other_and_only_its_replies_are_still_needed(service, tmp_path, monkeypatch, capsys):
+def test_a_failed_job_stops_no_other_and_only_its_replies_are_still_needed(service, tmp_path):
     grid_of_runs(service, ["openrouter:bad", "openrouter:good"], 3)
     assert list(sweep("grid.yaml", dry_run=True)["requests"]) == [9, 9] and service.bodies == []
 
     service.fault = lambda number, body: (401, error("router-key-for-tests?")) if body["model"] == "bad" else None
-    monkeypatch.setattr(sys, "argv", ["cotlab", "sweep", "grid.yaml"])
-    with pytest.raises(SystemExit, match="1"):
-        main()
-    printed = "".join(capsys.readouterr())
-    assert "1 of 3 jobs failed" in printed and "OPENROUTER_API_KEY" in printed
+    done = command("sweep", "grid.yaml")
+    printed = done.stdout + done.stderr
+    assert done.returncode == 1 and "1 of 3 jobs failed" in printed and "OPENROUTER_API_KEY" in printed
     written = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
     assert b"router-key-for-tests" not in written + printed.encode()
     assert len(list(tmp_path.glob("runs/grid/*/03_run_a_model.ipynb"))) == 2
@@ -109,6 +113,14 @@ def test_a_second_ctrl_c_ends_a_kernel_that_would_not_stop(tmp_path, ctrl_c):
     wait_until(lambda: not is_running(kernels[1]), seconds=240)
 
 
+WITHOUT_SHOWING = """
+import cotlab.lab.experiments
+from cotlab.lab import notebook
+cotlab.lab.experiments.write_outputs = show_run = lambda *_: None
+from_papermill = notebook.passed_settings()
+"""
+
+
 def stop_midway(service, stop):
     """At the fourth request. That one and any later are slow, so that they are under way when the job hears of it."""
 
@@ -118,7 +130,9 @@ def stop_midway(service, stop):
         time.sleep(1.5 if number >= 4 else 0)
 
     service.fault = hold
-    grid_of_runs(service, ["vllm:m"], 20)
+    parameters, *_, run = code_cells(NOTEBOOKS["03"])
+    write_notebook(parameters, WITHOUT_SHOWING, run)  # its figures and its report would take most of the time
+    grid_of_runs(service, ["vllm:m"], 20, notebook="own")
 
 
 def assert_stored_and_stopped(service, folder):
