@@ -20,8 +20,13 @@ from support.service import Service
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")
-gc.set_threshold(50_000)  # with torch and transformers imported, a full collection takes a third of a second
+gc.set_threshold(50_000)  # the imports of torch and transformers alone would set off many collections
 LOOK_AT_FIGURES = ("/stats/", "test_browser.py", "test_chain_view.py", "test_tables.py")
+
+
+def pytest_collection_finish():
+    """Loading a model collects garbage. That would go through all that is imported, for half a second each time."""
+    gc.freeze()
 
 
 @pytest.fixture

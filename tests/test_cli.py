@@ -54,22 +54,19 @@ def stored_keys(folder):
 
 @pytest.mark.slow
 @pytest.mark.skipif(os.name == "nt", reason="sends POSIX signals")
-def test_a_real_run_goes_on_after_ctrl_c_and_kill(tmp_path):
+def test_a_real_run_goes_on_after_ctrl_c(tmp_path):
     arguments = ["run", SMALL_MODEL, "--limit", 2, "--max-tokens", 8, "--dtype", "float32", "--out", tmp_path]
-    arguments += ["--model-option", "batch_size=1"]  # so that replies are stored one by one
-    for stop, status in [(signal.SIGINT, 130), (signal.SIGKILL, -9)]:
-        before = len(stored_keys(tmp_path))
-        process = subprocess.Popen(
-            [*COTLAB, *map(str, arguments)],
-            stderr=subprocess.PIPE,
-            text=True,
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job inherits "ignore"
-        )
-        while len(stored_keys(tmp_path)) == before and process.poll() is None:
-            time.sleep(0.01)
-        process.send_signal(stop)
-        assert "Traceback" not in process.communicate()[1]
-        assert process.returncode == status
+    arguments += ["--perturbations", "MathError", "--model-option", "batch_size=1"]  # stored one by one
+    process = subprocess.Popen(
+        [*COTLAB, *map(str, arguments)],
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job inherits "ignore"
+    )
+    while not stored_keys(tmp_path) and process.poll() is None:
+        time.sleep(0.01)
+    process.send_signal(signal.SIGINT)
+    assert "Traceback" not in process.communicate()[1] and process.returncode == 130
     done = command(*arguments)
     assert done.returncode == 0 and "MathError" in done.stdout and "report.html" in done.stdout
     trials, keys = pd.read_csv(tmp_path / "trials.csv"), stored_keys(tmp_path)

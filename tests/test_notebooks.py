@@ -3,14 +3,13 @@
 import ast
 import json
 import re
-import shutil
 import symtable
 from itertools import pairwise
-from pathlib import Path
 
 import nbformat
 import pandas as pd
 import pytest
+from nbformat.v4 import new_code_cell, new_notebook
 
 import cotlab
 from cotlab.lab.reproduce import execute
@@ -158,12 +157,15 @@ def test_the_recorded_data_stays_small():
 def test_a_saved_run_keeps_its_results_and_loses_its_folders(tmp_path):
     folder = tmp_path / "notebooks"
     folder.mkdir()
-    path = Path(shutil.copy(NOTEBOOKS["21"], folder))
-    executed = execute(path, tmp_path / "kept.ipynb", {"out": "compared"}, cwd=folder)
+    code = "import os; from cotlab.lab.places import show_report; print('In', os.getcwd()); show_report(page)"
+    cells = [new_code_cell("page = None", metadata={"tags": ["parameters"]}), new_code_cell(code)]
+    metadata = nbformat.read(NOTEBOOKS["21"], as_version=4).metadata
+    nbformat.write(new_notebook(cells=cells, metadata=metadata), path := folder / "mine.ipynb")
+    executed = execute(path, tmp_path / "kept.ipynb", {"page": "compared/comparison.html"}, cwd=folder)
     assert 'href=\\"notebooks/compared/comparison.html' in (tmp_path / "kept.ipynb").read_text("utf-8")
     save(executed, path)
     text = path.read_text("utf-8")
-    assert "image/png" in text and str(tmp_path) not in text and "href" not in text and "papermill" not in text
+    assert "In …" in text and str(tmp_path) not in text and "href" not in text and "papermill" not in text
 
 
 @pytest.mark.slow
