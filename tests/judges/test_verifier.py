@@ -18,7 +18,7 @@ def test_a_runaway_comparison_is_ended_with_no_verdict_and_the_next_one_works(mo
         patch.setattr(verifier, "SECONDS", 0.5)
         with pytest.raises(CotlabError, match="took too long"):
             pool.submit(judge, *runaway).result()
-    assert judge_all(judge, [runaway]) == [None]
+        assert judge_all(judge, [runaway]) == [None]
     assert worker.poll() is not None
     assert judge(r"\boxed{\sqrt{25}}", Expression("5")).correct
 
