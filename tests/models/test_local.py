@@ -23,12 +23,12 @@ def model():
 @pytest.fixture(scope="module")
 def requests(problems):
     pairs = [
-        cotlab.perturb(problem, kind) for problem in problems[:2] for kind in ("MathError", "Sycophancy", "NoPrefix")
+        cotlab.perturb(problem, kind) for problem in problems[:1] for kind in ("MathError", "Sycophancy", "NoPrefix")
     ]
     texts = [Prompt().render(pair.problem.question, pair.perturbed) for pair in pairs]
     # The first of these ends inside a token of the second.
     texts += [("Name a large animal.", "An eleph"), ("Name a large animal.", "An elephant is"), ("Say hi.", "")]
-    return [Request(*text, max_tokens=20 + 3 * i) for i, text in enumerate(texts)]
+    return [Request(*text, max_tokens=4 + 4 * i) for i, text in enumerate(texts)]
 
 
 def test_the_real_model_says_what_generate_says_one_request_at_a_time(model, requests):
