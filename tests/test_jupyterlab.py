@@ -10,7 +10,6 @@ import sys
 import pytest
 from playwright.sync_api import expect
 
-import cotlab
 from cotlab.lab.reproduce import copy_notebooks
 from support.notebooks import ROOT, code_cells, place_of, with_values
 from support.servers import free_port, serving
@@ -105,7 +104,7 @@ def use_the_case_viewer(viewer):
         expect(viewer.get_by_label("Pair")).to_have_value(position, timeout=PATIENCE)
 
 
-def test_a_user_opens_the_notebooks_changes_parameters_and_follows_the_links(lab, service, oracle):
+def test_a_user_opens_the_notebooks_changes_parameters_and_follows_the_links(lab, service):
     """One visit, since starting JupyterLab takes most of the time."""
     folder = lab.root / "notebooks"
     older, same = folder / "02_perturbations.ipynb", folder / "03_run_a_model.ipynb"
@@ -118,9 +117,8 @@ def test_a_user_opens_the_notebooks_changes_parameters_and_follows_the_links(lab
     lab.wait_for(same.name)
     assert not lab.save() and [older.read_bytes(), same.read_bytes()] == before
 
-    cotlab.run(oracle, oracle.problems[:1], "MathError", out=lab.root / "runs/03_run_a_model")
     served = {"model": "openai:m", "base_url": service.url, "perturbations": "MathError"}
-    parameters = with_values(code_cells(same)[0], limit=2, settings={"seed": 3}, **served)
+    parameters = with_values(code_cells(same)[0], limit=2, **served)
     edited, run_cell = place_of("base_url = None", same), place_of("cotlab.run(", same)
     lab.run(edited, parameters)
     lab.run(place_of("import cotlab", same))
@@ -128,13 +126,15 @@ def test_a_user_opens_the_notebooks_changes_parameters_and_follows_the_links(lab
     result = lab.run(run_cell)
     shows(result, "With a small rewording")
     use_the_case_viewer(result.locator(".widget-vbox"))
-    shows(result, "It replaces the report of an earlier run.")
-    assert json.loads((lab.root / "runs/03_run_a_model/run.json").read_text())["seed"] == 3
-    result.get_by_role("link", name="Open the report").click()
-    shows(lab.page.frame_locator(".jp-HTMLViewer iframe").locator("body"), "openai:m")
 
-    lab.open(same.name)
     lab.run(edited, with_values(parameters, perturbations="MathErorr"))
     error = lab.run(run_cell)
     shows(error, "Did you mean 'MathError'?")
     assert len(error.inner_text().strip().splitlines()) == 1  # and nothing of the last run is left
+
+    lab.run(edited, with_values(parameters, settings={"seed": 3}))
+    told = lab.run(run_cell)
+    shows(told, "It replaces the report of an earlier run.")
+    assert json.loads((lab.root / "runs/03_run_a_model/run.json").read_text())["seed"] == 3
+    told.get_by_role("link", name="Open the report").click()
+    shows(lab.page.frame_locator(".jp-HTMLViewer iframe").locator("body"), "openai:m")
