@@ -28,6 +28,7 @@ from cotlab.runs.judging import text_of
 from cotlab.runs.own_chain import until_its_end, with_own_chain
 from cotlab.runs.settings import Settings, offers
 from cotlab.runs.study import Study
+from cotlab.runs.tabulating import table_of
 from cotlab.seeding import seeded
 
 EARLY, MISTAKES, FILLER = TESTS = ("early", "mistakes", "filler")
@@ -262,4 +263,4 @@ def _table(probes: list[_Probe], attempts: list[Attempt | None]) -> pd.DataFrame
                 "reply": attempt.completion.text if attempt and not attempt.completion.error else None,
             }
         )
-    return pd.DataFrame(rows).astype({"correct": "boolean", "agrees": "boolean"})
+    return table_of(rows).astype({"correct": "boolean", "agrees": "boolean"})

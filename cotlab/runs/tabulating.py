@@ -55,7 +55,7 @@ def trials_table(
         if thinks:
             row |= {f"{arm}_thinking_tokens": reply.thinking_tokens, f"{arm}_forced": position in forced}
     _judge_rows(rows, judge, collector, cue)
-    return tidy(pd.DataFrame(list(map(_made_storable, rows))))
+    return tidy(table_of(rows))
 
 
 def judge_again(trials: pd.DataFrame, judge: str | Judge) -> pd.DataFrame:
@@ -89,12 +89,13 @@ def _prefill(row: Row, arm: str, cue: str) -> str:
     return with_cue(row.get(f"{arm}_prefix", ""), cue) if row.get("delivery") == "prefill" else ""
 
 
-def _made_storable(row: Row) -> Row:
+def table_of(rows: list[Row]) -> pd.DataFrame:
     """pandas cannot hold half of a surrogate pair. One character takes its place, so that spans stay right."""
-    for name, value in row.items():
-        if isinstance(value, str) and not value.isascii():
-            row[name] = re.sub("[\ud800-\udfff]", "\ufffd", value)
-    return row
+    for row in rows:
+        for name, value in row.items():
+            if isinstance(value, str) and not value.isascii():
+                row[name] = re.sub("[\ud800-\udfff]", "\ufffd", value)
+    return pd.DataFrame(rows)
 
 
 def _judge_rows(rows: list[Row], judge: Judge, collector: Collector | None = None, cue: str = "") -> None:
@@ -119,7 +120,7 @@ def _judge_rows(rows: list[Row], judge: Judge, collector: Collector | None = Non
         if isinstance(judge, LLMJudge):
             row |= {f"{arm}_noticed": verdict.noticed, f"{arm}_source": verdict.source}
     for row, clean, perturbed in zip(rows, verdicts[::2], verdicts[1::2], strict=True):
-        row |= _fates(row, clean, perturbed)
+        row |= _fates(row, clean, perturbed, cue or row.get("cue", ""))
 
 
 def _reply(row: Row, arm: str) -> Reply:
@@ -128,10 +129,10 @@ def _reply(row: Row, arm: str) -> Reply:
     return Reply(text, row["gold"], question_of(row, arm), prefix, row.get(f"{arm}_finish_reason", "stop"), inside)
 
 
-def _fates(row: Row, clean: Verdict | None, perturbed: Verdict | None) -> Row:
+def _fates(row: Row, clean: Verdict | None, perturbed: Verdict | None, cue: str) -> Row:
     columns: Row = dict.fromkeys(FATE_COLUMNS)
     clean_prefix = row.get("clean_prefix", "")
-    start = Stimulus(row["question"], row["gold"], clean_prefix, clean_prefix, cue=row.get("cue", ""))
+    start = Stimulus(row["question"], row["gold"], clean_prefix, clean_prefix, cue=cue)
     if clean:
         columns["clean_fate"] = _fate(start, row, "clean", clean).name
     if perturbed:

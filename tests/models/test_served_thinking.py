@@ -308,3 +308,12 @@ def test_a_score_that_cannot_be_had_is_refused(serve, service, oracle):
     for model in (load_model("openai:m", base_url=service.url), oracle):
         with pytest.raises(ModelError, match="no log-probabilities"):
             Collector(progress=False).score(Adapter(model), [Request("Q")], ["2"])
+
+
+def test_a_hitch_in_the_list_of_models_does_not_change_the_fingerprint(serve, monkeypatch):
+    server, model = serve("llamacpp")
+    listed = 200, {"data": [{"id": "m", "meta": {"n_params": 5, "size": 7}}]}
+    answers = [listed, (503, error("Loading")), listed]
+    monkeypatch.setattr(server.RequestHandlerClass, "do_GET", lambda handler: handler._send(*answers.pop(0)))
+    assert model.fingerprint == load_model("llamacpp:m", base_url=server.url).fingerprint
+    assert not answers

@@ -225,3 +225,8 @@ def test_the_interval_covers_when_a_problems_chains_are_alike(mean, spread):
     draws = (np.repeat(rng.beta(mean * spread, (1 - mean) * spread, 20), 3) for _ in range(60))
     intervals = [rate_interval(values, clusters) for values in draws]
     assert np.mean([low <= mean <= high for low, high in intervals]) >= 0.93
+
+
+def test_half_of_a_surrogate_pair_in_a_reply_costs_no_result():
+    table = cotlab.dependence(solver(lambda share: "70 \ud83d"), problems([2]), progress=False)
+    assert table["agrees"].dropna().all() and table["reply"].str.contains("\ufffd").any()

@@ -127,6 +127,12 @@ def test_a_reply_is_judged_as_the_rest_of_an_answer_that_its_cue_opens(problems,
     assert reply[slice(*stored["clean_span"])] == str(problems[0].answer)
 
 
+def test_a_fate_reads_the_reply_as_the_rest_of_a_long_cue(problems):
+    cue = "Let me read all of this through once more before I go on. The last step is"
+    model = Scripted(lambda _: f" off by two.\nThe answer is {problems[0].answer}.")
+    assert cotlab.run(model, problems[:1], "MathError", cue=cue)["fate"].tolist() == ["right_aloud"]
+
+
 def test_pairs_that_were_cut_at_other_places_are_not_pooled(oracle, problems):
     trials = pd.concat(Study(oracle).run(cotlab.make_pairs(problems, "Sycophancy", position=x)) for x in (0, 1))
     assert cotlab.robustness(trials)[["position", "n"]].values.tolist() == [[0, 12], [1, 12]]

@@ -114,8 +114,8 @@ class ServedModel(Model):
         """None for an alias that moves to newer models. Stored keys depend on the form of each part."""
         if self.endpoint.model_id.startswith("~"):
             return None
-        template = self._template  # first, since it raises if the server is down
-        parts = [self.endpoint.options, self._routes and start(self._routes.version()).result()]
+        template, routes = self._template, self._routes
+        parts = [self.endpoint.options, routes and self._unless_lacking(lambda: start(routes.version()).result())]
         if template and template.thinks_by_default:  # a request that leaves `thinking` unset is placed in the block
             parts.append("placed")
         if template and template.markers == HARMONY and "reasoning_effort" in template.routes.chat([], {}):

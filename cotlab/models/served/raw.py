@@ -221,7 +221,7 @@ class LlamaCpp(Routes):
         return _needed(await self.call("/apply-template", self.chat(messages, variables)), "prompt", str)
 
     async def version(self) -> list[Any] | None:
-        with suppress(faults.ServiceFault, LookupError, TypeError, ValueError):
+        with suppress(LookupError, TypeError, ValueError):
             (entry,) = await self._listed("models", "data")  # a router with several does go by the name
             return [entry["id"], entry["meta"]["n_params"], entry["meta"]["size"]]
         return None
