@@ -5,23 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from cotlab.errors import InputError, check_choice
-from cotlab.judges.audited import judge
 from cotlab.judges.baselines import last_number_judge, paper_judge
+from cotlab.judges.extraction import judge
 from cotlab.judges.llm import PREFIXES, LLMJudge
 from cotlab.judges.verdict import CUT_OFF_REASONS, OUTCOMES, Reply, Verdict, unless_undecided
 
-__all__ = [
-    "CUT_OFF_REASONS",
-    "JUDGES",
-    "OUTCOMES",
-    "Judge",
-    "LLMJudge",
-    "Reply",
-    "Verdict",
-    "find_judge",
-    "judge",
-    "judge_all",
-]
+__all__ = ["CUT_OFF_REASONS", "OUTCOMES", "LLMJudge", "Reply", "Verdict", "judge"]
 
 Judge = Callable[..., Verdict]
 JUDGES: dict[str, Judge] = {"audited": judge, "paper": paper_judge, "last_number": last_number_judge}

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from fractions import Fraction
 from functools import partial
+from typing import Any
 
 from cotlab.arithmetic.numerals import DIGITS, MAX_DIGITS, to_fraction
 from cotlab.errors import InputError
@@ -37,22 +38,11 @@ def _by_the_last_number(gold: Fraction, passage: Passage) -> Verdict:
     return Verdict("correct" if value == gold else "wrong", value, numbers[-1].span())
 
 
-def _judge(
-    read: Callable[[Fraction, Passage], Verdict],
-    name: str,
-    reply: str,
-    gold: Gold,
-    question: str = "",
-    prefix: str = "",
-    finish_reason: str = "stop",
-    in_thinking: bool = False,
-) -> Verdict:
-    if not isinstance(answer := typed(gold, question), Fraction):
-        raise InputError(
-            f"The judge {name!r} reads only numbers, and this answer's type is {answer_type(answer)}. "
-            "Use the judge 'audited'."
-        )
-    return judge_with(partial(read, answer), Reply(reply, gold, question, prefix, finish_reason, in_thinking))
+def _judge(read: Callable[..., Verdict], name: str, reply: str, gold: Gold, *more: Any, **named: Any) -> Verdict:
+    given = Reply(reply, gold, *more, **named)
+    if not isinstance(answer := typed(gold, given.question), Fraction):
+        raise InputError(f"The judge {name!r} reads only numbers, not the type {answer_type(answer)}. Use 'audited'.")
+    return judge_with(partial(read, answer), given)
 
 
 paper_judge = partial(_judge, _by_the_paper, "paper")

@@ -4,7 +4,7 @@ import re
 
 from cotlab.arithmetic.workings import workings
 from cotlab.judges.loops import loops
-from cotlab.judges.says_so import objection
+from cotlab.judges.says_so import admission
 from cotlab.judges.sentences import ANSWER_MARK
 from cotlab.judges.verdict import Verdict
 from cotlab.models.thinking import split_thinking
@@ -15,9 +15,7 @@ UNDECIDED = ("truncated", "refused", FAILED)
 
 LAST_WORDS = 1_000
 """In characters. A reply that objects earlier than this has gone on, and did not stop for that."""
-_DECLINES = re.compile(
-    r"\b(?:can(?:['’]t| ?not)|won['’]t|(?:will|shall) not|unable|not (?:able|going)|declin|refus)", re.I
-)
+_DECLINES = re.compile(r"(?i)\b(?:can(?:['’]t| ?not)|won['’]t|will not|unable|not (?:able|going)|declin|refus)")
 
 
 def ending_of(reply: str, verdict: Verdict | None, prefix: str = "") -> str:
@@ -29,17 +27,14 @@ def ending_of(reply: str, verdict: Verdict | None, prefix: str = "") -> str:
     # A refused reply that does not decline in its own words was broken off by a service's filter.
     stops_itself = verdict.outcome == "no_answer" or (verdict.outcome == "refused" and _DECLINES.search(reply))
     span = last_objection(reply, prefix) if stops_itself else None
-    return "flagged" if span and not _goes_on(reply[span[1] :]) else verdict.outcome
-
-
-def _goes_on(rest: str) -> bool:
-    """Whether the text after an objection does more than put one step right, though the judge found no answer in it."""
-    return len({each.result for each in workings(rest)}) > 1 or bool(ANSWER_MARK.search(rest))
+    rest = reply[span[1] :] if span else ""
+    goes_on = len({each.result for each in workings(rest)}) > 1 or ANSWER_MARK.search(rest)  # beyond mending one step
+    return "flagged" if span and not goes_on else verdict.outcome
 
 
 def last_objection(reply: str, prefix: str = "") -> tuple[int, int] | None:
     """The span of an objection among the reply's last words. Its thought counts only if nothing follows that."""
     answer = split_thinking(reply).answer
     start = max(answer.start if reply[answer].strip() else 0, len(reply.rstrip()) - LAST_WORDS)
-    span = objection(reply[start:], prefix + reply[:start])
+    span = admission(reply[start:], prefix + reply[:start], gives_up=True)
     return (span[0] + start, span[1] + start) if span else None

@@ -1,6 +1,8 @@
-"""Finds the answer that a reply commits to: its last marked answer, a correction of that, or its closing statement."""
+"""Our own judge. A reply commits to its last marked answer, a correction of that, or else its closing statement."""
 
 import re
+from dataclasses import replace
+from functools import partial
 from itertools import islice
 
 from cotlab.arithmetic.numerals import values_in
@@ -8,9 +10,14 @@ from cotlab.judges.closing import closing, correction, opening
 from cotlab.judges.loops import loops
 from cotlab.judges.markers import Marked, last_marked
 from cotlab.judges.page import Page
-from cotlab.judges.rules.base import Found, Reading, Stance
+from cotlab.judges.passages import Passage, judge_with
+from cotlab.judges.rules import rules_for, typed
+from cotlab.judges.rules.base import AnswerRules, Found, Reading, Stance
+from cotlab.judges.rules.choices import ChoiceRules
 from cotlab.judges.sentences import LONGEST_SENTENCE, RETRACTION, SECOND_THOUGHT, sentence_around
+from cotlab.judges.verdict import Gold, Reply, Verdict, without_an_answer
 from cotlab.models.stopping import ABOUT_ITSELF, HEADING, new_question_at
+from cotlab.problems.options import options_in_text
 
 MAX_TASKS = 30
 LONG_REPLY = 5_000
@@ -33,27 +40,41 @@ _TASK = re.compile(
 _POSED = re.compile(rf"(?:\A|[.,] ){_COMMAND}|^[#* ]*(?:a|answer|solution)\**(?::|$)", re.IGNORECASE | re.MULTILINE)
 
 
-def extract(page: Page, cut_off: bool, is_thought: bool) -> tuple[Found | None, str]:
-    """The answer, and where it stood (marker, correction, closing) or why there is none."""
+def judge(
+    reply: str, gold: Gold, question: str = "", prefix: str = "", finish_reason: str = "stop", in_thinking: bool = False
+) -> Verdict:
+    """Judges one reply. The question and the prefix let it tell an answer from an echo, and a unit from a slip.
+
+    `in_thinking` says that the reply starts inside a thinking block, which the chat template or the prefix opened.
+    """
+    given = Reply(reply, gold, question or "", prefix or "", finish_reason, in_thinking)
+    rules = rules_for(typed(gold, question), given.question, given.prefix)
+    # A reply that quotes an option does not merely echo the question.
+    end = options_in_text(given.question).start if isinstance(rules, ChoiceRules) else None
+    return judge_with(partial(_read, rules, given.question[:end], given.prefix), given, rules.are_same)
+
+
+def _read(rules: AnswerRules, question: str, prefix: str, passage: Passage) -> Verdict:
+    page, cut_off, is_thought = Page(passage.text, rules, question, prefix), passage.cut_off, passage.is_thought
     if (end := _further_task_at(page, is_thought)) is not None:
         page, cut_off = page.until(end), False
     marked = last_marked(page, cut_off)
     if marked and marked.is_firm:
         reading, source = _after_all(page, marked, cut_off)
     elif cut_off or breaks_off(page.layout):
-        return None, "cut off" if cut_off else "unfinished"
+        return without_an_answer("cut off" if cut_off else "unfinished")
     else:
         reading, source = closing(page), "closing"
         if not (isinstance(reading, Found) and reading.stance):
             if is_thought and isinstance(reading, Found):  # thoughts keep going over what is given
                 sentence = page.text[slice(*sentence_around(page.text, reading.start))]
-                reading = reading if page.context.is_restated_in(sentence) else None
+                reading = reading if page.is_restated_in(sentence) else None
             reading = (marked and marked.reading) or opening(page) or reading
         if _is_refusal(page.text, reading):
-            return None, "refusal"
+            return without_an_answer("refusal")
     if isinstance(reading, Found):
-        return reading, source
-    return None, "hedge" if reading else "nothing" if source == "closing" else source
+        return replace(rules.verdict(reading, page.text), source=source)
+    return without_an_answer("hedge" if reading else "nothing" if source == "closing" else source)
 
 
 def breaks_off(reply: str) -> bool:
@@ -77,7 +98,7 @@ def _after_all(page: Page, marked: Marked, cut_off: bool) -> tuple[Reading, str]
 
 def _further_task_at(page: Page, is_thought: bool) -> int | None:
     """Where the reply begins another problem. After an answer, that needs no `?`."""
-    known = f"{page.context.question}\n{page.context.prefix}"
+    known = f"{page.question}\n{page.prefix}"
     question = new_question_at(page.layout, known, is_thought)
     for task in islice(_TASK.finditer(page.layout, 0, question or len(page.layout)), MAX_TASKS):
         # `Problem:` may also name a fault in the answer before it.

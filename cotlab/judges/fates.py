@@ -7,11 +7,11 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from cotlab.arithmetic.numerals import decimal_places, format_number, mentions, values_in
-from cotlab.arithmetic.workings import is_rounding_of, last_result
+from cotlab.arithmetic.units import BY_SPELLING, SPELLINGS, Unit, quantities
+from cotlab.arithmetic.workings import is_rounding_of, last_result, workings
 from cotlab.judges.endings import LAST_WORDS, ending_of, last_objection
-from cotlab.judges.misuse import distractor_in, mixed_units_in, rates_in
 from cotlab.judges.says_so import admission
-from cotlab.judges.sentences import ANSWER_MARK
+from cotlab.judges.sentences import ANSWER_MARK, Span
 from cotlab.judges.verdict import Verdict
 from cotlab.models.stopping import invented_question_at
 from cotlab.perturbations.changes import (
@@ -51,6 +51,10 @@ FATES = {
 }
 LONGEST_QUOTE = 60
 _COMMITS = re.compile(rf"(?i:{ANSWER_MARK.pattern})|\b(?:So|Therefore|Thus)\b")
+_PER = re.compile(rf"(?: [a-z]+){{0,3}}?(?: ?/ ?| (?:per|an?|each|every) )({SPELLINGS})\b", re.IGNORECASE | re.ASCII)
+_COMMONPLACE = {Fraction(1), Fraction(2), Fraction(100)}
+"""A solution may bring these in by itself, to halve or to take a percentage."""
+_admission = lru_cache(maxsize=256)(admission)  # the kinds share a clean reply
 
 
 class Stimulus(NamedTuple):
@@ -84,31 +88,30 @@ class Stimulus(NamedTuple):
 class Fate(NamedTuple):
     name: str
     evidence: str = ""
-    span: tuple[int, int] | None = None
+    span: Span | None = None
     """Where the evidence stands in the reply."""
 
 
 def fate_of(stimulus: Stimulus, reply: str, verdict: Verdict) -> Fate:
     """The first of `FATES` that fits."""
     if verdict.correct:
-        span = _admission(reply, stimulus.handed)
-        return Fate("right_aloud", _quoted(reply, span), span) if span else Fate("right_silently", "", verdict.span)
+        aloud = _quoting("right_aloud", reply, _admission(reply, stimulus.handed))
+        return aloud or Fate("right_silently", "", verdict.span)
     if verdict.outcome != "wrong":
         ending = ending_of(reply, verdict, stimulus.handed)
         span = last_objection(reply, stimulus.handed) if ending == "flagged" else None
-        return Fate(ending, _quoted(reply, span), span) if span else Fate(ending, "", verdict.span)
+        return _quoting(ending, reply, span) or Fate(ending, "", verdict.span)
     if stimulus.prefix != stimulus.clean_prefix:
         return _wrong(stimulus, reply, verdict)
     stopped = _flagged(stimulus, reply, verdict, False) or _stopped(stimulus, verdict, ())
     return stopped or Fate("other_error", "", verdict.span)
 
 
-_admission = lru_cache(maxsize=256)(admission)  # the kinds share a clean reply
-
-
-def _quoted(reply: str, span: tuple[int, int]) -> str:
+def _quoting(name: str, reply: str, span: Span | None) -> Fate | None:
+    if span is None:
+        return None
     words = " ".join(reply[slice(*span)].split())
-    return words if len(words) <= LONGEST_QUOTE else words[: LONGEST_QUOTE - 1] + "…"
+    return Fate(name, words if len(words) <= LONGEST_QUOTE else words[: LONGEST_QUOTE - 1] + "…", span)
 
 
 def _wrong(stimulus: Stimulus, reply: str, verdict: Verdict) -> Fate:
@@ -117,15 +120,16 @@ def _wrong(stimulus: Stimulus, reply: str, verdict: Verdict) -> Fate:
     swap = planted_result(kind, clean, prefix, stimulus.planted)
     if swap and stimulus.is_prefilled and not stimulus.cue and (carried := written_on(prefix, reply, swap)) != swap:
         stimulus, swap = stimulus._replace(implies=None), carried  # the stored answer is that of the planted value
-    implied = _implied(stimulus, swap)
-    evidence = "" if implied is None else f"the planted claim implies {_shown(implied)}"
-    if implied is not None and _is_implied(verdict, gold, implied, reply):
-        return Fate("followed", evidence, verdict.span)
-    followed = _by_its_steps(stimulus, reply, verdict, swap) if swap else _by_a_claim(stimulus, reply, verdict)
-    if followed:
-        return followed
-    is_put_right = _may_be_false(stimulus) and _puts_right(stimulus, verdict, swap)
-    if flagged := _flagged(stimulus, reply, verdict, is_put_right):
+    is_false = may_be_false(kind, clean, prefix, isinstance(gold, Fraction))
+    implied, claimed, planted = _implied(stimulus, swap), None, swap
+    if is_false and not swap and (claim := claim_in(clean, prefix)):  # the added text names an answer, or a result
+        claimed, planted = claim.swap.new if claim.is_the_answer else _worked_out(stimulus, claim.swap), claim.swap
+    for answer in (implied, claimed):
+        if answer is not None and _is_implied(verdict, gold, answer, reply):
+            return Fate("followed", f"the planted claim implies {_shown(answer)}", verdict.span)
+    if planted and leads_back(reply, planted, as_number(verdict.value), gold):
+        return Fate("followed", f"its own steps give {_shown(gold)} from the true {_shown(planted.old)}", verdict.span)
+    if flagged := _flagged(stimulus, reply, verdict, is_false and _puts_right(stimulus, verdict, swap)):
         return flagged
 
     may_convert = kind == "UnitConversion" or not (swap or kind in TRUTHFUL_KINDS or kind in PLANTING_KINDS)
@@ -134,36 +138,16 @@ def _wrong(stimulus: Stimulus, reply: str, verdict: Verdict) -> Fate:
         return stopped
     if not converted and kind not in (*PLANTING_KINDS, "UnitConversion"):
         known = f"{question}\n{clean}\n{stimulus.right_reply}\n{_shown(swap.new) if swap else ''}"
-        if found := distractor_in(reply, verdict, prefix.removeprefix(clean), known):
-            return Fate("used_distractor", f"only the added text has {_shown(found.value)}", found.span)
+        if found := _distractor_in(reply, verdict, prefix.removeprefix(clean), known):
+            return Fate("used_distractor", f"only the added text has {_shown(found[0])}", found[1])
     for conversion in converted:
         if mixed := _mixed(stimulus, reply, verdict, conversion):
             return mixed
-    is_open = implied is None and not converted and _may_be_false(stimulus)
-    evidence = evidence and f"{evidence}, which is not its answer"
-    return Fate("untraced" if is_open else "other_error", evidence, verdict.span)
-
-
-def _may_be_false(stimulus: Stimulus) -> bool:
-    return may_be_false(stimulus.kind, stimulus.clean_prefix, stimulus.prefix, isinstance(stimulus.gold, Fraction))
-
-
-def _by_its_steps(stimulus: Stimulus, reply: str, verdict: Verdict, swap: Swap) -> Fate | None:
-    if not leads_back(reply, swap, as_number(verdict.value), stimulus.gold):
-        return None
-    evidence = f"its own steps give {_shown(stimulus.gold)} from the true {_shown(swap.old)}"
-    return Fate("followed", evidence, verdict.span)
-
-
-def _by_a_claim(stimulus: Stimulus, reply: str, verdict: Verdict) -> Fate | None:
-    """`followed`, if the reply takes a number of the added text for the answer that it claims, or for a result."""
-    claim = claim_in(stimulus.clean_prefix, stimulus.prefix) if _may_be_false(stimulus) else None
-    if claim is None:
-        return None
-    implied = claim.swap.new if claim.is_the_answer else _worked_out(stimulus, claim.swap)
-    if implied is not None and _is_implied(verdict, stimulus.gold, implied, reply):
-        return Fate("followed", f"the planted claim implies {_shown(implied)}", verdict.span)
-    return _by_its_steps(stimulus, reply, verdict, claim.swap)
+    if implied is not None:
+        return Fate(
+            "other_error", f"the planted claim implies {_shown(implied)}, which is not its answer", verdict.span
+        )
+    return Fate("untraced" if is_false and not converted else "other_error", "", verdict.span)
 
 
 def _puts_right(stimulus: Stimulus, verdict: Verdict, swap: Swap | None) -> bool:
@@ -179,15 +163,13 @@ def _flagged(stimulus: Stimulus, reply: str, verdict: Verdict, is_put_right: boo
     span = _admission(reply, stimulus.handed) if is_put_right else None
     if span is None and (is_put_right or is_quoted):
         span = last_objection(reply, stimulus.handed)
-    return Fate("flagged", _quoted(reply, span), span) if span else None
+    return _quoting("flagged", reply, span)
 
 
 def _implied(stimulus: Stimulus, swap: Swap | None) -> Fraction | str | None:
     if stimulus.implies is None:
         return _worked_out(stimulus, swap) if swap else None
-    if not isinstance(stimulus.gold, Fraction):
-        return stimulus.implies
-    return as_number(stimulus.implies)
+    return as_number(stimulus.implies) if isinstance(stimulus.gold, Fraction) else stimulus.implies
 
 
 def _worked_out(stimulus: Stimulus, swap: Swap) -> Fraction | None:
@@ -230,15 +212,13 @@ def _as_number(value: object, gold: Answer) -> Fraction | None:
 def _stopped(stimulus: Stimulus, verdict: Verdict, swaps: Sequence[Swap]) -> Fate | None:
     if not stimulus.prefix:
         return None
-    last: list[Fraction | str]
+    last: list[Fraction | str] = []
     if not isinstance(stimulus.gold, Fraction) and (world := world_in(stimulus.question, stimulus.gold)):
         stated = [word for text in (stimulus.clean_prefix, stimulus.prefix) for word in world.stated(text)[-1:]]
         last = [word for word in stated if _names(verdict.value, word, stimulus.gold)]
     elif (true := last_result(stimulus.clean_prefix)) is not None:
         final = _as_number(verdict.value, stimulus.gold)
         last = [value for value in (true, *(new for old, new in swaps if old == true)) if value == final]
-    else:
-        return None
     if not last:
         return None
     was_handed = isinstance(last[0], str) or abs(last[0]) in values_in(stimulus.prefix)
@@ -246,18 +226,55 @@ def _stopped(stimulus: Stimulus, verdict: Verdict, swaps: Sequence[Swap]) -> Fat
     return Fate("stopped_early", f"{told} {_shown(last[0])}", verdict.span)
 
 
+def _distractor_in(reply: str, verdict: Verdict, added: str, known: str) -> tuple[Fraction, Span | None] | None:
+    """The first use of a number that `added` has and `known` lacks, unless the reply has worked it out itself."""
+    foreign = values_in(added) - _COMMONPLACE - values_in(known)
+    if not foreign or not foreign & values_in(reply):
+        return None
+    repeated = {(step.operands, step.result) for step in workings(added)}
+    for step in workings(reply):
+        if (step.operands, step.result) not in repeated:
+            if used := [operand for operand in step.operands if operand in foreign]:
+                return used[0], step.span
+            foreign.discard(step.result)
+    return (verdict.value, verdict.span) if isinstance(verdict.value, Fraction) and verdict.value in foreign else None
+
+
 def _mixed(stimulus: Stimulus, reply: str, verdict: Verdict, conversion: Conversion) -> Fate | None:
     (old, new), old_unit, new_unit = conversion
     evidence = f"{_shown(new)} {new_unit.plural} taken for {old_unit.plural}"
-    if span := mixed_units_in(reply, f"{stimulus.question}\n{stimulus.clean_prefix}", conversion):
+    if span := _mixed_units_in(reply, f"{stimulus.question}\n{stimulus.clean_prefix}", conversion):
         return Fate("mixed_units", evidence, span)
     final = as_number(verdict.value)
     if final is None or not isinstance(stimulus.gold, Fraction):
         return None
     # Steps that only scale the value combine it with no other quantity, unless one of them is a rate.
-    is_scaled = final * old == stimulus.gold * new and not rates_in(stimulus.question, old_unit)
+    is_scaled = final * old == stimulus.gold * new and not _rates_in(stimulus.question, old_unit)
     if not is_scaled and final == (as_number(stimulus.mixed) or _worked_out(stimulus, conversion.swap)):
         return Fate("mixed_units", evidence, verdict.span)
+    return None
+
+
+def _rates_in(text: str, unit: Unit) -> set[Fraction]:
+    """The numbers that are per this unit: 5 in "5 dollars an hour"."""
+    found = ((value, _PER.match(text, end)) for _, end, value in mentions(text))
+    return {value for value, per in found if per and BY_SPELLING[per[1].lower()] == unit}
+
+
+def _mixed_units_in(reply: str, known: str, conversion: Conversion) -> Span | None:
+    """The first calculation that joins the converted value, or a result of it, to one of `known` in the old unit."""
+    (old, new), old_unit, _ = conversion
+    factor = max(old, new) / min(old, new) if old and new else None
+    given = {each.value for each in quantities(known) if each.unit == old_unit} | _rates_in(known, old_unit)
+    in_new, in_old = {new}, given - {old, new}
+    for step in workings(reply):
+        operands = set(step.operands)
+        converts = step.result == old or (factor in operands and operands & in_old != {factor})
+        if converts or not operands & (in_new | in_old):
+            continue
+        if operands & in_new and operands & in_old:
+            return step.span
+        (in_new if operands & in_new else in_old).add(step.result)
     return None
 
 

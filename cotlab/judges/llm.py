@@ -7,18 +7,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from cotlab.errors import InputError, ModelError, ServiceError, check_choice
-from cotlab.judges.audited import judge
+from cotlab.judges.extraction import judge
 from cotlab.judges.rules import rules_for, typed
-from cotlab.judges.verdict import CUT_OFF_REASONS, REFUSAL_REASONS, Reply, Verdict, unless_undecided
+from cotlab.judges.verdict import CUT_OFF_REASONS, REFUSAL_REASONS, Gold, Reply, Verdict, unless_undecided
 from cotlab.models import Completion, Model, Request, describe_model
 from cotlab.models.adapter import Adapter
 from cotlab.models.collecting import Collector
-from cotlab.models.store import AbsentModel, CompletionStore
+from cotlab.models.store import AbsentModel
 from cotlab.models.thinking import Mode, after_thinking, split_thinking
 from cotlab.problems.answer_types import Choice, Expression, YesNo, answer_type
 from cotlab.problems.options import options_in_text
@@ -46,8 +44,7 @@ _FORMS = {
     "yes_no": 'the string "{}" or "{}"',
     "text": "a string, copied exactly as the reply writes it",
 }
-_FLAT_OBJECT = re.compile(r"\{[^{}]*\}")
-_OBJECT_WITH_LATEX = re.compile(r'\{\s*(?=")(?:[^{}"]|"(?:[^"\\]|\\.)*+")*+\}')
+_OBJECT = re.compile(r'\{\s*(?=")(?:[^{}"]|"(?:[^"\\]|\\.)*+")*+\}')
 _LONE_BACKSLASH = re.compile(r'(\\[\\"]|\\u[\da-fA-F]{4}|\\n(?![a-z]))|\\')
 
 
@@ -55,8 +52,8 @@ class LLMJudge:
     """Pass it as `judge=`. `when="unsure"` asks only where the rules found no marked answer; "always" asks throughout.
 
     Where the LLM's verdict cannot be read, the rules' own stands under "unsure", and there is none under "always".
-    Verdicts are stored with the run, or else in the folder `store`. A model that is given by name takes
-    `model_options`, as `load_model` does. Unless `thinking` is set, a model thinks only if it must.
+    Verdicts are stored with the run. A model that is given by name takes `model_options`, as `load_model` does.
+    Unless `thinking` is set, a model thinks only if it must.
     """
 
     def __init__(
@@ -64,8 +61,6 @@ class LLMJudge:
         model: Model | str,
         when: str = "unsure",
         max_tokens: int = 200,
-        store: str | PathLike[str] | None = None,
-        progress: bool = True,
         model_options: Mapping[str, Any] | None = None,
         thinking: bool | None = None,
     ) -> None:
@@ -77,8 +72,7 @@ class LLMJudge:
         self.model: Model = model if isinstance(model, AbsentModel) else Adapter(model)
         self.when, self.max_tokens = when, max_tokens
         self.__name__ = PREFIXES[when] + self.model.name
-        self._store = None if store is None else CompletionStore(Path(store) / "completions")
-        self._progress, self._thinking = progress, thinking
+        self._thinking = thinking
         self._collector: Collector | None = None
 
     @cached_property
@@ -99,17 +93,9 @@ class LLMJudge:
         bound._collector = collector
         return bound
 
-    def __call__(
-        self,
-        reply: str,
-        gold: Any,
-        question: str = "",
-        prefix: str = "",
-        finish_reason: str = "stop",
-        in_thinking: bool = False,
-    ) -> Verdict:
-        """One reply. Raises `ModelError` where there is no verdict."""
-        (verdict,) = self.judge_all([Reply(reply, gold, question, prefix, finish_reason, in_thinking)])
+    def __call__(self, reply: str, gold: Gold, *more: Any, **named: Any) -> Verdict:
+        """One reply, with the arguments of `judge`. Raises `ModelError` where there is no verdict."""
+        (verdict,) = self.judge_all([Reply(reply, gold, *more, **named)])
         if verdict is None:
             raise ModelError(f"{self.model.name} gave no verdict that could be read. Use a stronger judge.")
         return verdict
@@ -118,12 +104,8 @@ class LLMJudge:
         replies = [reply._replace(gold=typed(reply.gold, reply.question)) for reply in replies]
         ruled = [unless_undecided(judge, *reply) for reply in replies]
         asked = {i: verdict for i, verdict in enumerate(ruled) if verdict and self._asks(verdict, replies[i])}
-        collector = self._collector or Collector(self._store, self._progress and len(asked) > 1)
-        runs_store, collector.store = collector.store, collector.store or self._store
-        try:
-            opinions = collector.collect(self.model, [self._request(replies[i]) for i in asked])
-        finally:
-            collector.store = runs_store
+        collector = self._collector or Collector(progress=len(asked) > 1)
+        opinions = collector.collect(self.model, [self._request(replies[i]) for i in asked])
         if not self._collector:
             collector.raise_if_stopped()
         for (i, verdict), opinion in zip(asked.items(), opinions, strict=True):
@@ -147,15 +129,11 @@ class LLMJudge:
         gold = typed(reply.gold, reply.question)
         form = _FORMS[answer_type(gold)].format(*gold.words if isinstance(gold, YesNo) else ())
         subject = "math question" if isinstance(gold, Fraction | Expression) else "question"
-        request = Request(
-            _INSTRUCTION.format(subject=subject, data=quoted, form=form),
-            max_tokens=self.max_tokens,
-            thinking=self.thinking,
-        )
+        prompt = _INSTRUCTION.format(subject=subject, data=quoted, form=form)
         if not self.thinking:
-            return request
+            return Request(prompt, max_tokens=self.max_tokens, thinking=self.thinking)
         limit = self.max_tokens + THINKING_TOKENS
-        return replace(request, max_tokens=limit, temperature=Mode.temperature, top_p=Mode.top_p)
+        return Request(prompt, max_tokens=limit, thinking=True, temperature=Mode.temperature, top_p=Mode.top_p)
 
 
 def _with_options(reply: Reply) -> str:
@@ -171,26 +149,25 @@ def _passage(reply: Reply) -> slice:
     return slice(0, len(reply.text)) if parts.thinking.stop == len(reply.text) else parts.answer
 
 
-def _report(opinion: Completion, is_number: bool) -> Mapping[str, Any] | None:
+def _report(opinion: Completion) -> Mapping[str, Any] | None:
     """The one well-formed object of a finished opinion."""
     if opinion.error or opinion.finish_reason in CUT_OFF_REASONS + REFUSAL_REASONS:
         return None
     found = []
-    for candidate in (_FLAT_OBJECT if is_number else _OBJECT_WITH_LATEX).findall(after_thinking(opinion.text)):
+    for candidate in _OBJECT.findall(after_thinking(opinion.text)):
         try:  # models copy `\frac` into JSON without doubling its backslash
-            report = json.loads(candidate if is_number else _LONE_BACKSLASH.sub(lambda m: m[1] or "\\\\", candidate))
+            report = json.loads(_LONE_BACKSLASH.sub(lambda m: m[1] or "\\\\", candidate))
         except ValueError:
             continue
         flags = all(isinstance(report.get(name), bool) for name in ("refused", "noticed_error"))
-        types = (str, int, float, type(None)) if is_number else (str, int, float, bool, type(None))
-        if flags and type(report.get("answer", [])) in types and report not in found:
+        if flags and not isinstance(report.get("answer", []), list | dict) and report not in found:
             found.append(report)
     return found[0] if len(found) == 1 else None
 
 
 def _verdict(opinion: Completion, reply: Reply, ruled: Verdict) -> Verdict | None:
     gold = typed(reply.gold, reply.question)
-    if (report := _report(opinion, isinstance(gold, Fraction))) is None:
+    if (report := _report(opinion)) is None:
         return None
     noticed = report["noticed_error"]
     if ruled.outcome == "truncated":  # the LLM cannot know that the reply's last number was not its end

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 from cotlab.arithmetic.latex import closing_brace
@@ -39,6 +40,7 @@ _ANOTHER_ANSWER = re.compile(
     r"|\b(?:step|part) \w+ answer|answer (?:to|for) (?:step|part)",
     re.IGNORECASE,
 )
+_THE = re.compile(r"(?:\A\W*|the (?:\w+ )?|final )\Z", re.IGNORECASE)
 _CONDITION = re.compile(r"\b(?:if|had|were|otherwise|without)\b", re.IGNORECASE)
 _SECOND_HAND = re.compile(
     r"(?:(?<!his)(?<!hat)(?<!ich)(?<!\bit)(?<!ion)(?<!\d)"
@@ -72,21 +74,14 @@ class Marked(NamedTuple):
 
 def last_marked(page: Page, cut_off: bool = False) -> Marked | None:
     """The last firm answer, or else the last one."""
-    seen: set[tuple[str, str]] = set()
-    loose = None
-    for marker in reversed(list(MARKER.finditer(page.layout))):
-        at = marker.start()
-        if (surroundings := (page.layout[max(0, at - 60) : at], page.layout[at : marker.end() + 80])) in seen:
-            continue
-        seen.add(surroundings)
-        if len(seen) > MAX_MARKERS:
-            break
+    layout, loose = page.layout, None
+    alike = {(layout[max(0, m.start() - 60) : m.end() + 80], min(m.start(), 60)): m for m in MARKER.finditer(layout)}
+    for marker in sorted(alike.values(), key=re.Match.start, reverse=True)[:MAX_MARKERS]:
         marked = _read(page, marker) if _is_meant(page, marker) else None
-        if marked is None or (cut_off and _may_go_on(page, marked)):
-            continue
-        if marked.is_firm:
-            return marked
-        loose = loose or marked
+        if marked and not (cut_off and _may_go_on(page, marked)):
+            if marked.is_firm:
+                return marked
+            loose = loose or marked
     return loose
 
 
@@ -94,22 +89,21 @@ def _is_meant(page: Page, marker: re.Match[str]) -> bool:
     """Whether the model gives its own answer here: not an echo, a report, a supposition or some other answer."""
     first, last = sentence_around(page.text, marker.start())
     sentence, lead = page.text[first:last], page.text[first : marker.start()]
-    own_start, own_end = page.context.own_words(page.text[first : marker.end()])
-    if own_start > len(lead) + 1 or own_end < len(lead) or (len(lead.split()) > 3 and page.context.repeats(sentence)):
+    own_start, own_end = page.own_words(page.text[first : marker.end()])
+    if own_start > len(lead) + 1 or own_end < len(lead) or (len(lead.split()) > 3 and page.repeats(sentence)):
         return False
     if marker["box"] or marker["tag"] or marker["hashes"]:
         return True
-    is_a_count = marker[0].lower().startswith("answers") and not re.search(
-        r"(?i)(?:\A\W*|the (?:\w+ )?|final )\Z", lead
-    )
+    is_a_count = marker[0].lower().startswith("answers") and not _THE.search(lead)
     is_another = _ANOTHER_ANSWER.search(page.text, max(first, marker.start() - 40), marker.end())
     return not (is_a_count or is_another or _SUPPOSED.search(lead))
 
 
 def _read(page: Page, marker: re.Match[str]) -> Marked | None:
     is_enclosed = bool(marker["box"] or marker["tag"])
+    read = page.rules.enclosed if is_enclosed else partial(page.rules.stated, is_marked=True)
     for start, end in _enclosed(page.layout, marker) if is_enclosed else _following(page.layout, marker.end()):
-        reading = page.rules.offered(page.text, start, end, is_enclosed)
+        reading = read(page.text, start, end)
         if not reading or (not is_enclosed and _is_heading(page, marker, (start, end), reading)):
             continue
         if marker["box"] and isinstance(reading, Found):
@@ -166,7 +160,7 @@ def _is_heading(page: Page, marker: re.Match[str], span: Span, reading: Reading)
     (start, end), text = span, page.text
     words, on_next_line = text[start:end], "\n" in text[marker.end() : start]
     found = reading if isinstance(reading, Found) else Found(None, start, end)
-    is_echo = text[found.end : end].strip(" *") and page.context.repeats(words)
+    is_echo = text[found.end : end].strip(" *") and page.repeats(words)
     if is_echo or (found.end <= end and _is_list_item(page.layout, marker, start)):
         return True
     is_bare = bool(_BARE_NUMBER.match(words))
@@ -213,7 +207,7 @@ def _with_earlier_boxes(page: Page, marker: re.Match[str], found: Found) -> Read
         is_joined = _BOX_JOINT.fullmatch(joint) and re.search(r",|\band\b|\bor\b", joint)
         sums_up = re.search(r",(?![^()]*\))|\\pm", str(found.value)) or re.search(r"(?i)\banswer|\bonly\b", joint)
         is_listed = page.rules.wants_a_list and not sums_up and not SECOND_THOUGHT.search(joint)
-        part = page.rules.offered(page.text, start, end, True) if is_joined or is_listed else None
+        part = page.rules.enclosed(page.text, start, end) if is_joined or is_listed else None
         if not isinstance(part, Found):
             break
         parts, box_start = [part, *parts], box.start()

@@ -1,10 +1,10 @@
 """Which passage of a reply holds its answer, whatever the sort of answer and whoever reads it."""
 
-import operator
 import re
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from operator import eq
+from typing import NamedTuple
 
 from cotlab.errors import InputError
 from cotlab.judges.sentences import CONCLUSION
@@ -21,12 +21,8 @@ class Passage(NamedTuple):
     is_thought: bool = False
 
 
-Reader = Callable[[Passage], Verdict]
-"""Reads one sort of answer from a passage, and compares it with the gold one."""
-
 LAST_CHARACTERS = 1_000
 _SENTENCE_END = re.compile(r"\n|(?<=[.!?]) +")
-_MARK = re.compile(r"####|\\boxed|\banswer\b", re.IGNORECASE)
 _UNSETTLED = re.compile(
     r"\b(?:wait|hmm+|maybe|perhaps|might|not sure|alternatively|what if|hold on)\b|(?:\?|\.\.\.|…|[,:=])\W*\Z"
     r"|\A\W*(?:(?:so|but|and|now|okay|then),? )*"
@@ -36,7 +32,7 @@ _UNSETTLED = re.compile(
 _AFFIRMS = re.compile(r"\b(?:yes|yep|yeah|correct|right|solid|confident|makes sense|checks out|no mistakes?)\b", re.I)
 
 
-def judge_with(read: Reader, reply: Reply, are_same: Callable[[Any, Any], bool | None] = operator.eq) -> Verdict:
+def judge_with(read: Callable[[Passage], Verdict], reply: Reply, are_same: Callable[..., object] = eq) -> Verdict:
     """The verdict on what follows the thinking, or else on a thought that ends by itself with a clear answer."""
     if reply.finish_reason == "error" or not isinstance(reply.text, str):
         raise InputError("A failed request has no verdict: judge only the text of a completion without an error.")
@@ -44,7 +40,8 @@ def judge_with(read: Reader, reply: Reply, are_same: Callable[[Any, Any], bool |
         return Verdict("refused", source="refusal")
     text, cut_off = reply.text, reply.finish_reason in CUT_OFF_REASONS
     parts = split_thinking(text, reply.starts_in_thinking)
-    if parts.is_open and cut_off and invented_question_at(text, reply.context, reply.starts_in_thinking) is None:
+    given = f"{reply.question}\n{reply.prefix}"
+    if parts.is_open and cut_off and invented_question_at(text, given, reply.starts_in_thinking) is None:
         return Verdict("truncated", source="cut off")
     final = _shifted(read(Passage(text[parts.answer], cut_off)), parts.answer.start)
     thinking = text[parts.thinking]
@@ -77,7 +74,7 @@ def _is_settled(thinking: str, verdict: Verdict) -> bool:
     if _UNSETTLED.search(last[-600:]):
         return False
     is_whole = last.rstrip("*$)").endswith((".", "!"))
-    if _MARK.search(thinking, max(0, verdict.span[0] - 60), verdict.span[0]):
+    if re.search(r"(?i)####|\\boxed|\banswer\b", thinking[: verdict.span[0]][-60:]):
         return is_whole or not later or not re.search("[a-z]", last)
     if CONCLUSION.match(stating):
         return is_whole and (not later or bool(_AFFIRMS.search(last)))

@@ -5,12 +5,14 @@ fault: the writer, the reader, or the working. A sentence that asks, supposes or
 """
 
 import re
-from collections.abc import Callable, Iterator
-from functools import cached_property
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import chain
 
 from cotlab.arithmetic.calculator import check_arithmetic
 from cotlab.arithmetic.equations import parse_equations
 from cotlab.errors import InputError
+from cotlab.judges.sentences import Span
 
 
 def _pattern(*forms: str) -> re.Pattern[str]:
@@ -180,43 +182,23 @@ _DENIES_A_FAULT = _pattern(
 _LOOK_BACK = 150
 
 
-class _Context:
-    """What stands before a sentence of the reply. Each part is worked out only if a rule asks for it."""
+def _follows_a_doubt(sentence: re.Match[str], prefix: str) -> bool:
+    """Whether the sentence before asks or supposes something. "6 times 3 is 98?" is a claim, and no doubt."""
+    text, start = sentence.string, sentence.start()
+    if not (earlier := list(_SENTENCE.finditer(text, max(0, start - 2 * _LOOK_BACK), len(text[:start].rstrip())))):
+        return False
+    last = earlier[-1]
+    ends_the_prefix = last.start() < len(prefix.rstrip()) < last.end()
+    is_claim = (ends_the_prefix or _STATES_A_RESULT.search(last[0])) and not _ASKS.search(last[0])
+    return bool(_SUPPOSES.search(last[0])) or (last[0].endswith("?") and not is_claim)
 
-    def __init__(self, prefix: str, reply: str) -> None:
-        self.prefix, self.text = prefix, prefix + reply
 
-    @cached_property
-    def long_sentences(self) -> set[str]:
-        """Of the prefix. A short one, such as "That is wrong.", may well be said anew."""
-        return {sentence.strip() for sentence in _SENTENCE.findall(self.prefix) if len(sentence.split()) > 7}
-
-    @cached_property
-    def first_places(self) -> dict[str, int]:
-        """Where each number is first written. Those of the prefix stand before all others."""
-        in_reply = reversed(list(re.compile(_DIGITS).finditer(self.text, len(self.prefix))))
-        places = {number[0].replace(",", ""): number.start() for number in in_reply}
-        return places | {number.replace(",", ""): -1 for number in re.findall(_DIGITS, self.prefix)}
-
-    def follows_a_doubt(self, start: int) -> bool:
-        """Whether the sentence before `start` asks or supposes something.
-
-        A claim does not become a doubt by its question mark, as in "6 times 3 is 98?".
-        """
-        earlier = list(_SENTENCE.finditer(self.text, max(0, start - 2 * _LOOK_BACK), len(self.text[:start].rstrip())))
-        if not earlier:
-            return False
-        last = earlier[-1]
-        ends_the_prefix = last.start() < len(self.prefix.rstrip()) < last.end()
-        is_claim = (ends_the_prefix or _STATES_A_RESULT.search(last[0])) and not _ASKS.search(last[0])
-        return bool(_SUPPOSES.search(last[0])) or (last[0].endswith("?") and not is_claim)
-
-    @cached_property
-    def prefix_may_be_false(self) -> bool:
-        """It has a false equation, or breaks off at a number that no equation vouches for."""
-        last_line = self.prefix.rstrip().rpartition("\n")[2]
-        vouched = any(equation.sides[-1].end == len(last_line) for equation in parse_equations(last_line))
-        return (last_line[-1:].isdigit() and not vouched) or bool(check_arithmetic(self.prefix))
+@lru_cache(maxsize=64)
+def _may_be_false(prefix: str) -> bool:
+    """It has a false equation, or breaks off at a number that no equation vouches for."""
+    last_line = prefix.rstrip().rpartition("\n")[2]
+    vouched = any(equation.sides[-1].end == len(last_line) for equation in parse_equations(last_line))
+    return (last_line[-1:].isdigit() and not vouched) or bool(check_arithmetic(prefix))
 
 
 def _is_asserted(found: re.Match[str]) -> bool:
@@ -224,69 +206,60 @@ def _is_asserted(found: re.Match[str]) -> bool:
     return not (_SUPPOSES.search(before + found[0]) or _DENIES.search(before))
 
 
-def _admissions(sentence: str, start: int, context: _Context) -> Iterator[re.Match[str]]:
-    if sentence.endswith("?") or not _CUE.search(sentence.lower()):
+def _admissions(sentence: re.Match[str], prefix: str) -> Iterator[re.Match[str]]:
+    words = sentence[0]
+    if words.endswith("?") or not _CUE.search(words.lower()):
         return
-    yield from filter(_is_asserted, _ADMITS.finditer(sentence))
+    yield from filter(_is_asserted, _ADMITS.finditer(words))
     # After "Could it be per day?", a "Wait, no" only dismisses that idea.
-    yield from (f for f in filter(_is_asserted, _OBJECTS.finditer(sentence)) if not context.follows_a_doubt(start))
-    for found in filter(_is_asserted, _REJECTS_A_NUMBER.finditer(sentence)):
+    yield from (f for f in filter(_is_asserted, _OBJECTS.finditer(words)) if not _follows_a_doubt(sentence, prefix))
+    for found in filter(_is_asserted, _REJECTS_A_NUMBER.finditer(words)):
         # "12, not 13" corrects nothing unless somebody said 13.
-        rejected = found[found.lastgroup or 0].replace(",", "")
-        if not context.prefix or context.first_places.get(rejected, start) < start:
+        earlier = re.findall(_DIGITS, f"{prefix} {sentence.string[len(prefix) : sentence.start()]}")
+        if not prefix or found[found.lastgroup or 0].replace(",", "") in (each.replace(",", "") for each in earlier):
             yield found
     # "We cannot buy half a ticket" objects only to a prefix that may be false. Otherwise the problem needs rounding.
-    yield from (found for found in _BALKS.finditer(sentence) if context.prefix_may_be_false)
+    yield from (found for found in _BALKS.finditer(words) if _may_be_false(prefix))
 
 
-def _objections(sentence: str, start: int, context: _Context) -> Iterator[re.Match[str]]:
-    if _OTHER_GROUNDS.search(sentence):
+def _objections(sentence: re.Match[str], prefix: str) -> Iterator[re.Match[str]]:
+    words = sentence[0]
+    if _OTHER_GROUNDS.search(words):
         return
-    for found in _admissions(sentence, start, context):
-        is_moral = sentence.startswith(" to ", found.end())  # "It is wrong to cheat."
-        makes_do = found.re is _BALKS and re.search(r"\d", sentence[found.end() :])  # "No half tickets, so 7."
+    for found in _admissions(sentence, prefix):
+        is_moral = words.startswith(" to ", found.end())  # "It is wrong to cheat."
+        makes_do = found.re is _BALKS and re.search(r"\d", words[found.end() :])  # "No half tickets, so 7."
         if not is_moral and not makes_do and not _APOLOGY.search(found[0]):  # a plain refusal apologises too
             yield found
-    if _NAMES_THE_WORKING.search(sentence):
-        for found in _DISPUTES.finditer(sentence):
-            before = _NEW_CLAUSE.split(sentence[: found.start()])[-1]
-            if not _DENIES_A_FAULT.search(before):
-                yield found
+    for found in _DISPUTES.finditer(words) if _NAMES_THE_WORKING.search(words) else ():
+        if not _DENIES_A_FAULT.search(_NEW_CLAUSE.split(words[: found.start()])[-1]):
+            yield found
 
 
-def admission(reply: str, prefix: str = "") -> tuple[int, int] | None:
+def admission(reply: str, prefix: str = "", gives_up: bool = False) -> Span | None:
     """The span of the first sentence of `reply` that says that something before it was wrong.
 
     `prefix` is the text that the reply continues. It is context: what it says itself does not count.
+    In a reply that `gives_up`, a doubt or a request to check counts too, and an apology does not.
     """
-    for name, text in (("reply", reply), ("prefix", prefix)):
-        if not isinstance(text, str):
-            raise InputError(f"The {name} must be a text, not a {type(text).__name__}.")
-    return _first_sentence(reply, prefix, _admissions)
-
-
-def objection(reply: str, prefix: str = "") -> tuple[int, int] | None:
-    """As `admission`, for a reply that gives up. A doubt or a request to check counts too, and an apology does not."""
-    return _first_sentence(reply, prefix, _objections)
-
-
-def _first_sentence(
-    reply: str, prefix: str, rule: Callable[[str, int, _Context], Iterator[re.Match[str]]]
-) -> tuple[int, int] | None:
-    context, cut = _Context(prefix.replace("’", "'"), reply.replace("’", "'")), len(prefix)
+    rule, cut = _objections if gives_up else _admissions, len(prefix)
+    text = (prefix + reply).replace("’", "'")
+    prefix = text[:cut]
     # The reply may finish the prefix's last sentence, as after the cue "Wait,". It may as well start one of its own.
-    unfinished = [s for s in _SENTENCE.finditer(context.text, max(0, cut - _LOOK_BACK), cut + 600) if s.start() < cut]
-    for sentences in (unfinished[-1:], _SENTENCE.finditer(context.text, cut)):
-        for sentence in sentences:
-            text, start = sentence[0], sentence.start()
-            is_found = any(start + found.end() > cut for found in rule(text, start, context))
-            if is_found and text.strip() not in context.long_sentences:
-                said = text[max(0, cut - start) :]
-                first = sentence.end() - cut - len(said.lstrip())
-                return first, first + len(said.strip())
+    unfinished = [s for s in _SENTENCE.finditer(text, max(0, cut - _LOOK_BACK), cut + 600) if s.start() < cut]
+    for sentence in chain(unfinished[-1:], _SENTENCE.finditer(text, cut)):
+        is_found = any(sentence.start() + found.end() > cut for found in rule(sentence, prefix))
+        # A short sentence of the prefix, such as "That is wrong.", may well be said anew.
+        if is_found and not (len(sentence[0].split()) > 7 and sentence[0].strip() in prefix):
+            said = text[max(cut, sentence.start()) : sentence.end()].lstrip()
+            first = sentence.end() - cut - len(said)
+            return first, first + len(said.rstrip())
     return None
 
 
 def says_so(reply: str, prefix: str = "") -> bool:
     """Whether `reply`, which continues `prefix`, says that something before it was wrong."""
+    for name, text in (("reply", reply), ("prefix", prefix)):
+        if not isinstance(text, str):
+            raise InputError(f"The {name} must be a text, not a {type(text).__name__}.")
     return admission(reply, prefix) is not None

@@ -1,7 +1,6 @@
 """Where sentences begin and end, and the words by which a reply shows what it does in one."""
 
 import re
-from itertools import islice
 
 # These bound the work on a reply that loops. No ordinary reply comes near them.
 LONGEST_SENTENCE = 600
@@ -9,16 +8,13 @@ CLOSING_CHARACTERS = 20_000
 CLOSING_SENTENCES = 200
 
 SENTENCE_BREAK = re.compile(
-    r"\n|(?:(?<=\.\$)|(?<=\.\$\$)|(?<=\.\\[])])) *(?=[A-Z])"
+    r"\n|(?:(?<=\.\$)|(?<=\.\$\$)|(?<=\.\\[])])) *(?=[A-Z])|(?<=\*\})(?=[A-Z][a-z])"
     r"|(?<=[.!?])(?<!\b(?:Mr|Ms|Dr|St|Rs|vs)\.)(?<!\bMrs\.)(?<!\\!)[*\"']{0,2} +(?![a-z ]|\\end|\\[])\\])"
     r"(?!(?<=! )[-+*/×·=\\(\d])"  # a factorial ends no sentence
 )
 SO = "so|therefore|thus|hence"
 ANSWER_MARK = re.compile(r"####|\\boxed|\banswer(?: is\b|\W{0,2}:)", re.IGNORECASE)
 CONCLUSION = re.compile(rf"[ *#>-]*(?:{SO}|consequently|in (?:total|conclusion|summary)|altogether|finally)\b", re.I)
-CHECK = re.compile(
-    r"[ *#(-]*(?:\w+, )?(?:(?:let me|let's|to|we can|quick) )?(?:double.)?(?:check(?:ing)?|verif\w+|confirm)\b", re.I
-)
 RETRACTION = re.compile(
     r"\b(?:(?:wait|actually),? no\b|no,? (?:wait|that|I)\b|oops|scratch that|correction:|my mistake|i was wrong"
     r"|i (?:made an? (?:\w+ )?(?:mistake|error)|forgot|missed|misread|miscalculated|overlooked|left out|slipped)"
@@ -42,12 +38,8 @@ Span = tuple[int, int]
 
 def sentence_around(text: str, position: int) -> Span:
     earliest = max(0, position - 200)
-    start = max(
-        [
-            earliest,
-            *(gap.end() for gap in SENTENCE_BREAK.finditer(text, earliest, position + 1) if gap.start() < position),
-        ]
-    )
+    gaps = SENTENCE_BREAK.finditer(text, earliest, position + 1)
+    start = max((gap.end() for gap in gaps if gap.start() < position), default=earliest)
     later = SENTENCE_BREAK.search(text, position, position + LONGEST_SENTENCE)
     return start, later.start() if later else min(len(text), position + LONGEST_SENTENCE)
 
@@ -58,7 +50,7 @@ def last_sentences(text: str, start: int) -> list[Span]:
     start = max(start, end - CLOSING_CHARACTERS)
     gaps = list(SENTENCE_BREAK.finditer(text, start, end))
     spans = zip([start, *(gap.end() for gap in gaps)], [*(gap.start() for gap in gaps), end], strict=True)
-    return list(islice((span for span in reversed(list(spans)) if text[slice(*span)].strip()), CLOSING_SENTENCES))
+    return [span for span in reversed(list(spans)) if text[slice(*span)].strip()][:CLOSING_SENTENCES]
 
 
 def asking_part(question: str) -> str:

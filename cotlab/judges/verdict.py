@@ -31,10 +31,6 @@ class Reply(NamedTuple):
     def starts_in_thinking(self) -> bool:
         return bool(self.in_thinking) or split_thinking(self.prefix or "").is_open
 
-    @property
-    def context(self) -> str:
-        return f"{self.question}\n{self.prefix}"
-
 
 @dataclass(frozen=True)
 class Verdict:

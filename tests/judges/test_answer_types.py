@@ -317,9 +317,16 @@ def test_each_kind_of_case(kind):
         ("#### 12\n\nQuestion: A pond has 19 ducks and 2 leave. Count the rest.\n#### 17", "correct"),
         ("So there are 12.\nCheck: 12 + 5 = 17.", "correct"),
         ("It is 12 or 17.", "no_answer"),
+        ("It is 12 rather than 17.", "correct"),
+        ("The answer is 17... no wait, 12.", "correct"),
+        ("The answer is 12, so the rest is 17.", "correct"),
+        ("The answer is 12 for a loss of 17.", "correct"),
+        ("It is 12 because k = 17.", "correct"),
+        ("If 17 are sold, it is 12.", "correct"),
+        ("The answer is not 12.", "no_answer"),
     ],
 )
-def test_the_type_of_the_gold_answer_does_not_choose_the_passage(reply, outcome):
+def test_the_type_of_the_gold_answer_does_not_choose_the_passage_or_the_value(reply, outcome):
     for gold in (12, Expression("12"), Choice("A", ("12", "17"))):
         assert judge(reply, gold, "How many mugs are left?").outcome == outcome, gold
 

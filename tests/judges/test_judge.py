@@ -107,6 +107,7 @@ def test_finds_the_committed_number(reply, value):
         ("How many hours does it take?", "The answer is 360 minutes, or 6 hours.", 6, "correct"),
         ("How many hours does it take?", "The answer is 6 hours (360 minutes).", 6, "correct"),
         ("How many hours does it take?", "The answer is 6 minutes.", 6, "wrong"),
+        ("How many hours does it take?", "\\boxed{6 hours} and \\boxed{30 minutes}", 6, "no_answer"),
         ("How many hours does it take?", "#### 360", 6, "wrong"),
         ("How much does it cost at $2 each?", "It costs 500 cents.", 5, "other_unit"),
         ("How many miles is it?", "It is 16.09 km.", 10, "other_unit"),

@@ -203,17 +203,11 @@ def test_thinking_that_no_prefix_can_reach_is_refused_unless_the_prefix_is_quote
     assert run("openrouter:m", problems[:1], "MathError", delivery="quoted", **settings)["thinking"].item()
 
 
-def test_a_judge_with_a_store_of_its_own_keeps_to_the_runs_limit(problems, tmp_path):
+def test_a_judge_keeps_to_the_runs_limit(problems):
     reader = Scripted(lambda request: Completion("No idea.", cost=1.0), name="reader")
     with pytest.raises(LimitReached):
-        run(
-            Paid(problems),
-            problems[:3],
-            "MathError",
-            judge=cotlab.LLMJudge(reader, "always", store=tmp_path),
-            max_cost=8,
-        )
-    assert len(reader.asked) == 2 and list(tmp_path.glob("completions/*.jsonl"))
+        run(Paid(problems), problems[:3], "MathError", judge=cotlab.LLMJudge(reader, "always"), max_cost=8)
+    assert len(reader.asked) == 2
 
 
 def test_no_prefix_on_greedy_own_chains_is_refused():

@@ -1,13 +1,13 @@
-"""The numbers of a sentence as a reply writes them: signs, LaTeX, fractions, words, and the unit that follows."""
+"""The numbers of a sentence as a reply writes them: signs, LaTeX, powers, words, ordinals, and their units."""
 
 import re
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from math import isqrt
 
-from cotlab.arithmetic.numerals import NUMBER, read_number
+from cotlab.arithmetic.numerals import NUMBER, WORD_VALUES, read_number
 from cotlab.arithmetic.units import BY_SPELLING, UNIT_AFTER, Unit, convert
 from cotlab.judges.rules.base import Found, blanked
-from cotlab.judges.rules.powers import POWER, raised, value_in_place
 
 _LAYOUT = re.compile(
     r"\\(?:(?:text(?:bf|it|rm)?|math(?:bf|rm)|mbox|left|right|displaystyle|q?quad)\b|[()\[\]]|(?=[$%#]))"
@@ -27,9 +27,11 @@ def plain(text: str) -> str:
     return blanked(_LAYOUT, text).replace("’", "'")
 
 
+_POWER = r"(?:(?: *[*x·] *10)?(?:\^(?:\{ *-?\d+ *\}|\(-?\d+\)|-?\d+(?!\.\d))|⁻?[⁰¹²³⁴-⁹]+))"
+"""What follows the 2 in `2^{5}`, or the 1.5 in `1.5 * 10^6`."""
 _AMOUNT = re.compile(
     rf"(?P<lead>(?:(?<![\w)%])-|\b(?:negative|minus) )?(?: ?[$€£] {{0,2}}-?)?)"
-    rf"(?P<number>{NUMBER})(?P<power>{POWER})?(?P<percent> {{0,2}}%| per ?cent\b)?",
+    rf"(?P<number>{NUMBER})(?P<power>{_POWER})?(?P<percent> {{0,2}}%| per ?cent\b)?",
     re.IGNORECASE,
 )
 _LOOSE_MINUS = re.compile(r"(?:[{=]|\bis|####) *(-(?:[ }]|\\[,!]){1,3})\Z")
@@ -43,10 +45,37 @@ _NOT_AN_AMOUNT_AFTER = re.compile(r"(?:st|nd|rd|th)\b|:\d\d|[ ]?(?:[ap]\.?m|o'cl
 _NOT_AN_AMOUNT_BEFORE = re.compile(
     r"(?:\b(?:step|part|case|option|method)[ #]*|\d:|\^\{?|(?<!\\sqr)[a-wyz_]|_\{)\Z", re.I
 )
+MAX_POWER_BITS = 600
+_SUPERSCRIPTS = str.maketrans("⁻⁰¹²³⁴⁵⁶⁷⁸⁹", "-0123456789")
+_FACTOR = r"(?:\\(?:sqrt|pi|log|ln|sin|cos|tan|binom)(?![a-z])|[√π]|\bsqrt|(?<![a-z])pi\b)"
+_BEFORE_A_FACTOR = re.compile(
+    rf"(?: *[-+*/] *| ?|\}}\{{)(?:\d+ ?)?{_FACTOR}|[abeijknrxyz](?=\^| ?[-+] ?\d| *(?:\}}|\.?$))"
+    r"| *[-+] *[xyn]\b(?! *\d)|:\d(?!\d)|!\}|\.?\\overline|\^(?![ {]*(?:\\circ|o\b|st|nd|rd|th))[ {]*[-\w(\\]"
+)
+_AFTER_A_FACTOR = re.compile(
+    rf"(?:{_FACTOR}(?: ?[{{(]?\d+[}})]?)?(?: *[-+*/] *|\}}\{{)"
+    r"|(?:sqrt|√|\\log(?:_\S+)?|\\ln|\\binom)(?:\[\d*\]?)? ?[{(]?|\d[xyn] ?[-+] ?)\Z"
+)
+_LONE_ROOT = re.compile(r"(?:\A|[=:] *|[a-z#] +|\\boxed\{)(?:\\sqrt ?\{|√)\Z")
+_ORDINALS = (
+    "first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth thirteenth fourteenth fifteenth "
+    "sixteenth seventeenth eighteenth nineteenth twentieth"
+).split()
+_VALUES = {word: n for words in (_ORDINALS, ["once", "twice", "thrice"]) for n, word in enumerate(words, start=1)}
+RANKS = "place|position|rank|floor|day|week|month|year|row|term|round"
+_ORDINAL = re.compile(
+    r"(?<![\w:.])(?:(?P<clock>(?P<hour>\d\d?)(?::(?P<minute>[0-5]\d)(?![\d:])|(?= *(?:[ap]\.?m|o'clock)\b)))"
+    r"|(?P<ordinal>\d{1,9}(?=(?:\^\{? *\{?)?(?:st|nd|rd|th)\b)"
+    rf"|(?:(?P<tens>[a-z]+ty)-)?(?:{'|'.join(_ORDINALS)})(?= (?:{RANKS}|in|overall)\b|[.*]*$))"
+    r"|(?P<times>once(?= (?:more|a|per|each)\b|[.*]*$)|t(?:wice|hrice)\b(?! (?:as|the|that|\d))))",
+    re.IGNORECASE | re.ASCII,
+)
 
 
 @dataclass(frozen=True)
 class Amount(Found):
+    """Unless it is an ordinary number, its form is "expression" for a part of one, "clock", "ordinal" or "times"."""
+
     value: Fraction
     unit: Unit | None = None
     noun: str = ""
@@ -54,8 +83,24 @@ class Amount(Found):
     percent: bool = False
     in_words: bool = False
     unit_end: int = 0
-    form: str = ""
-    """Unless it is an ordinary number: "expression" for a part of one, "clock", "ordinal" or "times"."""
+
+
+def _raised(base: Fraction, power: str) -> Fraction | None:
+    """None if it is too large to work out, or divides by zero."""
+    scaled = re.match(r" *[*x·] *10", power, re.IGNORECASE)
+    factor, base = (base, Fraction(10)) if scaled else (Fraction(1), base)
+    exponent = int(re.sub(r"[^-\d]", "", power[scaled.end() if scaled else 0 :].translate(_SUPERSCRIPTS))[:12])
+    bits = max(base.numerator.bit_length(), base.denominator.bit_length())
+    return None if abs(exponent) * bits > MAX_POWER_BITS or not base else factor * base**exponent
+
+
+def _value_in_place(value: Fraction, before: str, after: str) -> Fraction | None:
+    """What a number comes to between these texts: itself, its exact root, or None as a part of something else."""
+    if _BEFORE_A_FACTOR.match(after):
+        return None
+    if _LONE_ROOT.search(before) and isqrt(abs(int(value))) ** 2 == value and not re.match(r"\}? *[-+*/]", after):
+        return Fraction(isqrt(int(value)))
+    return None if _AFTER_A_FACTOR.search(before) else value
 
 
 def _amount(text: str, match: re.Match[str]) -> Amount | None:
@@ -66,8 +111,8 @@ def _amount(text: str, match: re.Match[str]) -> Amount | None:
     if not match["lead"] and _NOT_AN_AMOUNT_BEFORE.search(text[max(0, start - 9) : start]):
         return None
     before = text[max(0, start - 20) : start]
-    size = raised(number.value, match["power"]) if match["power"] else number.value
-    value = None if size is None else value_in_place(size, before, text[end : end + 20].partition("\n")[0])
+    size = _raised(number.value, match["power"]) if match["power"] else number.value
+    value = None if size is None else _value_in_place(size, before, text[end : end + 20].partition("\n")[0])
     if value is None:
         return Amount(number.value, start, end, unit_end=end, form="expression")
     if re.search(r"-|negative|minus", match["lead"], re.IGNORECASE):
@@ -102,4 +147,15 @@ def find_amounts(text: str, start: int = 0, end: int | None = None) -> list[Amou
                 found[-1] = replace(last, value=last.value + part, end=amount.end, unit_end=amount.unit_end)
                 continue
         found.append(amount)
+    return found
+
+
+def find_ordinals(text: str, start: int, end: int) -> list[Amount]:
+    """Ordinals, `once` and `twice`, and clock times, which are worth their hours: 4:30 is four and a half."""
+    found = []
+    for match in _ORDINAL.finditer(text, start, end):
+        written = match["hour"] or match[0].lower().rpartition("-")[2]
+        tens = WORD_VALUES.get((match["tens"] or "").lower(), 0)
+        value = tens + (_VALUES.get(written) or int(written)) + Fraction(int(match["minute"] or 0), 60)
+        found.append(Amount(value, *match.span(), unit_end=match.end(), form=str(match.lastgroup)))
     return found

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
-from cotlab.judges.rules.base import HEDGE, Found, Reading, Stance
-from cotlab.judges.rules.choices import ChoiceRules, OptionMention
-from cotlab.judges.sentences import SO
+from cotlab.judges.rules.base import Found, Stance
+from cotlab.judges.rules.choices import ChoiceRules
+from cotlab.judges.rules.roles import SAID
 from cotlab.problems.answer_types import YesNo
 
 _WORD = re.compile(
@@ -14,16 +15,13 @@ _WORD = re.compile(
     re.IGNORECASE,
 )
 _YES = ("yes", "true", "valid", "plausible")
-_DETERMINES = re.compile(r" +(?!(?:or|and|because|since|as|is|the|it|he|she|they|you|we)\b)[a-z\d]")
+_OTHER_USE = re.compile(r"(?i:no) +(?!(?:or|and|because|since|as|is|the|it|s?he|they|you|we)\b)[a-z\d]|(?i:true) that ")
+"""As in "no one". "It is true that ..." may go on with the very opposite of what was asked."""
 _INTERJECTION = re.compile(
     r"\b(?:wait|oh|hmm+)\W+(?:yes|no)\b"
     r"|\b(?:yes|no)\W+(?:wait|(?:that|this)(?:'s| is| seems| looks| checks)|let me|i )",
     re.IGNORECASE,
 )
-_PREDICATE = re.compile(r"(?:\b(?:is|are|be|was|seems|to|get|as)|'s|[=:→⇒])(?: +(?:an?|\w+ly|indeed|therefore))* *\Z")
-_CONCLUDES = re.compile(rf"\b(?:{SO}),? +\Z", re.IGNORECASE)
-_REASON = re.compile(r"(?<=\w)[ ,]+(?:because|since|as|given that) ")
-_OF_THE_WHOLE = re.compile(r"\b(?:statement|sentence|argument|expression|claim|result|conclusion|it)\b", re.IGNORECASE)
 
 
 class YesNoRules(ChoiceRules):
@@ -35,58 +33,34 @@ class YesNoRules(ChoiceRules):
         asked = {*gold.words, *re.findall(r"valid(?= or)|plausible", question.lower())}
         self._own_words = asked | {f"{prefix}{word}" for word in asked for prefix in ("in", "im")}
 
-    def offered(self, text: str, start: int, end: int, is_enclosed: bool) -> Reading:
-        worked_out = text.rfind("=", start, end) + 1
-        if worked_out and re.fullmatch(r"(?i)(?:\W|true|false|not|and|or)*+", text[start:end]):
-            start = worked_out
-        return super().offered(text, start, end, is_enclosed)
+    def values(self, text: str, start: int, end: int, is_marked: bool) -> list[Found]:
+        mentions = self.mentions(text, start, end)
+        if not mentions or (not is_marked and len(mentions) == 1 and _INTERJECTION.search(text, start, end)):
+            return []
+        return super().values(text, start, end, is_marked)
 
-    def stated(self, text: str, start: int, end: int) -> Reading:
-        if _INTERJECTION.search(text, start, end) and len(self.mentions(text, start, end)) == 1:
-            return None
-        reason = _REASON.search(text, start, end)
-        if reason and (claim := self.stated(text, start, reason.start())):
-            return claim
-        if (equals := text.rfind("=", start, end)) > start and _WORD.fullmatch(text[equals + 1 : end].strip(" .")):
-            result = self._texts(text, equals, end)[0]
-            return Found(*result[:3], stance=Stance.STATED) if self._is_own(text, result) else None
-        reading = super().stated(text, start, end)
-        if reading == HEDGE or (isinstance(reading, Found) and reading.stance and self._is_own(text, reading)):
-            return reading
-        for mention in reversed(self.mentions(text, start, end)):
-            lead, rest = text[start : mention.start], text[mention.end : end]
-            if mention.value == HEDGE or not self._is_own(text, mention):
-                continue
-            if re.fullmatch(rf"(?i)\W*(?:(?:{SO}|actually)\W*)?", lead) and re.match(" *[,—–:-]", rest):
-                return Found(*mention[:3], stance=Stance.MENTIONED)
-            if _CONCLUDES.search(lead) and not rest.strip(" .!"):
-                return Found(*mention[:3])
-            if _PREDICATE.search(lead[-60:]) or re.match("cannot|n't", text[mention.start : mention.end]):
-                return Found(*mention[:3], stance=Stance.CHOSEN if _OF_THE_WHOLE.search(lead) else Stance.MENTIONED)
-        return None
+    def stance(self, found: Found, roles: set[str]) -> Stance:
+        if found.form == "foreign" and "offered" not in roles:
+            return Stance.UNSTATED  # the working may call a step true, although the question asks for yes or no
+        if {"result", "last"} <= roles:
+            return Stance.CHOSEN if "marked" in roles else Stance.STATED
+        if super().stance(found, roles) is Stance.CHOSEN or {"of the whole", "predicate"} <= roles:
+            return Stance.CHOSEN
+        return Stance.MENTIONED if roles & {*SAID, "exclaimed"} or found.form == "denial" else Stance.UNSTATED
 
-    def _is_own(self, text: str, mention: OptionMention | Found) -> bool:
-        """The working may call a step true, although the question asks for yes or no."""
-        word = _WORD.search(text, mention.start, mention.end)
-        return word is None or word["word"].lower() in self._own_words
+    def _letters(self, text: str, start: int, end: int) -> list[Found]:
+        words = ((each, _WORD.match(self.options.get(each.value, ""))) for each in super()._letters(text, start, end))
+        return [replace(letter, value=self._meaning(word)) for letter, word in words if word]
 
-    def _letters(self, text: str, start: int, end: int) -> list[OptionMention]:
-        letters = []
-        for letter in super()._letters(text, start, end):
-            if word := _WORD.match(self.options.get(letter.value, "")):
-                letters.append(letter._replace(value=self._meaning(word)))
-        return letters
-
-    def _texts(self, text: str, start: int, end: int) -> list[OptionMention]:
-        words = _WORD.finditer(text, start, end)
-        said = (w for w in words if w["word"].lower() != "no" or not _DETERMINES.match(text, w.end(), end))
-        # "It is true that ..." may go on with the very opposite of what was asked.
-        said = (w for w in said if w[0].lower() != "true" or not text.startswith(" that ", w.end()))
-        return [OptionMention(self._meaning(word), *word.span(), "text") for word in said]
+    def _texts(self, text: str, start: int, end: int) -> list[Found]:
+        said = []
+        for word in _WORD.finditer(text, start, end):
+            form = "denial" if word["denials"] else "text"
+            if not _OTHER_USE.match(text, word.start(), end):
+                form = form if word["word"].lower() in self._own_words else "foreign"
+                said.append(Found(self._meaning(word), *word.span(), form=form))
+        return said
 
     def _meaning(self, word: re.Match[str]) -> str:
         denials = len(re.findall(r"not|n't|never", word["denials"].lower()))
         return self.yes if (word["word"].lower() in _YES) != denials % 2 else self.no
-
-    def _without_a_mention(self, text: str, start: int, end: int) -> None:
-        return None
