@@ -63,7 +63,7 @@ class ChoiceRules(AnswerRules):
         if roles & {"offered", "put forward"} or ("last" in roles and ("first" in roles or found.form == "label")):
             return Stance.CHOSEN
         # A letter may be a symbol, and a number that an option happens to have may be a part of the working.
-        is_meant = {"bare": {"marked", "last"} <= roles, "number": "late" in roles}.get(found.form, True)
+        is_meant = {"bare": {"marked", "set off"} <= roles, "number": "late" in roles}.get(found.form, True)
         return Stance.MENTIONED if is_meant else Stance.UNSTATED
 
     def are_joined(self, text: str, one: Found, other: Found) -> bool:

@@ -37,7 +37,7 @@ _PATTERNS = {
     rf"|(?:an?|our) (?:\w+ ){{1,2}}of)\)?){_THEN_X}|X (?:is|are) (?:the|our)\b",
     "denied": r"(?:\b(?:not|neither|nor|never|hardly|(?<!no more )(?<!no less )than|instead of|as opposed to|unlike"
     r"|except|eliminat\w+|exclud\w+|rul\w+ out|reject\w*)|n't)(?: (?:be|equal|to|the|an?|choose|pick|match))*"
-    rf" (?:[VG]{_IN_A_ROW})?X|X\W*(?:{_OR_RATHER}\W*)+[VG][^VG]*$",
+    rf" (?:[VG]{_IN_A_ROW})?X|X\W*(?:{_OR_RATHER}\W*)+(?:it(?:'s| is) )?[VG][^VG]*$",
     "supposed": r"^\W*(?:(?:so|but|and|now),? )?(?:if|suppose|assum\w+)\b[^,]*X[^,]*, ",
     "heading": r"(?:\bstep|(?<!this )(?<!that )\bcase) X",
     "rejected": rf"(?:not|n't) ha(?:ve|s) X|X(?:{_IN_A_ROW}[VG])?[ :(—–-]*(?:(?:is|are|was|(?:would|must|can) be|seems)"
@@ -55,6 +55,7 @@ _PATTERNS = {
     "first": rf"^(?:ANSWER)?{_FILLER}X",
     "exclaimed": rf"^{_FILLER}X ?[,—–:-]",
     "last": rf"X{_FILLER}$",
+    "set off": r"(?:[^a-z] |\b(?:to|towards?|with|for|on) )X$",
     "late": rf"X(?: [^\s,]+){{0,3}}$|^\W*(?:{SO})\b",
     "complement": r"\b(?:is|are|be):? X$",
     "of the whole": r"\b(?:statement|sentence|argument|expression|claim|result|conclusion|it)\b.*X",
