@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from cotlab.errors import InputError
 from cotlab.problems.answer_types import ANSWER_TYPES
 from cotlab.problems.columns import REPLIES, Columns, Roles, is_named
-from cotlab.problems.fields import cell, label, simple_name, text_of, texts_in, unpacked
+from cotlab.problems.fields import cell, label, path_of, simple_name, text_of, texts_in, unpacked
 from cotlab.problems.number_fields import readings
 from cotlab.problems.options import OptionList, options_in_cells, options_in_text
 from cotlab.problems.rows import BadRow, argument
@@ -84,6 +84,8 @@ class Entry:
     def _choose_fields(self, columns: Columns) -> None:
         """Fields that could have the same role must agree."""
         fields = self.fields
+        if [path_of(field)[-1] for field in fields.get("answer", [])[-2:]] == ["finalanswer", "answer"]:
+            fields.setdefault("solution", [fields["answer"].pop()])  # beside a final answer, it is the worked one
         for role in ("question", "answer", "solution", "id", "cluster"):
             if len(fields.get(role, [])) < 2 or role in columns.mapping:
                 continue

@@ -11,28 +11,42 @@ from cotlab.problems.columns import Columns
 from cotlab.problems.rows import BadRow, Row, numbered
 
 _IS_DOCUMENT = re.compile(r"\A\s*\[|^[ \t]*\{[ \t]*$", re.MULTILINE)
-_STRING_OR_LAST_COMMA = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|,(?=\s*\])', re.DOTALL)
+_SEAM = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|([\[\]}])([\s,\ufeff]*+)(?=([{\]]))', re.DOTALL)
 _loads = json.JSONDecoder(parse_float=Decimal, strict=False).decode  # `json.loads`, set up once
 
 
 def json_rows(text: str, columns: Columns) -> Iterator[Row]:
     is_document = _IS_DOCUMENT.search(text)
     try:
-        return numbered(_records(_loads(_STRING_OR_LAST_COMMA.sub(r"\1", text) if is_document else text), columns))
+        values = _values(text) if is_document else [_loads(text)]
     except (ValueError, RecursionError) as error:
         if is_document:
-            raise InputError(
-                f"it is not valid JSON ({first_line(error)}). Save one list, or a record a line."
-            ) from None
-    lines = enumerate((line.strip(" \t,\ufeff") for line in text.split("\n")), start=1)
-    return ((f"line {number}", _record(line)) for number, line in lines if line)
+            raise InputError(f"it is not valid JSON ({first_line(error)}).") from None
+        return _line_by_line(text)
+    if len(values) == 1:
+        return numbered(_records(values[0], columns))
+    return numbered(record for value in values for record in (value if isinstance(value, list) else [value]))
 
 
-def _record(line: str) -> Any:
+def _line_by_line(text: str) -> Iterator[Row]:
+    for number, line in enumerate(text.split("\n"), start=1):
+        try:
+            values = _values(line)
+        except (ValueError, RecursionError) as error:
+            values = [BadRow(f"it is not valid JSON ({getattr(error, 'msg', first_line(error))})")]
+        yield from ((f"line {number}", value) for value in values)
+
+
+def _values(text: str) -> list[Any]:
+    """Values that follow one another, with or without commas, are read as one list."""
+
+    def mended(seam: re.Match[str]) -> str:
+        return seam[1] or seam[2] + "," * (seam[2] != "[" and seam[4] == "{") + "\n" * seam[3].count("\n")
+
     try:
-        return _loads(line)
-    except (ValueError, RecursionError) as error:
-        return BadRow(f"it is not valid JSON ({getattr(error, 'msg', first_line(error))})")
+        return [_loads(text)]
+    except json.JSONDecodeError:
+        return _loads(_SEAM.sub(mended, f"[{text}]"))
 
 
 def _records(document: Any, columns: Columns) -> list[Any]:

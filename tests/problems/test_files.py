@@ -128,10 +128,11 @@ def test_a_stated_encoding_is_used_or_refused(tmp_path):
             cotlab.load_problems(path, encoding=encoding)
 
 
-@pytest.mark.parametrize("shape", ["A\nB", "A,\nB,\n", "A\n\n\ufeffB", "[A,B,\n]"])
-def test_records_may_have_a_stray_comma_or_mark_between_them(tmp_path, shape):
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("shape", ["A\nB", "A,\nB,\n", "AB", "A\n\n\ufeffB", "[A,B,\n]", "[A\nB]", "[A]\nB"])
+def test_records_may_follow_one_another_in_any_way(tmp_path, shape, indent):
     records = [{"question": f'Is "}}{{" or ,] in {name}?', "answer": 0.1} for name in "xy"]
-    text = shape.translate({ord(name): json.dumps(r) for name, r in zip("AB", records, strict=True)})
+    text = shape.translate({ord(name): json.dumps(r, indent=indent) for name, r in zip("AB", records, strict=True)})
     loaded = cotlab.load_problems(saved(tmp_path, text, "a.json"))
     assert [(p.question, p.answer) for p in loaded] == [(r["question"], Fraction(1, 10)) for r in records]
 
@@ -186,7 +187,6 @@ def test_a_solution_that_does_not_plainly_end_on_its_answer_is_checked_by_a_run(
     [
         ("a.jsonl", json.dumps(RECORDS[0]) + '\n{"question": \n', "line 2: it is not valid JSON"),
         ("a.json", json.dumps(RECORDS)[:-1], "not valid JSON.*line 1 column"),
-        ("a.json", "\n".join(json.dumps(record, indent=1) for record in RECORDS), "or a record a line"),
         ("a.json", "[" * 100_000, "not valid JSON"),
         ("a.csv", CSV + 'c,"Open,,3\nd,Next?,,4\n', "line 6: a quotation mark"),
         ("a.csv", "", "is empty"),

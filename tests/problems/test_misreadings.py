@@ -126,3 +126,9 @@ def test_a_file_in_two_encodings_is_refused(tmp_path):
     (tmp_path / "a.csv").write_bytes("question,answer\nZoë?,1\n".encode() + "Café?,2\n".encode("cp1252"))
     with pytest.raises(cotlab.CotlabError, match="no single encoding"):
         cotlab.load_problems(tmp_path / "a.csv")
+
+
+def test_beside_a_final_answer_the_field_answer_is_the_worked_solution():
+    row = {"question": "What is 2 + 3, doubled?", "answer": "2 + 3 = 5\n5 * 2 = 10", "final_answer": 10}
+    (problem,) = cotlab.load_problems([row])
+    assert (problem.answer, len(problem.steps)) == (10, 2)
