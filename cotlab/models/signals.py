@@ -1,4 +1,4 @@
-"""Puts off Ctrl-C and SIGTERM while replies that are paid for are under way."""
+"""Puts off Ctrl-C, SIGTERM and SIGHUP while replies that are paid for are under way."""
 
 import signal
 import sys
@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 WAITING = "\nWaiting for the replies under way, to store what is paid for. Press Ctrl-C again to stop at once."
+_HELD = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
 @contextmanager
@@ -25,7 +26,8 @@ def signals_held(tell: bool = True) -> Iterator[set[int]]:
 
     def hold(number: int, _: object) -> None:
         # SIGTERM after Ctrl-C is no second wish: a supervisor passes the first on in that way.
-        if number in received or (received and number == signal.SIGINT):
+        # Nor is a second SIGHUP: a terminal that closes sends one, and its shell another.
+        if (number in received and signal.Signals(number).name != "SIGHUP") or (received and number == signal.SIGINT):
             restore()
             received.discard(number)
             signal.raise_signal(number)
@@ -35,7 +37,7 @@ def signals_held(tell: bool = True) -> Iterator[set[int]]:
         received.add(number)
 
     try:
-        for number in (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ():
+        for number in _HELD if threading.current_thread() is threading.main_thread() else ():
             if (handler := signal.getsignal(number)) not in (signal.SIG_IGN, None):
                 usual[number] = handler
                 signal.signal(number, hold)

@@ -34,6 +34,8 @@ from cotlab.papers.sizes import SIZES
         ("parameters: {dry_run: true}", "with --dry-run"),
         ("parameters: {examples: nowhere.json}", "Cannot read the examples"),
         ("parameters: {model_options: {dtipe: x}}", "Did you mean 'dtype'"),
+        ("parameters: {judge: 'llm:vllm:a', judge_options: {base_ulr: x}}", "Did you mean 'base_url'"),
+        ("parameters: {model: 'openai:a', delivery: prefill}", "cannot prefill"),
         ("parameters: {settings: {out: here}}", "Unknown parameter 'settings'"),
         ("{notebook: 20_your_pipeline, grid: {limit: [4, many]}}", "limit must be of type int, not 'many'"),
         ("{notebook: 20_your_pipeline, grid: {seed: [4]}}", "Unknown parameter 'seed'"),

@@ -140,7 +140,7 @@ def assert_stored_and_stopped(service, folder):
     assert 4 <= sum(len(path.read_text().splitlines()) for path in files) == len(service.bodies) < 12
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL], ids=["SIGTERM", "SIGKILL"])
+@pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGKILL], ids=["SIGHUP", "SIGKILL"])
 def test_a_stopped_sweep_leaves_no_job_paying(service, tmp_path, number):
     def stop():
         family.extend(psutil.Process(process.pid).children(recursive=True))

@@ -13,11 +13,11 @@ from pydantic import Field, TypeAdapter, ValidationError
 from cotlab.errors import CotlabError, InputError, check_choice
 from cotlab.judges.llm import PREFIXES
 from cotlab.lab.notebook import find_notebook
-from cotlab.lab.parameters import notebook_defaults
+from cotlab.lab.parameters import as_mapping, notebook_defaults
 from cotlab.lab.run_parameters import RunParameters
 from cotlab.lab.sweep.jobs import Job, is_a_run
 from cotlab.lab.yaml_values import read_yaml
-from cotlab.models import checked_options
+from cotlab.models import checked_options, describe_model
 from cotlab.models.served.services import read_key, service_of
 from cotlab.problems import load_problems
 from cotlab.runs.settings import Checked, Count
@@ -118,18 +118,23 @@ def _check_jobs(jobs: list[Job], need_keys: bool) -> None:
         if run.dry_run:
             raise InputError("A grid cannot set dry_run. Remove it, and run the sweep with --dry-run.")
         checked_options(run.model, run.all_model_options)
+        if service_of(run.model) and run.delivery == "prefill":
+            describe_model(run.model, **run.all_model_options).check_can_prefill()
     for source in {str(run.problems) for run in runs}:
         load_problems(source, limit=1)
-    for job in jobs if need_keys else ():
-        _check_keys(job.values)
+    for job in jobs:
+        _check_models(job, need_keys)
 
 
-def _check_keys(values: dict[str, Any]) -> None:
-    models = [values.get("model"), values.get("rewriter")]
-    if str(values.get("judge")).startswith(tuple(PREFIXES.values())):
-        models.append(values["judge"].partition(":")[2])
-    for service in filter(None, map(service_of, models)):
-        read_key(service)
+def _check_models(job: Job, need_keys: bool) -> None:
+    names = {role: job.values.get(role) for role in ("model", "rewriter")}
+    if str(job.values.get("judge")).startswith(tuple(PREFIXES.values())):
+        names["judge"] = job.values["judge"].partition(":")[2]
+    for role, name in names.items():
+        if isinstance(name, str) and is_a_run(job.defaults):
+            checked_options(name, as_mapping(job.values.get(f"{role}_options")))
+        if need_keys and (service := service_of(name)):
+            read_key(service)
 
 
 def _comparison(given: bool | str, beside: Path) -> Path | None:
