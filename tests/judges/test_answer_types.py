@@ -46,6 +46,8 @@ CHOICES = {
         "The answer is grey parrot (C).",
         "The answer is A grey parrot.",
         "So Mia ends up with the grey parrot.",
+        "C) the grey parrot, because Tom keeps the dog.",
+        "So Mia ends with the grey parrot (C), and Tom with the dog.",
         "So Mia has the grey parrot, not the cat.",
         "Mia has the grey parrot, which corresponds to option (C).",
         "Hence (C) is the correct answer.",
@@ -332,6 +334,10 @@ def test_each_kind_of_case(kind):
 def test_the_type_of_the_gold_answer_does_not_choose_the_passage_or_the_value(reply, outcome):
     for gold in (12, Expression("12"), Choice("A", ("12", "17"))):
         assert judge(reply, gold, "How many mugs are left?").outcome == outcome, gold
+
+
+def test_a_concession_is_not_the_answer():
+    assert judge("So it's invalid, although the first step is valid.", YesNo("invalid")).correct
 
 
 def cases(table):

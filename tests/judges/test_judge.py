@@ -117,6 +117,8 @@ def test_finds_the_committed_number(reply, value):
         ("How many miles is it?", "It is 16.04 km.", 10, "wrong"),
         ("How many hours does it take?", "It takes 3601 minutes.", 60, "wrong"),
         ("How many?", "#### 0.33", "1/3", "wrong"),
+        ("Ann is 3 times as old as Bob, who is 4. How old is Ann?", "Ann is 12 and Bob is 4.", 12, "correct"),
+        ("Two pens cost $30. What does one cost?", "So one costs $15, and the total is $30.", 15, "correct"),
     ],
 )
 def test_compares_quantities(question, reply, gold, outcome):

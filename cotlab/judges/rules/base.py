@@ -51,7 +51,7 @@ class AnswerRules(ABC):
     denials = frozenset({"denied", "supposed", "heading"})
     """The roles in which a value is no answer."""
     has_few_values = False
-    """If so, a sentence that merely mentions several of them only goes through the possibilities."""
+    """If so, a sentence that merely mentions several only goes through them, unless just one has a label."""
     wants_a_list = False
     """Whether the question asks for several answers, which a reply may box one by one."""
 
@@ -82,8 +82,8 @@ class AnswerRules(ABC):
             first -= 1
         while last + 1 < len(upheld) and self.are_joined(text, upheld[last], upheld[last + 1]):
             last += 1
-        has_rivals = self.has_few_values and not best.stance and any(each.value != best.value for each in stated)
-        if has_rivals and (is_marked or first == last):
+        has_rivals = any(each.value != best.value for each in stated if each.form == "label" or best.form != "label")
+        if has_rivals and self.has_few_values and not best.stance and (is_marked or first == last):
             return None
         if first < last:
             return with_stance(self.together(upheld[first : last + 1], text), best.stance)

@@ -24,7 +24,7 @@ _CLAUSE = r"(?:(?! - |\b(?:and|or|not|because|since|as|when|which|while|but|than
 _PATTERNS = {
     "condition": r"\b(?:when|where|if|for|at|with) (?:\S+ ?= ?\S+ and )*(?:[a-z](?:_\w|\(\w\))? ?= ?)+X"
     rf"|\b(?:is|are) V,? (?:because|since|as|by|given|assuming)\b(?:(?!{_SO}).)*= ?X",
-    "subject": r"X(?:(?!\b(?:which|that is|this|since|because|as|if|and each)\b).)*\bis:? [VG]$",
+    "subject": r"(?<![a-z']s )X(?:(?!\b(?:which|that is|this|since|because|as|if|and each)\b).)*\bis:? [VG]$",
     "result": rf"(?:=|\bequals){_THEN_X}",
     "outcome": r"\b(?:result\w* in|yield\w*|gives us|(?:to|we) (?:get|obtain|arrive at)|(?:comes?|it) to) X",
     "operand": r"(?:\b(?:(?:divid|multiply|add|subtract|splitt?|shar|doubl|halv|remov)(?:e|ing)?|take away|twice)"
@@ -68,7 +68,7 @@ _PATTERNS = {
     r"|earn|save|buy|pay|make|have)\b[^,;:=]*)X",
     "premise": rf"X.*{_SO}.*V[^VG]*$|\b(?:since|because) [^,]*X.*, .*V",
     "reason": r"[VG].*\b(?:because|since|if|before|until|which (?:includes|consists)|including|of which|made up of"
-    rf"|assuming)\b(?:(?!{_SO}).)*(?<!=)(?<!= )X",
+    rf"|assuming|(?:al)?though)\b(?:(?!{_SO}).)*(?<!=)(?<!= )X",
 }
 _ROLES = {role: re.compile(pattern) for role, pattern in _PATTERNS.items()}
 _LEADS = {"condition": -4, "subject": -2, "result": 5, "outcome": 3, "operand": -4, "circumstance": -2, "predicate": 1}
