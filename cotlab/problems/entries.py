@@ -50,7 +50,8 @@ class Entry:
         self.answer = self._answer()
         """As its field has it, or as the solution marks it."""
         if self.answer is None:
-            raise BadRow("there is no answer. Give one, or end the solution with '#### answer'")
+            field = self.field("answer", "solution") or [*roles["answer"], *roles["solution"], *roles["scores"]][0][0]
+            raise BadRow("there is no answer. Give one, or end the solution with '#### answer'", field)
         is_joined = isinstance(self.answer, list) and (len(self.answer) == 1 or texts_in(self.answer))
         self.text = ", ".join(map(label, self.answer)) if is_joined else label(self.answer)
         self.readings = readings(self.answer)

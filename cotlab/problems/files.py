@@ -62,7 +62,8 @@ def _text(data: bytes, encoding: str | None) -> str:
     # A file that is only partly UTF-8 can pass for a code page.
     text, is_unicode = read.unicode_markup or "", "utf" in str(read.original_encoding)
     if (read.contains_replacement_characters or not is_unicode) and (garbled := _GARBLED.search(text)):
-        raise InputError(f"it has no single encoding, and would read {garbled[0]!r}. Save it all as UTF-8.")
+        line = text.count("\n", 0, garbled.start()) + 1
+        raise InputError(f"it has no single encoding: line {line} would read {garbled[0]!r}. Save it all as UTF-8.")
     return text
 
 
@@ -76,9 +77,9 @@ def _sheet_rows(path: Path, arguments: LoadArguments) -> Iterator[Row]:
             page.reset_dimensions()  # some programs state them wrongly, and rows would be lost
         tops = {name: list(islice(page.values, MAX_TITLE_ROWS)) for name, page in sheets.items()}
         usable = [name for name in tops if any(map(arguments.columns.is_header, tops[name]))]
-        name, *others = [arguments.sheet] if arguments.sheet else usable or list(sheets)
+        name, *others = [arguments.sheet] if arguments.sheet else usable or [max(tops, key=lambda n: len(tops[n]))]
         if others:
-            raise InputError(f"it has the sheets {[name, *others]}. Choose one, as in {argument('sheet', name)}.")
+            raise InputError(f"it has problems on the sheets {usable}. Choose one, as in {argument('sheet', name)}.")
         check_choice("sheet", name, sheets)
         rows = enumerate(sheets[name].iter_rows(), start=1)
         yield from under_header(((f"row {number}", [*map(_as_shown, row)]) for number, row in rows), arguments.columns)

@@ -222,6 +222,21 @@ def test_a_workbook_with_two_sheets_needs_a_choice_and_a_percentage_is_read_as_s
     assert cotlab.load_problems(tmp_path / "a.xlsx", sheet="Shares")[0].answer == 40
 
 
+def test_unknown_columns_are_reported_for_the_sheet_that_has_the_rows(tmp_path):
+    book = openpyxl.Workbook()
+    page = book.create_sheet("Data")
+    page.append(["Task", "Result"])
+    page.append(["What is 1 + 2?", 3])
+    book.save(tmp_path / "a.xlsx")
+    with pytest.raises(cotlab.CotlabError, match="question=Task,answer=Result"):
+        cotlab.load_problems(tmp_path / "a.xlsx")
+
+
+def test_a_missing_answer_is_named_by_its_field(tmp_path):
+    with pytest.raises(cotlab.CotlabError, match="line 3, field 'Gold': there is no answer"):
+        cotlab.load_problems(saved(tmp_path, "question,Gold\nOne?,1\nTwo?,\n"))
+
+
 @pytest.mark.slow
 def test_gsm8k_as_a_users_file_is_gsm8k(gsm8k, tmp_path):
     records = [{"id": p.id, "question": p.question, "answer": str(p).removeprefix(p.question).strip()} for p in gsm8k]

@@ -124,7 +124,7 @@ def test_an_impossible_path_is_named(path):
 
 def test_a_file_in_two_encodings_is_refused(tmp_path):
     (tmp_path / "a.csv").write_bytes("question,answer\nZoë?,1\n".encode() + "Café?,2\n".encode("cp1252"))
-    with pytest.raises(cotlab.CotlabError, match="no single encoding"):
+    with pytest.raises(cotlab.CotlabError, match="no single encoding: line 2"):
         cotlab.load_problems(tmp_path / "a.csv")
 
 
