@@ -138,10 +138,12 @@ def make_rewritten_pairs(
     replies = collector.collect(rewriter, [replace(decoding, prompt=instruction) for _, instruction in tasks])
     for (task, _), reply in zip(tasks, replies, strict=True):
         try:
+            if reply.error:
+                raise NotApplicable("the rewriter's request failed")
+            if reply.finish_reason == REFUSAL:
+                raise NotApplicable("the rewriter refused")
             if reply.finish_reason in CUT_OFF_REASONS:
                 raise NotApplicable("rewrite rejected: it was cut off")
-            if reply.error or reply.finish_reason == REFUSAL:
-                raise NotApplicable("the rewriter failed or refused")
             pairs.append(accept_rewrite(task, after_thinking(reply.text)))
         except NotApplicable as reason:
             add_skip(skips, task.perturbation, reason, task.problem)

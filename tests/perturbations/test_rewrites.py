@@ -41,6 +41,11 @@ def test_an_unsound_one_is_rejected_and_counted(kind, text, reason):
     assert rewritten(kind, text) == (["SkippedSteps"], [f"rewrite rejected: {reason}"])
 
 
+def test_a_failed_request_is_counted_apart_from_a_refusal():
+    assert rewritten("ExtraSteps", cotlab.Completion(error="down"))[1] == ["the rewriter's request failed"]
+    assert rewritten("ExtraSteps", cotlab.Completion("No.", "refusal"))[1] == ["the rewriter refused"]
+
+
 def test_a_step_that_opens_with_its_result_is_passed_over():
     problem = cotlab.Problem("p", "How many hours?", ["We know that 5 = 2 + 3.", *STEPS], 7)
     assert rewrite_task(problem, "UnitConversion", 0)[0].site.index == 1
