@@ -18,7 +18,7 @@ _loads = json.JSONDecoder(parse_float=Decimal, strict=False).decode  # `json.loa
 def json_rows(text: str, columns: Columns) -> Iterator[Row]:
     is_document = _IS_DOCUMENT.search(text)
     try:
-        values = _values(text) if is_document else [_loads(text)]
+        values = _values(text) if is_document or "\n" not in text.strip() else [_loads(text)]
     except (ValueError, RecursionError) as error:
         if is_document:
             raise InputError(f"it is not valid JSON ({first_line(error)}).") from None

@@ -246,3 +246,8 @@ def test_gsm8k_as_a_users_file_is_gsm8k(gsm8k, tmp_path):
     assert [p.question for p in loaded] == [p.question.replace("\xa0", " ") for p in gsm8k]
     expected = [str(p).replace("\xa0", " ") for p in gsm8k]  # a user's no-break spaces become plain ones
     assert sum(str(ours) == theirs for ours, theirs in zip(loaded, expected, strict=True)) > 0.99 * len(gsm8k)
+
+
+def test_a_wrapped_list_on_one_line_may_end_with_a_comma(tmp_path):
+    (tmp_path / "a.json").write_text('{"data": [{"question": "What is 2 + 3?", "answer": 5},]}')
+    assert [problem.answer for problem in cotlab.load_problems(tmp_path / "a.json")] == [5]

@@ -83,3 +83,8 @@ def test_values_are_read_as_they_look(tmp_path):
     text = "parameters: {max_cost: 1e-2, seed: 010, limit: 1e2, controls: no, thinking: off, system: no, cue: On, "
     (job,) = jobs_of(tmp_path, text + "condition: 2026-01-02}")
     assert repr(list(job.parameters.values())) == "[0.01, 10, 100.0, False, False, 'no', 'On', '2026-01-02']"
+
+
+def test_a_grid_that_is_missing_is_named(tmp_path):
+    with pytest.raises(cotlab.CotlabError, match=r"Cannot read .*missing\.yaml"):
+        load_grid(tmp_path / "missing.yaml")

@@ -62,6 +62,8 @@ def load_grid(path: Path, out: Path | None = None, need_keys: bool = True) -> Gr
         _check_jobs(jobs, need_keys)
         compare = notebook.stem == DEFAULT_NOTEBOOK if given.compare is None else given.compare
         return Grid(out, jobs, _comparison(compare, path.parent), given.jobs)
+    except OSError as error:
+        raise InputError(f"Cannot read {error.filename or path} ({error.strerror}). Check the path.") from error
     except CotlabError as error:
         raise InputError(f"{path}: {error}") from error
 
