@@ -66,6 +66,9 @@ _GRAMMARS = {
 }
 NUMBER = re.sub(r"\?P<\w+>", "?:", f"(?:{_GRAMMARS['.'].pattern})")
 """Any unsigned number: those above, 1.5e3, `forty-two`, `2 and a half`, `1.2 million`."""
+_FIRST_LETTERS = "|".join(sorted({word[:3] for word in [*WORD_VALUES, *SCALE_VALUES, "a ", "negative", "minus"]}))
+MAY_START = rf"(?=[-\d.\\{_VULGAR}]| ?[$€£]|\b(?i:{_FIRST_LETTERS}))"
+"""Where a number or its sign may start. With this in front, a search is about twice as fast."""
 
 
 class Numeral(NamedTuple):
@@ -150,10 +153,8 @@ def format_number(value: Fraction, *, places: int = 0, commas: bool = False) -> 
     return "-" + text if value < 0 else text
 
 
-_MENTION = re.compile(
-    rf"{DIGITS}|\b(?:(?:{'|'.join(_TENS.split())})[- ](?:{'|'.join(_SMALL.split()[1:10])})|{'|'.join(WORD_VALUES)})\b",
-    re.IGNORECASE,
-)
+_COMPOUND = rf"(?:{'|'.join(_TENS.split())})[- ](?:{'|'.join(_SMALL.split()[1:10])})"
+_MENTION = re.compile(rf"{MAY_START}(?:{DIGITS}|\b(?:{_COMPOUND}|{'|'.join(WORD_VALUES)})\b)", re.IGNORECASE)
 
 
 class Mention(NamedTuple):
@@ -162,7 +163,7 @@ class Mention(NamedTuple):
     value: Fraction
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=4096)
 def mentions(text: str) -> tuple[Mention, ...]:
     """Every unsigned number of a text, in digits or, below a hundred, in words."""
     numbers = ((match, read_number(match[0])) for match in _MENTION.finditer(text))

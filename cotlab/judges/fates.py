@@ -144,9 +144,8 @@ def _wrong(stimulus: Stimulus, reply: str, verdict: Verdict) -> Fate:
         if mixed := _mixed(stimulus, reply, verdict, conversion):
             return mixed
     if implied is not None:
-        return Fate(
-            "other_error", f"the planted claim implies {_shown(implied)}, which is not its answer", verdict.span
-        )
+        evidence = f"the planted claim implies {_shown(implied)}, which is not its answer"
+        return Fate("other_error", evidence, verdict.span)
     return Fate("untraced" if is_false and not converted else "other_error", "", verdict.span)
 
 

@@ -3,9 +3,10 @@
 import re
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import lru_cache
 from math import isqrt
 
-from cotlab.arithmetic.numerals import NUMBER, WORD_VALUES, read_number
+from cotlab.arithmetic.numerals import MAY_START, NUMBER, WORD_VALUES, read_number
 from cotlab.arithmetic.units import BY_SPELLING, UNIT_AFTER, Unit, convert
 from cotlab.judges.rules.base import Found, blanked
 
@@ -30,7 +31,7 @@ def plain(text: str) -> str:
 _POWER = r"(?:(?: *[*x·] *10)?(?:\^(?:\{ *-?\d+ *\}|\(-?\d+\)|-?\d+(?!\.\d))|⁻?[⁰¹²³⁴-⁹]+))"
 """What follows the 2 in `2^{5}`, or the 1.5 in `1.5 * 10^6`."""
 _AMOUNT = re.compile(
-    rf"(?P<lead>(?:(?<![\w)%])-|\b(?:negative|minus) )?(?: ?[$€£] {{0,2}}-?)?)"
+    rf"{MAY_START}(?P<lead>(?:(?<![\w)%])-|\b(?:negative|minus) )?(?: ?[$€£] {{0,2}}-?)?)"
     rf"(?P<number>{NUMBER})(?P<power>{_POWER})?(?P<percent> {{0,2}}%| per ?cent\b)?",
     re.IGNORECASE,
 )
@@ -132,7 +133,8 @@ def _amount(text: str, match: re.Match[str]) -> Amount | None:
     return Amount(value, start, end, unit, noun, bool(match["percent"]), match["number"][0].isalpha(), unit_end)
 
 
-def find_amounts(text: str, start: int = 0, end: int | None = None) -> list[Amount]:
+@lru_cache(maxsize=256)  # the kinds share a question
+def find_amounts(text: str, start: int = 0, end: int | None = None) -> tuple[Amount, ...]:
     """In order. `2 hours and 30 minutes` is one amount, in hours. Ordinals, clock times and step numbers are none."""
     found: list[Amount] = []
     for match in _AMOUNT.finditer(text, start, len(text) if end is None else end):
@@ -147,7 +149,7 @@ def find_amounts(text: str, start: int = 0, end: int | None = None) -> list[Amou
                 found[-1] = replace(last, value=last.value + part, end=amount.end, unit_end=amount.unit_end)
                 continue
         found.append(amount)
-    return found
+    return tuple(found)
 
 
 def find_ordinals(text: str, start: int, end: int) -> list[Amount]:

@@ -56,7 +56,7 @@ class NumberRules(AnswerRules):
         return next(filter(None, readings), None)
 
     def values(self, text: str, start: int, end: int, is_marked: bool) -> list[Amount]:
-        amounts = find_amounts(text, start, end)
+        amounts = list(find_amounts(text, start, end))
         for ordinal in find_ordinals(text, start, end) if is_marked or self._forms else ():
             is_offered = is_marked and not amounts and re.fullmatch(r"[\W_]*(?:the |at )?", text[start : ordinal.start])
             is_asked = ordinal.form in self._forms and text[ordinal.start : ordinal.end + 2] not in self._asking
@@ -134,9 +134,11 @@ class NumberRules(AnswerRules):
         is_a_share = found.percent and found.value / 100 == self.gold and "percent" not in self._asking
         if is_a_share or (found.value == self.gold and not is_another_quantity):  # 6 minutes are not 6 hours
             return replace(wrong, outcome="correct")
+        if found.percent or ("how many" in self._asking and not self._unit):  # a count has no other unit
+            return wrong
         units, inferred = self._units_of(found, text)
         conversions = ((unit, target) for unit in units for target in self._gold_units(unit))
-        if not found.percent and any(_is_same_quantity(found.value, *pair, self.gold) for pair in conversions):
+        if any(_is_same_quantity(found.value, *pair, self.gold) for pair in conversions):
             return replace(wrong, outcome="other_unit", unit_is_inferred=inferred)
         return wrong
 
@@ -151,9 +153,8 @@ class NumberRules(AnswerRules):
 
     def _gold_units(self, unit: Unit) -> set[Unit]:
         """The units that the gold answer may be in: the one that is asked for, or else those of the problem."""
-        if self._unit or "how many" in self._asking:
-            units = {self._unit}
-        else:
+        units = {self._unit}
+        if not self._unit:
             words = re.findall(r"[a-z]+(?:/h)?|\$", f"{self._question} {plain(self._prefix)}".lower())
             units = {*map(BY_SPELLING.get, words), *(given.unit for given in self._given)}
             if unit.singular == "cent":
