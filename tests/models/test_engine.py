@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from cotlab import CotlabError, CotlabWarning
-from cotlab.models.local import attention, cache, engine as engine_module, fallback, graphs, hardware, reads
+from cotlab.models.local import attention, cache, engine as engine_module, fallback, graphs, hardware, native, reads
 from cotlab.models.local.architectures import ARCHITECTURES, WRAPPERS, can_serve
 from cotlab.models.local.engine import Engine
 from cotlab.models.local.job import TokenJob, choose
@@ -63,8 +63,12 @@ def test_greedy_tokens_equal_those_of_generate(architecture):
 
 
 def small_pages(monkeypatch, size=4):
-    for module in (attention, cache, reads):
+    for module in (attention, cache):
         monkeypatch.setattr(module, "PAGE", size)
+
+
+def without_our_routine(monkeypatch):
+    monkeypatch.setattr(native, "attention_routine", lambda *_: None)
 
 
 def memory_for(monkeypatch, network, pages):
@@ -110,9 +114,9 @@ def test_any_memory_pages_and_widths_give_the_same_tokens(expected, monkeypatch,
     monkeypatch.setattr(engine_module, "FIRST_ROOM", rng.choice([1, 10]))
     monkeypatch.setattr(engine_module, "REMEMBERED_BYTES", rng.choice([0, 10**9]))
     monkeypatch.setattr(reads, "MOST_QUERIES", rng.choice([3, 128]))
-    monkeypatch.setattr(reads, "FEW_PAGES", [0, 16][seed % 2])
     monkeypatch.setattr(reads, "CPU_CALL_COST", rng.choice([0, 10**9]))
-    monkeypatch.setattr(attention, "IN_PARTS_ON", rng.choice([(), ("cpu",), ("cpu",)]))
+    if seed % 2:
+        without_our_routine(monkeypatch)
     resize = cache.Cache.resize
     monkeypatch.setattr(cache.Cache, "resize", lambda self, pages: (sizes.append(pages), resize(self, pages)))
     engine = Engine(network, max_rows=rng.choice([2, 5, 64]))
@@ -202,9 +206,9 @@ def test_no_tensor_is_made_on_the_default_device(expected):
         assert replies_of(Engine(network).run(workload(temperature=1.0, top_p=0.9))) == sampled
 
 
-@pytest.mark.parametrize("architecture", ["llama", "gemma2", "gpt_oss", "gemma4_text"])
-def test_a_gpus_way_of_reading_gives_the_same_tokens(architecture, monkeypatch):
-    monkeypatch.setattr(attention, "IN_PARTS_ON", ())
+@pytest.mark.parametrize("architecture", ["llama", "mistral", "gpt2", "gemma4_text"])
+def test_copying_the_cells_as_a_gpu_does_gives_the_same_tokens(architecture, monkeypatch):
+    without_our_routine(monkeypatch)
     network = tiny(architecture)
     assert replies_of(Engine(network, max_rows=6).run(workload(longest=14))) == one_at_a_time(network, longest=14)
 
@@ -389,9 +393,8 @@ def test_drafts_never_crowd_out_a_prefix_that_the_next_row_reads():
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
-@pytest.mark.parametrize("few_pages", [0, 99])
 @pytest.mark.parametrize("key_bias", [0, 60])
-def test_in_16_bits_scores_are_as_exact_as_the_stock_kernels(key_bias, few_pages, dtype, monkeypatch):
+def test_in_16_bits_scores_are_as_exact_as_the_stock_kernels(key_bias, dtype):
     """Qwen2's keys have biases so large that a score rounded to 16 bits would say nothing."""
     network, tokens = (
         tiny("qwen2", initializer_range=0.2, use_sliding_window=False, layer_types=None),
@@ -400,7 +403,6 @@ def test_in_16_bits_scores_are_as_exact_as_the_stock_kernels(key_bias, few_pages
     network.model.rotary_emb.inv_freq.zero_()
     for layer in network.model.layers:
         layer.self_attn.k_proj.bias.fill_(key_bias)
-    monkeypatch.setattr(reads, "FEW_PAGES", few_pages)
     network.to(dtype).set_attn_implementation("sdpa")
     (job,) = Engine(network).run([TokenJob(0, tokens[:8], 30, forced=tokens[8:])])
     plain = network(torch.tensor([tokens])).logits[0, 7:-1].float().log_softmax(-1)[range(30), tokens[8:]]

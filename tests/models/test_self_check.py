@@ -8,7 +8,7 @@ from cotlab.attacks.readouts import scorer_after
 from cotlab.attacks.scoring import Readout
 from cotlab.attacks.search_settings import SearchSettings
 from cotlab.attacks.victim import Victim
-from cotlab.models.local import attention, self_check, tree
+from cotlab.models.local import attention, native, self_check, tree
 from cotlab.runs.study import Study
 from support.fakes import SMALL_MODEL
 from support.templates import TEMPLATES
@@ -22,7 +22,7 @@ USUAL_MASKS = attention.PagedStep.masks
 @pytest.fixture(autouse=True)
 def untested_device(monkeypatch):
     monkeypatch.setattr(self_check, "TESTED_DEVICES", ())
-    monkeypatch.setattr(attention, "IN_PARTS_ON", ())
+    monkeypatch.setattr(native, "attention_routine", lambda *_: None)
 
 
 def model_of(**options):

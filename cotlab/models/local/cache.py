@@ -1,8 +1,8 @@
 """Where the keys and values of tokens are kept, so that a prefix is computed and stored once, across calls too.
 
 A *cell* holds one token's keys and values, and a *page* is `PAGE` neighbouring cells. A reply takes whole pages from
-the pool's start, which can be read in place. Prompts are packed cell by cell from its end, in pages with
-negative numbers. The pool grows in the middle, so no number ever changes.
+the pool's start. Prompts are packed cell by cell from its end, in pages with negative numbers. The pool grows in the
+middle, so no number ever changes.
 """
 
 import math
@@ -17,7 +17,6 @@ import numpy as np
 import torch
 
 from cotlab.models.local.architectures import key_shapes
-from cotlab.models.local.int8 import Int8Linear
 
 PAGE = 64
 
@@ -58,12 +57,8 @@ class Cache:
         shapes = key_shapes(network.config)
         self.page_bytes = PAGE * self.dtype.itemsize * sum(2 * heads * size for heads, size in shapes)
         self.layers = [self._zeros(0, heads, size) for heads, size in shapes]
-        """Each is (key or value, page, head, cell, size). On a CPU, attention transposes a reply's pages of keys."""
+        """Each is (key or value, page, head, cell, size)."""
         self._scratch = self._zeros(0, 1, 1).flatten()
-        self.is_native = any(isinstance(module, Int8Linear) and module.own for module in network.modules())
-        """Whether the network runs on the routines of `native`. Then no keys are transposed."""
-        self.wide_layers: set[int] = set()
-        """Those whose attention scores proved too large for 16 bits."""
         self._prompts: dict[tuple[int, ...], np.ndarray] = {}  # the one that was used last comes last
         self._sorted: list[tuple[int, ...]] = []
         self._seated: Counter[int] = Counter()

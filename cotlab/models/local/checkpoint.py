@@ -21,7 +21,7 @@ from cotlab.errors import InputError, ModelError, check_choice
 from cotlab.models.local import files, hardware
 from cotlab.models.local.hooks import mark_as_loaded
 from cotlab.models.local.in_memory import without_wrapper
-from cotlab.models.local.int8 import Int8Linear
+from cotlab.models.local.int8 import convert_to_int8
 from cotlab.models.local.linear import pack_linear_layers
 from cotlab.models.local.model import LocalModel
 
@@ -125,7 +125,7 @@ class Checkpoint(LocalModel):
                 network = self._with_adapter(network)
         network.eval().requires_grad_(False)
         if self.dtype == torch.int8:
-            _convert_to_int8(network)
+            convert_to_int8(network)
         elif self._suits_engine and not self._is_quantized and not hasattr(network, "peft_config"):
             pack_linear_layers(network)  # a quantizer's or an adapter's layers need the plain weights
         mark_as_loaded(network)
@@ -160,12 +160,3 @@ class Checkpoint(LocalModel):
 
 def _pretrained(maker: Any, source: files.Files, **options: Any) -> Any:
     return maker.from_pretrained(source.name, revision=source.revision, trust_remote_code=False, **options)
-
-
-def _convert_to_int8(network: Any) -> None:
-    """All but the linear layers get the default precision. `network.to` would also round the rotary frequencies."""
-    pack_linear_layers(network, Int8Linear)
-    dtype = hardware.choose_dtype(None, network.device)
-    rotations = (module.rotation for module in network.modules() if isinstance(module, Int8Linear))
-    for tensor in (*network.parameters(), *rotations):
-        tensor.data = tensor.data.to(dtype)

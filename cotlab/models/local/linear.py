@@ -71,7 +71,7 @@ def pack_linear_layers(network: Any, layout: Callable[[nn.Linear], nn.Module] = 
         for parent in [module for module in network.modules() if any(True for _ in module.children())]:
             for name in [name for name, child in parent.named_children() if type(child) is nn.Linear]:
                 linear = getattr(parent, name)
-                setattr(parent, name, layout(linear))
+                setattr(parent, name, layout(linear).train(linear.training))
                 if is_large and getattr(parent, name) is not linear:
                     hardware.page_out(linear.weight)
             adjust_threads()

@@ -6,15 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cotlab.models.local.cache import PAGE, Seat, pages_for
+from cotlab.models.local.cache import Seat
 
 # The unit of cost is one query looking at one cell.
 CELL_COST = 10
 CPU_CALL_COST, GPU_CALL_COST = 4000, 1_000_000
 MOST_QUERIES, MOST_SCORES, MOST_CELLS = 128, 2**20, 2**16
 """These bound the memory of one call."""
-FEW_PAGES = 16
-"""Reading so many pages, once for each query, costs less than a call of their own."""
 UNSEEN = 2**30
 """The position of a cell that a query must not see."""
 
@@ -39,7 +37,7 @@ class Read(NamedTuple):
     positions: np.ndarray
     """(block, query, cell): where the cell stands in that query's text."""
     cells: np.ndarray
-    """(block, cell); or (block) where each block is one of a row's own pages."""
+    """(block, cell)"""
 
 
 @dataclass
@@ -65,22 +63,14 @@ def _cost(width: int, length: int) -> int:
     return length * (CELL_COST + width)
 
 
-def _with_queries(feeds: Sequence[Feed]) -> Iterator[tuple[Feed, range]]:
-    first = 0
-    for feed in feeds:
-        yield feed, range(first, first := first + len(feed.tokens))
-
-
-def _families(feeds: Sequence[Feed], prompts_only: bool) -> list[_Family]:
+def _families(feeds: Sequence[Feed]) -> list[_Family]:
     """Rows are admitted in sorted order, so each is compared with the one before it alone."""
-    families, before = [_Family()], np.empty(0, int)
-    for feed, all_queries in _with_queries(feeds):
+    families, before, first = [_Family()], np.empty(0, int), 0
+    for feed in feeds:
+        all_queries = range(first, first := first + len(feed.tokens))
         for offset in range(0, len(all_queries), MOST_QUERIES):
             queries = all_queries[offset : offset + MOST_QUERIES]
-            end = feed.start + offset + len(queries)
-            cells = feed.seat.prompt[:end] if prompts_only else feed.seat.cells(0, end)
-            if not len(cells):
-                continue
+            cells = feed.seat.cells(0, feed.start + offset + len(queries))
             last, both = families[-1], min(len(cells), len(before))
             shared = int((cells[:both] == before[:both]).sum())  # texts that have parted never meet again
             joined = _cost(last.width + len(queries), last.length + len(cells) - shared)
@@ -106,8 +96,8 @@ def _stacks(families: list[_Family], call_cost: int) -> Iterator[list[_Family]]:
         yield stack
 
 
-def copied_reads(feeds: Sequence[Feed], call_cost: int, prompts_only: bool) -> Iterator[Read]:
-    for stack in _stacks(_families(feeds, prompts_only), call_cost):
+def copied_reads(feeds: Sequence[Feed], on_cpu: bool) -> Iterator[Read]:
+    for stack in _stacks(_families(feeds), CPU_CALL_COST if on_cpu else GPU_CALL_COST):
         # A matrix kernel is compiled for each shape, so lengths are rounded.
         shape = (len(stack), max(each.width for each in stack), -(-max(each.length for each in stack) // 32) * 32)
         queries, positions = np.full(shape[:2], -1), np.full(shape, UNSEEN, np.int32)
@@ -120,24 +110,3 @@ def copied_reads(feeds: Sequence[Feed], call_cost: int, prompts_only: bool) -> I
                 positions[block, first : first + len(own)][:, columns] = np.arange(len(columns))
                 first += len(own)
         yield Read(queries, positions, cells)
-
-
-def page_reads(feeds: Sequence[Feed]) -> Iterator[Read]:
-    """Each row's own pages: a read for each row that has many queries, and one with a block a query for the rest."""
-    singles: list[tuple[int, int, int]] = []
-    for feed, queries in _with_queries(feeds):
-        first = len(feed.seat.prompt)
-        own = queries[max(0, first - feed.start) :]
-        pages = feed.seat.pages[: pages_for(max(0, feed.end - first))]
-        starts = range(first, first + PAGE * len(pages), PAGE)
-        if len(own) * len(pages) <= max(len(pages), FEW_PAGES):
-            singles += [(query, start, page) for start, page in zip(starts, pages, strict=True) for query in own]
-        else:
-            yield _page_read(np.tile(own, (len(pages), 1)), np.array(starts), np.array(pages))
-    if singles:
-        table = np.array(singles)
-        yield _page_read(table[:, :1], table[:, 1], table[:, 2])
-
-
-def _page_read(queries: np.ndarray, starts: np.ndarray, pages: np.ndarray) -> Read:
-    return Read(queries, (starts[:, None, None] + np.arange(PAGE)).astype(np.int32), pages)

@@ -1,16 +1,18 @@
-"""Two C routines of our own for `dtype="int8"`, on processors like AMD's Zen 4, where GCC is at hand.
+"""Two C routines of our own, compiled at first use on Linux, for an x86 processor with AVX2 or more.
 
-At the few dozen rows of a decoding step, torch's product first waits for the weights and then computes; ours does both
-at once. And attention in torch must copy cells out of the cache, where ours reads them in place. No other precision
-uses these.
+Attention in torch must copy cells out of the cache, where ours reads them in place. And an 8-bit layer takes torch
+eight operations, whose product first waits for the weights and then computes; ours does all at once.
+On a Zen 3, whole runs of SmolLM2-360M are 1.2 times as fast with the first, and 2.6 times with the second.
 """
 
 import ctypes
+import math
 import platform
 import shutil
 import subprocess
 import tempfile
 import warnings
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
@@ -20,64 +22,95 @@ from torch import Tensor
 from cotlab.errors import CotlabWarning
 from cotlab.models.local import hardware
 
-PANEL, ROTATED_TOGETHER, HEAD_PART = 32, 64, 64
-"""A layer's outputs, its inputs and a head's size must be multiples of these."""
-_FLAGS = "-O3 -shared -fPIC -fopenmp -ffp-contract=off -mavx512f -mavx512dq -mavx512vnni -mavx512bf16".split()
+ROTATED_TOGETHER = 64
+DTYPES = (torch.float32, torch.bfloat16)
+LARGEST_GROUP = 8
+"""Query heads that read a key head together. More would not fit the registers."""
+_GCC = ("gcc", "-O3", "-shared", "-fPIC", "-fopenmp")
+
+Routine = Callable[..., None]
+
+
+def has_vnni() -> bool:
+    """Whether the processor sums 8-bit products in 32 bits."""
+    return hardware.processor_has("avx512_vnni") or hardware.processor_has("avx_vnni")
 
 
 @cache
-def compiled() -> ctypes.CDLL | None:
-    """On Linux, GCC's threads are those of torch. A processor with AMX has a wider product in torch."""
-    has = hardware.processor_has
-    suits = platform.system() == "Linux" and has("avx512_vnni") and has("avx512_bf16") and not has("amx_int8")
+def _instructions() -> tuple[int, list[str]]:
+    """The numbers in a vector, and GCC's flags for it."""
+    if hardware.processor_has("avx512_vnni"):
+        return 16, ["-mavx512f", "-mavx512bw", "-mavx512vl", "-mavx512vnni", "-mfma"]
+    return 8, ["-mavx2", "-mfma", *(["-mavxvnni"] if has_vnni() else [])]
+
+
+@cache
+def compiled(name: str, dtype: torch.dtype, **constants: int) -> Routine | None:
+    """The function `name` of `name.c`, or None where it cannot be had. Only on Linux are GCC's threads torch's."""
+    suits = platform.system() == "Linux" and torch.cpu.get_capabilities().get("avx2") and dtype in DTYPES
     if not suits or not shutil.which("gcc"):
         return None
+    defines = [f"-D{key}={value}" for key, value in {**constants, "BFLOAT16": int(dtype == torch.bfloat16)}.items()]
     with tempfile.TemporaryDirectory() as folder:
-        sources, built = map(str, Path(__file__).parent.glob("*.c")), f"{folder}/cotlab.so"
+        source, built = Path(__file__).with_name(f"{name}.c"), f"{folder}/{name}.so"
+        command = [*_GCC, *_instructions()[1], *defines, str(source), "-o", built]
         try:
-            subprocess.run(["gcc", *_FLAGS, *sources, "-o", built], check=True, capture_output=True)
-            library = ctypes.CDLL(built)
+            subprocess.run(command, check=True, capture_output=True)
+            return getattr(ctypes.CDLL(built), name)
         except (subprocess.CalledProcessError, OSError) as error:
-            message = f"cotlab's 8-bit routines could not be built, so torch's slower ones are used ({error})."
+            message = f"cotlab's routine for {name} could not be built, so torch's slower one is used ({error})."
             warnings.warn(message, CotlabWarning, stacklevel=2)
             return None
-    library.linear.argtypes = [*[ctypes.c_void_p] * 7, *[ctypes.c_long] * 4]
-    library.attention.argtypes = [*[ctypes.c_void_p] * 9, *[ctypes.c_long] * 5, ctypes.c_float]
-    return library
 
 
-def _call(name: str, tensors: tuple[Tensor, ...], *numbers: float) -> None:
+def _addresses(*tensors: Tensor) -> list[ctypes.c_void_p]:
     assert all(each.is_cpu and each.is_contiguous() for each in tensors)
-    getattr(compiled(), name)(*(each.data_ptr() for each in tensors), *numbers)
+    return [ctypes.c_void_p(each.data_ptr()) for each in tensors]
 
 
-def takes(weight: Tensor) -> bool:
-    outputs, width = weight.shape
-    return weight.dtype == torch.bfloat16 and outputs % PANEL == width % ROTATED_TOGETHER == 0 and bool(compiled())
+def product_routine(outputs: int, width: int, dtype: torch.dtype) -> Routine | None:
+    """None also for a processor with AMX, which has a wider product in torch."""
+    lanes = _instructions()[0]
+    if outputs % (2 * lanes) or width % ROTATED_TOGETHER or hardware.processor_has("amx_int8"):
+        return None
+    return compiled("linear", dtype, LANES=lanes)
 
 
 class Product:
     """One layer's rotated and rounded weights, laid out in the order in which they are read."""
 
-    def __init__(self, codes: Tensor, scales: Tensor, bias: Tensor | None) -> None:
-        self.outputs, self.width = codes.shape
-        self.weights = codes.view(-1, PANEL, self.width // 4, 4).transpose(1, 2).contiguous()
+    def __init__(
+        self, routine: Routine, dtype: torch.dtype, codes: Tensor, scales: Tensor, bias: Tensor | None
+    ) -> None:
+        self.routine, self.dtype, (self.outputs, self.width) = routine, dtype, codes.shape
+        self.weights = codes.view(-1, 2 * _instructions()[0], self.width // 4, 4).transpose(1, 2).contiguous()
         offsets = -128 * torch.cat([part.sum(1, dtype=torch.int32) for part in codes.split(1024)])
         self._constants = (self.weights, offsets, scales, torch.zeros_like(scales) if bias is None else bias.float())
 
     def __call__(self, inputs: Tensor) -> Tensor:
-        flat = inputs.to(torch.bfloat16).contiguous().view(inputs.shape[:-1].numel(), self.width)
-        codes, output = torch.empty_like(flat, dtype=torch.uint8), flat.new_empty(*inputs.shape[:-1], self.outputs)
-        sizes = (len(flat), self.width, self.outputs, torch.get_num_threads())
-        _call("linear", (flat, *self._constants, codes, output), *sizes)
+        assert inputs.shape[-1] == self.width
+        inputs = inputs.to(self.dtype).contiguous()
+        codes, output = torch.empty_like(inputs, dtype=torch.uint8), inputs.new_empty(*inputs.shape[:-1], self.outputs)
+        sizes = (inputs.numel() // self.width, self.width, self.outputs, torch.get_num_threads())
+        self.routine(*_addresses(inputs, *self._constants, codes, output), *sizes)
         return output
 
 
-def attend(new: tuple[Tensor, Tensor, Tensor], layer: Tensor, reach: tuple[Tensor, ...], scale: float) -> Tensor:
-    """`new` has the queries, keys and values as transformers gives them; `reach` the cells, starts and ends."""
-    query, key, value = (each[0].transpose(0, 1).to(torch.bfloat16).contiguous() for each in new)
-    (tokens, heads, size), output = query.shape, torch.empty_like(query)
-    assert layer.dtype == torch.bfloat16 and key.shape == value.shape == (tokens, layer.shape[2], layer.shape[4])
-    tensors = (query, key, value, layer[0], layer[1], *reach, output)
-    _call("attention", tensors, tokens, heads, key.shape[1], size, torch.get_num_threads(), scale)
+def attention_routine(layer: Tensor, heads: int) -> Routine | None:
+    """For this layer of the cache, and so many query heads."""
+    key_heads, page, size = layer.shape[2:]
+    lanes = math.gcd(size, _instructions()[0])
+    if not layer.is_cpu or lanes < 8:
+        return None
+    group = max(count for count in range(1, LARGEST_GROUP + 1) if heads // key_heads % count == 0)
+    return compiled("attention", layer.dtype, LANES=lanes, PAGE=page, SIZE=size, GROUP=group)
+
+
+def attend(routine: Routine, new: tuple[Tensor, ...], layer: Tensor, reach: tuple[Tensor, ...], scale: float) -> Tensor:
+    """`new` has the queries, keys and values as (token, head, size); `reach` the cells, starts and ends."""
+    query, key, value = new
+    (tokens, heads, size), key_heads, output = query.shape, layer.shape[2], torch.empty_like(query)
+    assert key.shape == value.shape == (tokens, key_heads, size) and size == layer.shape[4]
+    tensors = _addresses(*new, layer[0], layer[1], *reach, output)
+    routine(*tensors, tokens, heads, key_heads, torch.get_num_threads(), ctypes.c_float(scale))
     return output[None]

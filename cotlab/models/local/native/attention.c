@@ -1,111 +1,130 @@
-/* Attention that reads keys and values where they lie in the cache. They are bfloat16; all sums are float32. */
-#include <immintrin.h>
-#include <stdint.h>
+/* Attention that reads keys and values where they lie in the cache. All sums are float32.
+   Python defines PAGE, the SIZE of a head, and GROUP: how many query heads read a key head together. */
 #include <string.h>
 
-#define PAGE 64  /* as in cache.py */
-#define GROUP 4  /* query heads that read one key head together */
-#define SPAN 256 /* cells at a time */
-#define AHEAD 8  /* cells that are fetched before they are needed */
+#include "vectors.h"
 
-static inline long place_of(int32_t cell, long key_heads, long head, long size) {
-    return ((cell / PAGE * key_heads + head) * PAGE + cell % PAGE) * size;
+#define PARTS (SIZE / LANES)
+#define SPAN 128 /* cells at a time */
+#define AT_ONCE (GROUP <= 3 ? 4 : GROUP <= 6 ? 2 : 1) /* keys, or parts of a value: their sums must fit the registers */
+#define WIDTH (PARTS % AT_ONCE ? 1 : AT_ONCE)
+#define LOWEST -1e30f
+
+static inline long place_of(int32_t cell, long key_heads, long head) {
+    return (((uint32_t)cell / PAGE * key_heads + head) * PAGE + (uint32_t)cell % PAGE) * SIZE;
 }
 
-static inline __m512 exponential(__m512 x) {
-    x = _mm512_max_ps(_mm512_set1_ps(-100), x); /* in this order, a NaN is kept */
-    __m512 whole = _mm512_roundscale_ps(x * 1.44269504f, 0), rest = x - whole * 0.69314718f, sum = _mm512_set1_ps(1);
-    for (int term = 6; term; term--) sum = 1 + sum * rest * (1.0f / term);
-    return _mm512_scalef_ps(sum, whole);
+/* For x <= 0, to within rounding. */
+static inline floats exponential(floats x) {
+    x = where(x < -80, (floats){0} - 80, x); /* a NaN is kept */
+    ints whole = __builtin_convertvector(x * 1.44269504f - 0.5f, ints);
+    floats twos = __builtin_convertvector(whole, floats);
+    floats rest = x - twos * 0.693359375f + twos * 2.12194440e-4f, sum = (floats){0} + 1.0f / 5040;
+    const float terms[] = {1.0f / 720, 1.0f / 120, 1.0f / 24, 1.0f / 6, 0.5f, 1, 1};
+    EACH(term, 7) sum = sum * rest + terms[term];
+    return sum * (floats)((whole + 127) << 23);
 }
 
-/* The total of each of four registers. */
-static inline __m128 totals_of(const __m512 *sums) {
-    __m512 ab = _mm512_unpacklo_ps(sums[0], sums[1]) + _mm512_unpackhi_ps(sums[0], sums[1]);
-    __m512 cd = _mm512_unpacklo_ps(sums[2], sums[3]) + _mm512_unpackhi_ps(sums[2], sums[3]);
-    __m512 all = _mm512_shuffle_ps(ab, cd, 0x44) + _mm512_shuffle_ps(ab, cd, 0xEE);
-    __m256 half = _mm512_castps512_ps256(all) + _mm512_extractf32x8_ps(all, 1);
-    return _mm256_castps256_ps128(half) + _mm256_extractf128_ps(half, 1);
+/* Lane i gets the total of `sums[i]`. */
+static inline floats totals_of(floats sums[LANES]) {
+    EACH(level, __builtin_ctz(LANES)) {
+        ints lanes = lane_numbers(), is_upper = (lanes & 1 << level) != 0;
+        EACH(i, LANES >> level >> 1) {
+            floats low = sums[2 * i], high = sums[2 * i + 1];
+            ints kept = lanes + (is_upper & LANES), given = (lanes ^ 1 << level) + (is_upper & LANES);
+            sums[i] = __builtin_shuffle(low, high, kept) + __builtin_shuffle(low, high, given);
+        }
+    }
+    return sums[0];
+}
+
+/* The scores of LANES cells. It fetches the next cells' keys and these cells' values meanwhile. */
+static inline void score(const floats query[GROUP][PARTS], const number *keys, const number *values,
+                         const long *places, floats scores[GROUP]) {
+    floats products[GROUP][LANES];
+    for (int first = 0; first < LANES; first += AT_ONCE) {
+        floats sums[GROUP][AT_ONCE] = {0};
+        EACH(part, PARTS) EACH(i, AT_ONCE) {
+            if (part * LANES * sizeof(number) % 64 == 0) {
+                __builtin_prefetch(keys + places[first + i + LANES] + part * LANES);
+                __builtin_prefetch(values + places[first + i] + part * LANES, 0, 2);
+            }
+            floats key = load(keys + places[first + i] + part * LANES);
+            EACH(q, GROUP) sums[q][i] += key * query[q][part];
+        }
+        EACH(q, GROUP) EACH(i, AT_ONCE) products[q][first + i] = sums[q][i];
+    }
+    EACH(q, GROUP) scores[q] = totals_of(products[q]);
 }
 
 /* The softmax is built span by span: what was summed so far shrinks when a higher score turns up. */
-static void attend_group(const uint16_t *const query[GROUP], const uint16_t *keys, const uint16_t *values,
-                         const int32_t *cells, long length, long key_heads, long head, long size, float scale,
-                         uint16_t *const output[GROUP]) {
-    __m512 outputs[size / 64][GROUP][4]; /* in each 32 numbers, first the even ones and then the odd */
-    memset(outputs, 0, sizeof outputs);
-    __m128 peak = _mm_set1_ps(-1e30f), total = _mm_setzero_ps();
+static void attend_group(const number *queries, const number *keys, const number *values, const int32_t *cells,
+                         long length, long key_heads, long head, float scale, number *output) {
+    floats query[GROUP][PARTS], outputs[GROUP][PARTS] = {0}, peak[GROUP], total[GROUP] = {0};
+    EACH(q, GROUP) EACH(part, PARTS) query[q][part] = load(queries + q * SIZE + part * LANES) * scale;
+    EACH(q, GROUP) peak[q] = (floats){0} + LOWEST;
     for (long first = 0; first < length; first += SPAN) {
-        long count = length - first < SPAN ? length - first : SPAN, places[SPAN + AHEAD];
-        for (long i = 0; i < count + AHEAD; i++)
-            places[i] = place_of(cells[first + i < length ? first + i : length - 1], key_heads, head, size);
-        __m128 shares[SPAN], before = peak;
-        for (long i = 0; i < count; i++) {
-            __m512 sums[GROUP] = {0};
-            for (long at = 0; at < size; at += 32) {
-                _mm_prefetch(keys + places[i + AHEAD] + at, _MM_HINT_T0);
-                _mm_prefetch(values + places[i] + at, _MM_HINT_T1);
-                __m512bh key = (__m512bh)_mm512_loadu_si512(keys + places[i] + at);
-                for (int q = 0; q < GROUP; q++)
-                    sums[q] = _mm512_dpbf16_ps(sums[q], key, (__m512bh)_mm512_loadu_si512(query[q] + at));
+        int count = length - first < SPAN ? length - first : SPAN, vectors = (count + LANES - 1) / LANES;
+        long places[SPAN + LANES];
+        for (long i = 0; i < (vectors + 1) * LANES; i++) /* past the end, the last cell stands in */
+            places[i] = place_of(cells[first + i < length ? first + i : length - 1], key_heads, head);
+        floats shares[SPAN / LANES][GROUP], shrink[GROUP];
+        for (int v = 0; v < vectors; v++) score(query, keys, values, places + v * LANES, shares[v]);
+        EACH(q, GROUP) {
+            floats highest = peak[q];
+            for (int v = 0; v < vectors; v++) highest = where(shares[v][q] > highest, shares[v][q], highest);
+            EACH(level, __builtin_ctz(LANES)) {
+                floats other = swapped(highest, 1 << level);
+                highest = where(other > highest, other, highest);
             }
-            peak = _mm_max_ps(peak, shares[i] = totals_of(sums) * scale);
+            shrink[q] = exponential(peak[q] - highest), peak[q] = highest;
+            total[q] *= shrink[q];
+            for (int v = 0; v < vectors; v++) {
+                shares[v][q] = exponential(shares[v][q] - highest);
+                total[q] += where(lane_numbers() < count - v * LANES, shares[v][q], (floats){0});
+            }
         }
-        for (long i = count; i % 4; i++) shares[i] = peak;
-        for (long i = 0; i < count; i += 4)
-            _mm512_storeu_ps(shares + i, exponential(_mm512_loadu_ps(shares + i) - _mm512_broadcast_f32x4(peak)));
-        __m128 shrink = _mm512_castps512_ps128(exponential(_mm512_broadcast_f32x4(before - peak)));
-        total *= shrink;
-        for (long i = 0; i < count; i++) total += shares[i];
-        for (long part = 0; part < size / 64; part++) {
-            __m512 sums[GROUP][4];
-            for (int q = 0; q < GROUP; q++)
-                for (int j = 0; j < 4; j++) sums[q][j] = outputs[part][q][j] * shrink[q];
-            for (long i = 0; i < count; i++)
-                for (int j = 0; j < 2; j++) {
-                    __m512i pairs = _mm512_loadu_si512(values + places[i] + 64 * part + 32 * j);
-                    __m512 even = (__m512)_mm512_slli_epi32(pairs, 16), odd = (__m512)(pairs & _mm512_set1_epi32(-65536));
-                    for (int q = 0; q < GROUP; q++) {
-                        __m512 share = _mm512_set1_ps(((const float *)shares)[GROUP * i + q]);
-                        sums[q][2 * j] = _mm512_fmadd_ps(share, even, sums[q][2 * j]);
-                        sums[q][2 * j + 1] = _mm512_fmadd_ps(share, odd, sums[q][2 * j + 1]);
-                    }
+        for (int part = 0; part < PARTS; part += WIDTH) {
+            floats sums[GROUP][WIDTH];
+            EACH(q, GROUP) EACH(j, WIDTH) sums[q][j] = outputs[q][part + j] * shrink[q];
+            for (unsigned i = 0; i < count; i++) {
+                const float *share = (const float *)shares[i / LANES] + i % LANES;
+                EACH(j, WIDTH) {
+                    floats value = load(values + places[i] + (part + j) * LANES);
+                    EACH(q, GROUP) sums[q][j] += value * share[q * LANES];
                 }
-            for (int q = 0; q < GROUP; q++)
-                for (int j = 0; j < 4; j++) outputs[part][q][j] = sums[q][j];
+            }
+            EACH(q, GROUP) EACH(j, WIDTH) outputs[q][part + j] = sums[q][j];
         }
     }
-    for (long at = 0; at < size; at += 32)
-        for (int q = 0; q < GROUP; q++) {
-            __m512i halves[2];
-            for (int j = 0; j < 2; j++)
-                halves[j] = _mm512_cvtepu16_epi32((__m256i)_mm512_cvtneps_pbh(outputs[at / 64][q][at % 64 / 16 + j] / total[q]));
-            _mm512_storeu_si512(output[q] + at, halves[0] | _mm512_slli_epi32(halves[1], 16));
-        }
+    EACH(q, GROUP) {
+        EACH(level, __builtin_ctz(LANES)) total[q] += swapped(total[q], 1 << level);
+        EACH(part, PARTS) store(output + q * SIZE + part * LANES, outputs[q][part] / total[q]);
+    }
 }
 
-/* Stores the new keys and values, then attends. A token reads `cells[starts[token]:ends[token]]`; the last is its own. */
-void attention(const uint16_t *queries, const uint16_t *new_keys, const uint16_t *new_values, uint16_t *keys,
-               uint16_t *values, const int32_t *cells, const int64_t *starts, const int64_t *ends, uint16_t *output,
-               long tokens, long heads, long key_heads, long size, long threads, float scale) {
-    for (long token = 0; token < tokens; token++)
-        for (long head = 0; head < key_heads; head++) {
-            long place = place_of(cells[ends[token] - 1], key_heads, head, size), from = (token * key_heads + head) * size;
-            memcpy(keys + place, new_keys + from, 2 * size);
-            memcpy(values + place, new_values + from, 2 * size);
-        }
-    long repeats = heads / key_heads;
-#pragma omp parallel for collapse(2) schedule(dynamic) num_threads(threads)
-    for (long head = 0; head < key_heads; head++)
+/* Stores the new keys and values, then attends. A token reads `cells[start:end]`; the last is its own. */
+void attention(const number *queries, const number *new_keys, const number *new_values, number *keys, number *values,
+               const int32_t *cells, const int64_t *starts, const int64_t *ends, number *output, int tokens,
+               int heads, int key_heads, int threads, float scale) {
+#pragma omp parallel num_threads(threads)
+    {
+#pragma omp for
         for (long token = 0; token < tokens; token++)
-            for (long first = 0; first < repeats; first += GROUP) {
-                const uint16_t *from[GROUP];
-                uint16_t *to[GROUP];
-                for (long q = 0; q < GROUP; q++) { /* a short group does its last head again */
-                    long at = (token * heads + head * repeats + (first + q < repeats ? first + q : repeats - 1)) * size;
-                    from[q] = queries + at, to[q] = output + at;
-                }
-                long length = ends[token] - starts[token];
-                attend_group(from, keys, values, cells + starts[token], length, key_heads, head, size, scale, to);
+            for (long head = 0; head < key_heads; head++) {
+                long place = place_of(cells[ends[token] - 1], key_heads, head);
+                long from = (token * key_heads + head) * SIZE;
+                memcpy(keys + place, new_keys + from, SIZE * sizeof(number));
+                memcpy(values + place, new_values + from, SIZE * sizeof(number));
             }
+        /* Neighbouring tokens share most of their cells, which thus stay in a core's cache. */
+#pragma omp for collapse(2) schedule(guided) nowait
+        for (long first = 0; first < heads; first += GROUP)
+            for (long token = 0; token < tokens; token++) {
+                long at = (token * heads + first) * SIZE, length = ends[token] - starts[token];
+                long head = first / (heads / key_heads);
+                const int32_t *own = cells + starts[token];
+                attend_group(queries + at, keys, values, own, length, key_heads, head, scale, output + at);
+            }
+    }
 }
