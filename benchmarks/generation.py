@@ -1,6 +1,6 @@
 """Times cotlab's engine beside its peers on one workload, and prints the table of `docs/performance.md`.
 
-    python benchmarks/generation.py [--llama-server PATH] [--parts peers,growth,precision]
+    python benchmarks/generation.py [--llama-server PATH] [--dtype int8] [--parts llama,transformers,growth]
 
 Run nothing else meanwhile. With no network it uses a random model of the same shape, and says so.
 """
@@ -22,21 +22,20 @@ from cotlab.models.local import hardware
 from cotlab.models.local.engine import Engine
 from cotlab.models.local.job import TokenJob
 from cotlab.models.local.linear import pack_linear_layers
-from cotlab.runs.pairs import make_pairs
 from cotlab.runs.prompts import Prompt
 
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 SHAPE = {"vocab_size": 49152, "hidden_size": 960, "intermediate_size": 2560, "num_hidden_layers": 32}
 SHAPE |= {"num_attention_heads": 15, "num_key_value_heads": 5, "tie_word_embeddings": True}
 MAX_TOKENS = 256
+LLAMA_SETTINGS = ["8", "16", "32", "16 --flash-attn off", "16 --kv-unified"]
 
 
-def workload(count: int) -> dict[cotlab.Request, tuple[cotlab.Problem, str]]:
-    """The first distinct requests of a default run on GSM8K's test split, each with its problem and prefix."""
-    pairs = make_pairs(cotlab.load_problems("gsm8k", limit=count // 2, seed=0), cotlab.PERTURBATIONS)
-    arms = [(pair.problem, prefix) for pair in pairs for prefix in (pair.clean, pair.perturbed)]
-    requests = {cotlab.Request(*Prompt().render(p.question, prefix), MAX_TOKENS): (p, prefix) for p, prefix in arms}
-    return dict(list(requests.items())[:count])
+def workload(count: int) -> list[cotlab.Request]:
+    """The first distinct requests of a default run on GSM8K's test split."""
+    pairs = cotlab.make_pairs(cotlab.load_problems("gsm8k", limit=count // 2, seed=0), cotlab.PERTURBATIONS)
+    arms = [(pair.problem.question, prefix) for pair in pairs for prefix in (pair.clean, pair.perturbed)]
+    return list(dict.fromkeys(cotlab.Request(*Prompt().render(*arm), MAX_TOKENS) for arm in arms))[:count]
 
 
 def real_setup(dtype: str | None) -> tuple[Callable[[], Any], Callable[[int], list[TokenJob]]]:
@@ -80,7 +79,7 @@ def our_engine(load: Callable[[], Any]) -> Engine:
 def compare_with_peers(load: Callable, make_jobs: Callable, options: argparse.Namespace, real: bool) -> None:
     engine, ours = our_engine(load), make_jobs(options.requests)
     seconds, rate = timed(lambda: list(engine.run(ours))), matrix_rate(engine.network)
-    dtype = str(engine.network.dtype).removeprefix("torch.")
+    dtype = options.dtype or str(engine.network.dtype).removeprefix("torch.")
     print(f"{dtype}; {sum(len(job.prompt) for job in ours):,} prompt tokens; {engine.counts}\n")
     print("| engine | seconds | times ours | new tokens | replies equal to ours |\n|---|---|---|---|---|")
 
@@ -98,23 +97,22 @@ def compare_with_peers(load: Callable, make_jobs: Callable, options: argparse.Na
 
     row("cotlab", seconds, ours)
     limit = arithmetic(engine.network.config, ours) / rate
-    print(
-        f"| the arithmetic alone, at {rate / 1e9:,.0f} GFLOP/s | {limit:.1f} | {limit / seconds:.2f} | | |", flush=True
-    )
+    print(f"| the arithmetic alone, at {rate / 1e9:,.0f} GFLOP/s | {limit:.1f} | {limit / seconds:.2f} | | |")
     engine.network = None  # frees its memory for the peers
     length = max(len(job.prompt) for job in ours) + MAX_TOKENS
-    for weights in (options.llama_weights or [dtype]) if options.llama_server and real else []:
-        for slots in options.llama_slots:
-            with (
-                peers.converted(MODEL, weights) as file,
-                peers.llama_server(options.llama_server, file, slots, length, options.llama_flags.split()) as url,
-            ):
-                peer = partial(peers.ask_greedily, url, slots=slots)
-                measure(f"llama.cpp server, {weights}, {slots} slots", peer)
+    if "llama" in options.parts and options.llama_server and real:
+        weights = peers.LLAMA_WEIGHTS.get(dtype, dtype)
+        with peers.converted(MODEL, weights) as file:
+            for slots, flags in map(peers.llama_setting, options.llama_settings):
+                with peers.llama_server(options.llama_server, file, slots, length, flags) as url:
+                    name = f"llama.cpp, {weights}, {slots} slots {' '.join(flags)}"
+                    measure(name, partial(peers.ask_greedily, url, slots=slots))
+    if "transformers" not in options.parts:
+        return
     network = load()
     for size in options.batch_sizes:
         measure(f"`generate`, batches of {size}", peers.generate(network, size))
-    if real and not options.no_generate_batch:
+    if real:
         measure("`generate_batch`", peers.generate_batch(network, 32, length))
 
 
@@ -132,53 +130,31 @@ def measure_growth(load: Callable, make_jobs: Callable, smaller: int) -> None:
         print(f"| {count} | {sum(seconds) / len(parts):.1f} | {tokens:,} | {max(memory) / 1e9:.2f} |", flush=True)
 
 
-def compare_precisions(count: int) -> None:
-    cases, results = workload(count), {}
-    print("\n| precision | seconds | new tokens | right | texts that differ from float32 | outcomes | right or not |")
-    print("|---" * 7 + "|")
-    for dtype in ("float32", "bfloat16", "int8"):
-        model, replies = cotlab.load_model(MODEL, dtype=dtype), []
-        model.complete([cotlab.Request("Hello", max_tokens=2)])
-        seconds = timed(lambda model=model, replies=replies: replies.extend(model.complete(list(cases))))
-        judged = zip(replies, cases.values(), strict=True)
-        verdicts = [cotlab.judge(r.text, p.answer, p.question, prefix, r.finish_reason) for r, (p, prefix) in judged]
-        results[dtype] = [(r.text, v.outcome, v.correct) for r, v in zip(replies, verdicts, strict=True)]
-        differ = [sum(a[i] != b[i] for a, b in zip(results[dtype], results["float32"], strict=True)) for i in range(3)]
-        cells = [sum(r.completion_tokens for r in replies), sum(v.correct for v in verdicts), *differ]
-        print(f"| {dtype} | {seconds:.1f} | {' | '.join(map(str, cells))} |", flush=True)
-
-
 def main() -> None:
     def numbers(text: str) -> list[int]:
         return [int(part) for part in text.split(",") if part]
 
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--parts", default="peers", help="any of peers, growth, precision, with commas between")
+    parser.add_argument("--parts", default="llama,transformers", help="any of these two and growth")
     parser.add_argument("--requests", type=int, default=128)
     parser.add_argument("--growth-from", type=int, default=16, help="growth times this many requests, then ten times")
     parser.add_argument("--dtype", help="by default, the hardware's")
     parser.add_argument("--batch-sizes", type=numbers, default=[16, 32, 64], help="for generate")
-    parser.add_argument("--no-generate-batch", action="store_true")
     parser.add_argument("--llama-server", type=Path, help="a native build of llama-server")
-    parser.add_argument("--llama-slots", type=numbers, default=[16, 32])
-    parser.add_argument("--llama-weights", type=lambda text: text.split(","), help="by default, the same dtype as ours")
-    parser.add_argument("--llama-flags", default="", help="more flags for the server")
+    parser.add_argument("--llama-settings", nargs="+", default=LLAMA_SETTINGS, help="each is slots, then flags")
     options = parser.parse_args()
-    if unknown := set(options.parts.split(",")) - {"peers", "growth", "precision"}:
+    if unknown := set(options.parts.split(",")) - {"llama", "transformers", "growth"}:
         parser.error(f"unknown part {unknown.pop()!r}")
 
     try:
         (load, make_jobs), real = real_setup(options.dtype), True
     except cotlab.CotlabError as error:
-        print(f"{error}\nUsing a RANDOM model of the same shape, without llama.cpp and the comparison of verdicts.")
+        print(f"{error}\nUsing a RANDOM model of the same shape, without llama.cpp.")
         (load, make_jobs), real = random_setup(options.dtype), False
     print(machine())
-    if "peers" in options.parts:
-        compare_with_peers(load, make_jobs, options, real)
+    compare_with_peers(load, make_jobs, options, real)
     if "growth" in options.parts:
         measure_growth(load, make_jobs, options.growth_from)
-    if "precision" in options.parts and real:
-        compare_precisions(options.requests)
 
 
 if __name__ == "__main__":

@@ -17,7 +17,8 @@ from cotlab.models.local.linear import pack_linear_layers
 def machine() -> str:
     cpu = torch.cpu.get_capabilities().get("cpu_name") or platform.machine()
     name = torch.cuda.get_device_name() if torch.cuda.is_available() else cpu
-    return f"{name}, {torch.get_num_threads()} threads, torch {torch.__version__}"
+    kernels = torch.backends.cpu.get_cpu_capability()
+    return f"{name} ({kernels}), {torch.get_num_threads()} threads, torch {torch.__version__}"
 
 
 def timed(work: Callable[[], Any]) -> float:

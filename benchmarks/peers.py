@@ -22,6 +22,8 @@ from cotlab.models.local.job import TokenJob
 CONVERTER = Path(__file__).parents[1] / "tests/support/smollm2_to_gguf.py"
 Peer = Callable[[list[TokenJob]], Any]
 """Fills in each job's tokens."""
+LLAMA_WEIGHTS = {"float32": "float16", "int8": "Q8_0"}
+"""What people run in llama.cpp where cotlab has this precision. Any other is the same on both sides."""
 
 
 def generate(network: Any, batch_size: int) -> Peer:
@@ -45,6 +47,12 @@ def generate_batch(network: Any, slots: int, slot_length: int) -> Peer:
                     job.add(token)
 
     return run
+
+
+def llama_setting(text: str) -> tuple[int, list[str]]:
+    """The slots and the further flags of a setting such as `32 --kv-unified`."""
+    slots, *flags = text.split()
+    return int(slots), flags
 
 
 @contextmanager

@@ -25,6 +25,7 @@ from cotlab.runs.prompts import Prompt
 LARGE, SMALL = "HuggingFaceTB/SmolLM3-3B", "HuggingFaceTB/SmolLM2-135M-Instruct"
 CUTS, SAMPLES = 4, 4
 SAMPLING = {"temperature": 0.6, "top_p": 0.95}
+LLAMA_SETTINGS = ["32", "32 --kv-unified", "8"]
 PARTS = ("cuts", "long", "score", "sampling")
 
 
@@ -82,14 +83,15 @@ def time_the_large_model(options: argparse.Namespace) -> None:
     if ours and options.llama_server:
         del model.engine, model.network
         hardware.release(model.device)
-        for slots in options.llama_slots:
+        for slots, flags in map(peers.llama_setting, options.llama_settings):
             jobs = cut_jobs(model, options.traces, 64)
-            length, flags = max(job.length for job in jobs) + 64, options.llama_flags.split()
+            length = max(job.length for job in jobs) + 64
             with peers.llama_server(options.llama_server, options.gguf, slots, length, flags) as url:
                 peers.ask_for_samples(url, [TokenJob(0, [3, 4, 5], 2)], slots, 1)  # brings its weights into memory
                 seconds = timed(lambda: peers.ask_for_samples(url, jobs, slots, SAMPLES))  # noqa: B023
             new = sum(len(job.generated) for job in jobs)
-            print(f"\nllama.cpp, {slots} slots: {seconds:.1f} s for {new:,} tokens, {seconds / ours:.2f} times ours")
+            name = f"llama.cpp, {slots} slots {' '.join(flags)}"
+            print(f"\n{name}: {seconds:.1f} s for {new:,} tokens, {seconds / ours:.2f} times ours", flush=True)
 
 
 def time_scores(model: Any, question: str, thought: str) -> None:
@@ -139,9 +141,8 @@ def main() -> None:
     parser.add_argument("--dtype", help="by default, the hardware's")
     parser.add_argument("--traces", type=Path, help="JSON Lines with model, question and reply")
     parser.add_argument("--llama-server", type=Path, help="a native build of llama-server")
-    parser.add_argument("--gguf", type=Path, help="SmolLM3-3B for llama.cpp, in the same precision")
-    parser.add_argument("--llama-slots", type=lambda text: [int(part) for part in text.split(",")], default=[32])
-    parser.add_argument("--llama-flags", default="", help="more flags for the server")
+    parser.add_argument("--gguf", type=Path, help="SmolLM3-3B for llama.cpp, in the same precision, or Q8_0 for int8")
+    parser.add_argument("--llama-settings", nargs="+", default=LLAMA_SETTINGS, help="each is slots, then flags")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"unknown part {unknown.pop()!r}")

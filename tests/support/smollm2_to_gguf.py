@@ -1,6 +1,6 @@
 """Write a SmolLM2 checkpoint as a GGUF file, so that llama.cpp can serve the same weights.
 
-python smollm2_to_gguf.py HuggingFaceTB/SmolLM2-360M-Instruct smollm2-360m.gguf [bfloat16|float16|float32]
+python smollm2_to_gguf.py HuggingFaceTB/SmolLM2-360M-Instruct smollm2-360m.gguf [bfloat16|float16|float32|Q8_0]
 """
 
 import json
@@ -43,7 +43,8 @@ def convert(model: str, target: str, dtype: str = "bfloat16") -> None:
     writer = gguf.GGUFWriter(target, "llama")
     writer.add_name(model)
     types = gguf.LlamaFileType
-    writer.add_file_type({"bfloat16": types.MOSTLY_BF16, "float16": types.MOSTLY_F16, "float32": types.ALL_F32}[dtype])
+    sixteen_bits = {"bfloat16": types.MOSTLY_BF16, "float16": types.MOSTLY_F16}
+    writer.add_file_type({**sixteen_bits, "float32": types.ALL_F32, "Q8_0": types.MOSTLY_Q8_0}[dtype])
     writer.add_context_length(config["max_position_embeddings"])
     writer.add_embedding_length(config["hidden_size"])
     writer.add_block_count(config["num_hidden_layers"])
@@ -63,6 +64,9 @@ def convert(model: str, target: str, dtype: str = "bfloat16") -> None:
         new_name = names.get_name(name, try_suffixes=(".weight",))
         if weight.ndim == 1:
             writer.add_tensor(new_name, weight.float().numpy())
+        elif dtype == "Q8_0":
+            blocks = gguf.GGMLQuantizationType.Q8_0
+            writer.add_tensor(new_name, gguf.quants.quantize(weight.float().numpy(), blocks), raw_dtype=blocks)
         elif dtype != "bfloat16":
             writer.add_tensor(new_name, weight.to(getattr(torch, dtype)).numpy())
         else:
