@@ -17,10 +17,10 @@ def solver(request):
 
 def test_a_run_says_before_it_starts_that_a_kind_does_not_fit():
     model = Scripted(solver)
-    with pytest.raises(CotlabError, match=r"None of the 4 problems gives a pair \(no step.*`cotlab problems`"):
+    with pytest.raises(CotlabError, match=r"None of the 4 problems gives a pair \(.*no calc.*`cotlab problems`"):
         run(model, PUZZLES, "MathError")
     with pytest.warns(
-        CotlabWarning, match=r"Under 25% of the 4 problems give a pair for MathError \(no step"
+        CotlabWarning, match=r"Under 25% of the 4 problems give a pair for MathError \(.*no calculation"
     ) as caught:
         run(model, PUZZLES, ["MathError", "Typos"], dry_run=True)
     assert model.asked == [] and "Typos" not in str(caught[0].message)

@@ -148,9 +148,11 @@ def test_a_stopped_sweep_leaves_no_job_paying(service, tmp_path, number):
 
     family = []
     stop_midway(service, stop)
+    usual = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # under nohup, the sweep would go on ignoring it
     process = subprocess.Popen(
         [sys.executable, "-m", "cotlab", "sweep", "grid.yaml"], stderr=subprocess.PIPE, text=True
     )
+    signal.signal(signal.SIGHUP, usual)
     try:
         told = process.communicate(timeout=240)[1]
     finally:
