@@ -38,6 +38,7 @@ from cotlab.papers.sizes import SIZES
         ("parameters: {model: 'openai:a', delivery: prefill}", "cannot prefill"),
         ("parameters: {settings: {out: here}}", "Unknown parameter 'settings'"),
         ("{notebook: 20_your_pipeline, grid: {limit: [4, many]}}", "limit must be of type int, not 'many'"),
+        ("{notebook: 20_your_pipeline, grid: {limit: [4, true]}}", "limit must be of type int, not True"),
         ("{notebook: 20_your_pipeline, grid: {seed: [4]}}", "Unknown parameter 'seed'"),
         ("{jobs: 0, parameters: {seed: 1}}", "jobs must be greater than or equal to 1"),
         ("parameters: [seed]", "parameters must be a valid dictionary"),

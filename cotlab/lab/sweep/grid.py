@@ -106,10 +106,13 @@ def _checked(name: str, value: Any, defaults: dict[str, Any], beside: Path) -> A
     if name in of_a_run or value is None or not isinstance(defaults[name], int | float | str):
         return value
     kind = type(defaults[name])
+    if kind is int and isinstance(value, float) and value.is_integer():  # as `1e3` is
+        return int(value)
     try:
-        return TypeAdapter(kind).validate_python(value)
+        TypeAdapter(kind).validate_python(value, strict=True)
     except ValidationError:
         raise InputError(f"The parameter {name} must be of type {kind.__name__}, not {value!r}.") from None
+    return value
 
 
 def _check_jobs(jobs: list[Job], need_keys: bool) -> None:
