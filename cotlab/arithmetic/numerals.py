@@ -163,7 +163,7 @@ class Mention(NamedTuple):
     value: Fraction
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
 def mentions(text: str) -> tuple[Mention, ...]:
     """Every unsigned number of a text, in digits or, below a hundred, in words."""
     numbers = ((match, read_number(match[0])) for match in _MENTION.finditer(text))
