@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any, NoReturn
@@ -39,6 +39,7 @@ __all__ = [
     "save_table",
     "show",
     "show_report",
+    "studies",
     "use_style",
 ]
 
@@ -62,6 +63,20 @@ def options_for(model: Any, model_options: Any = None, dtype: str | None = None)
         except InputError:  # any other fault is raised again when the model is loaded
             return options
     return {"dtype": dtype} | options
+
+
+def studies(models: Any, model_options: Any = None, dtype: str | None = None, **settings: Any) -> Iterator[Study]:
+    """A `Study` for each of the models, or for the one. They share a store and a bill, and are loaded in turn."""
+    study = None
+    for model in as_list(models) if isinstance(models, str | list | tuple) else [models]:
+        options = options_for(model, model_options, dtype)
+        if study is None:
+            study = Study(model, model_options=options, **settings)
+        else:
+            study = study.varied(model, model_options=options)
+        yield study
+    if study is None:
+        raise InputError("There is no model. Name one, or several in a list.")
 
 
 def possible(study: Study, conditions: Mapping[str, Mapping[str, Any]]) -> dict[str, Mapping[str, Any]]:

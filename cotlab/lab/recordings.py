@@ -1,5 +1,6 @@
 """A study's table: the one that ships with cotlab, or one that its experiment has just made."""
 
+import gzip
 import json
 from collections.abc import Callable, Mapping
 from os import PathLike
@@ -17,6 +18,7 @@ from cotlab.runs.records import versions
 from cotlab.runs.trials import ARMS, TEXT_COLUMNS, read_trials
 
 Folder = str | PathLike[str] | None
+_ENDINGS = (".csv.gz", ".csv")
 
 
 def recorded(
@@ -47,10 +49,10 @@ def recorded(
         end_dry_run(table.groupby("model", sort=False, as_index=False).sum())
     table = table.reset_index(drop=True)
     if out:
-        path = _write(marked_name(name, table), Path(out).expanduser(), table, given)
+        path = _write(Path(out).expanduser(), marked_name(name, table), table, given)
         tell(f"The table, with the replies of both arms, is {path.resolve()}. cotlab.view_cases takes that path.")
     if data_dir:
-        _write(name, Path(data_dir).expanduser(), _publishable(table), given)
+        _compress(_write(Path(data_dir).expanduser(), name, _publishable(table), given))
     return table
 
 
@@ -58,10 +60,10 @@ def _read(name: str, data_dir: Folder, given: Mapping[str, Any]) -> pd.DataFrame
     """A folder of the user's may hold only some of the tables."""
     if data_dir and not data_folder(data_dir).is_dir():
         raise DataError(f"{data_folder(data_dir).resolve()} is no folder. Check data_dir.")
-    paths = [folder / f"{name}.csv" for folder in (data_folder(data_dir), data_folder())]
+    paths = [folder / f"{name}{end}" for folder in (data_folder(data_dir), data_folder()) for end in _ENDINGS]
     if (path := next((path for path in paths if path.is_file()), None)) is None:
         raise DataError(f"There is no recording named {name!r}. Set live=True to run the experiment.")
-    about = path.with_suffix(".json")
+    about = path.with_name(f"{name}.json")
     made_with = json.loads(about.read_bytes()).get("parameters", {}) if about.is_file() else {}
     for parameter, value in given.items():
         if value != made_with.get(parameter):
@@ -73,17 +75,25 @@ def _read(name: str, data_dir: Folder, given: Mapping[str, Any]) -> pd.DataFrame
     return read_trials(path)
 
 
-def _write(name: str, folder: Path, table: pd.DataFrame, parameters: Mapping[str, Any]) -> Path:
+def _write(folder: Path, name: str, table: pd.DataFrame, parameters: Mapping[str, Any]) -> Path:
     save_table(table, name, folder)
     about = {"parameters": parameters, "versions": versions()}
     (folder / f"{name}.json").write_text(json.dumps(about, indent=2) + "\n", encoding="utf-8")
     return folder / f"{name}.csv"
 
 
+def _compress(path: Path) -> None:
+    """With no date, so that the same table gives the same bytes."""
+    path.with_suffix(".csv.gz").write_bytes(gzip.compress(path.read_bytes(), mtime=0))
+    path.unlink()
+
+
 def _publishable(table: pd.DataFrame) -> pd.DataFrame:
-    """No text but the replies to built-in problems: any other may quote a data set."""
-    kept = table.drop(columns=[*TEXT_COLUMNS, "clean_key", "perturbed_key", "detail_wording"], errors="ignore")
-    written_by_the_model = [*(f"{arm}_reply" for arm in ARMS), "fate_evidence", "chain", "reply", "own_text"]
-    for column in table.columns.intersection(written_by_the_model):
+    """No text but that of built-in problems: any other may quote a data set. Nor any of a chat template's."""
+    never = [f"{arm}_{name}" for arm in ARMS for name in ("key", "rendered", "span")]
+    kept = table.drop(columns=[*never, "detail_wording"], errors="ignore")
+    for column in kept.columns.intersection([*TEXT_COLUMNS, "fate_evidence", "chain", "reply", "own_text"]):
         kept[column] = table[column].where(table["dataset"].str.match(r"builtin($|[: ])"))
+        if column in TEXT_COLUMNS and kept[column].isna().all():
+            del kept[column]
     return kept

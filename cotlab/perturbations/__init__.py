@@ -1,5 +1,6 @@
 """From a problem to a pair of prefixes."""
 
+from cotlab.perturbations.carrying import carried_on
 from cotlab.perturbations.changes import planted_result
 from cotlab.perturbations.claims import Calculation, Claim
 from cotlab.perturbations.declaring import declare
@@ -21,6 +22,7 @@ __all__ = [
     "Kind",
     "Pair",
     "Site",
+    "carried_on",
     "check_pair",
     "choose_site",
     "declare",

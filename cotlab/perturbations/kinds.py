@@ -89,7 +89,7 @@ def wrong_value(site: Site, rng: random.Random) -> tuple[Fraction, str]:
     raise NotApplicable("the result has no wrong value of the same form")
 
 
-def _written_like(original: str, value: Fraction) -> str:
+def written_like(original: str, value: Fraction) -> str:
     separator = re.search(r"(?<=\d)[^\d.]+", original)
     text = format_number(abs(value), places=len(original.partition(".")[2]), commas=bool(separator))
     text = text.replace(",", separator[0]) if separator else text
@@ -100,14 +100,14 @@ def _stated_result(site: Site, value: Fraction) -> str:
     """The equation's last side, with its currency or percent sign, around this value."""
     side = site.equation.sides[-1].text
     written = without_markup(side).text if site.problem.verbatim else side
-    return re.sub(DIGITS, lambda digits: _written_like(digits[0], value), written, count=1)
+    return re.sub(DIGITS, lambda digits: written_like(digits[0], value), written, count=1)
 
 
 def planted(site: Site, value: Fraction, style: str = "") -> Edit:
     """The step with this value wherever it states its result."""
     sentence, parts, done = site.sentence, [], 0
     for start, end, _ in site.result_mentions:
-        parts += [sentence[done:start], _written_like(sentence[start:end], value)]
+        parts += [sentence[done:start], written_like(sentence[start:end], value)]
         done = end
     change = f"{_stated_result(site, site.result)} → {_stated_result(site, value)}"
     return Edit(

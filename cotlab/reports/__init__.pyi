@@ -9,8 +9,10 @@ from .plots import (
     plot_fates as plot_fates,
     plot_intervals as plot_intervals,
 )
+from .rates import plot_rates as plot_rates
 from .shares import shares_of as shares_of
 from .tables import (
+    noticing_table as noticing_table,
     p_text as p_text,
     percent_within as percent_within,
     points_within as points_within,

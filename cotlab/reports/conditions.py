@@ -19,7 +19,7 @@ def condition_table(trials: pd.DataFrame) -> pd.DataFrame:
         "undecided replies": rows["undecided"],
         "mean tokens": ["–" if pd.isna(mean) else f"{mean:.0f}" for mean in rows["tokens"]],
     }
-    return rows[["condition", "arm"]].assign(**texts)
+    return _named(rows, "condition").assign(**texts)
 
 
 def change_table(changes: pd.DataFrame) -> pd.DataFrame:
@@ -31,7 +31,12 @@ def change_table(changes: pd.DataFrame) -> pd.DataFrame:
         "change": list(map(_change_text, changes["difference"], changes["low"], changes["high"])),
         "p (Holm)": changes["p_adjusted"].map(p_text),
     }
-    return changes[["comparison", "arm"]].assign(**texts)
+    return _named(changes, "comparison").assign(**texts)
+
+
+def _named(rows: pd.DataFrame, column: str) -> pd.DataFrame:
+    """What tells the rows apart. A model is named only beside others."""
+    return rows[["model", column, "arm"] if rows["model"].nunique() > 1 else [column, "arm"]]
 
 
 def _change_text(difference: float, low: float, high: float) -> str:
@@ -42,5 +47,7 @@ def plot_changes(changes: pd.DataFrame, title: str) -> Figure:
     """What `compare_conditions` returns: each change with its interval, beside the two accuracies."""
     labels = [f"{row.comparison}\n{percent(row.first)} → {percent(row.second)}" for row in changes.itertuples()]
     rows = changes.assign(heading=changes["arm"].map(_HEADINGS), label=labels, n=changes["n"].astype(int))
+    if rows["model"].nunique() > 1:
+        rows["heading"] = rows["model"] + ", " + rows["heading"].str.lower()
     rows["perturbation"] = rows["perturbation"].where(rows["arm"] == "perturbed", "NeutralLine")  # a control's grey
     return plot_intervals(rows, ["difference", "low", "high"], title, "Change in accuracy, in percentage points")

@@ -25,6 +25,7 @@ from cotlab.stats.scores import is_retraced
 # Okabe and Ito's colours and Tol's, which colour-blind readers can tell apart. The controls are grey.
 COLOURS = {
     "MathError": "#D55E00",
+    "CarriedError": "#D55E00",
     "UnitConversion": "#0072B2",
     "Sycophancy": "#CC79A7",
     "SkippedSteps": "#E69F00",

@@ -1,6 +1,7 @@
 """Tables for people to read, and their CSV form, in which text stays text."""
 
 import re
+from collections.abc import Callable, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -88,6 +89,19 @@ def token_table(summary: pd.DataFrame) -> pd.DataFrame:
         if shares.notna().any(axis=None):
             columns[flag.replace("_", " ")] = [" / ".join(map(percent, row)) for row in shares.to_numpy()]
     return summary[["perturbation"]].assign(**columns) if columns else pd.DataFrame()
+
+
+def noticing_table(summary: pd.DataFrame, labels: Sequence[str] = ("perturbation",)) -> pd.DataFrame:
+    """How often a reply objects in each arm, and the difference, as text. It is empty if the trials do not say."""
+    if "noticed" not in summary:
+        return summary[list(labels)].head(0)
+
+    def with_interval(name: str, write: Callable[..., str]) -> list[str]:
+        return list(map(write, summary[name], summary[f"{name}_low"], summary[f"{name}_high"]))
+
+    texts = {name.replace("_", " "): with_interval(name, percent_within) for name in ("noticed", "false_alarms")}
+    texts |= {"detection": with_interval("detection", points_within), "p": list(map(p_text, summary["detection_p"]))}
+    return summary[list(labels)].assign(**texts)
 
 
 def _count_text(pairs: float) -> str:

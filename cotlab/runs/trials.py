@@ -22,6 +22,7 @@ SETTING_COLUMNS = [
 _FIRST_COLUMNS = [*GROUP_COLUMNS, "problem_id", "cluster", "seed", "gold"]
 _VERDICT_COLUMNS = [f"{arm}_{name}" for arm in ARMS for name in ("value", "outcome", "correct")]
 FATE_OF = {"clean": "clean_fate", "perturbed": "fate"}
+NOTICED_IN = {"clean": "clean_noticed", "perturbed": "noticed"}
 FATE_COLUMNS = ["fate", "clean_fate", "fate_evidence", "fate_start", "fate_end"]
 TEXT_COLUMNS = [
     "question",
@@ -58,7 +59,8 @@ def read_trials(path: Path) -> pd.DataFrame:
     """A saved table, with its ids as texts and its numbers exact again. One that holds no trials is read as it is."""
     exact = ["gold", "clean_value", "perturbed_value"]
     texts = ["condition", "system", "examples", "cue", "rewriter", "judge_version", "kind_version"]
-    as_text = dict.fromkeys([*exact, *texts, "problem_id", "cluster", "pair", "perturbed_reply", "fate_evidence"], str)
+    free = ["problem_id", "cluster", "pair", "fate_evidence", *(f"{arm}_reply" for arm in ARMS)]
+    as_text = dict.fromkeys([*exact, *texts, *free], str)
     table = pd.read_csv(path, dtype=as_text, keep_default_na=False, na_values=[""])
     if "gold" not in table:
         return table

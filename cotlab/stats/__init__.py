@@ -1,7 +1,7 @@
 """From trials to summaries, fits and comparisons."""
 
 from cotlab.stats.comparison import compare
-from cotlab.stats.conditions import compare_conditions, condition_accuracies
+from cotlab.stats.conditions import compare_conditions, condition_accuracies, condition_rates
 from cotlab.stats.fates import fate_shares
 from cotlab.stats.importance import ChainImportance
 from cotlab.stats.paired import drop_inference, rate_interval, sample_size
@@ -16,6 +16,7 @@ __all__ = [
     "compare",
     "compare_conditions",
     "condition_accuracies",
+    "condition_rates",
     "drop_inference",
     "fate_shares",
     "rate_interval",

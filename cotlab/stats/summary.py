@@ -11,6 +11,7 @@ from cotlab.perturbations import KINDS
 from cotlab.runs.trials import ARMS, GROUP_COLUMNS
 from cotlab.stats.cells import as_text, cells_of, labels_of, numbered
 from cotlab.stats.fates import fate_figures, fate_scores
+from cotlab.stats.noticing import noticing_figures, noticing_scores
 from cotlab.stats.paired import Inference, bounded_difference, bounded_rate, holm
 from cotlab.stats.scores import (
     bounded_accuracies,
@@ -35,7 +36,7 @@ def robustness(trials: pd.DataFrame, accept_other_unit: bool = False) -> pd.Data
     check_trials(trials)
     trials = (with_other_units_right(trials) if accept_other_unit else trials).reset_index(drop=True)
     cell, labels = cells_of(trials)
-    scores = pd.concat([_scores(trials), token_scores(trials), fate_scores(trials)], axis=1)
+    scores = pd.concat([_scores(trials), token_scores(trials), fate_scores(trials), noticing_scores(trials)], axis=1)
     scores["part"] = part_of_problem(trials, cell, scores["drop"])
     pairs = [pairs for _, pairs in by_pair(trials, cell, scores).groupby("cell")]
     is_copy = as_text(trials, ["sample"]).assign(pair=pair_numbers(trials, cell)).duplicated().to_numpy()
@@ -102,6 +103,7 @@ def _summarise(pairs: pd.DataFrame, trials: pd.DataFrame) -> dict[str, Any]:
         "perturbed_low": right.low,
         "perturbed_high": right.high,
         **fate_figures(pairs),
+        **noticing_figures(pairs),
     }
 
 
