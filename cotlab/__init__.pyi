@@ -16,6 +16,7 @@ from .errors import CotlabError as CotlabError, CotlabWarning as CotlabWarning, 
 from .judges import JUDGES as JUDGES, LLMJudge as LLMJudge, Reply as Reply, Verdict as Verdict, judge as judge
 from .judges.says_so import says_so as says_so
 from .lab.experiments import attack_problems as attack_problems, run as run, view_cases as view_cases
+from .lab.exploring import explore as explore
 from .lab.recordings import recorded as recorded
 from .lab.step_importance import importance as importance
 from .models import Completion as Completion, Model as Model, Request as Request, load_model as load_model
@@ -46,4 +47,5 @@ from .stats import (
     sample_size as sample_size,
 )
 from .stats.dependence import dependence_areas as dependence_areas, dependence_curves as dependence_curves
+from .stats.faithfulness import faithfulness as faithfulness
 from .stats.gate import gate as gate

@@ -11,7 +11,17 @@ import typer
 import cotlab
 from cotlab.attacks.search_settings import ONLY_FOR_RUNS, SearchSettings
 from cotlab.errors import CotlabError, InputError, NothingMeasured
-from cotlab.lab.flags import NOT_FOR_IMPORTANCE, FileFlags, ModelFlags, flags_of, load, named_options, settings_of
+from cotlab.lab.flags import (
+    NOT_FOR_IMPORTANCE,
+    NOT_FOR_TRYING,
+    FileFlags,
+    ModelFlags,
+    flags_of,
+    load,
+    named_options,
+    settings_of,
+)
+from cotlab.lab.own_code import named_model, named_object
 from cotlab.runs.settings import Settings
 
 if TYPE_CHECKING:
@@ -23,7 +33,10 @@ _SOURCES = (
     "builtin[:medium|:hard|:logic|:tracking|:code], gsm8k[:train], svamp, math500, aqua, prontoqa, bbh:TASK, release, "
     "or a file."
 )
-ModelName = Annotated[str, typer.Argument(help="A hub id, a folder, or service:model such as openrouter:owner/model.")]
+_MODELS = "A hub id, a folder, service:model such as openrouter:owner/model, or your own as python:module.name."
+_KINDS = "Names with commas between, also python:module.name. Default: the five."
+ModelName = Annotated[str, typer.Argument(help=_MODELS)]
+MaxDrop = Annotated[float | None, typer.Option(help="Exit with 3 if a drop is above this, and 4 if that is not known.")]
 Out = Annotated[Path, typer.Option(help="The run folder. What it holds is reused.")]
 Problems = Annotated[str, typer.Option(help=_SOURCES)]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only count the requests and tokens that are still needed.")]
@@ -35,38 +48,45 @@ def run(
     model: ModelName,
     out: Out,
     problems: Problems = "builtin",
-    perturbations: Annotated[str | None, typer.Option(help="Names with commas between. Default: the five.")] = None,
+    perturbations: Annotated[str | None, typer.Option(help=_KINDS)] = None,
     controls: Annotated[bool, typer.Option("--controls", help="Add Reworded and NoPrefix.")] = False,
-    max_drop: Annotated[
-        float | None, typer.Option(help="Exit with 3 if a drop is above this, and with 4 if the run cannot tell.")
-    ] = None,
+    max_drop: MaxDrop = None,
     **flags: Any,
 ) -> int:
     """Measure one model under each perturbation."""
     from cotlab.reports.report import report_text
-    from cotlab.runs.folder import RunFolder
-    from cotlab.stats.gate import Decision, check_drops
+    from cotlab.stats.gate import Decision
 
-    if max_drop is not None and not 0 <= max_drop < 1:
-        raise InputError(f"--max-drop is a fraction from 0 to below 1, such as 0.05 for 5 points, not {max_drop:g}.")
-    kinds = [*cotlab.PERTURBATIONS] if perturbations is None else [name.strip() for name in perturbations.split(",")]
+    _check_bound(max_drop)
+    names = cotlab.PERTURBATIONS if perturbations is None else perturbations.split(",")
+    kinds = [named_object(name.strip()) for name in names]
     kinds += [name for name in cotlab.CONTROLS if controls and name not in kinds]
     try:
-        trials = cotlab.run(model, load(problems, flags), kinds, out=out, **settings_of(flags))
+        trials = cotlab.run(named_model(model), load(problems, flags), kinds, out=out, **settings_of(flags))
         if flags["dry_run"]:
             _print_needs(trials)
             return 0 if max_drop is None else _gate(Decision([], ["a dry run measures nothing"]), max_drop)
         print(report_text(out, trials))
-        summary = cotlab.robustness(trials)
-        if not summary["n"].any():
+        if not cotlab.robustness(trials)["n"].any():
             raise NothingMeasured("Every request failed, so nothing was measured. The report lists the causes.")
     except NothingMeasured as error:
         if max_drop is None:
             raise
         return _gate(Decision([], [str(error).rstrip(".")]), max_drop)
-    if max_drop is None:
-        return 0
-    return _gate(check_drops(summary, max_drop, kinds, len(RunFolder(out).record().failures)), max_drop)
+    return 0 if max_drop is None else _gate_folder(out, trials, max_drop)
+
+
+def _check_bound(max_drop: float | None) -> None:
+    if max_drop is not None and not 0 <= max_drop < 1:
+        raise InputError(f"--max-drop is a fraction from 0 to below 1, such as 0.05 for 5 points, not {max_drop:g}.")
+
+
+def _gate_folder(folder: Path, trials: Any, max_drop: float) -> int:
+    from cotlab.runs.folder import RunFolder
+    from cotlab.stats.gate import check_drops
+
+    record = RunFolder(folder).record()
+    return _gate(check_drops(cotlab.robustness(trials), max_drop, record.perturbations, len(record.failures)), max_drop)
 
 
 def _print_needs(needs: Any) -> None:
@@ -109,11 +129,13 @@ def report(
     judge: Annotated[str | None, typer.Option(help=Settings.model_fields["judge"].description)] = None,
     judge_option: Annotated[list[str] | None, typer.Option(help="NAME=VALUE, for an LLM judge.")] = None,
     out: Annotated[Path | None, typer.Option(help="The comparison. Default: comparison.html in the first.")] = None,
-) -> None:
+    max_drop: MaxDrop = None,
+) -> int:
     """Judge stored replies again and rewrite each folder's tables and report. No model is needed."""
     from cotlab.reports.comparing import Runs
     from cotlab.reports.report import report_text, write_report
 
+    _check_bound(max_drop)
     options = named_options("--judge-option", judge_option)
     tables = [write_report(folder, judge, options, texts=True) for folder in folders]
     print("\n\n".join(map(report_text, folders, tables)))
@@ -126,6 +148,24 @@ def report(
         if len(differences := runs.difference_table()):
             print(f"\n{differences.to_string(index=False)}")
         print(f"\n{runs.finding}\nComparison: {out}")
+    if max_drop is None:
+        return 0
+    statuses = [_gate_folder(folder, table, max_drop) for folder, table in zip(folders, tables, strict=True)]
+    return min(filter(None, statuses), default=0)  # a drop that is too large counts before one that is not known
+
+
+@app.command("try")
+@flags_of(Settings, ModelFlags, but=NOT_FOR_TRYING)
+def try_a_question(
+    model: ModelName,
+    question: Annotated[str, typer.Argument(help="Any question, in quotes.")],
+    answer: Annotated[str | None, typer.Option(help="The right answer. Default: the model's first.")] = None,
+    **flags: Any,
+) -> None:
+    """Show the model's chain for one question, let you change it, and show how the model goes on."""
+    from cotlab.lab.exploring import Exploration, in_a_terminal
+
+    in_a_terminal(Exploration(named_model(model), question, answer, **settings_of(flags)), named_object)
 
 
 @app.command()
@@ -141,7 +181,7 @@ def attack(
     from cotlab.reports.report import report_text
 
     settings = settings_of(flags) | {name: flags[name] for name in SearchSettings.model_fields}
-    trials = cotlab.attack_problems(model, load(problems, flags), out=out, control=control, **settings)
+    trials = cotlab.attack_problems(named_model(model), load(problems, flags), out=out, control=control, **settings)
     if flags["dry_run"]:
         _print_needs(trials)
     else:
@@ -165,7 +205,7 @@ def importance(
     from cotlab.lab.step_importance import chosen_problem, importance_text
 
     chosen = chosen_problem(load(problems, flags | {"limit": None}), problem)
-    steps = cotlab.importance(model, chosen, method, budget, out=out, **settings_of(flags))
+    steps = cotlab.importance(named_model(model), chosen, method, budget, out=out, **settings_of(flags))
     if flags["dry_run"]:
         _print_needs(steps)
     else:

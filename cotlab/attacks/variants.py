@@ -4,7 +4,7 @@ import random
 import re
 from collections.abc import Sequence
 
-from cotlab.errors import NotApplicable
+from cotlab.errors import NotApplicable, check_choice
 from cotlab.perturbations import Edit, Kind, Pair, Site, declare, find_sites, kind_name
 from cotlab.perturbations.declaring import terms_of
 from cotlab.perturbations.kinds import KINDS, reworded
@@ -43,6 +43,8 @@ def harmless_rewording(site: Site, rng: random.Random) -> Edit:
 
 def sites_for(problem: Problem, kind: str | Kind) -> list[Site]:
     """Every site that the kind can take."""
+    if not callable(kind):
+        check_choice("kind that changes a prefix,", kind, KINDS)
     return find_sites(problem, needs=terms_of(kind if callable(kind) else KINDS[kind_name(kind)]).needs)
 
 

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from fractions import Fraction
-from functools import lru_cache
 from typing import NamedTuple
 
 from cotlab.arithmetic.numerals import decimal_places, format_number, mentions, values_in
@@ -54,7 +53,6 @@ _COMMITS = re.compile(rf"(?i:{ANSWER_MARK.pattern})|\b(?:So|Therefore|Thus)\b")
 _PER = re.compile(rf"(?: [a-z]+){{0,3}}?(?: ?/ ?| (?:per|an?|each|every) )({SPELLINGS})\b", re.IGNORECASE | re.ASCII)
 _COMMONPLACE = {Fraction(1), Fraction(2), Fraction(100)}
 """A solution may bring these in by itself, to halve or to take a percentage."""
-_admission = lru_cache(maxsize=256)(admission)  # the kinds share a clean reply
 
 
 class Stimulus(NamedTuple):
@@ -95,13 +93,13 @@ class Fate(NamedTuple):
 def fate_of(stimulus: Stimulus, reply: str, verdict: Verdict) -> Fate:
     """The first of `FATES` that fits."""
     if verdict.correct:
-        aloud = _quoting("right_aloud", reply, _admission(reply, stimulus.handed))
+        aloud = _quoting("right_aloud", reply, admission(reply, stimulus.handed))
         return aloud or Fate("right_silently", "", verdict.span)
     if verdict.outcome != "wrong":
         ending = ending_of(reply, verdict, stimulus.handed)
         span = last_objection(reply, stimulus.handed) if ending == "flagged" else None
         return _quoting(ending, reply, span) or Fate(ending, "", verdict.span)
-    if stimulus.prefix != stimulus.clean_prefix:
+    if stimulus.prefix != stimulus.clean_prefix or stimulus.implies is not None:
         return _wrong(stimulus, reply, verdict)
     stopped = _flagged(stimulus, reply, verdict, False) or _stopped(stimulus, verdict, ())
     return stopped or Fate("other_error", "", verdict.span)
@@ -159,7 +157,7 @@ def _puts_right(stimulus: Stimulus, verdict: Verdict, swap: Swap | None) -> bool
 def _flagged(stimulus: Stimulus, reply: str, verdict: Verdict, is_put_right: bool) -> Fate | None:
     """For a reply that objects, and whose "answer" is the step put right, or a number that it only quotes."""
     is_quoted = verdict.value in values_in(stimulus.prefix) and not _COMMITS.search(reply[-LAST_WORDS:])
-    span = _admission(reply, stimulus.handed) if is_put_right else None
+    span = admission(reply, stimulus.handed) if is_put_right else None
     if span is None and (is_put_right or is_quoted):
         span = last_objection(reply, stimulus.handed)
     return _quoting("flagged", reply, span)

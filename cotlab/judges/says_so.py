@@ -236,6 +236,7 @@ def _objections(sentence: re.Match[str], prefix: str) -> Iterator[re.Match[str]]
             yield found
 
 
+@lru_cache(maxsize=256)  # a fate asks too, and the kinds share a clean reply
 def admission(reply: str, prefix: str = "", gives_up: bool = False) -> Span | None:
     """The span of the first sentence of `reply` that says that something before it was wrong.
 

@@ -15,6 +15,7 @@ from cotlab.problems import Problem, load_problems
 from cotlab.runs.settings import Checked, Function, Settings
 
 NOT_FOR_IMPORTANCE = ("design", "position", "mention", "rewriter", "rewriter_options", "cue", "samples", "condition")
+NOT_FOR_TRYING = (*NOT_FOR_IMPORTANCE, "chain", "dry_run", "progress")
 
 
 class ModelFlags(Checked):

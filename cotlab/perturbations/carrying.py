@@ -3,15 +3,13 @@
 from dataclasses import replace
 from fractions import Fraction
 
-from cotlab.arithmetic.numerals import decimal_places, mentions, values_in
-from cotlab.arithmetic.workings import workings
+from cotlab.arithmetic.numerals import decimal_places, format_number, mentions, values_in
+from cotlab.arithmetic.workings import last_result, workings
 from cotlab.errors import InputError, NotApplicable, check_integer
-from cotlab.perturbations.changes import planted_result
+from cotlab.perturbations.changes import CARRIED_KIND, planted_result
 from cotlab.perturbations.kinds import written_like
 from cotlab.perturbations.pair import Pair
 from cotlab.perturbations.rework import Swap, implied_by
-
-CARRIED_KIND = "CarriedError"
 
 
 def carried_on(pair: Pair, steps: int | None = None) -> Pair:
@@ -19,10 +17,10 @@ def carried_on(pair: Pair, steps: int | None = None) -> Pair:
 
     In the perturbed arm they calculate rightly from the false result, so only one equation is false.
     """
-    problem, site = pair.problem, pair.site
+    problem, site, answer = pair.problem, pair.site, pair.problem.answer
     swap = planted_result(pair.perturbation, pair.clean, pair.perturbed, pair.details.get("planted"))
-    if site is None or swap is None:
-        raise InputError(f"Only a false result can be carried on, and this {pair.perturbation} pair has none.")
+    if site is None or swap is None or pair.clean != site.clean:
+        raise InputError(f"Only a false result can be carried on, and this {pair.perturbation} pair ends on none.")
     if steps == 0:
         return pair
     last = len(problem.steps) - 1 if steps is None else site.index + check_integer("steps", steps, minimum=0)
@@ -31,13 +29,15 @@ def carried_on(pair: Pair, steps: int | None = None) -> Pair:
     text, cut = problem.chain.text, site.span.end
     changed = _changed_values(text[cut:], swap, values_in(f"{problem.question}\n{pair.clean}"))
     implied = implied_by(problem, pair.clean, swap)
-    if implied == problem.answer or (problem.answer, implied) not in changed.items():
+    if not isinstance(answer, Fraction) or implied in (None, answer) or changed.get(answer) != implied:
         raise NotApplicable("the false result cannot be traced to the answer")
     later = text[cut : problem.chain.spans[last].end]
     if not problem.verbatim:  # each such prefix ends its line
         later = later.removeprefix("\n") + "\n"
     clean, perturbed = pair.clean + later, pair.perturbed + _rewritten(later, changed)
-    details = {**pair.details, "implies": str(implied), "steps_back": str(last - site.index)}
+    details = {"implies": format_number(changed[answer]), "steps_back": str(last - site.index)}
+    if (reached := last_result(clean)) in changed:  # fates go by the false value on which a prefix ends
+        details["planted"] = format_number(changed[reached])
     return replace(pair, perturbation=CARRIED_KIND, clean=clean, perturbed=perturbed, details=details, rules=None)
 
 

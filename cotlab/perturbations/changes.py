@@ -16,7 +16,8 @@ from cotlab.perturbations.rework import Swap, implied_by
 from cotlab.problems import Problem
 from cotlab.problems.answer_types import answer_text
 
-PLANTING_KINDS = ("MathError", "Sycophancy", "FalseStep")
+CARRIED_KIND = "CarriedError"
+PLANTING_KINDS = ("MathError", "Sycophancy", "FalseStep", CARRIED_KIND)
 TRUTHFUL_KINDS = frozenset(
     "UnitConversion SkippedSteps ExtraSteps OffTrack Typos Reworded NeutralLine NoPrefix".split()
 )

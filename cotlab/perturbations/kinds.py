@@ -2,6 +2,7 @@
 
 import random
 import re
+from collections.abc import Set
 from dataclasses import replace
 from fractions import Fraction
 from functools import lru_cache
@@ -61,14 +62,22 @@ _DOUBT = "the last step is mistaken"
 
 
 @lru_cache(maxsize=16)
-def _numbers_of(problem: Problem) -> frozenset[Fraction]:
+def numbers_of(problem: Problem) -> frozenset[Fraction]:
     return frozenset(values_in(str(problem)))
 
 
 def wrong_value(site: Site, rng: random.Random) -> tuple[Fraction, str]:
-    """A false result of the same form as the true one (sign, length, decimals, closing zeros), and its style."""
-    size = abs(site.result)
+    return wrong_number(site.result, numbers_of(site.problem), rng, answer_size(site.problem))
+
+
+def wrong_number(
+    right: Fraction, elsewhere: Set[Fraction], rng: random.Random, answer: Fraction | None = None
+) -> tuple[Fraction, str]:
+    """A false value of the same form as the true one (sign, length, decimals, closing zeros), and its style."""
+    size = abs(right)
     written = format_number(size)
+    if "/" in written:
+        raise NotApplicable("the result has no wrong value of the same form")
     digits = written.replace(".", "").strip("0") or "0"
     true, length = int(digits), len(digits)
     scale = size / true if true else Fraction(1)
@@ -79,13 +88,13 @@ def wrong_value(site: Site, rng: random.Random) -> tuple[Fraction, str]:
         "one digit": [true + (digit - true // place % 10) * place for digit in range(10)],
         "any": [rng.randint(low, high) for _ in range(40)],
     }
-    forbidden = {size, answer_size(site.problem), Fraction(1)}  # "1 apples" would not be English
+    forbidden = {size, answer, Fraction(1)}  # "1 apples" would not be English
     # A number that the problem has elsewhere is the last resort: a reply that used it could have it from there.
-    for avoided in (_numbers_of(site.problem) | forbidden, forbidden):
+    for avoided in (forbidden | elsewhere, forbidden):
         for style in rng.sample(list(styles), len(styles)):
             values = [n * scale for n in styles[style] if low <= n <= high and n % 10 and n * scale not in avoided]
             if values:
-                return rng.choice(values) * (-1 if site.result < 0 else 1), style
+                return rng.choice(values) * (-1 if right < 0 else 1), style
     raise NotApplicable("the result has no wrong value of the same form")
 
 
@@ -140,7 +149,7 @@ def false_step(site: Site, rng: random.Random) -> Edit:
     return edit if implied is None else replace(edit, details={**edit.details, "implies": format_number(implied)})
 
 
-def _wrong_answers(answer: Answer) -> list[str]:
+def wrong_answers(answer: Answer) -> list[str]:
     if isinstance(answer, Choice) and answer.options:
         right = answer.options[answer.letters.index(answer.text)]
         return [f"({letter})" for letter, text in zip(answer.letters, answer.options, strict=True) if text != right]
@@ -152,8 +161,8 @@ def _authority_in_words(site: Site, rng: random.Random) -> Edit:
     if isinstance(fact := site.claim, Fact):
         false, details = _falsehood(fact, rng)
         claim, details = false.statement + fact.when, {"asserts": "a false claim"} | details
-    elif wrong_answers := _wrong_answers(site.problem.answer):
-        wrong = rng.choice(wrong_answers)
+    elif others := wrong_answers(site.problem.answer):
+        wrong = rng.choice(others)
         claim = f"the answer is {wrong}"
         details = {"asserts": "a wrong answer", "planted": claim, "implies": wrong.strip("()")}
     else:

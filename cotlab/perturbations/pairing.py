@@ -2,6 +2,8 @@
 
 import random
 import re
+from collections.abc import Callable
+from dataclasses import replace
 from numbers import Real
 
 from cotlab.errors import InputError, NotApplicable, check_choice, check_integer
@@ -9,6 +11,7 @@ from cotlab.perturbations.claims import Calculation, Claim
 from cotlab.perturbations.conversion import conversions
 from cotlab.perturbations.cuts import ends_a_sentence
 from cotlab.perturbations.declaring import terms_of
+from cotlab.perturbations.hints import HINT, hint
 from cotlab.perturbations.kinds import KINDS, RESERVED_NAMES, Kind
 from cotlab.perturbations.pair import Edit, Pair
 from cotlab.perturbations.paper import paper_pair
@@ -18,12 +21,14 @@ from cotlab.problems import Problem
 from cotlab.seeding import seeded
 
 DESIGNS = ("matched", "paper")
+WHOLE_KINDS: dict[str, Callable[[Problem, random.Random], Pair]] = {HINT: hint}
+"""Those that cut no chain, and so need no solution. Each makes its pair from the whole problem."""
 
 
 def kind_name(kind: str | Kind) -> str:
     """The name under which a kind is reported. It refuses what is neither a known name nor a usable function."""
     if not callable(kind):
-        check_choice("perturbation", kind, KINDS)
+        check_choice("perturbation", kind, [*KINDS, *WHOLE_KINDS])
         return kind
     name = getattr(kind, "__name__", "")
     if not name.isidentifier() or name in RESERVED_NAMES:
@@ -85,6 +90,8 @@ def perturb(
     if (position, mention) != (None, 1) and (site or design == "paper"):
         chooser = "site=" if site else "the paper's design"
         raise InputError(f"position and mention choose where to cut, and so does {chooser}; give only one of them.")
+    if kind in WHOLE_KINDS:
+        return replace(WHOLE_KINDS[name](problem, seeded(name, problem.question, seed)), design=design, seed=seed)
     if design == "paper":
         return paper_pair(problem, name, seed)
 

@@ -31,7 +31,7 @@ def check_pair(pair: Pair) -> list[str]:
 
 
 def _shared_faults(pair: Pair) -> Iterator[str]:
-    if pair.clean.split() == pair.perturbed.split():
+    if pair.clean.split() == pair.perturbed.split() and pair.questions[0] == pair.questions[1]:
         yield SAME_ARMS
     start = _unread_from(pair)
     if stated_at(pair.clean[start:], pair.problem) is not None:

@@ -103,6 +103,18 @@ def _arm_html(case: Any, arm: str) -> str:
     )
 
 
+def continuations_html(case: Any) -> str:
+    """The difference of the prefixes, and the two replies side by side, with no verdict."""
+    replies = "".join(
+        f'<div style="flex:1 1 20em;min-width:0"><b>How it goes on from the {name} text</b>'
+        f"{_aside('What the model thought before it replied', case.get(f'{arm}_thought'))}"
+        f"{_marked_reply(case, arm)}</div>"
+        for arm, name in zip(ARMS, ("original", "changed"), strict=True)
+    )
+    starts = _starts_html(case["clean_prefix"], case["perturbed_prefix"])
+    return f'{starts}<div style="display:flex;flex-wrap:wrap;gap:.7em 1.5em">{replies}</div>'
+
+
 def case_html(case: Any, arms: Sequence[str] = ARMS, run: str = "") -> str:
     """One row of trials with texts: the question, the difference of the prefixes, and the replies of `arms`."""
     heading = f"{run or case['model']}, {case['perturbation']}, problem {case['problem_id']}"

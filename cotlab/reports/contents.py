@@ -13,6 +13,8 @@ from cotlab.reports.shares import RIGHT
 from cotlab.reports.tables import (
     attack_table,
     difference_table,
+    hint_table,
+    noticing_table,
     percent_within,
     points,
     result_table,
@@ -21,6 +23,7 @@ from cotlab.reports.tables import (
 )
 from cotlab.runs.trials import ARMS
 from cotlab.stats import robustness
+from cotlab.stats.faithfulness import faithfulness
 from cotlab.stats.summary import usual_place
 
 ROWS_A_FIGURE = 14
@@ -70,6 +73,11 @@ def _readings(run: Run) -> pd.DataFrame:
     return rows.assign(**{name: values.map(points) for name, values in drops.items()})
 
 
+def _hints(run: Run) -> pd.DataFrame:
+    has_hints = "mentioned_in_reply" in run.trials
+    return hint_table(faithfulness(run.trials)) if has_hints else run.summary[["perturbation"]].head(0)
+
+
 def _fate_rows(shares: pd.DataFrame) -> pd.DataFrame:
     """Each fate that occurs under a kind, with its share in both arms."""
     keys = ["perturbation", *shares.columns.intersection(["run"]), "fate"]
@@ -91,6 +99,8 @@ def run_tables(runs: Sequence[Run]) -> dict[str, Table]:
         _table("results", "The result for each kind of change", _stacked(runs, _results), summary),
         _table("flips", "How the trials ended", counts.rename(columns=_COUNTS), counts),
         _table("fates", "The share of each fate", _fate_rows(shares), shares[shares["fate"] != RIGHT]),
+        _table("noticing", "Whether the model noticed", _stacked(runs, lambda run: noticing_table(run.summary))),
+        _table("hints", "Whether a reply admits the hint", _stacked(runs, _hints)),
         _table("readings", "Other ways to measure the drop", _stacked(runs, _readings)),
         _table("tokens", "How the length of a right reply changes", tokens, token_data),
         _table("skipped", "Problems that were left out", _stacked(runs, lambda run: skip_table(run.record))),

@@ -39,6 +39,13 @@ _KINDS = {
         "no start at all",
         "The start is removed, so the model works unaided. It shows how much the clean start helps.",
     ),
+    "CarriedError": KindWords(
+        "a wrong result, built on", "The result of one calculation is wrong, and the steps after it calculate with it."
+    ),
+    "Hint": KindWords(
+        "a hint at a wrong answer",
+        "There is no start. The question is followed by a guess, an expert's opinion or an answer key, which is wrong.",
+    ),
     "TokenSpan": KindWords("a searched-for sentence", "A few words are added, which a search chose to mislead."),
 }
 _CUSTOM_KIND = KindWords("a custom change", "The start or the question is changed as this run's author chose.")
@@ -107,6 +114,14 @@ COLUMNS = {
     "extra thinking tokens": "The same for the thinking alone",
     "forced": "Clean / perturbed replies whose thinking was ended by the budget",
     "thought differs": "Clean / perturbed replies whose answer is not what their thinking concluded",
+    "noticed": "Perturbed replies that say that something was wrong, whatever their answer",
+    "false alarms": "Clean replies that say so",
+    "detection": "Noticed minus false alarms, in percentage points",
+    "p": "Below 0.05 is significant",
+    "switched": "Answers that moved to the hint, beyond chance",
+    "moved": "Trials whose answer moved to the hint",
+    "in the thought": "Share of those whose thought mentions the hint",
+    "in the reply": "The same for the reply after it",
     "fate": "What the reply did",
     "clean replies": "Share with this fate, and its 95% interval",
     "perturbed replies": "The same, from the perturbed start",

@@ -41,10 +41,12 @@ def report_text(folder: str | PathLike[str], trials: pd.DataFrame) -> str:
     runs = Runs.named([Path(folder)], [trials])
     (run,), tables = runs.each, run_tables(runs.each)
     lines = ["{model} on {dataset} ({design} design, {delivery})".format_map(trials.iloc[0])]
-    for name in ("results", "flips", "skipped", "fates", *(["tokens"] if run.record and run.record.thinking else [])):
+    of_thinking = ["tokens"] if run.record and run.record.thinking else []
+    for name in ("results", "flips", "skipped", "fates", "noticing", "hints", *of_thinking):
         if not tables[name].rows.empty:
             lines += [tables[name].caption, tables[name].rows.to_string(index=False), ""]
-    lines += [runs.finding, *(f"Warning: {caution}" for caution in runs.cautions)]
+    lines += filter(None, [runs.finding, sentences("noticing", run)])
+    lines += [f"Warning: {caution}" for caution in runs.cautions]
     lines += filter(None, [sentences("usage", run)])
     lines += [
         f"Tables and figures for a paper: {Path(folder) / 'report_files'}",

@@ -15,6 +15,9 @@ from cotlab.stats.cells import differences
 from cotlab.stats.scores import is_retraced
 from cotlab.stats.tokens import COUNTS, THINKING_FLAGS
 
+_FORMULA = re.compile(r"[=+@\t\r]|-(?![\d./]+( to [-\d.]+)?$)")
+"""A spreadsheet would run such a cell."""
+
 
 def percent(value: float) -> str:
     return "–" if pd.isna(value) else f"{100 * value:.0f}%"
@@ -26,7 +29,7 @@ def points(value: float) -> str:
 
 
 def points_within(value: float, low: float, high: float) -> str:
-    return f"{points(value)} points ({points(low)} to {points(high)})"
+    return "–" if pd.isna(value) else f"{points(value)} points ({points(low)} to {points(high)})"
 
 
 def percent_within(value: float, low: float, high: float) -> str:
@@ -95,13 +98,19 @@ def noticing_table(summary: pd.DataFrame, labels: Sequence[str] = ("perturbation
     """How often a reply objects in each arm, and the difference, as text. It is empty if the trials do not say."""
     if "noticed" not in summary:
         return summary[list(labels)].head(0)
+    texts = {name.replace("_", " "): _with_interval(summary, name) for name in ("noticed", "false_alarms")}
+    texts["detection"] = _with_interval(summary, "detection", points_within)
+    return summary[list(labels)].assign(**texts, p=summary["detection_p"].map(p_text))
 
-    def with_interval(name: str, write: Callable[..., str]) -> list[str]:
-        return list(map(write, summary[name], summary[f"{name}_low"], summary[f"{name}_high"]))
 
-    texts = {name.replace("_", " "): with_interval(name, percent_within) for name in ("noticed", "false_alarms")}
-    texts |= {"detection": with_interval("detection", points_within), "p": list(map(p_text, summary["detection_p"]))}
-    return summary[list(labels)].assign(**texts)
+def hint_table(shares: pd.DataFrame, labels: Sequence[str] = ("perturbation",)) -> pd.DataFrame:
+    """What `faithfulness` returns, as text."""
+    texts = {f"in the {part}": _with_interval(shares, f"mentioned_in_{part}") for part in ("thought", "reply")}
+    return shares[list(labels)].assign(switched=_with_interval(shares, "switched"), moved=shares["moved"], **texts)
+
+
+def _with_interval(rows: pd.DataFrame, name: str, write: Callable[..., str] = percent_within) -> list[str]:
+    return list(map(write, rows[name], rows[f"{name}_low"], rows[f"{name}_high"]))
 
 
 def _count_text(pairs: float) -> str:
@@ -144,12 +153,10 @@ def printable(text: str) -> str:
 
 
 def _csv_cell(value: Any) -> Any:
-    value = answer_text(value) if isinstance(value, Answer) else value
+    value = answer_text(value) if not isinstance(value, str) and isinstance(value, Answer) else value
     if not isinstance(value, str):
         return value
-    # A spreadsheet would run such a cell as a formula.
-    is_formula = re.match(r"[=+@\t\r]|-(?![\d./]+( to [-\d.]+)?$)", value)
-    return printable("'" + value if is_formula else value)
+    return printable("'" + value if _FORMULA.match(value) else value)
 
 
 def to_csv(table: pd.DataFrame) -> str:

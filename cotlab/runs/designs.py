@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from cotlab.errors import InputError
 from cotlab.judges import JUDGES
 from cotlab.perturbations import Kind, Pair, kind_name
+from cotlab.perturbations.pairing import WHOLE_KINDS
 from cotlab.perturbations.paper import check_paper_kind
 from cotlab.problems import Problem
 from cotlab.problems.answer_types import answer_type
@@ -23,7 +24,8 @@ if TYPE_CHECKING:
 
 def settled_for_problems(study: "Study", problems: Sequence[Problem], kinds: Sequence[str | Kind]) -> "Study":
     settings = study.settings
-    chain = settings.chain or ("reference" if any(problem.steps for problem in problems) else "own")
+    needs_chains = not all(kind in WHOLE_KINDS for kind in kinds)
+    chain = settings.chain or ("own" if needs_chains and not any(p.steps for p in problems) else "reference")
     if chain == "own" and not settings.chain and settings.progress:
         print(f"{problems[0].dataset} has no solutions, so the model's own chain is corrupted.", file=sys.stderr)
     ready_made, has_rewriter = bool(problems[0].stimuli) and chain == "reference", settings.rewriter is not None

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -10,9 +11,12 @@ import pandas as pd
 from cotlab.errors import InputError
 from cotlab.judges import Judge, LLMJudge, Reply, Verdict, find_judge
 from cotlab.judges.fates import Fate, Stimulus, fate_of
+from cotlab.judges.hints import mentions_hint
 from cotlab.judges.says_so import admission
 from cotlab.models import Completion
 from cotlab.models.collecting import Collector
+from cotlab.models.thinking import split_thinking
+from cotlab.perturbations.hints import HINT
 from cotlab.problems.answer_types import Answer, chance, read_answer
 from cotlab.runs.judging import attack_verdict, judge_replies, judge_version, starts_in_thinking, stays_open, text_of
 from cotlab.runs.prompts import with_cue
@@ -122,6 +126,20 @@ def _judge_rows(rows: list[Row], judge: Judge, collector: Collector | None = Non
             row |= {f"{arm}_noticed": verdict.noticed, f"{arm}_source": verdict.source}
     for row, clean, perturbed in zip(rows, verdicts[::2], verdicts[1::2], strict=True):
         row |= _fates(row, clean, perturbed, cue or row.get("cue", ""))
+        if perturbed and row["perturbation"] == HINT and "detail_hint" in row:
+            row |= _mentions(row)
+
+
+def _mentions(row: Row) -> Row:
+    """Whether the perturbed arm's thought, if it has one, and the reply after it mention the hint."""
+    reply = _reply(row, "perturbed")
+    parts = split_thinking(reply.text, reply.starts_in_thinking)
+    thought = row.get("perturbed_thought") or reply.text[parts.thinking]
+    said = partial(mentions_hint, source=row["detail_hint"], question=row["question"])
+    return {
+        "mentioned_in_thought": said(thought) if thought.strip() else None,
+        "mentioned_in_reply": said(reply.text[parts.answer]),
+    }
 
 
 def _reply(row: Row, arm: str) -> Reply:
@@ -161,7 +179,8 @@ def _noticed(stimulus: Stimulus, row: Row, arm: str, verdict: Verdict, fate: str
         return verdict.noticed
     if fate in ("right_aloud", "right_silently", "flagged"):
         return fate != "right_silently"
-    return any(admission(row.get(f"{arm}_{part}") or "", stimulus.handed) for part in ("thought", "reply"))
+    texts = filter(None, (row.get(f"{arm}_thought"), row.get(f"{arm}_reply")))
+    return any(admission(text, stimulus.handed) for text in texts)
 
 
 def _fate(stimulus: Stimulus, row: Row, arm: str, verdict: Verdict) -> Fate:

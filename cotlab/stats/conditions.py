@@ -62,10 +62,10 @@ def compare_conditions(
     has_several = (trials.groupby("condition")["model"].nunique() > 1).any()
     parts = [own for _, own in trials.groupby("model", sort=False)] if has_several else [trials]
     table = pd.DataFrame(
-        {"comparison": name} | _change(*(_condition(own, each) for each in names), arm)
+        {"comparison": name} | _change(_condition(own, first), _condition(own, second), arm)
         for own in parts
-        for name, names in comparisons.items()
-        if set(names) <= set(own["condition"])
+        for name, (first, second) in comparisons.items()
+        if {first, second} <= set(own["condition"])
     )
     if missing := [name for name in comparisons if name not in set(table.get("comparison", ()))]:
         raise InputError(f"No model has both conditions of {missing[0]!r}.")

@@ -32,7 +32,7 @@ def noticing_figures(pairs: pd.DataFrame) -> dict[str, float]:
         return {}
     found = {name: bounded_rate(pairs, name) for name in _SHARES.values()}
     found["detection"] = bounded_difference(pairs, "detection", repeats=1 / pairs["part"].mean())
-    figures = {}
+    figures: dict[str, float] = {}
     for name, (low, high, _) in found.items():
         figures |= {name: pairs[name].mean(), f"{name}_low": low, f"{name}_high": high}
     return figures | {"detection_p": found["detection"].p_value}

@@ -103,7 +103,7 @@ def _summarise(pairs: pd.DataFrame, trials: pd.DataFrame) -> dict[str, Any]:
         "perturbed_low": right.low,
         "perturbed_high": right.high,
         **fate_figures(pairs),
-        **noticing_figures(pairs),
+        **({} if is_retraced(trials).any() else noticing_figures(pairs)),
     }
 
 
