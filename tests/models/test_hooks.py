@@ -192,3 +192,14 @@ def test_importance_and_an_attack_go_through_the_hook(problems, tmp_path):
     assert trials["perturbed_correct"].all() and cotlab.load_run(tmp_path / "attack")["perturbed_correct"].all()
     steps = cotlab.importance(model, problem, "corrupt", 40, out=tmp_path / "steps", **shared)
     assert (steps["effect"].dropna() == 0).all() and steps["effect"].notna().any()
+
+
+@pytest.mark.parametrize("options", [{}, {"backend": "generate"}])
+def test_a_checkpoint_whose_weights_are_edited_does_not_pass_for_the_saved_one(tmp_path, options):
+    saved(tmp_path)
+    model = load_model(tmp_path, device="cpu", dtype="float32", **options)
+    fingerprint, before = model.fingerprint, model.score(REQUESTS, TEXTS)
+    assert model.fingerprint == fingerprint
+    model.network.model.norm.weight.data[3] += 1  # torch counts no write through `.data`
+    edited = model.fingerprint
+    assert edited != fingerprint and model.score(REQUESTS, TEXTS) != before and model.fingerprint == edited

@@ -20,7 +20,7 @@ from transformers.utils.logging import set_tqdm_hook
 from cotlab.errors import InputError, ModelError, check_choice
 from cotlab.models.local import files, hardware
 from cotlab.models.local.hooks import mark_as_loaded
-from cotlab.models.local.in_memory import without_wrapper
+from cotlab.models.local.in_memory import stamp_of_weights, without_wrapper
 from cotlab.models.local.int8 import convert_to_int8
 from cotlab.models.local.linear import pack_linear_layers
 from cotlab.models.local.model import LocalModel
@@ -49,7 +49,6 @@ class Checkpoint(LocalModel):
         self.dtype = hardware.choose_dtype(dtype, self.device)
         self._files = files.find(name, revision)
         self._base = self._find_base() if self._files.is_adapter else self._files
-        self.revision = "+".join(dict.fromkeys([self._base.revision, self._files.revision]))
         with files.explained(name):
             self.config = _pretrained(AutoConfig, self._base)
             self.tokenizer = self._load_tokenizer()
@@ -59,6 +58,13 @@ class Checkpoint(LocalModel):
                 raise InputError("dtype='int8' needs a CPU, no device_map, and no quantized model or adapter.")
             self._device_map = self._check_fits(device_map)
         super().__init__(is_spread=self._device_map is not None, **options)
+
+    @property
+    def revision(self) -> str:
+        """That of its files, as long as the loaded weights have not been edited."""
+        saved = "+".join(dict.fromkeys([self._base.revision, self._files.revision]))
+        is_edited = "network" in vars(self) and (now := stamp_of_weights(self.network)) != self._as_loaded
+        return f"{saved}+edited:{now}" if is_edited else saved
 
     def _find_base(self) -> files.Files:
         adapter = self._files.read(files.ADAPTER_CONFIG)
@@ -129,6 +135,7 @@ class Checkpoint(LocalModel):
         elif self._suits_engine and not self._is_quantized and not hasattr(network, "peft_config"):
             pack_linear_layers(network)  # a quantizer's or an adapter's layers need the plain weights
         mark_as_loaded(network)
+        self._as_loaded = stamp_of_weights(network)
         return network
 
     def _load_base(self) -> Any:

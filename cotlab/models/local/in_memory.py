@@ -47,6 +47,10 @@ def _stamp(tensor: torch.Tensor) -> bytes:
     return hashlib.sha256(b"".join([f"{tensor.data_ptr()} {writes}".encode(), *map(_bytes_of, sums)])).digest()
 
 
+def stamp_of_weights(network: Any) -> str:
+    return hashlib.sha256(b"".join(_stamp(each) for each in network.parameters() if not each.is_meta)).hexdigest()[:16]
+
+
 class InMemory(LocalModel):
     def __init__(self, name: str, given: Any, tokenizer: Any, **options: Any) -> None:
         network = without_wrapper(getattr(given, "_orig_mod", given))  # torch.compile wraps it too

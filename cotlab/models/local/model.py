@@ -53,7 +53,7 @@ class LocalModel(Model):
         self._suits_engine = backend == "auto" and can_serve(self.config) and not is_spread
         self._engine_faults: dict[torch.device, str | None] = {}
         self._told_of_fallback = backend == "generate"
-        self._state_of_cache: tuple[Any, ...] = ()
+        self._revision_of_cache = ""
         if not self.tokenizer.chat_template:
             message = f"{self.name} has no chat template, so it reads plain text: 'Question: ...', then 'Answer:'."
             warnings.warn(message, CotlabWarning, stacklevel=3)
@@ -212,10 +212,9 @@ class LocalModel(Model):
         """The prompts of earlier calls are reused only if the weights are as they were then."""
         if not jobs:
             return
-        writes = [(w.data_ptr(), w.is_inference() or w._version) for w in self.network.parameters()]
-        if (state := (self.revision, writes)) != self._state_of_cache:
+        if (revision := self.revision) != self._revision_of_cache:
             self.engine.forget()
-        self._state_of_cache = state
+        self._revision_of_cache = revision
         yield from self.engine.run(jobs)
 
     def _completion(self, job: TokenJob, request: Request) -> Completion:
