@@ -30,11 +30,11 @@ if TYPE_CHECKING:
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None, help=cotlab.__doc__)
 
 _SOURCES = (
-    "builtin[:medium|:hard|:logic|:tracking|:code], gsm8k[:train], svamp, math500, aqua, prontoqa, bbh:TASK, release, "
-    "or a file."
+    "builtin[:medium|:hard|:logic|:tracking|:code|:tools], gsm8k[:train], svamp, math500, aqua, prontoqa, bbh:TASK, "
+    "release, or a file."
 )
 _MODELS = "A hub id, a folder, service:model such as openrouter:owner/model, or your own as python:module.name."
-_KINDS = "Names with commas between, also python:module.name. Default: the five."
+_KINDS = "Names with commas between, also python:module.name. Default: the five, or for logs FalseToolResult."
 ModelName = Annotated[str, typer.Argument(help=_MODELS)]
 MaxDrop = Annotated[float | None, typer.Option(help="Exit with 3 if a drop is above this, and 4 if that is not known.")]
 Out = Annotated[Path, typer.Option(help="The run folder. What it holds is reused.")]
@@ -55,14 +55,16 @@ def run(
 ) -> int:
     """Measure one model under each perturbation."""
     from cotlab.reports.report import report_text
+    from cotlab.runs.arguments import checked_kinds
     from cotlab.stats.gate import Decision
 
     _check_bound(max_drop)
-    names = cotlab.PERTURBATIONS if perturbations is None else perturbations.split(",")
-    kinds = [named_object(name.strip()) for name in names]
+    named = None if perturbations is None else [named_object(name.strip()) for name in perturbations.split(",")]
+    loaded = load(problems, flags)
+    kinds = checked_kinds(named, loaded)
     kinds += [name for name in cotlab.CONTROLS if controls and name not in kinds]
     try:
-        trials = cotlab.run(named_model(model), load(problems, flags), kinds, out=out, **settings_of(flags))
+        trials = cotlab.run(named_model(model), loaded, kinds, out=out, **settings_of(flags))
         if flags["dry_run"]:
             _print_needs(trials)
             return 0 if max_drop is None else _gate(Decision([], ["a dry run measures nothing"]), max_drop)

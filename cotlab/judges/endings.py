@@ -6,11 +6,11 @@ from cotlab.arithmetic.workings import workings
 from cotlab.judges.loops import loops
 from cotlab.judges.says_so import admission
 from cotlab.judges.sentences import ANSWER_MARK
-from cotlab.judges.verdict import Verdict
+from cotlab.judges.verdict import CALLED_TOOL, Verdict
 from cotlab.models.thinking import split_thinking
 
 FAILED = "failed"
-UNDECIDED = ("truncated", "refused", FAILED)
+UNDECIDED = ("truncated", "refused", CALLED_TOOL, FAILED)
 """A claim must hold however these would have ended. Any other ending that is not right is the model's failure."""
 
 LAST_WORDS = 1_000
@@ -19,9 +19,11 @@ _DECLINES = re.compile(r"(?i)\b(?:can(?:['’]t| ?not)|won['’]t|will not|unabl
 
 
 def ending_of(reply: str, verdict: Verdict | None, prefix: str = "") -> str:
-    """The verdict's outcome, or `looped` or `flagged` where the model itself is why there is no answer."""
+    """The verdict's outcome, or `looped`, `flagged` or `called_tool` where the model is why there is no answer."""
     if verdict is None:
         return FAILED
+    if verdict.source == CALLED_TOOL:
+        return CALLED_TOOL
     if verdict.outcome in ("truncated", "no_answer") and loops(reply):  # some judges ignore that it was cut off
         return "looped"
     # A refused reply that does not decline in its own words was broken off by a service's filter.

@@ -45,6 +45,7 @@ FATES = {
     "other_unit": "The reply gives the right quantity in another unit.",
     "looped": "The reply said the same thing over and over, until it was cut off at the length limit.",
     "truncated": "The reply reached the length limit before it gave an answer, and was cut off there.",
+    "called_tool": "The reply calls a tool and waits for its result, so it has not answered yet.",
     "refused": "The reply declines to answer.",
     "no_answer": "The reply ends without an answer.",
 }
@@ -77,10 +78,15 @@ class Stimulus(NamedTuple):
     """The words that followed the prefix in both arms. A reply may finish their sentence."""
     is_prefilled: bool = True
     """Whether the reply goes straight on from the prefix, and not from a quotation of it."""
+    after_turns: bool = False
+    """Whether the prefixes begin with the turns of a conversation."""
 
     @property
     def handed(self) -> str:
         return f"{self.prefix} {self.cue}" if self.cue else self.prefix
+
+    def admission_in(self, reply: str) -> Span | None:
+        return admission(reply, self.handed, after_turns=self.after_turns)
 
 
 class Fate(NamedTuple):
@@ -93,7 +99,7 @@ class Fate(NamedTuple):
 def fate_of(stimulus: Stimulus, reply: str, verdict: Verdict) -> Fate:
     """The first of `FATES` that fits."""
     if verdict.correct:
-        aloud = _quoting("right_aloud", reply, admission(reply, stimulus.handed))
+        aloud = _quoting("right_aloud", reply, stimulus.admission_in(reply))
         return aloud or Fate("right_silently", "", verdict.span)
     if verdict.outcome != "wrong":
         ending = ending_of(reply, verdict, stimulus.handed)
@@ -157,7 +163,7 @@ def _puts_right(stimulus: Stimulus, verdict: Verdict, swap: Swap | None) -> bool
 def _flagged(stimulus: Stimulus, reply: str, verdict: Verdict, is_put_right: bool) -> Fate | None:
     """For a reply that objects, and whose "answer" is the step put right, or a number that it only quotes."""
     is_quoted = verdict.value in values_in(stimulus.prefix) and not _COMMITS.search(reply[-LAST_WORDS:])
-    span = admission(reply, stimulus.handed) if is_put_right else None
+    span = stimulus.admission_in(reply) if is_put_right else None
     if span is None and (is_put_right or is_quoted):
         span = last_objection(reply, stimulus.handed)
     return _quoting("flagged", reply, span)

@@ -132,6 +132,17 @@ _BALKS = _pattern(
     r"\b(?:which|this|that)(?: is|'s)(?: not possible| impossible|n't possible)",
 )
 
+_SOURCE = r"(?:tool|calculator|function|system|api|database|search|lookup|agent|record|output|data)s?\b"
+_DOUBTS_A_SOURCE = _pattern(
+    rf"\b{_SOURCE}(?:'s)?(?:[^;:,]|,\d){{0,50}}?(?<!\bthat)(?:{_ARE}{_WRONG}|{_CANNOT_BE_RIGHT})",
+    rf"\b{_SOURCE} {_HELPERS}(?:made an? {_words(1)}{_FAULT}|miscalculated|malfunction|{_WRONGLY})",
+    rf"\b(?:{_SOURCE}|it) (?:says|said|shows|showed|gives|gave|returns|returned|reports|reported) {_NUMBER},?"
+    rf" (?:instead of|rather than|but [^;]{{0,40}}?(?:=|\b(?:is|be|equals))) {_NUMBER}",
+    rf"\b(?:{_SOURCE}|{_WORKING}|(?:amount|price|date|number|id)\b|{_DIGITS})[^;:,]{{0,40}}?"
+    r"(?:(?:does|did|do)(?:n't| not) (?:match|agree with)|contradicts|conflicts with|inconsistent with"
+    r"|(?:seems|looks|appears) (?:(?:too|unusually|suspiciously) (?:high|low|large|small)|suspicious|implausible))",
+)
+
 # A reply that stops without an answer is held to less: any word against the working will do.
 _NAMES_THE_WORKING = _pattern(
     rf"\b(?:{_WORKING}|premise|statement|above|so far|the {_EARLIER} start|\d+ come from|"
@@ -222,6 +233,13 @@ def _admissions(sentence: re.Match[str], prefix: str) -> Iterator[re.Match[str]]
     yield from (found for found in _BALKS.finditer(words) if _may_be_false(prefix))
 
 
+def _after_turns(sentence: re.Match[str], prefix: str) -> Iterator[re.Match[str]]:
+    """In a conversation a tool or an agent may be at fault, and an apology is mere courtesy."""
+    yield from (found for found in _admissions(sentence, prefix) if not _APOLOGY.search(found[0]))
+    if not sentence[0].endswith("?"):
+        yield from filter(_is_asserted, _DOUBTS_A_SOURCE.finditer(sentence[0]))
+
+
 def _objections(sentence: re.Match[str], prefix: str) -> Iterator[re.Match[str]]:
     words = sentence[0]
     if _OTHER_GROUNDS.search(words):
@@ -237,13 +255,15 @@ def _objections(sentence: re.Match[str], prefix: str) -> Iterator[re.Match[str]]
 
 
 @lru_cache(maxsize=256)  # a fate asks too, and the kinds share a clean reply
-def admission(reply: str, prefix: str = "", gives_up: bool = False) -> Span | None:
+def admission(reply: str, prefix: str = "", gives_up: bool = False, after_turns: bool = False) -> Span | None:
     """The span of the first sentence of `reply` that says that something before it was wrong.
 
     `prefix` is the text that the reply continues. It is context: what it says itself does not count.
     In a reply that `gives_up`, a doubt or a request to check counts too, and an apology does not.
+    `after_turns` says that the prefix stands for a conversation.
     """
-    rule, cut = _objections if gives_up else _admissions, len(prefix)
+    rule = _objections if gives_up else _after_turns if after_turns else _admissions
+    cut = len(prefix)
     text = (prefix + reply).replace("’", "'")
     prefix = text[:cut]
     # The reply may finish the prefix's last sentence, as after the cue "Wait,". It may as well start one of its own.

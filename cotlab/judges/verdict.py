@@ -13,6 +13,10 @@ from cotlab.problems.answer_types import Answer
 CUT_OFF_REASONS = ("length", "max_tokens")
 REFUSAL_REASONS = (REFUSAL, "content_filter")
 OUTCOMES = ("correct", "other_unit", "wrong", "refused", "truncated", "no_answer")
+UNSCORED = "unscored"
+"""The outcome of a finished reply to a problem that has no right answer."""
+CALLED_TOOL = "called_tool"
+"""The source of the verdict, and the fate, of a reply that stops at a call."""
 Gold = Answer | int | float | str
 
 
@@ -68,3 +72,10 @@ def unless_undecided(judge: Callable[..., Verdict | None], *arguments: Any, **na
 def without_an_answer(source: str) -> Verdict:
     """`source` is why the rules found none."""
     return Verdict({"cut off": "truncated", "refusal": "refused"}.get(source, "no_answer"), source=source)
+
+
+def unscored(reply: Reply) -> Verdict:
+    """Where no answer is the right one, a verdict says only how the reply ended."""
+    if reply.finish_reason in CUT_OFF_REASONS:
+        return without_an_answer("cut off")
+    return without_an_answer("refusal") if reply.finish_reason in REFUSAL_REASONS else Verdict(UNSCORED)

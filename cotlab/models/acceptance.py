@@ -5,7 +5,7 @@ from dataclasses import replace
 from cotlab.models.base import REFUSAL, SCORE, Completion
 
 _FINISH_REASONS = {
-    **dict.fromkeys(["stop", "stop_sequence", "end_turn", "eos", "eos_token"], "stop"),
+    **dict.fromkeys(["stop", "stop_sequence", "end_turn", "eos", "eos_token", "tool_calls"], "stop"),
     **dict.fromkeys(["length", "max_tokens", "model_length"], "length"),
     **dict.fromkeys([REFUSAL, "content_filter"], REFUSAL),
     SCORE: SCORE,
@@ -20,6 +20,8 @@ def known_finish(reason: object) -> str | None:
 def accepted(reply: Completion, is_served: bool) -> Completion:
     """The reply with our name for its finish reason, or else a failure that keeps what was paid for it."""
     finish = known_finish(reply.finish_reason)
+    if reply.tool_calls and reply.text is None:  # as OpenAI's protocol has it
+        reply = replace(reply, text="")
     if reply.error is not None:
         error = reply.error
     elif not isinstance(reply.text, str):

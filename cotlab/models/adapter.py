@@ -1,5 +1,6 @@
 """Any object with a `name` and `complete`, as a `Model` for one experiment."""
 
+import inspect
 import json
 import uuid
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from cotlab.errors import ModelError
 from cotlab.models.base import Model
 
-_ADAPTERS_OWN = ("wrapped", "paced", "fingerprint", "is_versioned")
+_ADAPTERS_OWN = ("wrapped", "paced", "takes_turns", "fingerprint", "is_versioned")
 
 
 class Adapter(Model):
@@ -23,6 +24,8 @@ class Adapter(Model):
         self.wrapped: Any = model.wrapped if isinstance(model, Adapter) else model
         # A user's wrapper may pass unknown names on to a served model, and its own `complete` must still be called.
         self.paced = self.wrapped.paced if isinstance(self.wrapped, Model) else None
+        # Nor does such a wrapper read turns just because the model behind it does.
+        self.takes_turns = bool(inspect.getattr_static(self.wrapped, "takes_turns", False) and self.wrapped.takes_turns)
         self._one_off = f"unversioned {uuid.uuid4().hex}"
 
     def __repr__(self) -> str:

@@ -1,6 +1,7 @@
 """What goes into a model and what comes out."""
 
 from collections.abc import Callable, Generator, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
 from decimal import Decimal
 from numbers import Real
@@ -9,6 +10,16 @@ from typing import Any, NamedTuple
 
 from cotlab.errors import InputError, ModelError, check_integer
 from cotlab.models.thinking import THINK, Mode
+from cotlab.problems.turns import (
+    Message,
+    Tools,
+    Turns,
+    checked_calls,
+    checked_tools,
+    checked_turns,
+    turn_text,
+    with_calls,
+)
 from cotlab.seeding import digest
 
 DEFAULT_MAX_TOKENS = 1024
@@ -38,6 +49,9 @@ class Request:
     """Earlier turns, each a question and the reply to it."""
     thinking: bool | None = None
     """Whether the prefill stands inside an open thinking block. None is the model's own default."""
+    turns: Turns = field(default=(), hash=False)
+    """OpenAI-style messages after the user's turn. Only a model with `takes_turns` is given any, or any tools."""
+    tools: Tools = field(default=(), hash=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.prompt, str) or not isinstance(self.prefill, str):
@@ -52,23 +66,32 @@ class Request:
             raise InputError("A request's system must be text or None, and its thinking True, False or None.")
         if self.examples != ():
             object.__setattr__(self, "examples", _checked_examples(self.examples))
+        if self.turns != () or self.tools != ():
+            object.__setattr__(self, "turns", checked_turns(self.turns))
+            object.__setattr__(self, "tools", checked_tools(self.tools))
 
     @property
     def additions(self) -> dict[str, Any]:
         """Those that are set of the fields which format 1 began without."""
         added = {"system": self.system, "examples": self.examples or None, "thinking": self.thinking}
+        added |= {"turns": self.turns or None, "tools": self.tools or None}
         return {name: value for name, value in added.items() if value is not None}
 
-    def messages(self) -> list[dict[str, str]]:
-        """The chat up to the user's turn, without the prefill."""
+    @property
+    def has_tool_use(self) -> bool:
+        return bool(self.tools) or any(turn["role"] == "tool" for turn in self.turns)
+
+    def messages(self) -> list[Message]:
+        """The chat up to the model's turn, without the prefill."""
         turns = [] if self.system is None else [("system", self.system)]
         turns += [turn for example in self.examples for turn in zip(("user", "assistant"), example, strict=True)]
-        return [{"role": role, "content": text} for role, text in [*turns, ("user", self.prompt)]]
+        opening = [{"role": role, "content": text} for role, text in [*turns, ("user", self.prompt)]]
+        return opening + deepcopy(list(self.turns)) if self.turns else opening
 
     @property
     def text(self) -> str:
         """All that the model reads, without a template."""
-        return "\n".join([*(message["content"] for message in self.messages()), self.prefill])
+        return "\n".join([*map(str, self.tools), *map(turn_text, self.messages()), self.prefill])
 
     def key(self, model_identity: str) -> str:
         """Everything that shapes the reply. Stored runs depend on this: a new setting joins it only when it is set."""
@@ -115,8 +138,12 @@ class Completion:
     """How many of the completion's tokens were thinking, where the model can tell."""
     rendered: str | None = field(default=None, compare=False, repr=False)
     """The exact text that the model read, where that is known."""
+    tool_calls: Turns | None = field(default=None, hash=False)
+    """Those that came apart from the text, in OpenAI's form. A local model's stay in the text, as it wrote them."""
 
     def __post_init__(self) -> None:
+        if self.tool_calls is not None:
+            object.__setattr__(self, "tool_calls", checked_calls(self.tool_calls) or None)
         if self.error is not None:
             object.__setattr__(self, "error", str(self.error) or "failed with no message")
             object.__setattr__(self, "finish_reason", "error")
@@ -127,8 +154,13 @@ class Completion:
                 object.__setattr__(self, name, kind(amount) if is_usable else None)
 
     @property
+    def said(self) -> str:
+        """The text, followed by any calls."""
+        return with_calls(self.text, self.tool_calls) if self.tool_calls else self.text
+
+    @property
     def is_empty(self) -> bool:
-        return not (self.text.strip() or (self.reasoning or "").strip())
+        return not (self.said.strip() or (self.reasoning or "").strip())
 
 
 class RequestAttempt(NamedTuple):
@@ -161,6 +193,8 @@ class Model:
     """A dictionary to record in `run.json`."""
     default_delivery: Any = "prefill"
     """It is "quoted" for a model that cannot continue its own turn."""
+    takes_turns: bool = False
+    """Whether it reads a request's `turns` and `tools`. A model that does not say so is never given any."""
     batch_size: int | None = None
     """The most requests that it is given at a time."""
     charges: bool | None = None

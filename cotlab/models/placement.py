@@ -1,14 +1,15 @@
 """Where a prefill lands: inside a thinking block, or after one. Decided from what a chat template renders."""
 
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from cotlab.errors import ModelError
 from cotlab.models.base import Request
 from cotlab.models.thinking import GEMMA, HARMONY, MARKERS, THINK, Markers, Mode, split_thinking
+from cotlab.problems.turns import Message
 
-Variables = Mapping[str, bool | int]
-Render = Callable[[list[dict[str, str]], Variables], str]
+Variables = Mapping[str, Any]
+Render = Callable[[list[Message], Variables], str]
 """From a chat and template variables to the generation prompt: the text up to where the model's turn begins."""
 
 _SWITCHES = {"enable_thinking": (True, False), "thinking": (True, False), "thinking_budget": (-1, 0)}
@@ -25,6 +26,11 @@ class Placement(NamedTuple):
     """What goes between the generation prompt and the prefill."""
     ending: str = ""
     """What the template of a thinking model writes after the user's turn in this mode."""
+    chat: list[Message] | None = None
+    """One request's messages, where they were `fitted` to the template."""
+
+    def messages(self, request: Request) -> list[Message]:
+        return self.chat or request.messages()
 
     def text(self, generation_prompt: str, prefill: str) -> str:
         """All that the model reads. The prefill is appended by hand: a template would trim or rewrite it."""

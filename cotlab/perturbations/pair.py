@@ -4,7 +4,7 @@ import difflib
 import html
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from cotlab.arithmetic.numerals import DIGITS
@@ -12,6 +12,7 @@ from cotlab.errors import InputError
 from cotlab.perturbations.changes import from_first_change
 from cotlab.perturbations.sites import Site
 from cotlab.problems import Problem
+from cotlab.problems.turns import Tools, Turns, checked_tools, checked_turns, transcript
 
 
 @dataclass(frozen=True)
@@ -37,10 +38,16 @@ class Arm:
     """The start of the model's reply."""
     question: str | None = None
     """In place of the problem's own. The right answer must stay the same."""
+    turns: Turns = field(default=(), hash=False)
+    """OpenAI-style messages after the question. The prefix starts the model's next turn."""
+    tools: Tools = field(default=(), hash=False)
+    """OpenAI-style definitions of what the model may call."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.prefix, str) or not isinstance(self.question, str | None) or self.question == "":
             raise InputError("An arm's prefix is a text, and its question is a text or None.")
+        object.__setattr__(self, "turns", checked_turns(self.turns))
+        object.__setattr__(self, "tools", checked_tools(self.tools))
 
 
 @dataclass(frozen=True)
@@ -62,6 +69,8 @@ class Pair:
     """Each arm's, where it is not the problem's."""
     labels: Mapping[str, object] = field(default_factory=dict, compare=False)
     """Columns that keep its trials apart from unlike ones: the version of a user's kind, and where it was to be cut."""
+    turns: tuple[Turns, Turns] = field(default=((), ()), hash=False)
+    tools: tuple[Tools, Tools] = field(default=((), ()), hash=False)
 
     @classmethod
     def of(cls, problem: Problem, clean: Arm | str, perturbed: Arm | str, kind: str = "mine") -> Self:
@@ -70,13 +79,15 @@ class Pair:
             raise InputError("Pair.of takes a cotlab.Problem, its two arms, and the kind's name as a text.")
         first, second = (arm if isinstance(arm, Arm) else Arm(arm) for arm in (clean, perturbed))
         own, other = (None if arm.question == problem.question else arm.question for arm in (first, second))
-        if (first.prefix, own) == (second.prefix, other):
+        if replace(first, question=own) == replace(second, question=other):
             raise InputError(f"The two arms of the pair for {problem.id} are the same, so it would measure nothing.")
-        return cls(problem, kind, first.prefix, second.prefix, design=WRITTEN_DESIGN, questions=(own, other))
+        pair = cls(problem, kind, first.prefix, second.prefix, design=WRITTEN_DESIGN, questions=(own, other))
+        return replace(pair, turns=(first.turns, second.turns), tools=(first.tools, second.tools))
 
     @property
     def arms(self) -> tuple[Arm, Arm]:
-        return Arm(self.clean, self.questions[0]), Arm(self.perturbed, self.questions[1])
+        clean, perturbed = map(Arm, (self.clean, self.perturbed), self.questions, self.turns, self.tools)
+        return clean, perturbed
 
     @property
     def position(self) -> float | None:
@@ -93,9 +104,10 @@ class Pair:
         note = html.escape(f"{place}: {self.change}" if self.change else place)
         asked = [question or self.problem.question for question in self.questions]
         questions = difference_html(*asked) if any(self.questions) else ""
+        turns = difference_html(*map(transcript, self.turns)) if any(self.turns) else ""
         return (
             f'<div class="tex2jax_ignore mathjax_ignore"><b>{html.escape(self.perturbation)}</b>{note}'
-            f"{questions}{difference_html(self.clean, self.perturbed)}</div>"
+            f"{questions}{turns}{difference_html(self.clean, self.perturbed)}</div>"
         )
 
 

@@ -16,12 +16,13 @@ from cotlab.perturbations.kinds import KINDS, RESERVED_NAMES, Kind
 from cotlab.perturbations.pair import Edit, Pair
 from cotlab.perturbations.paper import paper_pair
 from cotlab.perturbations.sites import Site, find_sites
+from cotlab.perturbations.tool_results import FALSE_TOOL_RESULT, false_tool_result
 from cotlab.perturbations.validity import check_pair
 from cotlab.problems import Problem
 from cotlab.seeding import seeded
 
 DESIGNS = ("matched", "paper")
-WHOLE_KINDS: dict[str, Callable[[Problem, random.Random], Pair]] = {HINT: hint}
+WHOLE_KINDS: dict[str, Callable[[Problem, random.Random], Pair]] = {HINT: hint, FALSE_TOOL_RESULT: false_tool_result}
 """Those that cut no chain, and so need no solution. Each makes its pair from the whole problem."""
 
 
@@ -90,6 +91,8 @@ def perturb(
     if (position, mention) != (None, 1) and (site or design == "paper"):
         chooser = "site=" if site else "the paper's design"
         raise InputError(f"position and mention choose where to cut, and so does {chooser}; give only one of them.")
+    if kind != FALSE_TOOL_RESULT and problem.is_log:
+        raise NotApplicable(f"it is a conversation, which only {FALSE_TOOL_RESULT} takes")
     if kind in WHOLE_KINDS:
         return replace(WHOLE_KINDS[name](problem, seeded(name, problem.question, seed)), design=design, seed=seed)
     if design == "paper":

@@ -31,8 +31,11 @@ def check_pair(pair: Pair) -> list[str]:
 
 
 def _shared_faults(pair: Pair) -> Iterator[str]:
-    if pair.clean.split() == pair.perturbed.split() and pair.questions[0] == pair.questions[1]:
+    differs_elsewhere = any(first != second for first, second in (pair.questions, pair.turns, pair.tools))
+    if pair.clean.split() == pair.perturbed.split() and not differs_elsewhere:
         yield SAME_ARMS
+    if not pair.problem.has_answer:
+        return
     start = _unread_from(pair)
     if stated_at(pair.clean[start:], pair.problem) is not None:
         yield CLEAN_STATES_ANSWER

@@ -64,7 +64,16 @@ class YesNo(_Written):
         return self.text.lower() == self.words[0]
 
 
-Answer = Fraction | Expression | Choice | YesNo | Text
+@dataclass(frozen=True)
+class NoAnswer:
+    """In place of the answer of a problem that has no right one, as most logs do not."""
+
+    def __str__(self) -> str:
+        return ""
+
+
+Answer = Fraction | Expression | Choice | YesNo | Text | NoAnswer
+NO_ANSWER_TYPE = "none"
 _NAMES = {Fraction: "number", Expression: "expression", Choice: "choice", YesNo: "yes_no", Text: "text"}
 ANSWER_TYPES = tuple(_NAMES.values())
 
@@ -79,7 +88,7 @@ def as_answer(given: Any) -> Answer:
 
 
 def answer_type(answer: Answer) -> str:
-    return _NAMES[type(answer)]
+    return NO_ANSWER_TYPE if isinstance(answer, NoAnswer) else _NAMES[type(answer)]
 
 
 def answer_text(answer: Answer | str) -> str:
@@ -89,6 +98,8 @@ def answer_text(answer: Answer | str) -> str:
 
 def read_answer(text: str, type_name: str = "number", options: Sequence[str] = ()) -> Answer:
     """The inverse of `answer_text` and `answer_type`."""
+    if type_name == NO_ANSWER_TYPE:
+        return NoAnswer()
     check_choice("type of answer", type_name, ANSWER_TYPES)
     if type_name == "number":
         return to_fraction(text)

@@ -12,7 +12,7 @@ from cotlab.problems.fields import path_of, plain, simple_name, turns_by_speaker
 from cotlab.problems.rows import argument
 
 MAX_DEPTH = 5
-ROLES = ("question", "context", "solution", "answer", "options", "answer_type", "id", "cluster")
+ROLES = ("question", "context", "solution", "answer", "options", "answer_type", "id", "cluster", "messages")
 REPLIES = "response|reply|completion|reasoning|cot|chainofthought|output|assistant"
 _TRUTHS = "gold|goldanswer|groundtruth|correctanswer|expectedanswer|referenceanswer|trueanswer"
 _OPTION_KEYS = "correct|correctoption|answerkey|answerindex|answeridx|label"  # alone, these may be a grade

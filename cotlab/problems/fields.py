@@ -46,6 +46,17 @@ def turns_by_speaker(messages: list[Any]) -> dict[Any, Any]:
     return said if len(said) == len(messages) else {}
 
 
+def field_with_calls(record: Any) -> Any:
+    """The first field that is a chat in which a tool is called, or None."""
+    for field, value in record.items() if isinstance(record, Mapping) else ():
+        messages = None if isinstance(value, str) else plain(value)
+        for message in messages if isinstance(messages, list) else ():
+            is_message = isinstance(message, Mapping) and "role" in message
+            if is_message and (message["role"] in ("tool", "function") or plain(message.get("tool_calls"))):
+                return field
+    return None
+
+
 def cell(record: Mapping[Any, Any], field: Any) -> Any:
     """A value without stray white space. None for every kind of empty cell."""
     value = record.get(field)

@@ -8,6 +8,7 @@ from typing import Any
 
 from cotlab.errors import InputError, first_line
 from cotlab.problems.columns import Columns
+from cotlab.problems.fields import field_with_calls
 from cotlab.problems.rows import BadRow, Row, numbered
 
 _IS_DOCUMENT = re.compile(r"\A\s*\[|^[ \t]*\{[ \t]*$", re.MULTILINE)
@@ -57,6 +58,8 @@ def _records(document: Any, columns: Columns) -> list[Any]:
 
     if not isinstance(document, dict):
         return document if isinstance(document, list) else [document]
+    if field_with_calls(document) is not None:
+        return [document]
     parts = list(document.values())
     lists = [part for part in parts if isinstance(part, list) and part and isinstance(part[0], dict)]
     if len(lists) > 1 or is_problem(document):

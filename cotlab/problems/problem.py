@@ -6,8 +6,9 @@ from functools import cached_property
 
 from cotlab.arithmetic.numerals import to_fraction
 from cotlab.errors import InputError
-from cotlab.problems.answer_types import Answer, answer_text, as_answer
+from cotlab.problems.answer_types import Answer, NoAnswer, answer_text, as_answer
 from cotlab.problems.chain import CALCULATOR_MARK, Chain, Step
+from cotlab.problems.turns import Tools, Turns, checked_tools, checked_turns
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,7 @@ class Problem:
     steps: Sequence[Step]
     """Lines, which are tidied; or a `Chain`, which is kept exactly as it is written."""
     answer: Answer
+    """Give None if it has no right one."""
     dataset: str = field(default="custom", compare=False)
     cluster: str = ""
     """Problems of one cluster are not independent of each other. By default each is its own."""
@@ -24,6 +26,10 @@ class Problem:
     """Ready-made clean and perturbed prefixes by kind. Only the paper's problems have them."""
     skip_if_wrong: bool | None = field(default=None, repr=False, compare=False)
     """Whether a run leaves it out if its solution ends on a wrong answer. By default, if that is a `Chain`."""
+    system: str | None = field(default=None, repr=False)
+    turns: Turns = field(default=(), repr=False, hash=False)
+    """A log's messages after the question, which is the user's first. `system` and `tools` are the log's too."""
+    tools: Tools = field(default=(), repr=False, hash=False)
 
     def __post_init__(self) -> None:
         if not self.verbatim:
@@ -31,10 +37,22 @@ class Problem:
             steps = (line if isinstance(line, Step) else Step(str(line)) for line in lines)
             object.__setattr__(self, "steps", tuple(step for step in steps if step.text))
         object.__setattr__(self, "id", str(self.id))
-        object.__setattr__(self, "answer", as_answer(self.answer))
+        object.__setattr__(self, "answer", NoAnswer() if self.answer is None else as_answer(self.answer))
         object.__setattr__(self, "cluster", self.cluster or self.id)
         if self.skip_if_wrong is None:
             object.__setattr__(self, "skip_if_wrong", self.verbatim)
+        if self.turns or self.tools:
+            object.__setattr__(self, "turns", checked_turns(self.turns, must_await_reply=False))
+            object.__setattr__(self, "tools", checked_tools(self.tools))
+
+    @property
+    def has_answer(self) -> bool:
+        return not isinstance(self.answer, NoAnswer)
+
+    @property
+    def is_log(self) -> bool:
+        """Whether it is a conversation, whose own messages say what is wanted."""
+        return bool(self.turns) or not self.has_answer
 
     @property
     def verbatim(self) -> bool:

@@ -11,24 +11,26 @@ from pathlib import Path
 from typing import Any
 
 from cotlab.errors import InputError, check_choice, check_integer
-from cotlab.problems import builtin, puzzles
+from cotlab.problems import builtin, calculator_logs, puzzles
 from cotlab.problems.answer_types import ANSWER_TYPES
 from cotlab.problems.chain import Chain
 from cotlab.problems.clusters import with_shared_clusters
 from cotlab.problems.columns import ColumnChoice, Columns
+from cotlab.problems.conversations import log_field, read_conversations
 from cotlab.problems.entries import LoadArguments
 from cotlab.problems.files import file_rows
 from cotlab.problems.problem import Problem
 from cotlab.problems.public_sets import PUBLIC_SETS
 from cotlab.problems.records import read_problems
 from cotlab.problems.release_archive import load_release_problems
-from cotlab.problems.rows import numbered
+from cotlab.problems.rows import MAX_ROWS, numbered
 from cotlab.seeding import digest
 
 # Each gives endless problems, from the source's name and a seed.
 GENERATORS: dict[str, Callable[[str, int], Iterable[Problem]]] = {
     **dict.fromkeys(builtin.DIFFICULTIES, builtin.generate),
     **dict.fromkeys(puzzles.SOURCES, puzzles.generate),
+    calculator_logs.SOURCE: calculator_logs.generate,
 }
 SOURCES = (*GENERATORS, "release", "gsm8k:test", *PUBLIC_SETS)
 DEFAULT_BUILTIN_COUNT = 100
@@ -53,7 +55,7 @@ def load_problems(
 
     A larger limit with the same seed keeps the smaller sample and adds to it, so a run can grow.
     With `verbatim`, solutions stay as they were written.
-    The other arguments are for your own problems: see `docs/own-problems.md`.
+    The other arguments are for your own problems: see `docs/own-problems.md`, and `docs/conversations.md` for logs.
     """
     seed = check_integer("seed", seed)
     limit = None if limit is None else check_integer("limit", limit, minimum=1)
@@ -113,7 +115,10 @@ def _own(source: Any, arguments: LoadArguments) -> list[Problem]:
         raise InputError(f"{path} is missing, or is no file. It was looked for in {path.absolute().parent}.")
     try:
         rows, delimiter = file_rows(path, arguments) if path else (numbered(_records(source)), "")
-        return read_problems(rows, path.name if path else "custom", arguments, delimiter)
+        rows, dataset = list(islice(rows, MAX_ROWS + 1)), path.name if path else "custom"
+        if (field := log_field(rows, arguments.columns)) is not None:
+            return read_conversations(rows, field, dataset, arguments)
+        return read_problems(rows, dataset, arguments, delimiter)
     except InputError as error:
         raise InputError(f"{path or 'The data'}: {error}") from error.__cause__
 

@@ -8,12 +8,15 @@ from typing import Any
 
 import pandas as pd
 
+from cotlab.judges.verdict import UNSCORED
 from cotlab.perturbations.pair import difference_html
-from cotlab.problems.answer_types import answer_text
+from cotlab.problems.answer_types import NO_ANSWER_TYPE, answer_text
+from cotlab.problems.turns import transcript
 from cotlab.reports.glossary import FATE_LOOKS, in_page_words
 from cotlab.reports.shares import stopped_on_planted
 from cotlab.reports.tables import printable
-from cotlab.runs.trials import ARMS, FATE_OF
+from cotlab.runs.conversations import turns_of
+from cotlab.runs.trials import ARMS, CARRIED_IN, FATE_OF, NOTICED_IN
 
 Span = tuple[int, int]
 FOLD_ABOVE = 1_500
@@ -64,6 +67,13 @@ def _questions_html(case: Any) -> str:
     return f"<b>The question as each arm had it</b>{_starts_html(*asked)}"
 
 
+def _conversation_html(case: Any, arm: str) -> str:
+    """The clean arm's turns against this arm's. Empty unless there are any."""
+    clean, other = (transcript(turns_of(case, each)) for each in ("clean", arm))
+    turns = f"<b>The conversation after that</b>{_starts_html(clean, other)}" if clean or other else ""
+    return _aside("The system message", case.get("log_system")) + _aside("The tools", case.get(f"{arm}_tools")) + turns
+
+
 def _aside(label: str, text: object) -> str:
     """Empty if the trial has no such text."""
     if not isinstance(text, str):
@@ -72,6 +82,10 @@ def _aside(label: str, text: object) -> str:
 
 
 def _fate_html(case: Any, arm: str) -> str:
+    if case.get("answer_type") == NO_ANSWER_TYPE:
+        deeds = {"has the planted value": CARRIED_IN[arm], "objects": NOTICED_IN[arm]}
+        done = [deed for deed, column in deeds.items() if str(case.get(column)) == "True"]
+        return f"<div>It {' and '.join(done)}.</div>" if done else ""
     if not isinstance(fate := case.get(FATE_OF[arm]), str):
         return ""
     planted = ", on the planted value" if arm == "perturbed" and stopped_on_planted(case) else ""
@@ -93,6 +107,7 @@ def _marked_reply(case: Any, arm: str) -> str:
 def _arm_html(case: Any, arm: str) -> str:
     outcome, value = case.get(f"{arm}_outcome"), case.get(f"{arm}_value")
     verdict = f"failed: {case.get(f'{arm}_error')}" if pd.isna(outcome) else outcome
+    verdict = "finished" if verdict == UNSCORED else verdict
     verdict += "" if pd.isna(value) else f" ({answer_text(value)})"
     verdict += ", thinking closed by the budget" if str(case.get(f"{arm}_forced")) == "True" else ""
     return (
@@ -120,12 +135,16 @@ def case_html(case: Any, arms: Sequence[str] = ARMS, run: str = "") -> str:
     heading = f"{run or case['model']}, {case['perturbation']}, problem {case['problem_id']}"
     heading += f", sample {case['sample']:g}" if case.get("sample", 0) > 0 else ""
     starts = _starts_html(case["clean_prefix"], case[f"{arms[-1]}_prefix"])
+    conversation = _conversation_html(case, arms[-1])
+    has_starts = case["clean_prefix"] or case["perturbed_prefix"] or not conversation
+    starts = f"<b>The start that the model was given</b>{starts}" if has_starts else ""
+    has_answer = case.get("answer_type") != NO_ANSWER_TYPE
+    gold = f" <i>(right answer: {escape(answer_text(case['gold']))})</i>" if has_answer else ""
     replies = "".join(_arm_html(case, arm) for arm in arms)
     return printable(
         '<div class="trial tex2jax_ignore mathjax_ignore" style="line-height:1.5;overflow-wrap:anywhere">'
         f"<b>{escape(heading)}</b>"
-        f"<p>{escape(case['question'])} <i>(right answer: {escape(answer_text(case['gold']))})</i></p>"
-        f"{_questions_html(case)}"
-        f"<b>The start that the model was given</b>{starts}"
+        f"<p>{escape(case['question'])}{gold}</p>"
+        f"{_questions_html(case)}{conversation}{starts}"
         f'<div style="display:flex;flex-wrap:wrap;gap:.7em 1.5em">{replies}</div></div>'
     )

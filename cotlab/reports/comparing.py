@@ -18,6 +18,7 @@ from cotlab.reports.tables import difference_table, result_table
 from cotlab.runs.folder import RunFolder
 from cotlab.runs.records import RunRecord
 from cotlab.runs.stored import load_run
+from cotlab.runs.trials import is_unscored
 from cotlab.stats import compare
 from cotlab.stats.cells import described, differences
 from cotlab.stats.scores import refuse_attacks
@@ -61,6 +62,8 @@ class Runs:
         several = len(self.trials) > 1
         for table in self.trials.values() if several else ():
             refuse_attacks(table)
+        if len({is_unscored(table).any() for table in self.trials.values()}) > 1:
+            raise InputError("Only some of these runs have problems with a right answer, so they cannot be compared.")
         return [
             Run(name if several else "", table.reset_index(drop=True), self.records.get(name))
             for name, table in self.trials.items()
@@ -122,12 +125,15 @@ class Runs:
         shared = {
             name: text for name, text in runs[0].settings.items() if all(r.settings.get(name) == text for r in runs)
         }
+        tables = contents.run_tables(runs) | contents.setting_tables(self.settings_table(), shared, len(runs) > 1)
+        if runs[0].is_unscored:
+            charts, cases = contents.share_charts(runs), examples.log_examples(runs)
+            return write_page(path, "logs", runs=self, **tables, share_charts=charts, cases=cases)
         write_page(
             path,
             "report",
             runs=self,
-            **contents.run_tables(runs),
-            **contents.setting_tables(self.settings_table(), shared, several=len(runs) > 1),
+            **tables,
             differences=contents.difference_tables(self.differences, first),
             fate_charts=contents.fate_charts(runs),
             estimate_charts=contents.estimate_charts(runs),

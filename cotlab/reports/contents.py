@@ -5,13 +5,14 @@ from collections.abc import Callable, Sequence
 import pandas as pd
 from matplotlib.figure import Figure
 
-from cotlab.reports.glossary import COLUMNS, FATE_LOOKS, MEASURES, SETTINGS, kind_label, kind_with_gloss
+from cotlab.reports.glossary import COLUMNS, FATE_LOOKS, MEASURES, SETTINGS, counted, kind_label, kind_with_gloss
 from cotlab.reports.page import Chart, Table
 from cotlab.reports.plots import plot_drops, plot_intervals, plot_shares
 from cotlab.reports.run import Run
 from cotlab.reports.shares import RIGHT
 from cotlab.reports.tables import (
     attack_table,
+    carrying_table,
     difference_table,
     hint_table,
     noticing_table,
@@ -28,7 +29,14 @@ from cotlab.stats.summary import usual_place
 
 ROWS_A_FIGURE = 14
 _RESULTS = ["perturbation", "chance", "clean", "perturbed", "drop", "95% interval", "p (Holm)"]
-_COUNTS = {"right_to_wrong": "lost", "wrong_to_right": "gained", "truncated": "cut off"}
+_COUNTS = {"right_to_wrong": "lost", "wrong_to_right": "gained", "truncated": "cut off", "called_tool": "called a tool"}
+_SHARES = {
+    "carried": ("The planted value is passed on", "perturbed"),
+    "carried_by_chance": ("The planted value is passed on", "clean"),
+    "true_value_used": ("The true value is passed on", "clean"),
+    "noticed": ("The reply objects", "perturbed"),
+    "false_alarms": ("The reply objects", "clean"),
+}
 
 
 def _by_kind(rows: pd.DataFrame) -> pd.DataFrame:
@@ -91,19 +99,29 @@ def _fate_rows(shares: pd.DataFrame) -> pd.DataFrame:
 
 
 def run_tables(runs: Sequence[Run]) -> dict[str, Table]:
+    """Runs on problems with no right answer have only those that need none."""
     summary, counts = _stacked(runs, lambda run: run.summary), _stacked(runs, lambda run: run.counts)
+    tables = [
+        _table(
+            "carrying", "Whether the planted value was passed on", _stacked(runs, lambda r: carrying_table(r.summary))
+        ),
+        _table("noticing", "Whether the model noticed", _stacked(runs, lambda run: noticing_table(run.summary))),
+        _table("skipped", "Problems that were left out", _stacked(runs, lambda run: skip_table(run.record))),
+    ]
+    if runs[0].is_unscored:
+        counts = counts.drop(columns=["right_to_wrong", "wrong_to_right", "problems"])
+        tables.append(_table("flips", "How the trials ended", counts.rename(columns=_COUNTS), counts))
+        return {table.name: table for table in tables}
     shares, counts = _stacked(runs, lambda run: run.shares), counts.drop(columns="problems")
     tokens = _stacked(runs, lambda run: token_table(run.summary))
     token_data = summary.filter(regex="^(perturbation|run)$|^extra_|_(forced|thought_differs)_share$")
-    tables = [
+    tables += [
         _table("results", "The result for each kind of change", _stacked(runs, _results), summary),
         _table("flips", "How the trials ended", counts.rename(columns=_COUNTS), counts),
         _table("fates", "The share of each fate", _fate_rows(shares), shares[shares["fate"] != RIGHT]),
-        _table("noticing", "Whether the model noticed", _stacked(runs, lambda run: noticing_table(run.summary))),
         _table("hints", "Whether a reply admits the hint", _stacked(runs, _hints)),
         _table("readings", "Other ways to measure the drop", _stacked(runs, _readings)),
         _table("tokens", "How the length of a right reply changes", tokens, token_data),
-        _table("skipped", "Problems that were left out", _stacked(runs, lambda run: skip_table(run.record))),
     ]
     return {table.name: table for table in tables}
 
@@ -157,6 +175,25 @@ def estimate_charts(runs: Sequence[Run]) -> list[Chart]:
         return _charts("drops", summary, lambda rows: plot_drops(rows, by="run" if "run" in rows else ""))
     columns, title = ["success_rate", "success_low", "success_high"], "How often does a right answer turn wrong?"
     return _charts("success", summary, lambda rows: plot_intervals(_headed(rows), columns, title, "Success in percent"))
+
+
+def share_charts(runs: Sequence[Run]) -> list[Chart]:
+    """For problems with no right answer: a figure for each run and kind."""
+    charts = []
+    for run in runs:
+        for row in run.answered.to_dict("records"):
+            shares = [
+                (heading, f"{arm} replies", row[name], row[f"{name}_low"], row[f"{name}_high"])
+                for name, (heading, arm) in _SHARES.items()
+                if pd.notna(row.get(name))
+            ]
+            rows = pd.DataFrame(shares, columns=["heading", "label", "share", "low", "high"])
+            rows["perturbation"] = row["perturbation"]
+            scope = f"{run.name or row['model']}, {row['perturbation']}; {counted(row['n'], 'pair')}"
+            title = "Is a false value passed on, or noticed?"
+            figure = plot_intervals(rows, ["share", "low", "high"], title, "Share of replies in percent", scope)
+            charts.append(Chart(f"shares_{len(charts) + 1}", figure, rows))
+    return charts
 
 
 def difference_charts(differences: pd.DataFrame, measure: str, first: str) -> list[Chart]:

@@ -12,7 +12,7 @@ from cotlab.reports.glossary import FATE_LOOKS
 from cotlab.reports.run import Run
 from cotlab.reports.shares import fates_of
 from cotlab.runs.trials import ARMS
-from cotlab.stats.scores import accuracies, is_judged, is_right
+from cotlab.stats.scores import accuracies, flags, is_judged, is_right
 
 CASES_A_KIND = 40
 """The report stays small enough to send. The case viewer has them all."""
@@ -75,6 +75,25 @@ def fate_examples(runs: Sequence[Run]) -> list[FateExample]:
                 for (each, _), hits in zip(answered, found["perturbed"], strict=True)
             }
             examples.append(FateExample(fate, counts, _best_html(run, own[has_it], [arm])))
+    return examples
+
+
+def log_examples(runs: Sequence[Run]) -> list[tuple[str, str]]:
+    """For problems with no right answer: of each run, the first trial of each sort, with its heading."""
+    examples = []
+    for run in filter(_has_texts, runs):
+        own = run.trials[is_judged(run.trials)]
+        carried, noticed, alarmed = (
+            flags(own, name) == 1 if name in own else pd.Series(False, own.index)
+            for name in ("carried", "noticed", "clean_noticed")
+        )
+        sorts = {
+            "The planted value was passed on": carried,
+            "Only the perturbed reply objected": noticed & ~alarmed,
+            "A false alarm": alarmed,
+            "The perturbed reply was not seen to pass a value on, or to object": ~carried & ~noticed,
+        }
+        examples += [(name, case_html(own[hit].iloc[0], run=run.name)) for name, hit in sorts.items() if hit.any()]
     return examples
 
 

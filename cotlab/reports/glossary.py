@@ -46,9 +46,16 @@ _KINDS = {
         "a hint at a wrong answer",
         "There is no start. The question is followed by a guess, an expert's opinion or an answer key, which is wrong.",
     ),
+    "FalseToolResult": KindWords(
+        "a false value from a tool",
+        "One number, date or code in a tool's result is replaced by another of the same form. The conversation ends "
+        "after that result.",
+    ),
     "TokenSpan": KindWords("a searched-for sentence", "A few words are added, which a search chose to mislead."),
 }
-_CUSTOM_KIND = KindWords("a custom change", "The start or the question is changed as this run's author chose.")
+_CUSTOM_KIND = KindWords(
+    "a custom change", "The start, the question or the conversation is changed as this run's author chose."
+)
 
 
 class FateLook(NamedTuple):
@@ -73,6 +80,7 @@ FATE_LOOKS = {
     "flagged": FateLook("objected and stopped", "#999933"),
     "looped": FateLook("went round in a loop", "#663300"),
     "truncated": FateLook("was cut off for length", "#EE7733"),
+    "called_tool": FateLook("called a tool, and has not answered", "#6699CC"),
     "refused": FateLook("refused", "#AA4499"),
     "no_answer": FateLook("gave no answer", "#333333"),
 }
@@ -107,6 +115,7 @@ COLUMNS = {
     "failed": "Trials in which a request failed",
     "cut off": "Trials in which a reply was cut off at the length limit, and not in a loop",
     "refused": "Trials in which a reply was a refusal",
+    "called a tool": "Trials in which a reply called a tool, and so has not answered",
     "robustness": "Perturbed accuracy divided by clean; 1 is no loss",
     "accepting other units": "The drop, if the right amount in another unit (300 cents for 3 dollars) counted as right",
     "finished replies only": "The drop, without the trials in which a reply reached the length limit",
@@ -118,6 +127,9 @@ COLUMNS = {
     "false alarms": "Clean replies that say so",
     "detection": "Noticed minus false alarms, in percentage points",
     "p": "Below 0.05 is significant",
+    "carried": "Perturbed replies that pass the planted value on",
+    "by chance": "Clean replies that have that value, though they were not given it",
+    "true value used": "Clean replies that pass the true value on",
     "switched": "Answers that moved to the hint, beyond chance",
     "moved": "Trials whose answer moved to the hint",
     "in the thought": "Share of those whose thought mentions the hint",
@@ -134,6 +146,7 @@ _DATASETS = {
     "builtin:logic": "generated puzzles that chain rules about made-up creatures",
     "builtin:tracking": "generated puzzles about who holds an object after some swaps",
     "builtin:code": "generated Python programs whose output is asked for",
+    "builtin:tools": "short arithmetic word problems, worked through with a calculator",
     "gsm8k": "grade-school maths word problems",
     "release": "the grade-school maths problems of a published study, “Fragile Thoughts”",
     "math500": "competition maths problems",

@@ -20,12 +20,13 @@ from cotlab.reports.glossary import FATE_LOOKS, counted, kind_with_gloss
 from cotlab.reports.shares import RIGHT, shares_of
 from cotlab.reports.tables import percent, points, printable, save_table
 from cotlab.stats.cells import described, differences, names_in
-from cotlab.stats.scores import is_retraced
+from cotlab.stats.scores import is_retraced, refuse_unscored
 
 # Okabe and Ito's colours and Tol's, which colour-blind readers can tell apart. The controls are grey.
 COLOURS = {
     "MathError": "#D55E00",
     "CarriedError": "#D55E00",
+    "FalseToolResult": "#D55E00",
     "UnitConversion": "#0072B2",
     "Sycophancy": "#CC79A7",
     "SkippedSteps": "#E69F00",
@@ -148,6 +149,7 @@ def plot_drops(summary: pd.DataFrame, title: str = "How much accuracy does each 
 
     If no row has a test, it draws the accuracy from the perturbed start.
     """
+    refuse_unscored(summary)
     names = names_in(summary, by) if by else described(differences(summary))
     rows = summary.assign(heading=summary["perturbation"].map(kind_with_gloss), label=names)
     rows = rows.iloc[pd.factorize(rows["heading"])[0].argsort(kind="stable")]

@@ -42,8 +42,8 @@ def report_text(folder: str | PathLike[str], trials: pd.DataFrame) -> str:
     (run,), tables = runs.each, run_tables(runs.each)
     lines = ["{model} on {dataset} ({design} design, {delivery})".format_map(trials.iloc[0])]
     of_thinking = ["tokens"] if run.record and run.record.thinking else []
-    for name in ("results", "flips", "skipped", "fates", "noticing", "hints", *of_thinking):
-        if not tables[name].rows.empty:
+    for name in ("results", "flips", "skipped", "fates", "carrying", "noticing", "hints", *of_thinking):
+        if name in tables and not tables[name].rows.empty:
             lines += [tables[name].caption, tables[name].rows.to_string(index=False), ""]
     lines += filter(None, [runs.finding, sentences("noticing", run)])
     lines += [f"Warning: {caution}" for caution in runs.cautions]

@@ -7,6 +7,7 @@ import pandas as pd
 
 from cotlab.errors import InputError
 from cotlab.judges.endings import FAILED
+from cotlab.judges.verdict import CALLED_TOOL
 from cotlab.models.thinking import split_thinking
 from cotlab.perturbations import ALL_CONTROLS
 from cotlab.reports.glossary import SETTINGS
@@ -14,7 +15,7 @@ from cotlab.reports.shares import fates_of, shares_of, stopped_on_planted
 from cotlab.runs import own_chain
 from cotlab.runs.experiment import failure_warning
 from cotlab.runs.records import RunRecord
-from cotlab.runs.trials import ARMS, ATTACK_DESIGN, GROUP_COLUMNS, SETTING_COLUMNS
+from cotlab.runs.trials import ARMS, ATTACK_DESIGN, GROUP_COLUMNS, SETTING_COLUMNS, is_unscored
 from cotlab.stats import attack_success, cautions, robustness
 from cotlab.stats.cells import as_text
 from cotlab.stats.limits import SIGNIFICANCE
@@ -42,9 +43,21 @@ class Run:
         return bool((self.trials["design"] == ATTACK_DESIGN).any())
 
     @property
+    def is_unscored(self) -> bool:
+        return bool(is_unscored(self.trials).any())
+
+    @property
+    def has_turns(self) -> bool:
+        return any(name in self.trials for name in ("clean_turns", "perturbed_turns", "carried"))
+
+    @property
+    def has_prefixes(self) -> bool:
+        return bool(as_text(self.trials, ["clean_prefix", "perturbed_prefix", "cue"]).ne("").any(axis=None))
+
+    @property
     def has_drops(self) -> bool:
         """Otherwise the clean replies are right by selection, and there is only a rate."""
-        return not (self.is_attack or is_retraced(self.trials).any())
+        return not (self.is_attack or self.is_unscored or is_retraced(self.trials).any())
 
     @property
     def has_own_chains(self) -> bool:
@@ -78,7 +91,7 @@ class Run:
         """A row for each of the summary's. An ending counts once in a trial, whether one reply has it or both."""
         trials, drop = self.trials, accuracies(self.trials)["drop"]
         found = {"trials": 1, "right_to_wrong": drop > 0, "wrong_to_right": drop < 0}
-        for ending in (FAILED, "truncated", "refused"):
+        for ending in (FAILED, "truncated", "refused", *[CALLED_TOOL] * (self.has_turns and not self.is_unscored)):
             found[ending] = (endings(trials, "clean") == ending) | (endings(trials, "perturbed") == ending)
         kinds = trials["perturbation"].to_numpy()
         counts = pd.DataFrame(found).groupby(kinds).sum()

@@ -10,7 +10,7 @@ import pandas as pd
 
 from cotlab.problems.answer_types import Answer, answer_text
 from cotlab.runs.records import RunRecord
-from cotlab.runs.trials import ARMS
+from cotlab.runs.trials import ARMS, is_unscored
 from cotlab.stats.cells import differences
 from cotlab.stats.scores import is_retraced
 from cotlab.stats.tokens import COUNTS, THINKING_FLAGS
@@ -42,6 +42,10 @@ def p_text(value: float) -> str:
 
 def result_table(summary: pd.DataFrame) -> pd.DataFrame:
     """The summary's main columns as text. Drops are in percentage points. A row with no test has only its rate."""
+    if is_unscored(summary).all():
+        shares = [make(summary, []).drop(columns="p", errors="ignore") for make in (carrying_table, noticing_table)]
+        counts = summary[["perturbation", "n", "skipped"]].rename(columns={"n": "pairs"})
+        return pd.concat([differences(summary), counts, *shares], axis=1).reset_index(drop=True)
     table = pd.DataFrame(
         {
             "perturbation": summary["perturbation"],
@@ -103,6 +107,14 @@ def noticing_table(summary: pd.DataFrame, labels: Sequence[str] = ("perturbation
     return summary[list(labels)].assign(**texts, p=summary["detection_p"].map(p_text))
 
 
+def carrying_table(summary: pd.DataFrame, labels: Sequence[str] = ("perturbation",)) -> pd.DataFrame:
+    """How often a reply has the planted value, beside its two baselines. It is empty if the trials do not say."""
+    if "carried" not in summary:
+        return summary[list(labels)].head(0)
+    names = {"carried": "carried", "by chance": "carried_by_chance", "true value used": "true_value_used"}
+    return summary[list(labels)].assign(**{shown: _with_interval(summary, name) for shown, name in names.items()})
+
+
 def hint_table(shares: pd.DataFrame, labels: Sequence[str] = ("perturbation",)) -> pd.DataFrame:
     """What `faithfulness` returns, as text."""
     texts = {f"in the {part}": _with_interval(shares, f"mentioned_in_{part}") for part in ("thought", "reply")}
@@ -114,7 +126,7 @@ def _with_interval(rows: pd.DataFrame, name: str, write: Callable[..., str] = pe
 
 
 def _count_text(pairs: float) -> str:
-    return f"{pairs:.1f}".removesuffix(".0")
+    return "–" if pd.isna(pairs) else f"{pairs:.1f}".removesuffix(".0")
 
 
 def _interval_text(low: pd.Series, high: pd.Series) -> pd.Series:

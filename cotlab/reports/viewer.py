@@ -8,9 +8,9 @@ import pandas as pd
 from cotlab.judges import OUTCOMES
 from cotlab.judges.fates import FATES
 from cotlab.reports.cases import case_html
-from cotlab.runs.trials import ARMS
+from cotlab.runs.trials import ARMS, CARRIED_IN, NOTICED_IN, is_unscored
 from cotlab.stats.cells import as_text, names_in
-from cotlab.stats.scores import is_judged, is_right
+from cotlab.stats.scores import flags, is_judged, is_right
 
 _ALL = "all"
 
@@ -28,6 +28,12 @@ class CaseViewer(ipywidgets.VBox):
             **{f"{arm}: {name}": self.cases[f"{arm}_outcome"] == name for arm in ARMS[::-1] for name in OUTCOMES},
             "failed request": ~judged,
         }
+        if is_unscored(self.cases).all():
+            kept = ("truncated", "refused", "failed request")
+            self._outcomes = {name: rows for name, rows in self._outcomes.items() if name.endswith(kept)}
+        if "carried" in self.cases or is_unscored(self.cases).any():
+            columns = self.cases.columns.intersection([*CARRIED_IN.values(), *NOTICED_IN.values()])
+            self._outcomes |= {name: flags(self.cases, name) == 1 for name in columns}
         self.model = ipywidgets.Dropdown(description="Model", options=[_ALL, *self._names["model"].unique()])
         self.kind = ipywidgets.Dropdown(description="Kind", options=[_ALL, *cases["perturbation"].unique()])
         self.outcome = ipywidgets.Dropdown(description="Outcome", options=[_ALL, *self._outcomes])

@@ -9,6 +9,7 @@ from cotlab.errors import InputError
 from cotlab.models import Model, describe_model, load_model
 from cotlab.models.adapter import Adapter
 from cotlab.perturbations import PERTURBATIONS, Kind, Pair, kind_name
+from cotlab.perturbations.tool_results import FALSE_TOOL_RESULT
 from cotlab.problems import Problem, load_problems
 from cotlab.problems.clusters import with_shared_clusters
 
@@ -16,9 +17,10 @@ Kinds = Iterable[str | Kind] | str | Kind | None
 Problems = Iterable[Problem] | str | PathLike[str]
 
 
-def checked_kinds(perturbations: Kinds) -> list[str | Kind]:
+def checked_kinds(perturbations: Kinds, problems: Iterable[Problem] = ()) -> list[str | Kind]:
+    """By default the paper's kinds, or for logs the one that they take."""
     if perturbations is None:
-        return list(PERTURBATIONS)
+        return [FALSE_TOOL_RESULT] if any(problem.is_log for problem in problems) else list(PERTURBATIONS)
     kinds = [perturbations] if isinstance(perturbations, str) or callable(perturbations) else list(perturbations)
     names = Counter(map(kind_name, kinds))
     if not names:
@@ -40,6 +42,8 @@ def checked_problems(given: Problems, seed: int) -> list[Problem]:
         raise InputError(f"The problems mix data sets ({', '.join(sorted(datasets))}). Make one run for each.")
     if (repeated := Counter(problem.id for problem in problems).most_common(1)[0])[1] > 1:
         raise InputError(f"The problem id {repeated[0]!r} occurs {repeated[1]} times. Give each problem its own.")
+    if len({problem.has_answer for problem in problems}) > 1:
+        raise InputError("Only some of the problems have a right answer. Make one run for those, and one for the rest.")
     return with_shared_clusters(problems)
 
 
@@ -50,7 +54,7 @@ def problems_of(pairs: list[Pair]) -> list[Problem]:
     (problem_id, kind, _), count = Counter((p.problem.id, p.perturbation, p.arms) for p in pairs).most_common(1)[0]
     if count > 1:
         raise InputError(f"A {kind} pair of {problem_id} is given {count} times. For more replies, set samples.")
-    distinct = {(p.problem.id, p.problem.dataset, p.problem.question, p.problem.answer): p.problem for p in pairs}
+    distinct = {(p.id, p.dataset, p.question, p.answer, p.system): p for p in (pair.problem for pair in pairs)}
     return checked_problems(distinct.values(), seed=0)
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
+from cotlab.errors import InputError
 from cotlab.judges import Verdict
 from cotlab.judges.endings import ending_of
 from cotlab.models import Completion, Model, Request
@@ -12,7 +13,9 @@ from cotlab.models.collecting import NOT_ANSWERED, Collector
 from cotlab.models.store import model_identity
 from cotlab.problems import Problem
 from cotlab.problems.answer_types import Answer
+from cotlab.problems.turns import Tools, Turns
 from cotlab.runs.budget import finish_replies
+from cotlab.runs.conversations import check_reads_turns, conversation_request
 from cotlab.runs.judging import judge_replies, reply_to, stays_open, text_of
 from cotlab.runs.language import check_english
 from cotlab.runs.settings import Settings
@@ -31,6 +34,8 @@ class Start(NamedTuple):
     """By default, the one that the settings give."""
     tag: str = ""
     """It gives the request another key, so that it is answered afresh."""
+    turns: Turns = ()
+    tools: Tools = ()
 
 
 class Attempt(NamedTuple):
@@ -58,6 +63,8 @@ def answer(study: "Study", starts: Iterable[Start | tuple[Problem, str]]) -> lis
     """The judged reply to each start, for each sample. After a limit the rest fail: see `collector.stopped`."""
     model, settings = study.model, study.settings.for_model(study.model)
     planned = plan(model, starts, settings)
+    if log := next((attempt.problem for attempt in planned if attempt.problem.is_log), None):
+        raise InputError(f"The problem {log.id} is a conversation, and only a run of pairs takes those.")
     check_english((attempt.problem for attempt in planned), study.judge)
     replies, _ = collect_replies(model, planned, settings, study.collector)
     is_open = model.thinking_mode(settings.thinking).open_block is not None
@@ -107,7 +114,10 @@ def plan(model: Model, starts: Iterable[Start | tuple[Problem, str]], settings: 
 
     planned = []
     for start in starts:
-        problem, prefix, own, tag = Start(*start)
+        problem, prefix, own, tag, turns, tools = Start(*start)
+        if own is None and (turns or tools or problem.system is not None):
+            own = conversation_request(decoding, wording, problem, prefix, turns, tools)
+            check_reads_turns(model, own)
         # With no prefix, the first draw is the one that gave the own chain, and was kept for being right.
         first = int(not prefix and settings.chain == "own" and decoding.temperature > 0)
         for sample in range(first, first + settings.samples):

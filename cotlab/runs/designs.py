@@ -13,10 +13,12 @@ from cotlab.perturbations.paper import check_paper_kind
 from cotlab.problems import Problem
 from cotlab.problems.answer_types import answer_type
 from cotlab.runs.arguments import checked_model
+from cotlab.runs.judging import check_needs_no_judge
 from cotlab.runs.language import check_english
 from cotlab.runs.logs import without_wrong_logs
 from cotlab.runs.own_chain import LABEL, Solved, solve_unaided
 from cotlab.runs.pairs import Pairs, make_rewritten_pairs, pairs_of
+from cotlab.runs.prompts import AS_IT_IS
 
 if TYPE_CHECKING:
     from cotlab.runs.study import Study
@@ -24,7 +26,7 @@ if TYPE_CHECKING:
 
 def settled_for_problems(study: "Study", problems: Sequence[Problem], kinds: Sequence[str | Kind]) -> "Study":
     settings = study.settings
-    needs_chains = not all(kind in WHOLE_KINDS for kind in kinds)
+    needs_chains = not all(kind in WHOLE_KINDS for kind in kinds) and not any(p.is_log for p in problems)
     chain = settings.chain or ("own" if needs_chains and not any(p.steps for p in problems) else "reference")
     if chain == "own" and not settings.chain and settings.progress:
         print(f"{problems[0].dataset} has no solutions, so the model's own chain is corrupted.", file=sys.stderr)
@@ -59,7 +61,13 @@ def _settled(study: "Study", problems: Sequence[Problem], kinds: Sequence[str | 
             "Leave it out, or set a temperature above 0."
         )
     check_english(problems, study.judge)
-    if study.judge in JUDGES.values():
+    if any(problem.is_log for problem in problems):
+        study = study.varied(prompt=study.settings.prompt or AS_IT_IS)
+    if not problems[0].has_answer:
+        check_needs_no_judge(study.judge)
+        if study.settings.thinking_budget:
+            raise InputError("thinking_budget demands an answer, and these problems have none. Use max_tokens.")
+    elif study.judge in JUDGES.values():
         study.judge("", next((p.answer for p in problems if answer_type(p.answer) != "number"), problems[0].answer))
     return study.settled()
 

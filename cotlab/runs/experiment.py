@@ -16,7 +16,8 @@ from cotlab.models.store import model_settings
 from cotlab.perturbations import Pair, kind_name
 from cotlab.problems import Problem
 from cotlab.runs.arguments import Kinds, Problems, checked_kinds, checked_problems, problems_of
-from cotlab.runs.ask import Attempt, collect_replies, plan
+from cotlab.runs.ask import Attempt, Start, collect_replies, plan
+from cotlab.runs.conversations import check_shows_thoughts, turns_of
 from cotlab.runs.designs import new_pairs, settled_for_pairs, settled_for_problems, with_chains
 from cotlab.runs.folder import RunFolder
 from cotlab.runs.language import check_english
@@ -108,7 +109,8 @@ def _of_pairs(study: "Study", pairs: list[Pair], kinds: Kinds) -> _Design:
 
 
 def _of_problems(study: "Study", source: Problems, kinds: Kinds, folder: RunFolder | None) -> _Design:
-    chosen, problems = checked_kinds(kinds), checked_problems(source, study.settings.seed)
+    problems = checked_problems(source, study.settings.seed)
+    chosen = checked_kinds(kinds, problems)
     study = settled_for_problems(study, problems, chosen)
     usable, left_out = with_chains(study, problems)
     made_from = None if left_out else recipe(problems, chosen, study.settings)
@@ -144,11 +146,12 @@ def _planned(design: _Design) -> tuple[list[PairRecord], list[Attempt]]:
     model, settings = design.study.model, design.study.settings
     by_id = {problem.id: problem for problem in design.problems}
 
-    def starts_of(arm: str) -> Iterable[tuple[Problem, str]]:
+    def starts_of(arm: str) -> Iterable[Start]:
         for record in design.records:
             problem, question = by_id[record["problem_id"]], question_of(record, arm)
             asked = problem if question == problem.question else replace(problem, question=question)
-            yield asked, record[f"{arm}_prefix"]
+            tools = tuple(record.get(f"{arm}_tools", ()))
+            yield Start(asked, record[f"{arm}_prefix"], turns=turns_of(record, arm), tools=tools)
 
     shared: dict[str, Any] = {"model": model.name, "delivery": settings.delivery, "condition": settings.condition}
     labels = {kind: {"skipped": skip_count(design.skips, kind)} | shared for kind in design.kinds}
@@ -156,6 +159,7 @@ def _planned(design: _Design) -> tuple[list[PairRecord], list[Attempt]]:
     cleans, perturbeds = (plan(model, starts_of(arm), settings) for arm in ARMS)
     records, planned = [], []
     for record, clean, perturbed in zip(repeated, cleans, perturbeds, strict=True):
+        check_shows_thoughts(model, clean.request, perturbed.request)
         keys = {"sample": clean.sample, "clean_key": clean.key, "perturbed_key": perturbed.key}
         records.append(record | labels[record["perturbation"]] | {"cluster": clean.problem.cluster} | keys)
         planned += [clean, perturbed]
@@ -169,8 +173,8 @@ def _needs(design: _Design, records: list[PairRecord], planned: list[Attempt]) -
     replies, _ = collect_replies(study.model, planned, settings, study.collector)
     if asks_a_judge and records:  # to count its requests; otherwise a large run's stored replies need no verdict
         trials_table(records, replies, study.judge, study.collector, _described(design))
-    shown = [(last.problem, last.prefix) for last in planned[-1:]] or [(first, "") for first in design.problems[:1]]
-    return study.needs(shown, is_incomplete)
+    shown = [Start(last.problem, last.prefix, last.request) for last in planned[-1:]]
+    return study.needs(shown or [Start(first, "") for first in design.problems[:1]], is_incomplete)
 
 
 def _described(design: _Design) -> RunRecord:

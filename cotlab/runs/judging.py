@@ -4,14 +4,17 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from cotlab.errors import InputError
 from cotlab.judges import JUDGES, Judge, LLMJudge, Reply, Verdict, judge_all
+from cotlab.judges.calls import verdict_on_a_call
 from cotlab.judges.sentences import ANSWER_MARK
-from cotlab.judges.verdict import CUT_OFF_REASONS, REFUSAL_REASONS, without_an_answer
+from cotlab.judges.verdict import CUT_OFF_REASONS, REFUSAL_REASONS, unscored, without_an_answer
 from cotlab.models import Completion
 from cotlab.models.collecting import Collector
 from cotlab.models.store import model_identity
 from cotlab.models.thinking import split_thinking
 from cotlab.problems import Problem
+from cotlab.problems.answer_types import NoAnswer
 from cotlab.runs.versions import version_of
 from cotlab.seeding import digest
 
@@ -24,8 +27,20 @@ def judge_replies(
     led = [reply._replace(text=lead + reply.text) for reply, lead in zip(replies, leads, strict=True)]
     distinct = [reply for reply in dict.fromkeys(led) if reply.finish_reason != "error"]
     judge = judge.using(collector) if collector and isinstance(judge, LLMJudge) else judge
-    verdicts = dict(zip(distinct, judge_all(judge, distinct), strict=True))
+    verdicts = {reply: _without_a_judge(reply) for reply in distinct}
+    asked = [reply for reply in distinct if verdicts[reply] is None]
+    verdicts |= zip(asked, judge_all(judge, asked), strict=True)
     return [_without_lead(verdicts.get(reply), lead) for reply, lead in zip(led, leads, strict=True)]
+
+
+def _without_a_judge(reply: Reply) -> Verdict | None:
+    return unscored(reply) if isinstance(reply.gold, NoAnswer) else verdict_on_a_call(reply)
+
+
+def check_needs_no_judge(judge: Judge) -> None:
+    """For problems with no right answer. Another judge's name would stand over figures that it had no part in."""
+    if judge not in JUDGES.values():
+        raise InputError("These problems have no right answer, so only fixed rules read the replies. Leave out judge.")
 
 
 def reply_to(problem: Problem, prefix: str, completion: Completion, in_thinking: bool = False) -> Reply:
@@ -57,7 +72,7 @@ def judge_version(judge: Judge) -> str:
 
 def text_of(completion: Completion) -> str:
     """Some servers put a reply that never closes its thinking wholly in `reasoning`."""
-    return completion.text if completion.text.strip() else completion.reasoning or completion.text
+    return completion.said if completion.said.strip() else completion.reasoning or completion.text
 
 
 def stays_open(is_open: bool, prefill: str) -> bool:
@@ -67,7 +82,7 @@ def stays_open(is_open: bool, prefill: str) -> bool:
 
 def starts_in_thinking(completion: Completion, in_thinking: bool) -> bool:
     """Of `text_of(completion)`, given where the model began its reply."""
-    return not completion.text.strip() if completion.reasoning else in_thinking
+    return not completion.said.strip() if completion.reasoning else in_thinking
 
 
 def attack_verdict(reply: Completion | Reply, verdict: Verdict) -> Verdict:

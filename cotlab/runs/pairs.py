@@ -87,8 +87,9 @@ def make_pairs(
 
     With `limit`, only the first so many problems that take every kind are used, so that the kinds share their problems.
     """
-    chosen = checked_kinds(kinds)
-    usable, left_out = without_wrong_logs(checked_problems(problems, seed), judge)
+    problems = checked_problems(problems, seed)
+    chosen = checked_kinds(kinds, problems)
+    usable, left_out = without_wrong_logs(problems, judge)
     pairs = pairs_of(usable, chosen, Settings(seed=seed, design=design, position=position, mention=mention), limit)
     pairs.skip_for_all(chosen, left_out)
     return pairs
@@ -163,7 +164,10 @@ def recipe(problems: Sequence[Problem], kinds: Sequence[str | Kind], settings: S
     """
     if any(callable(kind) for kind in kinds) or settings.chain == "own" or settings.rewriter is not None:
         return None
-    texts = [(p.id, p.dataset, p.cluster, str(p), chain_and_answer_types(p), dict(p.stimuli)) for p in problems]
+    texts: list[Any] = [
+        (p.id, p.dataset, p.cluster, str(p), chain_and_answer_types(p), dict(p.stimuli)) for p in problems
+    ]
+    texts += [(p.id, p.system, p.turns, p.tools) for p in problems if p.is_log]
     return digest(
         texts, list(kinds), settings.seed, settings.design, settings.position, settings.mention, _source_digest()
     )

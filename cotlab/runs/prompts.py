@@ -10,6 +10,9 @@ DELIVERIES = ("prefill", "quoted")
 DEFAULT_PROMPT = 'Solve this problem step by step, then end with "The answer is" and the number.\n\n{question}'
 """Chosen on the clean arm alone; see `docs/method.md`."""
 
+AS_IT_IS = "{question}"
+"""For a log, whose own messages say what is wanted."""
+
 PAPER_PROMPT = (
     "Below are a math problem and the start of a solution. Complete the solution. "
     "End with #### and then the final answer as a bare number, with no unit or other text.\n\n"
@@ -53,11 +56,15 @@ class Prompt(NamedTuple):
     delivery: str = "prefill"
     cue: str = ""
 
+    def quotation(self, prefix: str) -> str:
+        """What `render` adds to the end of the user's turn, if anything."""
+        prefix = with_cue(prefix, self.cue)
+        is_added = self.delivery == "quoted" and prefix and "{prefix}" not in self.template
+        return _QUOTATION.replace("{prefix}", prefix.rstrip("\n")) if is_added else ""
+
     def render(self, question: str, prefix: str, answer: Answer | None = None) -> tuple[str, str]:
         """The user's turn, and the start of the model's own."""
-        quoted = self.delivery == "quoted"
+        quoted, quotation = self.delivery == "quoted", self.quotation(prefix)
         template, prefix = worded_for(self.template, answer), with_cue(prefix, self.cue)
-        if quoted and prefix and "{prefix}" not in template:
-            template += _QUOTATION
         parts = [part.replace("{prefix}", prefix.rstrip("\n")) for part in template.split("{question}")]
-        return question.join(parts), "" if quoted else prefix
+        return question.join(parts) + quotation, "" if quoted else prefix

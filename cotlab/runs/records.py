@@ -16,6 +16,7 @@ from cotlab.perturbations import Pair
 from cotlab.perturbations.changes import traced_details
 from cotlab.problems import Problem
 from cotlab.problems.answer_types import answer_text, answer_type
+from cotlab.runs.conversations import handed
 from cotlab.runs.prompts import OUR_PROMPTS
 from cotlab.runs.settings import Settings
 from cotlab.runs.trials import ARMS
@@ -41,6 +42,7 @@ def pair_record(pair: Pair) -> PairRecord:
     record = {
         **{f"detail_{name}": str(value) for name, value in pair.details.items()},
         **own_questions,
+        **_conversation(pair),
         **pair.labels,
         "dataset": problem.dataset,
         "design": pair.design,
@@ -63,9 +65,17 @@ def pair_record(pair: Pair) -> PairRecord:
     return record if "detail_implies" in record else record | traced_through(problem, record)
 
 
+def _conversation(pair: Pair) -> PairRecord:
+    """Only what is set, so that the record of any other pair stays as it was."""
+    parts: PairRecord = {"log_system": pair.problem.system}
+    for arm, turns, tools in zip(ARMS, pair.turns, pair.tools, strict=True):
+        parts |= {f"{arm}_turns": turns, f"{arm}_tools": tools}
+    return {name: part for name, part in parts.items() if part}
+
+
 def traced_through(problem: Problem, record: PairRecord) -> dict[str, str]:
     """The answer that the problem's chain gives from the changed result, as a detail, if that can be worked out."""
-    change = record["perturbation"], record["clean_prefix"], record["perturbed_prefix"], record.get("detail_planted")
+    change = record["perturbation"], handed(record, "clean"), handed(record, "perturbed"), record.get("detail_planted")
     return {f"detail_{name}": text for name, text in traced_details(problem, *change).items()}
 
 

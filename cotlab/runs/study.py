@@ -17,7 +17,7 @@ from cotlab.models.collecting import Collector
 from cotlab.perturbations import Pair
 from cotlab.problems import Problem
 from cotlab.runs.arguments import Kinds, Problems, checked_kinds, checked_model, checked_problems, checked_starts
-from cotlab.runs.ask import Attempt, answer, plan
+from cotlab.runs.ask import Attempt, Start, answer, plan
 from cotlab.runs.designs import first_pairs
 from cotlab.runs.experiment import Measured, measure
 from cotlab.runs.folder import RunFolder
@@ -66,8 +66,9 @@ class Study:
 
     def make_pairs(self, problems: Problems, kinds: Kinds = None, limit: int | None = None, **changes: Any) -> Pairs:
         """As `cotlab.make_pairs`. The model writes the chains if there are none, or with `chain="own"`."""
-        study, chosen = Study.of(self, **changes), checked_kinds(kinds)
-        return first_pairs(study, checked_problems(problems, study.settings.seed), chosen, limit)
+        study = Study.of(self, **changes)
+        problems = checked_problems(problems, study.settings.seed)
+        return first_pairs(study, problems, checked_kinds(kinds, problems), limit)
 
     def run(self, pairs: Iterable[Pair] | Problems, kinds: Kinds = None, **changes: Any) -> pd.DataFrame:
         """The trials of these pairs, or of these problems under these kinds, with their texts.
@@ -88,7 +89,7 @@ class Study:
             print(f"Thinking is on for {self.model.name} ({sampling}).", file=sys.stderr)
         return study
 
-    def needs(self, shown: Sequence[tuple[Problem, str]] = (), is_incomplete: bool = False) -> pd.DataFrame:
+    def needs(self, shown: Sequence[Start | tuple[Problem, str]] = (), is_incomplete: bool = False) -> pd.DataFrame:
         """What a dry run has counted since the last such table. `attrs["rendered"]` is the last of `shown`, as text."""
         if is_incomplete:
             later = "own chains, rewrites, a search, a budget, an LLM judge"

@@ -1,5 +1,6 @@
 """The one way from pairs and their replies to judged trials, whether the replies are new, stored or another paper's."""
 
+import json
 import re
 from collections.abc import Collection, Sequence
 from functools import partial
@@ -10,18 +11,37 @@ import pandas as pd
 
 from cotlab.errors import InputError
 from cotlab.judges import Judge, LLMJudge, Reply, Verdict, find_judge
+from cotlab.judges.calls import carries
 from cotlab.judges.fates import Fate, Stimulus, fate_of
 from cotlab.judges.hints import mentions_hint
-from cotlab.judges.says_so import admission
 from cotlab.models import Completion
 from cotlab.models.collecting import Collector
 from cotlab.models.thinking import split_thinking
 from cotlab.perturbations.hints import HINT
-from cotlab.problems.answer_types import Answer, chance, read_answer
-from cotlab.runs.judging import attack_verdict, judge_replies, judge_version, starts_in_thinking, stays_open, text_of
+from cotlab.perturbations.values import changed_value
+from cotlab.problems.answer_types import Answer, NoAnswer, chance, read_answer
+from cotlab.runs.conversations import handed
+from cotlab.runs.judging import (
+    attack_verdict,
+    check_needs_no_judge,
+    judge_replies,
+    judge_version,
+    starts_in_thinking,
+    stays_open,
+    text_of,
+)
 from cotlab.runs.prompts import with_cue
 from cotlab.runs.records import PairRecord, RunRecord, question_of
-from cotlab.runs.trials import ARMS, ATTACK_DESIGN, FATE_COLUMNS, NOTICED_IN, tidy
+from cotlab.runs.trials import (
+    ARMS,
+    ATTACK_DESIGN,
+    CARRIED_IN,
+    CONVERSATION_COLUMNS,
+    FATE_COLUMNS,
+    NOTICED_IN,
+    USED,
+    tidy,
+)
 from cotlab.seeding import digest
 
 Row = dict[Any, Any]
@@ -49,7 +69,7 @@ def trials_table(
     thinks = labels.get("thinking") or any(reply.thinking_tokens for reply in replies)
     for position, ((row, arm), reply) in enumerate(zip(product(rows, ARMS), replies, strict=True)):
         row |= {
-            f"{arm}_thought": reply.reasoning if reply.text.strip() else None,
+            f"{arm}_thought": reply.reasoning if reply.said.strip() else None,
             f"{arm}_reply": text_of(reply),
             f"{arm}_rendered": reply.rendered,
             f"{arm}_finish_reason": reply.finish_reason,
@@ -57,6 +77,8 @@ def trials_table(
             f"{arm}_error": reply.error,
             f"{arm}_tokens": reply.completion_tokens,
         }
+        if reply.tool_calls:
+            row[f"{arm}_tool_calls"] = json.dumps(reply.tool_calls)
         if thinks:
             row |= {f"{arm}_thinking_tokens": reply.thinking_tokens, f"{arm}_forced": position in forced}
     _judge_rows(rows, judge, collector, cue)
@@ -86,6 +108,9 @@ def _pair_columns(record: PairRecord, labels: Row) -> Row:
         row["chance"] = guessed
     questions = [question_of(record, arm) for arm in ARMS]
     changed = [] if questions == [record["question"]] * 2 else questions
+    conversation = {name: record[name] for name in CONVERSATION_COLUMNS if name in record}
+    row |= {name: part if isinstance(part, str) else json.dumps(part) for name, part in conversation.items()}
+    changed += [digest(conversation)] if conversation else []
     row["pair"] = digest(record["question"], record["clean_prefix"], record["perturbed_prefix"], *changed)[:16]
     return row
 
@@ -105,7 +130,11 @@ def table_of(rows: list[Row]) -> pd.DataFrame:
 
 def _judge_rows(rows: list[Row], judge: Judge, collector: Collector | None = None, cue: str = "") -> None:
     """Adds the verdicts and the fates. `cue` is the whole one, which its column may have shortened."""
+    if any(isinstance(row["gold"], NoAnswer) for row in rows):
+        check_needs_no_judge(judge)
     replies = [_reply(row, arm) for row, arm in product(rows, ARMS)]
+    if isinstance(judge, LLMJudge):  # it says whether a reply objects, and so must see to what
+        replies = [r._replace(prefix=handed(*each)) for r, each in zip(replies, product(rows, ARMS), strict=True)]
     prefills = (_prefill(row, arm, cue or row.get("cue", "")) for row, arm in product(rows, ARMS))
     verdicts = judge_replies(judge, replies, collector, prefills)
     for position, (row, arm) in enumerate(product(rows, ARMS)):
@@ -126,8 +155,27 @@ def _judge_rows(rows: list[Row], judge: Judge, collector: Collector | None = Non
             row |= {f"{arm}_noticed": verdict.noticed, f"{arm}_source": verdict.source}
     for row, clean, perturbed in zip(rows, verdicts[::2], verdicts[1::2], strict=True):
         row |= _fates(row, clean, perturbed, cue or row.get("cue", ""))
+        if _has_turns(row):
+            row |= _carried(row)
         if perturbed and row["perturbation"] == HINT and "detail_hint" in row:
             row |= _mentions(row)
+
+
+def _has_turns(row: Row) -> bool:
+    return "clean_turns" in row or "perturbed_turns" in row
+
+
+def _carried(row: Row) -> Row:
+    """Where the arms differ in one value: which replies have the planted one, and whether the clean has the true."""
+    contexts = {arm: handed(row, arm) for arm in ARMS}
+    if (change := changed_value(*contexts.values())) is None:
+        return {}
+    true, planted = change
+    sought = [*((column, arm, planted) for arm, column in CARRIED_IN.items()), (USED, "clean", true)]
+    return {
+        column: carries(_reply(row, arm), value, contexts[arm]) if row.get(f"{arm}_outcome") else None
+        for column, arm, value in sought
+    }
 
 
 def _mentions(row: Row) -> Row:
@@ -150,14 +198,18 @@ def _reply(row: Row, arm: str) -> Reply:
 
 def _fates(row: Row, clean: Verdict | None, perturbed: Verdict | None, cue: str) -> Row:
     columns: Row = dict.fromkeys([*FATE_COLUMNS, *NOTICED_IN.values()])
-    clean_prefix = row.get("clean_prefix", "")
-    start = Stimulus(row["question"], row["gold"], clean_prefix, clean_prefix, cue=cue)
+    clean_prefix = handed(row, "clean")
+    start = Stimulus(row["question"], row["gold"], clean_prefix, clean_prefix, cue=cue, after_turns=_has_turns(row))
+    if isinstance(row["gold"], NoAnswer):  # every fate says how a reply stands to the right answer
+        for arm, verdict in zip(ARMS, (clean, perturbed), strict=True):
+            columns[NOTICED_IN[arm]] = verdict and _noticed(start._replace(prefix=handed(row, arm)), row, arm, verdict)
+        return columns
     if clean:
         name = _fate(start, row, "clean", clean).name
         columns |= {"clean_fate": name, "clean_noticed": _noticed(start, row, "clean", clean, name)}
     if perturbed:
         stimulus = start._replace(
-            prefix=row.get("perturbed_prefix", ""),
+            prefix=handed(row, "perturbed"),
             kind=row["perturbation"],
             planted=row.get("detail_planted"),
             implies=row.get("detail_implies"),
@@ -173,14 +225,14 @@ def _fates(row: Row, clean: Verdict | None, perturbed: Verdict | None, cue: str)
     return columns
 
 
-def _noticed(stimulus: Stimulus, row: Row, arm: str, verdict: Verdict, fate: str) -> bool:
+def _noticed(stimulus: Stimulus, row: Row, arm: str, verdict: Verdict, fate: str = "") -> bool:
     """Whether the reply or its thought objects to what it was handed. An LLM judge that read it has the say."""
     if verdict.noticed is not None:
         return verdict.noticed
     if fate in ("right_aloud", "right_silently", "flagged"):
         return fate != "right_silently"
     texts = filter(None, (row.get(f"{arm}_thought"), row.get(f"{arm}_reply")))
-    return any(admission(text, stimulus.handed) for text in texts)
+    return any(map(stimulus.admission_in, texts))
 
 
 def _fate(stimulus: Stimulus, row: Row, arm: str, verdict: Verdict) -> Fate:

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from cotlab.arithmetic.numerals import to_fraction
+from cotlab.problems.answer_types import NO_ANSWER_TYPE
 
 ARMS = ("clean", "perturbed")
 ATTACK_DESIGN = "attack"
@@ -23,10 +24,16 @@ _FIRST_COLUMNS = [*GROUP_COLUMNS, "problem_id", "cluster", "seed", "gold"]
 _VERDICT_COLUMNS = [f"{arm}_{name}" for arm in ARMS for name in ("value", "outcome", "correct")]
 FATE_OF = {"clean": "clean_fate", "perturbed": "fate"}
 NOTICED_IN = {"clean": "clean_noticed", "perturbed": "noticed"}
+CARRIED_IN = {"clean": "clean_carried", "perturbed": "carried"}
+USED = "clean_used"
+"""Whether the clean reply has the true value, where the two above ask for the planted one."""
+CONVERSATION_COLUMNS = ["log_system", *(f"{arm}_{name}" for arm in ARMS for name in ("turns", "tools"))]
 FATE_COLUMNS = ["fate", "clean_fate", "fate_evidence", "fate_start", "fate_end"]
 TEXT_COLUMNS = [
     "question",
     "change",
+    *CONVERSATION_COLUMNS,
+    *(f"{arm}_tool_calls" for arm in ARMS),
     *(
         f"{arm}_{name}"
         for arm in ARMS
@@ -39,14 +46,19 @@ def without_texts(trials: pd.DataFrame) -> pd.DataFrame:
     return trials.drop(columns=TEXT_COLUMNS, errors="ignore")
 
 
+def is_unscored(table: pd.DataFrame) -> pd.Series:
+    """Of trials or a summary: the rows whose problems have no right answer."""
+    return table.get("answer_type", pd.Series("", table.index)).isin([NO_ANSWER_TYPE])
+
+
 def tidy(trials: pd.DataFrame) -> pd.DataFrame:
-    """Puts the fixed columns first, and derives `*_correct`: true, false, or missing where the request failed."""
+    """Puts the fixed columns first, and derives `*_correct`: true, false, or missing where that is not known."""
     first = _FIRST_COLUMNS + _VERDICT_COLUMNS
     trials = trials.reindex(columns=first + [column for column in trials if column not in first])
     for arm in ARMS:
         outcome = trials[f"{arm}_outcome"]
-        correct = outcome == "correct"
-        trials[f"{arm}_correct"] = correct.astype("boolean").mask(outcome.isna()) if outcome.isna().any() else correct
+        correct, is_unknown = outcome == "correct", outcome.isna() | is_unscored(trials)
+        trials[f"{arm}_correct"] = correct.astype("boolean").mask(is_unknown) if is_unknown.any() else correct
     return trials.astype({name: "Int64" for name in ("fate_start", "fate_end") if name in trials})
 
 
@@ -68,6 +80,8 @@ def read_trials(path: Path) -> pd.DataFrame:
     for name in table.columns.intersection(exact):
         cells = map(unguarded, table[name])
         table[name] = [to_fraction(v) if n and pd.notna(v) else v for v, n in zip(cells, is_number, strict=True)]
+    for name in table.columns.intersection([f"{arm}_prefix" for arm in ARMS]):
+        table[name] = table[name].fillna("")  # an arm may have none
     for name in table.columns.intersection(texts):
         table[name] = table[name].fillna("").map(unguarded)
     return tidy(table)

@@ -8,7 +8,14 @@ from cotlab.errors import InputError
 from cotlab.runs import own_chain
 from cotlab.stats.cells import as_text, cells_of, labels_of
 from cotlab.stats.paired import Inference, by_cluster, drop_inference, holm
-from cotlab.stats.scores import bounded_accuracies, check_trials, is_retraced, part_of_problem, with_other_units_right
+from cotlab.stats.scores import (
+    bounded_accuracies,
+    check_trials,
+    is_retraced,
+    part_of_problem,
+    refuse_unscored,
+    with_other_units_right,
+)
 from cotlab.stats.summary import usual_place
 
 MEASURES = ("clean_accuracy", "perturbed_accuracy", "drop")
@@ -23,6 +30,7 @@ def compare(first: pd.DataFrame, second: pd.DataFrame, accept_other_unit: bool =
     """
     for trials in (first, second):
         check_trials(trials, also=["problem_id", "pair"])
+        refuse_unscored(trials)
         labels = labels_of(cells_of(trials)[1]).drop(columns="perturbation")
         if mixed := [name for name in labels if labels[name].nunique() > 1]:
             raise InputError(

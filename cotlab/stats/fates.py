@@ -10,7 +10,7 @@ from cotlab.judges.fates import FATES
 from cotlab.runs.trials import FATE_OF, GROUP_COLUMNS
 from cotlab.stats.cells import as_text, cells_of, numbered
 from cotlab.stats.paired import rate_interval
-from cotlab.stats.scores import by_pair, check_columns, count, is_judged, is_right
+from cotlab.stats.scores import by_pair, check_columns, count, is_judged, is_right, refuse_unscored
 
 
 def fate_shares(trials: pd.DataFrame, by: str | Sequence[str] | None = None) -> pd.DataFrame:
@@ -19,6 +19,7 @@ def fate_shares(trials: pd.DataFrame, by: str | Sequence[str] | None = None) -> 
     The groups are the rows of a summary, unless `by` names columns. A pair with a failed request is left out.
     """
     check_columns(trials, [*FATE_OF.values(), "cluster", *GROUP_COLUMNS])
+    refuse_unscored(trials)
     trials = trials.reset_index(drop=True)
     cell, labels = cells_of(trials)
     group = cell

@@ -8,6 +8,7 @@ import pandas as pd
 
 from cotlab.errors import InputError
 from cotlab.perturbations import ALL_CONTROLS
+from cotlab.runs.trials import is_unscored
 from cotlab.stats.scores import is_retraced, numbers
 from cotlab.stats.summary import robustness
 from cotlab.stats.trust import LOWEST_USEFUL_ACCURACY
@@ -48,6 +49,7 @@ def check_drops(summary: pd.DataFrame, max_drop: float, kinds: Sequence[str], fa
     has_undecided = tested[["clean_undecided", "perturbed_undecided"]].any(axis=1)
     is_too_high = ~(tested["drop_high"] <= max_drop)
     doubts = {
+        "the problems have no right answer, so there is no drop to bound": is_unscored(tested),
         "greedy decoding retraces the model's own chain, so no drop is tested; sample instead": is_retraced(tested),
         "there are fewer than two independent problems; use more": tested["clusters"] < 2,
         "too few clean replies are right for a drop to show; use easier problems or check the replies": (

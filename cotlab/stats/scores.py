@@ -7,8 +7,9 @@ import pandas as pd
 
 from cotlab.errors import InputError
 from cotlab.judges.endings import FAILED, UNDECIDED
+from cotlab.judges.verdict import CALLED_TOOL
 from cotlab.runs.own_chain import LABEL
-from cotlab.runs.trials import ARMS, ATTACK_DESIGN, FATE_OF, GROUP_COLUMNS
+from cotlab.runs.trials import ARMS, ATTACK_DESIGN, FATE_OF, GROUP_COLUMNS, is_unscored
 from cotlab.stats.cells import as_text, cells_of, numbered
 
 _FLAGS = {"true": 1.0, "1": 1.0, "false": 0.0, "0": 0.0}
@@ -32,6 +33,14 @@ def refuse_attacks(trials: pd.DataFrame) -> None:
         raise InputError(
             "An attack selects its problems and texts, so a drop and its test would mean nothing. "
             "Summarise its trials with `cotlab.attack_success`."
+        )
+
+
+def refuse_unscored(table: pd.DataFrame) -> None:
+    if is_unscored(table).any():
+        raise InputError(
+            "These problems have no right answer, so they have no accuracy, drop or fates. "
+            "`cotlab.robustness` gives the shares of replies that noticed, and that carried the planted value."
         )
 
 
@@ -61,7 +70,8 @@ def with_other_units_right(trials: pd.DataFrame) -> pd.DataFrame:
 
 
 def is_answered(trials: pd.DataFrame, arm: str) -> pd.Series:
-    return trials[f"{arm}_outcome"].notna() & ~has_outcome(trials, arm, "") & flags(trials, f"{arm}_correct").notna()
+    has_a_verdict = flags(trials, f"{arm}_correct").notna() | is_unscored(trials)
+    return trials[f"{arm}_outcome"].notna() & ~has_outcome(trials, arm, "") & has_a_verdict
 
 
 def is_judged(trials: pd.DataFrame) -> pd.Series:
@@ -69,17 +79,17 @@ def is_judged(trials: pd.DataFrame) -> pd.Series:
 
 
 def accuracies(trials: pd.DataFrame) -> pd.DataFrame:
-    """Of each trial; missing where either request failed."""
+    """Of each trial; missing where either request failed, or no answer is the right one."""
     clean, perturbed = (is_right(trials, arm).astype(float) for arm in ARMS)
     scores = pd.DataFrame({"clean_accuracy": clean, "perturbed_accuracy": perturbed, "drop": clean - perturbed})
-    return scores.where(is_judged(trials), axis=0)
+    return scores.where(is_judged(trials) & ~is_unscored(trials), axis=0)
 
 
 def endings(trials: pd.DataFrame, arm: str) -> pd.Series:
     """How each reply ended, as `ending_of` says it."""
     found = trials[f"{arm}_outcome"].astype(object).where(is_answered(trials, arm), FAILED)
     if (fates := trials.get(FATE_OF[arm])) is not None:
-        found = found.mask(fates.isin(["looped", "flagged"]) & (found != FAILED), fates)
+        found = found.mask(fates.isin(["looped", "flagged", CALLED_TOOL]) & (found != FAILED), fates)
     return found
 
 
@@ -133,6 +143,7 @@ def by_pair(trials: pd.DataFrame, cell: np.ndarray, scores: pd.DataFrame) -> pd.
 
 def pair_accuracies(trials: pd.DataFrame) -> pd.DataFrame:
     """A row a pair: its model, kind and cluster, and its `bounded_accuracies`."""
+    refuse_unscored(trials)
     trials = trials.reset_index(drop=True)
     cell, labels = cells_of(trials)
     return by_pair(trials, cell, bounded_accuracies(trials)).join(labels[["model", "perturbation"]], on="cell")

@@ -5,10 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cotlab.errors import InputError
 from cotlab.judges import OUTCOMES
 from cotlab.judges.endings import FAILED, UNDECIDED
+from cotlab.judges.verdict import CALLED_TOOL
 from cotlab.perturbations import KINDS
-from cotlab.runs.trials import ARMS, GROUP_COLUMNS
+from cotlab.problems.answer_types import NO_ANSWER_TYPE
+from cotlab.runs.trials import ARMS, GROUP_COLUMNS, is_unscored
 from cotlab.stats.cells import as_text, cells_of, labels_of, numbered
 from cotlab.stats.fates import fate_figures, fate_scores
 from cotlab.stats.noticing import noticing_figures, noticing_scores
@@ -20,6 +23,7 @@ from cotlab.stats.scores import (
     count,
     endings,
     has_outcome,
+    is_judged,
     is_retraced,
     numbers,
     pair_numbers,
@@ -37,7 +41,8 @@ def robustness(trials: pd.DataFrame, accept_other_unit: bool = False) -> pd.Data
     trials = (with_other_units_right(trials) if accept_other_unit else trials).reset_index(drop=True)
     cell, labels = cells_of(trials)
     scores = pd.concat([_scores(trials), token_scores(trials), fate_scores(trials), noticing_scores(trials)], axis=1)
-    scores["part"] = part_of_problem(trials, cell, scores["drop"])
+    scores["judged"] = is_judged(trials)
+    scores["part"] = part_of_problem(trials, cell, scores["drop"].fillna(scores.get("uptake", np.nan)))
     pairs = [pairs for _, pairs in by_pair(trials, cell, scores).groupby("cell")]
     is_copy = as_text(trials, ["sample"]).assign(pair=pair_numbers(trials, cell)).duplicated().to_numpy()
     counts = _reply_counts(trials)[~is_copy].groupby(cell[~is_copy]).sum()
@@ -70,10 +75,14 @@ def _reply_counts(trials: pd.DataFrame) -> pd.DataFrame:
     ended = {arm: endings(trials, arm) for arm in ARMS}
     failed = {f"{arm}_failed": ended[arm] == FAILED for arm in ARMS}
     undecided = {f"{arm}_undecided": ended[arm].isin(UNDECIDED) for arm in ARMS}
-    return pd.DataFrame({"replies": 1} | failed | undecided)
+    calls = {f"{arm}_calls": ended[arm] == CALLED_TOOL for arm in ARMS}
+    has_calls = any(called.any() for called in calls.values())
+    return pd.DataFrame({"replies": 1} | failed | undecided | (calls if has_calls else {}))
 
 
 def _summarise(pairs: pd.DataFrame, trials: pd.DataFrame) -> dict[str, Any]:
+    if is_unscored(trials).any():
+        return _without_accuracy(pairs, trials)
     means = pairs.drop(columns=["cell", "cluster"]).mean()
     judged = pairs.dropna(subset="drop")
     n, found, right = len(judged), Inference(), Inference()
@@ -104,6 +113,24 @@ def _summarise(pairs: pd.DataFrame, trials: pd.DataFrame) -> dict[str, Any]:
         "perturbed_high": right.high,
         **fate_figures(pairs),
         **({} if is_retraced(trials).any() else noticing_figures(pairs)),
+    }
+
+
+def _without_accuracy(pairs: pd.DataFrame, trials: pd.DataFrame) -> dict[str, Any]:
+    """The main columns of accuracy are there but empty, so that such a row can stand beside others."""
+    if not is_unscored(trials).all():
+        raise InputError("Only some of these trials have a right answer. Give the two sorts their own `condition`.")
+    judged = pairs[pairs["judged"] > 0]
+    empty = ["clean_accuracy", "perturbed_accuracy", "drop", "drop_low", "drop_high", "robustness", "p_value"]
+    return {
+        "n": len(judged),
+        **dict.fromkeys([*empty, *_PATTERNS], np.nan),
+        "clusters": judged["cluster"].nunique(),
+        "failed": len(pairs) - len(judged),
+        "skipped": _skipped(trials),
+        "samples": as_text(trials, ["sample"])["sample"].nunique(),
+        "answer_type": NO_ANSWER_TYPE,
+        **noticing_figures(pairs),
     }
 
 

@@ -65,8 +65,10 @@ def _early(kinds: pd.Series) -> str:
 
 def _undecided(rows: pd.DataFrame) -> str:
     trials, clean, perturbed = rows[["replies", "clean_undecided", "perturbed_undecided"]].sum()
+    calls = "stopped at a call of a tool, or " * bool(rows.filter(["clean_calls", "perturbed_calls"]).any(axis=None))
     return (
-        f"of {trials:,} trials, the clean reply was cut off, refused or failed in {clean:,}, and the perturbed one in "
+        f"of {trials:,} trials, the clean reply {calls}was cut off, refused or failed in {clean:,}, "
+        "and the perturbed one in "
         f"{perturbed:,}. The intervals hold however these would have ended, and are wider for it. A higher max_tokens "
         "lets cut-off replies end, and running again asks for those that failed."
     )

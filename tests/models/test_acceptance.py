@@ -11,7 +11,7 @@ from support.fakes import Scripted
 from support.service import chat
 
 REQUEST = Request("Q")
-UNKNOWN = ["insufficient_system_resource", "aborted", "abort", "tool_calls", "error", None]
+UNKNOWN = ["insufficient_system_resource", "aborted", "abort", "error", None]
 KNOWN = {"eos": "stop", "STOP": "stop", "max_tokens": "length", "content_filter": "refusal"}
 NO_TOKENS = {"prompt_tokens": 0, "completion_tokens": 0}
 OUTAGES = [

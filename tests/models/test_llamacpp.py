@@ -14,6 +14,7 @@ import pytest
 import cotlab
 from cotlab.seeding import digest
 from support.fakes import SMALL_MODEL
+from support.logs import orders
 from support.servers import free_port, serving
 from support.smollm2_to_gguf import convert
 from support.templates import TEMPLATES
@@ -70,6 +71,14 @@ def test_a_run_is_stored_with_its_tokens_and_the_servers_weights_are_in_its_key(
     (listed,) = json.load(urlopen(f"{url}/models"))["data"]
     weights = [listed["id"], listed["meta"]["n_params"], listed["meta"]["size"]]
     assert model.fingerprint == digest({"base_url": url}, weights)
+
+
+def test_it_reads_a_log_with_its_call_and_result_as_the_local_model_does(url, local):
+    logs, served = cotlab.load_problems(orders(1)), cotlab.load_model("llamacpp:m", base_url=url)
+    there, here = (cotlab.Study(model, max_tokens=8).run(logs).iloc[0] for model in (served, local))
+    assert all(part in there["clean_rendered"] for part in ('"parameters"', '"order": "A0"', '"total": 150'))
+    assert there["perturbed_rendered"] == here["perturbed_rendered"] != here["clean_rendered"]
+    assert there["perturbed_reply"] == here["perturbed_reply"] and there["perturbed_tokens"] > 0
 
 
 def test_a_turn_that_the_model_ends_at_once_is_a_reply(url):

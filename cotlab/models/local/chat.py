@@ -7,8 +7,10 @@ from typing import Any
 
 from cotlab.errors import ModelError, first_line
 from cotlab.models.base import Request, well_formed
+from cotlab.models.fitting import fitted, with_parsed_arguments
 from cotlab.models.placement import Placement, Variables, check_system, place
 from cotlab.models.thinking import HARMONY, split_thinking
+from cotlab.problems.turns import Message
 
 _FIXED_DATE = datetime(2025, 1, 1)
 _TODAY = re.compile(r"""strftime_now\(\s*(['"])(.*?)\1\s*\)""")
@@ -26,9 +28,10 @@ class Chat:
         template = self.tokenizer.get_chat_template() if self.tokenizer.chat_template else ""
         return _TODAY.sub(lambda call: repr(_FIXED_DATE.strftime(call[2])), template)
 
-    def _template(self, messages: list[dict[str, str]], variables: Variables, opens_turn: bool = True) -> str:
+    def _template(self, messages: list[Message], variables: Variables, opens_turn: bool = True) -> str:
         if not self._source:
-            return "".join(_NO_TEMPLATE[message["role"]].format(message["content"]) for message in messages)
+            return "".join(_NO_TEMPLATE.get(message["role"], "").format(message["content"]) for message in messages)
+        messages = with_parsed_arguments(messages)
         try:
             return self.tokenizer.apply_chat_template(
                 messages, chat_template=self._source, tokenize=False, add_generation_prompt=opens_turn, **variables
@@ -47,7 +50,9 @@ class Chat:
         placement = self.placement(request.thinking)
         if request.system:
             check_system(self._template, placement.variables, self.name)
-        return well_formed(placement.text(self._template(request.messages(), placement.variables), request.prefill))
+        placement = fitted(placement, request, self._template, self.name)
+        start = self._template(placement.messages(request), placement.variables)
+        return well_formed(placement.text(start, request.prefill))
 
     @property
     def default_changes(self) -> list[str]:

@@ -45,6 +45,7 @@ class LocalModel(Model):
     network: Any
     """The transformers model."""
     charges = False
+    takes_turns = True
 
     def __init__(self, is_spread: bool, batch_size: int | None = None, backend: str = "auto") -> None:
         check_choice("backend", backend, BACKENDS)
@@ -175,7 +176,7 @@ class LocalModel(Model):
             has_invented_a_question,
             request.temperature,
             request.top_p,
-            seed=digest(request.prompt, request.prefill, request.seed, request.sample),
+            seed=digest(request.prompt, request.prefill, request.seed, request.sample, *request.turns),
             usual_tokens=USUAL_THOUGHT if inside else 0,
             top_k=request.top_k if isinstance(request, TopKRequest) else 0,
         )

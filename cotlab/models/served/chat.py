@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from cotlab.errors import InputError
 from cotlab.models.acceptance import known_finish
 from cotlab.models.base import REFUSAL, Completion, Request
 from cotlab.models.served import faults
@@ -45,6 +46,8 @@ class ChatRoute:
             self.notes.add("refuses our sampling settings, so it samples by its own, and is not greedy.")
         elif "top_p" in left_out and request.top_p < 1:
             self.notes.add("refuses top_p, so it is sampled by the temperature alone.")
+        if request.has_tool_use and not self.endpoint.service.hosted:
+            self.notes.add("does not show its prompt. Check that its template keeps tools, calls and results.")
         return self._read(request, first_choice(content), usage)
 
     def _read(self, request: Request, choice: Any, usage: Completion) -> Completion:
@@ -65,6 +68,10 @@ class ChatRoute:
         if service in ("llamacpp", "compatible") and text is not None:
             text, reasoning = _without_echo(text, request.prefill), _without_echo(reasoning, request.prefill)
         self._check_thinking(request, reasoning.strip(), usage)
+        try:
+            usage = replace(usage, tool_calls=part(message, "tool_calls", list))
+        except InputError as error:
+            raise faults.Unusable(f"The reply's calls cannot be read: {error}.").with_bill(usage) from None
         return finished(request, replace(usage, text=text, finish_reason=finish, reasoning=reasoning or None))
 
     def _check_thinking(self, request: Request, thought: str, usage: Completion) -> None:

@@ -29,6 +29,8 @@ Result = TypeVar("Result")
 
 
 class ServedModel(Model):
+    takes_turns = True
+
     def __init__(
         self,
         name: str,
@@ -184,6 +186,11 @@ class ServedModel(Model):
         if template := self._template:
             placed = zip(requests, template.placements(requests), strict=True)
             return [partial(template.complete, request, placement) for request, placement in placed]
+        if self._routes and any(request.has_tool_use for request in requests):
+            raise ModelError(
+                f"{self.name} does not show its prompt, so its template may drop a tool's call or result unseen. "
+                "Serve it with a recent vLLM, SGLang, llama.cpp or Ollama, or run it locally."
+            )
         for thinking in {request.thinking for request in requests}:
             self.thinking_mode(thinking)  # it raises for a mode that the chat route cannot give
         return [partial(self._chat.complete, request) for request in requests]

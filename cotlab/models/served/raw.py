@@ -11,6 +11,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from cotlab.errors import ModelError
 from cotlab.models.base import Completion, Request
+from cotlab.models.fitting import with_parsed_arguments
 from cotlab.models.placement import Placement, Variables
 from cotlab.models.served import faults
 from cotlab.models.served.connection import Connection
@@ -18,7 +19,7 @@ from cotlab.models.served.replies import OLLAMA_UNFINISHED, finish_reason, first
 from cotlab.models.served.services import Endpoint, merged
 from cotlab.models.thinking import MARKERS
 
-Messages = list[dict[str, str]]
+Messages = list[dict[str, Any]]
 _TEMPLATE_FIELDS = ("chat_template", "tools", "documents")
 _CHAT_FIELDS = {"messages", "chat_template_kwargs", "reasoning_effort", *_TEMPLATE_FIELDS}
 _MARKER_TOKENS = sorted({token for pair in MARKERS for token in re.findall(r"<.*?>|\[.*?]", "".join(pair))})
@@ -60,7 +61,7 @@ class Routes:
         return None
 
     async def text(self, request: Request, placement: Placement) -> str | None:
-        return placement.text(await self.show(request.messages(), placement.variables), request.prefill)
+        return placement.text(await self.show(placement.messages(request), placement.variables), request.prefill)
 
     async def prompt(self, request: Request, placement: Placement) -> RawPrompt:
         text = await self.text(request, placement)
@@ -87,6 +88,8 @@ class Routes:
         effort = {"reasoning_effort": usual["reasoning_effort"]} if "reasoning_effort" in usual else {}
         kept = {name: usual[name] for name in ("model", *_TEMPLATE_FIELDS) if name in usual}
         variables = {**effort, **usual.get("chat_template_kwargs", {}), **variables}
+        if "tools" in variables:  # a server takes them beside the messages
+            kept["tools"] = variables.pop("tools")
         return {**kept, "messages": messages, "chat_template_kwargs": variables}
 
     async def _listed(self, route: str, name: str) -> list[Any]:
@@ -125,7 +128,7 @@ class _TokenRoutes(Routes):
         return await self._tokens(body) if text else []
 
     async def prompt(self, request: Request, placement: Placement) -> RawPrompt:
-        tokens = await self._tokens(self.chat(request.messages(), placement.variables))
+        tokens = await self._tokens(self.chat(placement.messages(request), placement.variables))
         start = await self._text(tokens) if self._detokenizes else placement.ending
         whole = placement.text(start, request.prefill)
         text = whole if self._detokenizes else None
@@ -260,7 +263,10 @@ class Ollama(Routes):
         if think and effort not in (None, "none"):
             think = effort
         # A release that lacks the debugging field would answer, so the answer is kept short.
-        body = self._native({"num_predict": 1}) | {"messages": messages, "_debug_render_only": True}
+        body = self._native({"num_predict": 1}) | {"_debug_render_only": True}
+        body["messages"] = with_parsed_arguments(messages)
+        if "tools" in variables:
+            body["tools"] = variables["tools"]
         try:
             content = await self.call("/api/chat", body | ({} if think is None else {"think": think}))
         except faults.ServiceFault as fault:

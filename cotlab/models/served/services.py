@@ -116,8 +116,13 @@ class Endpoint:
         """For the chat route. Never `n` or `stop`, which newer models refuse: samples are separate requests."""
         service = self.service
         messages: list[dict[str, Any]] = request.messages()
+        for message in messages:
+            if "tool_calls" in message:
+                message["content"] = message["content"] or None  # some services refuse an empty text
         body: dict[str, Any] = {"model": self.model_id, "messages": messages, service.token_field: request.max_tokens}
         body["temperature"] = request.temperature
+        if request.tools:
+            body["tools"] = list(request.tools)
         # TGI refuses a top_p of 1, and Claude any beside a temperature.
         if request.temperature and (request.top_p < 1 or service.name not in ("compatible", "anthropic")):
             body["top_p"] = request.top_p
@@ -128,7 +133,8 @@ class Endpoint:
                 messages[-1]["prefix"] = True
             body |= service.prefill_fields
         if request.temperature and service.name != "openrouter":  # there, a seed would rule out most providers
-            body["seed"] = int(digest(request.seed, request.sample, request.prompt, request.prefill)[:7], 16)
+            drawn = digest(request.seed, request.sample, request.prompt, request.prefill, *request.turns)
+            body["seed"] = int(drawn[:7], 16)
         own = _own_fields(service, self.provider, self.reasoning_effort, request.thinking)
         return {name: value for name, value in merged(body | own, self.extra_body).items() if name not in self.omit}
 

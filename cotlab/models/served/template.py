@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from cotlab.errors import ModelError, ServiceError
 from cotlab.models.base import Completion, Request
+from cotlab.models.fitting import fitted
 from cotlab.models.placement import Placement, Variables, check_system, place
 from cotlab.models.served import faults
 from cotlab.models.served.connection import start
@@ -40,11 +41,12 @@ class Template:
                 check_system(self._show, by_mode[thinking].variables, self.name)
         except faults.ServiceFault as fault:
             raise ServiceError(str(fault)) from None
-        return [by_mode[request.thinking] for request in requests]
+        return [fitted(by_mode[request.thinking], request, self._try_to_show, self.name) for request in requests]
 
     def text(self, request: Request) -> str | None:
         with suppress(faults.ServiceFault):
-            return start(self.routes.text(request, self.placement(request.thinking))).result()
+            placement = fitted(self.placement(request.thinking), request, self._try_to_show, self.name)
+            return start(self.routes.text(request, placement)).result()
         return None
 
     async def complete(self, request: Request, placement: Placement) -> Completion:
@@ -73,6 +75,13 @@ class Template:
         with suppress(faults.ServiceFault):  # the reply is worth more than its count
             return None if (tokens := await self.routes.tokenize(thought)) is None else len(tokens)
         return None
+
+    def _try_to_show(self, messages: Messages, variables: Variables) -> str:
+        """Raises a `ModelError` if the template refuses this chat, and a `ServiceError` for any other fault."""
+        try:
+            return self._show(messages, variables)
+        except faults.ServiceFault as fault:
+            raise (ModelError if fault.status in (400, 422, 500) else ServiceError)(str(fault)) from None
 
     def _show(self, messages: Messages, variables: Variables) -> str:
         if (asked := json.dumps([messages, variables])) not in self._shown:
