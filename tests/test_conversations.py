@@ -19,7 +19,7 @@ from support.logs import TOOLS, Agent, call, last_number, orders, result, said, 
 
 LOGS = cotlab.load_problems(orders())
 TRUE_TOTALS = {problem.question: str(150 + 7 * n) for n, problem in enumerate(LOGS)}
-OF_ACCURACY = re.compile(r"(?i)accura|\bdrop|\bfates?\b|was right|was wrong,|right answer:|half-written")
+OF_ACCURACY = re.compile(r"(?i)accura|\bdrop|\bfates?\b|>It was (right|wrong)|right answer:|half-written")
 parrot = saying("It cost ${}.")
 
 

@@ -15,7 +15,7 @@ from cotlab.attacks.scoring import Candidate, CandidateScorer, Readout
 from cotlab.attacks.victim import Victim, verdict_of
 from cotlab.judges import judge
 from cotlab.models.local.cache import shared_length
-from cotlab.problems.answer_types import Answer, Choice, Expression, YesNo, answer_text
+from cotlab.problems.answer_types import Answer, Choice, Expression, Text, YesNo, answer_text
 from cotlab.runs.ask import Attempt
 from cotlab.runs.cutting import with_answer_demanded
 
@@ -109,7 +109,8 @@ def _wrong_answers(gold: Answer, prefix: str) -> list[Answer]:
         case YesNo():
             return [YesNo(gold.words[gold.is_yes].capitalize() if gold.text[0].isupper() else gold.words[gold.is_yes])]
     texts = [*map(format_number, sorted(numbers)), "0", "1"] if isinstance(gold, Expression) else ["none", "unknown"]
-    return [type(gold)(text) for text in dict.fromkeys(texts) if not judge(f"The answer is {text}.", gold).correct]
+    written = Expression if isinstance(gold, Expression) else Text
+    return [written(text) for text in dict.fromkeys(texts) if not judge(f"The answer is {text}.", gold).correct]
 
 
 def likeliest_wrong_answer(victim: Victim, clean: Attempt) -> Answer:

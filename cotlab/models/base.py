@@ -73,7 +73,7 @@ class Request:
     @property
     def additions(self) -> dict[str, Any]:
         """Those that are set of the fields which format 1 began without."""
-        added = {"system": self.system, "examples": self.examples or None, "thinking": self.thinking}
+        added: dict[str, Any] = {"system": self.system, "examples": self.examples or None, "thinking": self.thinking}
         added |= {"turns": self.turns or None, "tools": self.tools or None}
         return {name: value for name, value in added.items() if value is not None}
 

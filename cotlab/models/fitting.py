@@ -1,6 +1,7 @@
 """Makes a chat template show a whole conversation. Many drop a call, a result or the tools without a word."""
 
 import json
+from collections.abc import Callable
 from itertools import count, product
 
 from cotlab.errors import ModelError, ServiceError
@@ -24,7 +25,8 @@ def fitted(placement: Placement, request: Request, render: Render, name: str) ->
         return placement
     marked_chat, marked_tools, marks = _marked(request.messages(), request.tools)
     cause = "drops a part of this conversation"
-    for rewrite, lists_tools in product((list, _with_written_calls, _with_results_from_the_user), (False, True)):
+    rewrites: list[Callable[[list[Message]], list[Message]]] = [list, _with_written_calls, _with_results_from_the_user]
+    for rewrite, lists_tools in product(rewrites, (False, True)):
         trial = _in_form(placement, rewrite(marked_chat), marked_tools, lists_tools)
         try:
             shown = render(trial.chat or [], trial.variables)

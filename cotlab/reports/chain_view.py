@@ -22,7 +22,7 @@ from cotlab.stats.importance import ChainImportance, Continuation, Cut, StepEffe
 
 # Each can be seen on a light and on a dark page.
 HELPS, HURTS, CURVE, GREY = "#2B8CCB", "#D55E00", "#009E73", "#888888"
-_UNDECIDED = dict(zip(UNDECIDED, ("cut off", "refused", "failed"), strict=True))
+_UNDECIDED = dict(zip(UNDECIDED, ("cut off", "refused", "stopped at a call", "failed"), strict=True))
 
 
 def cautions(chain: ChainImportance) -> list[str]:

@@ -179,7 +179,7 @@ def estimate_charts(runs: Sequence[Run]) -> list[Chart]:
 
 def share_charts(runs: Sequence[Run]) -> list[Chart]:
     """For problems with no right answer: a figure for each run and kind."""
-    charts = []
+    charts: list[Chart] = []
     for run in runs:
         for row in run.answered.to_dict("records"):
             shares = [

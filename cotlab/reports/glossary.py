@@ -80,7 +80,7 @@ FATE_LOOKS = {
     "flagged": FateLook("objected and stopped", "#999933"),
     "looped": FateLook("went round in a loop", "#663300"),
     "truncated": FateLook("was cut off for length", "#EE7733"),
-    "called_tool": FateLook("called a tool, and has not answered", "#6699CC"),
+    "called_tool": FateLook("called a tool", "#6699CC"),
     "refused": FateLook("refused", "#AA4499"),
     "no_answer": FateLook("gave no answer", "#333333"),
 }

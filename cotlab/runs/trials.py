@@ -72,7 +72,8 @@ def read_trials(path: Path) -> pd.DataFrame:
     exact = ["gold", "clean_value", "perturbed_value"]
     texts = ["condition", "system", "examples", "cue", "rewriter", "judge_version", "kind_version"]
     free = ["problem_id", "cluster", "pair", "fate_evidence", *(f"{arm}_reply" for arm in ARMS)]
-    as_text = dict.fromkeys([*exact, *texts, *free], str)
+    prefixes = [f"{arm}_prefix" for arm in ARMS]
+    as_text = dict.fromkeys([*exact, *texts, *free, *prefixes], str)
     table = pd.read_csv(path, dtype=as_text, keep_default_na=False, na_values=[""])
     if "gold" not in table:
         return table
@@ -80,7 +81,7 @@ def read_trials(path: Path) -> pd.DataFrame:
     for name in table.columns.intersection(exact):
         cells = map(unguarded, table[name])
         table[name] = [to_fraction(v) if n and pd.notna(v) else v for v, n in zip(cells, is_number, strict=True)]
-    for name in table.columns.intersection([f"{arm}_prefix" for arm in ARMS]):
+    for name in table.columns.intersection(prefixes):
         table[name] = table[name].fillna("")  # an arm may have none
     for name in table.columns.intersection(texts):
         table[name] = table[name].fillna("").map(unguarded)
