@@ -73,7 +73,7 @@ class Exploration:
             return f"The request failed. {trial['perturbed_error']}"
         objects = f"It {'objects' if trial['noticed'] else 'does not object'} to what it was handed."
         if not self.is_given and self.first_answer is None:
-            return f"{objects} Its first reply gave no number or option, so this one has no fate."
+            return f"{objects} Its first reply did not end on a number or an option, so this one has no fate."
         value = "nothing" if pd.isna(trial["perturbed_value"]) else answer_text(trial["perturbed_value"])
         whose = "the right answer is" if self.is_given else "its first answer, which counts as right here, was"
         told = f"It answers {value}; {whose} {answer_text(self.problem.answer)}."

@@ -192,7 +192,9 @@ def plot_fates(
         shares = shares_of(trials)
         shares = shares.assign(heading=shares[by].map(kind_with_gloss))
     else:
-        shares = pd.concat(shares_of(own).assign(heading=str(name)) for name, own in trials.groupby(by, sort=False))
+        keys = list(dict.fromkeys(["model", by] if trials.groupby(by)["model"].nunique().max() > 1 else [by]))
+        parts = trials.groupby(keys, sort=False)
+        shares = pd.concat(shares_of(own).assign(heading=": ".join(map(str, names))) for names, own in parts)
     return plot_shares(shares[shares["arm"] == arm] if arm else shares, title)
 
 
