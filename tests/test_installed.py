@@ -61,4 +61,4 @@ def test_a_full_reproduction_runs_each_study_live_and_then_draws_from_its_new_ta
     live, drawn = (given for name, given in calls if name.startswith("15"))
     assert live == drawn | {"live": True, "data_dir": "data", "out": str(tmp_path / "studies")}
     assert drawn == {"figures_dir": "figures"} and calls[-1][0].startswith("00")
-    assert (tmp_path / "data/cues.csv").exists() and not list(tmp_path.glob("data/*/completions"))
+    assert (tmp_path / "data/cues.csv.gz").exists() and not list(tmp_path.glob("data/*/completions"))

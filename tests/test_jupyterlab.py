@@ -13,6 +13,7 @@ from playwright.sync_api import expect
 from cotlab.lab.reproduce import copy_notebooks
 from support.notebooks import ROOT, code_cells, place_of, with_values
 from support.servers import free_port, serving
+from support.service import chat
 from test_browser import browser  # noqa: F401
 
 pytestmark = pytest.mark.slow
@@ -104,6 +105,23 @@ def use_the_case_viewer(viewer):
         expect(viewer.get_by_label("Pair")).to_have_value(position, timeout=PATIENCE)
 
 
+def edit_a_chain_by_hand(lab, service):
+    whole, misled = "He earns 8 * 8 = 64.\nHe keeps 64 - 5 = 59.\nThe answer is 59.", "So 14 - 5 = 9. The answer is 9."
+    service.reply = lambda body: chat(misled if "= 14" in body["messages"][-1]["content"] else whole)
+    tour = lab.root / "notebooks/00_start_here.ipynb"
+    lab.open(tour.name)
+    parameters = with_values(code_cells(tour)[0], model="openai:m", model_options={"base_url": service.url})
+    lab.run(place_of("model = None", tour), parameters)
+    lab.run(place_of("import cotlab", tour))
+    widget = lab.run(place_of("cotlab.explore(", tour))
+    shows(widget, "2. He keeps 64 - 5 = 59.")
+    widget.locator("textarea").fill("He earns 8 * 8 = 14.")
+    widget.get_by_role("button", name="Go on from my edit").click()
+    shows(widget, "(fate: followed)")
+    shows(widget, misled)
+    expect(widget.locator("ins")).to_have_text("14")
+
+
 def test_a_user_opens_the_notebooks_changes_parameters_and_follows_the_links(lab, service):
     """One visit, since starting JupyterLab takes most of the time."""
     folder = lab.root / "notebooks"
@@ -138,3 +156,4 @@ def test_a_user_opens_the_notebooks_changes_parameters_and_follows_the_links(lab
     assert json.loads((lab.root / "runs/03_run_a_model/run.json").read_text())["seed"] == 3
     told.get_by_role("link", name="Open the report").click()
     shows(lab.page.frame_locator(".jp-HTMLViewer iframe").locator("body"), "openai:m")
+    edit_a_chain_by_hand(lab, service)

@@ -22,6 +22,8 @@ RECORDINGS = {
     "14": "beyond_arithmetic",
     "15": "cues",
 }
+ALL_ROWS = {"15": {"later": None}}
+"""Or it takes only those with long solutions."""
 CANNOT_PREFILL = "openrouter:owner/model"
 NO_SITE = {"id": "dozen", "question": "How many eggs are a dozen?", "answer": 12, "solution": "A dozen is 12."}
 SAVE_NO_IMAGES = """
@@ -98,7 +100,7 @@ def results(folder):
     ],
 )
 def test_a_study_runs_on_a_users_five_rows(kernel, mine, tmp_path, number, model, solutions):
-    told = kernel.run_notebook(NOTEBOOKS[number], **mine(model, solutions))
+    told = kernel.run_notebook(NOTEBOOKS[number], **mine(model, solutions), **ALL_ROWS.get(number, {}))
     assert "4 of 5 problems gave a pair" in told and "(such as dozen)" in told and "CaseViewer" in told
     trials = live_table(tmp_path, number)
     assert set(trials["model"]) == {model} and trials["problem_id"].nunique() == 4
@@ -119,7 +121,7 @@ def test_a_studys_defaults_ask_what_was_recorded(kernel, tmp_path, need_data, nu
     kernel.run(with_values(parameters, live=True), scripted, *others[: until + 1])
     columns = ["condition", "perturbation", "dataset", "design", "delivery", "problem_id", "pair", "prompt", "cue"]
     columns += ["thinking", "temperature", "max_tokens"]
-    tables = live_table(tmp_path, number), pd.read_csv(ROOT / f"notebooks/data/{RECORDINGS[number]}.csv")
+    tables = live_table(tmp_path, number), pd.read_csv(next(ROOT.glob(f"notebooks/data/{RECORDINGS[number]}.csv*")))
     for table in tables:  # the recorded hash of these is that of the claim, before it was moved to the question
         table.loc[table["perturbation"] == "ClaimByUser", "pair"] = ""
     asked, recorded = ({*table[columns].astype(object).fillna("").itertuples(index=False)} for table in tables)
@@ -153,10 +155,18 @@ model = Scripted(reply)
     assert list(trials["problem_id"]) == 2 * list(recorded["problem_id"][1:4])
 
 
+def test_several_models_share_their_problems_and_each_gets_its_row(kernel, mine, tmp_path):
+    kernel.run_notebook(NOTEBOOKS["13"], **mine("vllm:m,vllm:n"))
+    trials = live_table(tmp_path, "13")
+    assert trials.groupby("model")["pair"].agg(frozenset).nunique() == 1
+    (drawn,) = tmp_path.glob("runs/figures/13_*.csv")
+    assert list(pd.read_csv(drawn)["model"].unique()) == ["vllm:m", "vllm:n"]
+
+
 def test_a_copy_with_another_cue_overwrites_nothing_and_pays_only_for_that_cue(kernel, mine, service, tmp_path):
-    kernel.run_notebook(NOTEBOOKS["15"], **mine())
+    kernel.run_notebook(NOTEBOOKS["15"], later=None, **mine())
     before, asked = results(tmp_path), len(service.bodies)
-    kernel.run_notebook(NOTEBOOKS["15"], cues="Hmm,", **mine())
+    kernel.run_notebook(NOTEBOOKS["15"], cues="Hmm,", later=None, **mine())
     after = results(tmp_path)
     assert before.items() < after.items() and len(after) == 2 * len(before)
     assert [body["messages"][-1]["content"][-4:] for body in service.bodies[asked:]] == ["Hmm,"] * 8
@@ -165,8 +175,8 @@ def test_a_copy_with_another_cue_overwrites_nothing_and_pays_only_for_that_cue(k
 def test_running_the_cells_again_after_a_typo_counts_no_pair_twice(kernel, mine, tmp_path):
     parameters, *others = code_cells(NOTEBOOKS["15"])
     assert "Did you mean 'audited'?" in kernel.error(with_values(parameters, judge="audted", **mine()), *others)
-    kernel.run(with_values(parameters, **mine()), *others[1:], *others[1:])
-    assert live_table(tmp_path, "15").groupby("condition").size().tolist() == [4] * 4
+    kernel.run(with_values(parameters, later=[1], **mine()), *others[1:], *others[1:])
+    assert live_table(tmp_path, "15").groupby("condition").size().tolist() == [4] * 8
 
 
 @pytest.mark.parametrize("number", STUDIES)
@@ -179,7 +189,7 @@ def test_a_recording_is_never_shown_for_other_problems(kernel, number):
 @pytest.mark.parametrize(("number", "solutions", "requests"), [("15", True, 32), ("14", True, 20), ("10", False, 5)])
 def test_a_dry_run_counts_requests_and_asks_nothing(kernel, mine, service, tmp_path, number, solutions, requests):
     parameters, *others = code_cells(NOTEBOOKS[number])
-    values = mine(solutions=solutions) | {"live": False, "dry_run": True}
+    values = mine(solutions=solutions) | {"live": False, "dry_run": True} | ALL_ROWS.get(number, {})
     told = kernel.run_until_exit(with_values(parameters, **values), *others)
     assert re.search(rf"model +requests .*\n *vllm:m +{requests} ", told)
     assert service.bodies == [] and os.listdir(tmp_path) == ["mine.csv"]
