@@ -1,6 +1,6 @@
 """Numbers, units and equations, read from text and worked out exactly."""
 
 from cotlab.arithmetic.numerals import format_number
-from cotlab.arithmetic.workings import workings as calculations
+from cotlab.arithmetic.workings import redoes
 
-__all__ = ["calculations", "format_number"]
+__all__ = ["format_number", "redoes"]

@@ -104,3 +104,9 @@ def last_result(text: str) -> Fraction | None:
             return result
     found = workings(tail)
     return found[-1].result if found else None
+
+
+def redoes(prefix: str, reply: str) -> bool:
+    """Whether the reply has a calculation with the same numbers as the prefix's last, whatever its result."""
+    last = [sorted(step.operands) for step in workings(prefix)[-1:]]
+    return any(sorted(step.operands) in last for step in workings(reply))

@@ -54,3 +54,16 @@ def test_no_second_equation_becomes_false(need_data, verbatim):
         carried += 1
         assert len(cotlab.check_arithmetic(whole.perturbed)) <= 1 and whole.clean.startswith(pair.clean)
     assert carried > 60
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        (r"\(10 + 19 = 29\)", True),
+        ("19 pears + 10 pears = 49 pears", True),
+        ("49 - 15 = 34", False),
+        ("19 and 10", False),
+    ],
+)
+def test_a_reply_redoes_a_step_if_it_calculates_with_the_same_numbers(reply, expected):
+    assert cotlab.arithmetic.redoes(STEPS[0], reply) == expected
