@@ -14,7 +14,8 @@ from nbformat.v4 import new_code_cell, new_notebook
 import cotlab
 from cotlab.lab.reproduce import execute
 from cotlab.lab.saving import save
-from support.fakes import Oracle
+from cotlab.papers import load_processbench
+from support.fakes import Oracle, Scripted
 from support.notebooks import NOTEBOOKS, ROOT, STUDIES, code_cells, run_here, text_of
 from support.service import chat
 
@@ -119,10 +120,10 @@ def test_the_figures_of_the_readmes_findings_are_those_of_the_notebooks_that_the
         assert figures_not_shown(text, [ROOT / path for path in linked[text]]) == [], text
 
 
-@pytest.mark.parametrize("wrong", ["6% (85% to 99%)", "96% (86% to 99%)", "4.2 points (-15.7 to 6.9)", "97%", "95.9"])
+@pytest.mark.parametrize("wrong", ["3% (58% to 85%)", "73% (59% to 85%)", "18.8 points (-33.6 to 6.9)", "74%", "72.9"])
 def test_a_figure_that_is_nearly_right_is_found(wrong):
-    text = f"It is 96% (85% to\n99%), or −4.2 points (−15.7 to 6.9), and not {wrong}."
-    assert figures_not_shown(text, [NOTEBOOKS["15"]]) == [wrong]
+    text = f"It is 73% (58% to\n85%), or −18.8 points (−33.6 to 6.9), and not {wrong}."
+    assert figures_not_shown(text, [NOTEBOOKS["14"]]) == [wrong]
 
 
 def test_each_is_listed_at_the_start_and_ends_with_links_back_and_on():
@@ -183,9 +184,11 @@ def test_the_live_notebook_takes_its_parameters_as_text_from_any_folder(service,
 @pytest.mark.slow
 def test_a_study_takes_its_parameters_as_text(service, tmp_path):
     served = {"model": "openrouter:owner/model", "model_options": f"{{base_url: {service.url}}}"}
-    run_here("15", tmp_path, live="true", limit=2, cues="Hmm,|Check:", warning=None, **served)
+    run_here("15", tmp_path, live="true", limit=2, cues="Hmm,|Check:", later="1", warning=None, **served)
     (table,) = tmp_path.glob("runs/studies/cues-*.csv")
-    assert list(pd.read_csv(table)["condition"].unique()) == ["no cue", '"Hmm,"', '"Check:"']
+    at_once = ["no cue / at once", "Hmm, / at once", "Check: / at once"]
+    later = [f"{cue} / {place}" for place in ("1 later", "at the end") for cue in ("no cue", "Hmm,")]
+    assert list(pd.read_csv(table)["condition"].unique()) == at_once + later
 
 
 @pytest.mark.slow
@@ -209,7 +212,7 @@ def test_scoring_the_release_again_gives_the_committed_tables(tmp_path, scored_r
     monkeypatch.setattr(cotlab, "load_release", scored_release)
     (tmp_path / "data").mkdir()
     run_here("07", tmp_path, live=True, data_dir="data")
-    rebuilt = sorted((tmp_path / "data").glob("*.csv"))
+    rebuilt = sorted((tmp_path / "data").glob("*.csv.gz"))
     assert len(rebuilt) == 4
     for file in rebuilt:
         pd.testing.assert_frame_equal(pd.read_csv(file), pd.read_csv(ROOT / "notebooks/data" / file.name))
@@ -225,3 +228,19 @@ def test_a_users_run_appears_in_the_papers_figures(tmp_path, need_data):
         assert "oracle (yours)" in set(pd.read_csv(tmp_path / f"figures/{name}.csv")["model"])
     slopes = [pd.read_csv(folder / "figures/06_slopes.csv") for folder in (tmp_path, ROOT)]
     pd.testing.assert_frame_equal(*slopes)
+
+
+@pytest.mark.slow
+def test_the_study_of_real_errors_asks_what_was_recorded_and_publishes_no_text(tmp_path, need_data):
+    solutions = need_data(load_processbench)
+    assert (len(solutions), sum(each.first_error is not None for each in solutions)) == (400, 207)
+    (tmp_path / "data").mkdir()
+    model = Scripted(lambda request: request.prefill)
+    trials = run_here("19", tmp_path, model=model, live=True, data_dir="data")["trials"]
+    assert set(trials["pair"]) == set(cotlab.recorded("real_errors")["pair"])
+    assert trials.groupby("problem_id").size().tolist() == [3] * 48
+    wrong_steps = {each.steps[each.first_error] for each in solutions if each.first_error}
+    for real in trials[trials["perturbation"] == "RealError"].itertuples():
+        assert real.perturbed_prefix.removeprefix(real.clean_prefix).removesuffix("\n\n") in wrong_steps
+    published = pd.read_csv(tmp_path / "data/real_errors.csv.gz", dtype=str).drop(columns="condition")
+    assert published.stack().str.count(" ").max() == 0
