@@ -176,7 +176,7 @@ def test_running_the_cells_again_after_a_typo_counts_no_pair_twice(kernel, mine,
     parameters, *others = code_cells(NOTEBOOKS["15"])
     assert "Did you mean 'audited'?" in kernel.error(with_values(parameters, judge="audted", **mine()), *others)
     kernel.run(with_values(parameters, later=[1], **mine()), *others[1:], *others[1:])
-    assert live_table(tmp_path, "15").groupby("condition").size().tolist() == [4] * 8
+    assert live_table(tmp_path, "15").groupby("condition").size().tolist() == [3] * 8  # one cannot be carried on
 
 
 @pytest.mark.parametrize("number", STUDIES)

@@ -28,7 +28,8 @@ def place_of(text, path):
 def with_values(parameters, **values):
     """The parameters cell, edited as its user would edit it."""
     for name, value in values.items():
-        parameters, count = re.subn(rf"(?m)^{name} = .*", lambda _, new=f"{name} = {value!r}": new, parameters)
+        assignment = rf"(?m)^{name} = .*(?:\n[ \]].*)*"  # a list may take several lines
+        parameters, count = re.subn(assignment, lambda _, new=f"{name} = {value!r}": new, parameters)
         assert count == 1, name
     return parameters
 
