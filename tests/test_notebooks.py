@@ -184,7 +184,9 @@ def test_the_live_notebook_takes_its_parameters_as_text_from_any_folder(service,
 @pytest.mark.slow
 def test_a_study_takes_its_parameters_as_text(service, tmp_path):
     served = {"model": "openrouter:owner/model", "model_options": f"{{base_url: {service.url}}}"}
-    run_here("15", tmp_path, live="true", limit=2, cues="Hmm,|Check:", problems="builtin", later="1", warning=None, **served)
+    run_here(
+        "15", tmp_path, live="true", limit=2, cues="Hmm,|Check:", problems="builtin", later="1", warning=None, **served
+    )
     (table,) = tmp_path.glob("runs/studies/cues-*.csv")
     at_once = ["no cue / at once", "Hmm, / at once", "Check: / at once"]
     later = [f"{cue} / {place}" for place in ("1 later", "at the end") for cue in ("no cue", "Hmm,")]
