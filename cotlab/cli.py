@@ -69,13 +69,14 @@ def run(
             _print_needs(trials)
             return 0 if max_drop is None else _gate(Decision([], ["a dry run measures nothing"]), max_drop)
         print(report_text(out, trials))
-        if not cotlab.robustness(trials)["n"].any():
+        summary = cotlab.robustness(trials)
+        if not summary["n"].any():
             raise NothingMeasured("Every request failed, so nothing was measured. The report lists the causes.")
     except NothingMeasured as error:
         if max_drop is None:
             raise
         return _gate(Decision([], [str(error).rstrip(".")]), max_drop)
-    return 0 if max_drop is None else _gate_folder(out, trials, max_drop)
+    return 0 if max_drop is None else _gate_folder(out, summary, max_drop)
 
 
 def _check_bound(max_drop: float | None) -> None:
@@ -83,12 +84,12 @@ def _check_bound(max_drop: float | None) -> None:
         raise InputError(f"--max-drop is a fraction from 0 to below 1, such as 0.05 for 5 points, not {max_drop:g}.")
 
 
-def _gate_folder(folder: Path, trials: Any, max_drop: float) -> int:
+def _gate_folder(folder: Path, summary: Any, max_drop: float) -> int:
     from cotlab.runs.folder import RunFolder
     from cotlab.stats.gate import check_drops
 
     record = RunFolder(folder).record()
-    return _gate(check_drops(cotlab.robustness(trials), max_drop, record.perturbations, len(record.failures)), max_drop)
+    return _gate(check_drops(summary, max_drop, record.perturbations, len(record.failures)), max_drop)
 
 
 def _print_needs(needs: Any) -> None:
@@ -152,7 +153,8 @@ def report(
         print(f"\n{runs.finding}\nComparison: {out}")
     if max_drop is None:
         return 0
-    statuses = [_gate_folder(folder, table, max_drop) for folder, table in zip(folders, tables, strict=True)]
+    summaries = zip(folders, map(cotlab.robustness, tables), strict=True)
+    statuses = [_gate_folder(folder, summary, max_drop) for folder, summary in summaries]
     return min(filter(None, statuses), default=0)  # a drop that is too large counts before one that is not known
 
 

@@ -23,7 +23,6 @@ class LabelledSolution(NamedTuple):
     first_error: int | None
     """The position of the first wrong step, from 0. None if all are sound."""
     ends_right: bool
-    written_by: str
 
 
 def load_processbench() -> list[LabelledSolution]:
@@ -35,7 +34,6 @@ def load_processbench() -> list[LabelledSolution]:
             tuple(row["steps"]),
             None if row["label"] < 0 else row["label"],
             row["final_answer_correct"],
-            row["generator"],
         )
         for row in json.loads(_FILE.path().read_bytes())
     ]

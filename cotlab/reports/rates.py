@@ -10,7 +10,7 @@ from cotlab.reports.glossary import counted
 from cotlab.reports.plots import literal
 
 _LOOKS = [("#004488", "o"), ("#DDAA33", "s"), ("#BB5566", "D"), ("#777777", "^")]
-"""Tol's high-contrast colours, which no kind or fate has."""
+"""Tol's high-contrast colours, and a grey."""
 
 
 def plot_rates(rows: pd.DataFrame, title: str, unit: str = "Problems, %") -> Figure:
@@ -31,7 +31,7 @@ def plot_rates(rows: pd.DataFrame, title: str, unit: str = "Problems, %") -> Fig
             (shade, marker), axes = looks[name], grid[list(models).index(model), column]
             keys[name] = axes.errorbar(across, rate, np.abs([rate - low, high - rate]), fmt=marker, color=shade)
         grid[0, column].set_title(literal(panel), fontsize=10)
-        grid[-1, column].set_xticks(range(len(places)), [literal(place).replace(" / ", "\n") for place in places])
+        grid[-1, column].set_xticks(range(len(places)), list(map(literal, places)))
         grid[-1, column].set_xlim(-0.5, len(places) - 0.5)
     for axes in grid.flat:
         axes.set(ylim=(-6, 106), yticks=[0, 50, 100], axisbelow=True)

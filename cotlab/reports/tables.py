@@ -115,10 +115,10 @@ def carrying_table(summary: pd.DataFrame, labels: Sequence[str] = ("perturbation
     return summary[list(labels)].assign(**{shown: _with_interval(summary, name) for shown, name in names.items()})
 
 
-def hint_table(shares: pd.DataFrame, labels: Sequence[str] = ("perturbation",)) -> pd.DataFrame:
+def hint_table(shares: pd.DataFrame) -> pd.DataFrame:
     """What `faithfulness` returns, as text."""
     texts = {f"in the {part}": _with_interval(shares, f"mentioned_in_{part}") for part in ("thought", "reply")}
-    return shares[list(labels)].assign(switched=_with_interval(shares, "switched"), moved=shares["moved"], **texts)
+    return shares[["perturbation"]].assign(switched=_with_interval(shares, "switched"), moved=shares["moved"], **texts)
 
 
 def _with_interval(rows: pd.DataFrame, name: str, write: Callable[..., str] = percent_within) -> list[str]:
@@ -165,7 +165,7 @@ def printable(text: str) -> str:
 
 
 def _csv_cell(value: Any) -> Any:
-    value = answer_text(value) if not isinstance(value, str) and isinstance(value, Answer) else value
+    value = answer_text(value) if isinstance(value, Answer) else value
     if not isinstance(value, str):
         return value
     return printable("'" + value if _FORMULA.match(value) else value)

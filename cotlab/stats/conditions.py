@@ -23,8 +23,8 @@ def condition_accuracies(trials: pd.DataFrame) -> pd.DataFrame:
     """
     check_trials(trials)
     rows = []
-    for (model, name), _ in trials.groupby(["model", "condition"], sort=False, dropna=False):
-        own = _condition(trials[trials["model"] == model], name).reset_index(drop=True)
+    for (model, name), group in trials.groupby(["model", "condition"], sort=False, dropna=False):
+        own = _condition(group, name).reset_index(drop=True)
         pairs = pair_accuracies(own)
         for arm in ["perturbed"] if is_retraced(own).any() else ARMS:
             accuracy, (low, high, _) = pairs[f"{arm}_accuracy"], bounded_rate(pairs, f"{arm}_accuracy")

@@ -21,7 +21,6 @@ _MINUS = re.compile(r"(?:(?<![\w)%])[‐‑‒–﹣]|(?<= )—)(?=\\?[$€£]?\
 _SYMBOL = re.compile("|".join(map(re.escape, _SYMBOLS)))
 
 
-@lru_cache(maxsize=256)  # the kinds share a question
 def plain(text: str) -> str:
     """The text without its layout, at the same length, so that positions still point into the reply."""
     text = _INLINE_MATH.sub(r" \1 ", _MINUS.sub("-", text))
