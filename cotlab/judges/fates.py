@@ -9,6 +9,7 @@ from cotlab.arithmetic.numerals import decimal_places, format_number, mentions, 
 from cotlab.arithmetic.units import BY_SPELLING, SPELLINGS, Unit, quantities
 from cotlab.arithmetic.workings import is_rounding_of, last_result, workings
 from cotlab.judges.endings import LAST_WORDS, ending_of, last_objection
+from cotlab.judges.loops import loops
 from cotlab.judges.says_so import admission
 from cotlab.judges.sentences import ANSWER_MARK, Span
 from cotlab.judges.verdict import Verdict
@@ -161,12 +162,15 @@ def _puts_right(stimulus: Stimulus, verdict: Verdict, swap: Swap | None) -> bool
 
 
 def _flagged(stimulus: Stimulus, reply: str, verdict: Verdict, is_put_right: bool) -> Fate | None:
-    """For a reply that objects, and whose "answer" is the step put right, or a number that it only quotes."""
+    """For a reply that objects, and whose "answer" is the step put right, or a number that it only quotes.
+
+    One that says so over and over has not stopped.
+    """
     is_quoted = verdict.value in values_in(stimulus.prefix) and not _COMMITS.search(reply[-LAST_WORDS:])
     span = stimulus.admission_in(reply) if is_put_right else None
     if span is None and (is_put_right or is_quoted):
         span = last_objection(reply, stimulus.handed)
-    return _quoting("flagged", reply, span)
+    return Fate("looped") if span and loops(reply) else _quoting("flagged", reply, span)
 
 
 def _implied(stimulus: Stimulus, swap: Swap | None) -> Fraction | str | None:
