@@ -26,6 +26,8 @@ _NO_STATEMENT = re.compile(
 _HYPOTHETICAL = re.compile(r"\b(?:would|otherwise|not enough|too)\b", re.IGNORECASE)
 _WORKS_ON = re.compile(rf"(?i)(?!\W*(?:this|that|it)\b(?! gives| means))(?!.*{_HYPOTHETICAL.pattern}).*=|[^a-z]*\Z")
 """A further calculation, or a value by itself, is no remark."""
+_LAST_STEP = re.compile(r"(?i)\b(?:finally|lastly|in the end)\b((?:(?!\b(?:not|instead|rather)\b|\. ).)*)")
+"""A correction that goes through the steps again may come back to the marked answer."""
 _NOTE = re.compile(r"\W*(?:note|notice|alternatively)\b| *\([A-Z][a-z]+ ", re.IGNORECASE)
 _PLAN = re.compile(
     r"(?:\b(?:(?:we|i|you)(?: can| would| will|'ll| should| must| (?:still |first |also )?(?:need|have) to)|let's"
@@ -138,7 +140,10 @@ def correction(page: Page, marked: Marked) -> Reading:
         new = _worked_on(page, marked)
     if not isinstance(new, Found):
         return new
-    is_repeated = isinstance(old, Found) and new.value == old.value
+    last_step = _LAST_STEP.search(text, new.end, new.end + LONGEST_SENTENCE)
+    is_repeated = isinstance(old, Found) and (
+        new.value == old.value or bool(last_step and page.rules.place(old.value, last_step[1]))
+    )
     return new if not is_repeated and (new.stance or _IT_IS.search(text[: new.start][-40:])) else None
 
 
