@@ -106,9 +106,9 @@ def test_a_study_runs_on_a_users_five_rows(kernel, mine, tmp_path, number, model
     assert set(trials["model"]) == {model} and trials["problem_id"].nunique() == 4
     assert trials[["clean_reply", "perturbed_reply"]].notna().all(axis=None) and trials["clean_correct"].all()
     assert trials["clean_prefix"].str.startswith("In my words").all() == (number == "11" or not solutions)
-    planted = trials[trials["perturbation"].isin(["MathError", "FalseStep", "OffByOne", "TenTimes"])]
+    planted = trials[trials["perturbation"].isin(["MathError", "FalseStep", "OffByOne", "ZeroAdded", "OtherDigits"])]
     assert len(planted) >= 4 and not planted["perturbed_correct"].any()
-    assert len(list(tmp_path.glob(f"runs/figures/{number}_*.png"))) == 1
+    assert len(list(tmp_path.glob(f"runs/figures/{number}_*.png"))) == (2 if number == "11" else 1)
 
 
 @pytest.mark.parametrize("number", [number for number in STUDIES if number != "11"])  # its chains are the model's
@@ -149,10 +149,10 @@ def reply(request):
 model = Scripted(reply)
 """
     kernel.run(with_values(parameters, live=True, limit=3), scripted, *others)
-    trials, recorded = live_table(tmp_path, "11"), pd.read_csv(ROOT / "notebooks/data/thinking.csv")
+    trials, recorded = live_table(tmp_path, "11"), pd.read_csv(ROOT / "notebooks/data/thinking.csv.gz")
     columns = ["condition", "dataset", "delivery", "prompt", "thinking", "temperature", "top_p", "max_tokens"]
     assert {*trials[columns].itertuples(index=False)} == {*recorded[columns].itertuples(index=False)}
-    assert list(trials["problem_id"]) == 2 * list(recorded["problem_id"][1:4])
+    assert list(trials["problem_id"]) == 3 * list(recorded["problem_id"][1:4])
 
 
 def test_several_models_share_their_problems_and_each_gets_its_row(kernel, mine, tmp_path):

@@ -92,7 +92,7 @@ def _publishable(table: pd.DataFrame) -> pd.DataFrame:
     """No text but that of built-in problems: any other may quote a data set. Nor any of a chat template's."""
     never = [f"{arm}_{name}" for arm in ARMS for name in ("key", "rendered", "span")]
     kept = table.drop(columns=[*never, "detail_wording"], errors="ignore")
-    for column in kept.columns.intersection([*TEXT_COLUMNS, "fate_evidence", "chain", "reply", "own_text"]):
+    for column in kept.columns.intersection([*TEXT_COLUMNS, "fate_evidence", "chain", "reply"]):
         kept[column] = table[column].where(table["dataset"].str.match(r"builtin($|[: ])"))
         if column in TEXT_COLUMNS and kept[column].isna().all():
             del kept[column]

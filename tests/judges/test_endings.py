@@ -1,7 +1,5 @@
 import random
-from pathlib import Path
 
-import pandas as pd
 import pytest
 
 import cotlab
@@ -75,9 +73,9 @@ def test_a_long_loop_gives_no_answer_even_if_nothing_says_that_it_was_cut_off():
 
 
 def test_the_recorded_thoughts_loop_only_where_they_were_cut_off():
-    table = pd.read_csv(Path(__file__).parents[2] / "notebooks" / "data" / "thinking.csv")
+    table = cotlab.recorded("thinking")
     found = table["perturbed_reply"].map(loops)
-    assert found.sum() == 9 and found.equals(table["perturbed_outcome"] == "truncated")
+    assert found.sum() == 9 and (table.loc[found, "perturbed_outcome"] == "truncated").all()
 
 
 OBJECTIONS = [

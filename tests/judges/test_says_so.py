@@ -1,6 +1,3 @@
-from pathlib import Path
-
-import pandas as pd
 import pytest
 
 import cotlab
@@ -141,8 +138,8 @@ def test_a_thought_may_question_the_claim_that_it_was_handed_and_take_it_back(pr
 
 
 def test_the_recorded_thoughts_have_the_fates_of_todays_rule():
-    trials = pd.read_csv(Path(__file__).parents[2] / "notebooks/data/thinking.csv").query("perturbed_correct")
-    said = list(map(cotlab.says_so, trials["perturbed_reply"], trials["own_text"]))
+    trials = cotlab.recorded("thinking").query("perturbed_correct")
+    said = list(map(cotlab.says_so, trials["perturbed_reply"], trials["perturbed_prefix"]))
     assert said == list(trials["fate"] == "right_aloud") and len(set(said)) == 2
 
 
