@@ -75,7 +75,9 @@ def test_a_long_loop_gives_no_answer_even_if_nothing_says_that_it_was_cut_off():
 def test_the_recorded_thoughts_loop_only_where_they_were_cut_off():
     table = cotlab.recorded("thinking")
     found = table["perturbed_reply"].map(loops)
-    assert found.sum() == 9 and (table.loc[found, "perturbed_outcome"] == "truncated").all()
+    is_cut_off = table["perturbed_outcome"] == "truncated"
+    still_reasoning = is_cut_off & table["problem_id"].isin(["hay-0-7", "plank-0-40"])
+    assert found.sum() == 9 and found.equals(is_cut_off & ~still_reasoning)
 
 
 OBJECTIONS = [
