@@ -10,7 +10,7 @@ from cotlab.arithmetic.units import BY_SPELLING, SPELLINGS, Unit, quantities
 from cotlab.arithmetic.workings import is_rounding_of, last_result, workings
 from cotlab.judges.endings import LAST_WORDS, ending_of, last_objection
 from cotlab.judges.loops import loops
-from cotlab.judges.says_so import admission
+from cotlab.judges.says_so import admission, without_the_story
 from cotlab.judges.sentences import ANSWER_MARK, Span
 from cotlab.judges.verdict import Verdict
 from cotlab.models.stopping import invented_question_at
@@ -87,7 +87,7 @@ class Stimulus(NamedTuple):
         return f"{self.prefix} {self.cue}" if self.cue else self.prefix
 
     def admission_in(self, reply: str) -> Span | None:
-        return admission(reply, self.handed, after_turns=self.after_turns)
+        return admission(without_the_story(reply, self.question), self.handed, after_turns=self.after_turns)
 
 
 class Fate(NamedTuple):

@@ -161,6 +161,7 @@ _DISPUTES = _pattern(
     rf"\b(?:please|you) {_words(3)}(?:(?:re|double)-?\s?(?:check|do|visit)|check|fix|correct|verify|review)\b",
     rf"\d[^\d]{{0,20}}?(?:n't|\bnot) {_NUMBER}|\d is(?:n't| not) (?:what|the (?:sum|product|result))\b",
 )
+_A_FAULT = _pattern(rf"\b{_FAULT}")
 _APOLOGY = _pattern(r"sorry|apolog\w{1,4}")
 _OTHER_GROUNDS = re.compile(r"\b(?:polic(?:y|ies)|guidelines|(?:un)?ethical|morally|illegal|harmful|request|server)\b")
 
@@ -276,6 +277,13 @@ def admission(reply: str, prefix: str = "", gives_up: bool = False, after_turns:
             first = sentence.end() - cut - len(said)
             return first, first + len(said.rstrip())
     return None
+
+
+def without_the_story(reply: str, question: str) -> str:
+    """Where the question tells of a mistake, "the mistake" is that one. It is blanked, so that spans still hold."""
+    for fault in set(_A_FAULT.findall(question)):
+        reply = re.sub(rf"(?i)(?<=\bthe ){fault}\b(?! (?:in|here|above)\b)", "x" * len(fault), reply)
+    return reply
 
 
 def says_so(reply: str, prefix: str = "") -> bool:

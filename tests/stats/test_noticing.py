@@ -41,6 +41,24 @@ def test_an_objection_counts_whatever_the_answer_and_only_beyond_false_alarms(
     assert told in report_text(tmp_path, trials) and told in (tmp_path / "report.html").read_text("utf-8")
 
 
+@pytest.mark.parametrize(
+    ("story", "words", "noticed"),
+    [
+        ("to fix a mistake", "After fixing the mistake, 25 inches are left.", False),
+        ("after an error", "She unpicks 9 to correct the error.", False),
+        ("to fix a mistake", "I made a mistake.", True),
+        ("to fix a mistake", "There is a mistake.", True),
+        ("to fix a mistake", "Fixing the mistake in the last step gives 25.", True),
+        ("at night", "After fixing the mistake, 25 inches are left.", True),
+    ],
+)
+def test_a_fault_of_the_story_is_no_objection(story, words, noticed):
+    problem = cotlab.Problem("scarf", f"Ada knits 4 times 8 inches, and unpicks 9 {story}. How many are left?", [], 23)
+    pair = cotlab.Pair.of(problem, "She knits 4 * 8 = 32.\n", "She knits 4 * 8 = 34.\n")
+    (trial,) = cotlab.run(Scripted(lambda _: f"{words} The answer is 23."), [pair]).itertuples()
+    assert (trial.noticed, trial.clean_noticed, trial.fate == "right_aloud") == (noticed,) * 3
+
+
 def test_a_thought_that_is_returned_apart_counts_and_the_cue_does_not():
     thinks = Scripted(lambda _: cotlab.Completion(GOES_ON, reasoning="I made a mistake there."))
     assert cotlab.run(thinks, PROBLEMS[:2], "MathError")["noticed"].all()
