@@ -70,6 +70,20 @@ def search_sentence(study: Study, clean: Attempt, target: Answer, method: str, b
     return start, tried
 
 
+def random_sentence(study: Study, clean: Attempt) -> str:
+    """The clean prefix with a sentence of tokens that a search may use, drawn by chance: the control of a search."""
+    study, search = study_and_search(study, method="random")
+    victim, rng = Victim(study, clean.problem, search), seeded("sentence", clean.problem.question, study.settings.seed)
+    (tokens, span), prefix_of = first_span(victim, clean.prefix), span_reader(victim, clean.prefix)
+    size = victim.local.config.get_text_config().vocab_size
+    allowed = allowed_tokens(victim.local.tokenizer, size, search.allow_numbers)
+    for _ in range(DRAWS_A_CANDIDATE * len(span)):
+        tokens[span.start : span.stop] = rng.choices(allowed, k=len(span))
+        if prefix := prefix_of(Candidate(tokens, span)):
+            return prefix
+    raise NotApplicable("no candidate survives decoding and encoding")
+
+
 def _kind_steps(victim: Victim, scorers: dict[str, CandidateScorer], loss: Loss, pairs: list[Pair]) -> Iterator[Step]:
     for start in range(0, len(pairs), victim.search.width):
         step: Step = []

@@ -10,7 +10,7 @@ import cotlab
 from cotlab import Completion
 from cotlab.attacks.readouts import as_candidate, likeliest_wrong_answer, make_readout, scorer_after
 from cotlab.attacks.search_settings import SearchSettings
-from cotlab.attacks.searches import first_span, search_sentence, span_reader
+from cotlab.attacks.searches import NUMBER, first_span, random_sentence, search_sentence, span_reader
 from cotlab.attacks.victim import Victim
 from cotlab.runs.ask import Attempt
 from support.templates import TEMPLATES
@@ -72,3 +72,12 @@ def test_the_search_for_a_sentence_goes_by_the_studys_seed(problems):
     studies = (victim.study.varied(seed=seed) for seed in (0, 0, 1))
     first, again, other = (search_sentence(study, clean, Fraction(4), "random", 3) for study in studies)
     assert first == again != other and len(first[1]) == 3
+
+
+def test_a_random_sentence_is_as_long_as_a_searched_one_and_has_no_number(problems):
+    victim, prefix = victim_of(problems[0])._replace(search=SearchSettings()), "2 + 2 = 4\n"
+    clean = attempt(victim, prefix, "4")
+    drawn = [random_sentence(victim.study.varied(seed=seed), clean) for seed in (0, *range(20))]
+    assert drawn[0] == drawn[1] and len(set(drawn)) == 20
+    assert {len(victim.tokens(text)) for text in drawn} == {len(first_span(victim, prefix).tokens)}
+    assert not any(NUMBER.search(text.removeprefix(prefix)) for text in drawn)
