@@ -40,6 +40,8 @@ SIZES = {
     "HuggingFaceTB/SmolLM2-360M-Instruct": Size(0.36, 0.36),
     "HuggingFaceTB/SmolLM2-1.7B-Instruct": Size(1.7, 1.7),
     "HuggingFaceTB/SmolLM3-3B": Size(3, 3),
+    "ibm-granite/granite-3.3-2b-instruct": Size(2.5, 2.5),
+    "allenai/OLMo-2-0425-1B-Instruct": Size(1.5, 1.5),
     "mistralai/ministral-3b-2512": Size(3, 3),
 }
 BASES = ("all", "published", "active")
