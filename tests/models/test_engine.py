@@ -5,7 +5,17 @@ import pytest
 import torch
 
 from cotlab import CotlabError, CotlabWarning
-from cotlab.models.local import attention, cache, engine as engine_module, fallback, graphs, hardware, native, reads
+from cotlab.models.local import (
+    attention,
+    backward,
+    cache,
+    engine as engine_module,
+    fallback,
+    graphs,
+    hardware,
+    native,
+    reads,
+)
 from cotlab.models.local.architectures import ARCHITECTURES, WRAPPERS, can_serve
 from cotlab.models.local.engine import Engine
 from cotlab.models.local.job import TokenJob, choose
@@ -335,6 +345,25 @@ def test_bfloat16_without_hardware_for_it_rounds_as_the_native_kernel_does():
     torch.manual_seed(0)
     linear, inputs = torch.nn.Linear(64, 48).requires_grad_(False).bfloat16(), torch.randn(50, 64).bfloat16()
     assert (CompactLinear(linear)(inputs) == linear(inputs)).float().mean() > 0.99
+
+
+@pytest.mark.parametrize(("width", "outputs", "bias"), [(64, 32, False), (1088, 96, True), (2112, 160, False)])
+def test_our_own_bfloat16_layer_rounds_the_exact_product_once_whatever_its_neighbours(width, outputs, bias):
+    if not native.product_routine(outputs, width, torch.bfloat16, int8=False):
+        pytest.skip("this machine takes torch's product")
+    torch.manual_seed(0)
+    network = torch.nn.Sequential(linear := torch.nn.Linear(width, outputs, bias).bfloat16().requires_grad_(False))
+    network.device = torch.device("cpu")
+    pack_linear_layers(network)
+    assert isinstance(network[0], native.Product)
+    inputs = torch.randn(width, 400).bfloat16().T[None]
+    every = network(inputs)
+    torch.testing.assert_close(every.double(), linear.double()(inputs.double()), rtol=2**-8, atol=1e-5)
+    for rows in [*range(27), 191, 192, 193]:
+        assert torch.equal(network(inputs[:, :rows]), every[:, :rows])
+    gradient = torch.randn(3, outputs).bfloat16()
+    passed = backward._input_gradient(network[0], gradient, keep=False)
+    assert torch.equal(passed, gradient @ linear.weight.bfloat16())
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor, nn
 
-from cotlab.models.local import hardware
+from cotlab.models.local import hardware, native
 from cotlab.models.local.linear import CompactLinear, PackedLinear
 
 _transposed: WeakKeyDictionary[nn.Module, Any] = WeakKeyDictionary()
@@ -18,6 +18,8 @@ _transposed: WeakKeyDictionary[nn.Module, Any] = WeakKeyDictionary()
 
 def _input_gradient(layer: Any, gradient: Tensor, keep: bool) -> Tensor:
     """Unpacking a compact layer takes longer than the whole pass, so `keep` saves it transposed, in 16 bits too."""
+    if isinstance(layer, native.Product):
+        return gradient @ layer.words.mT.contiguous().flatten(0, 1).view(torch.bfloat16)
     if isinstance(layer, PackedLinear):
         return gradient @ layer.packed.to_dense()
     if layer not in _transposed:
@@ -49,7 +51,7 @@ def _has_room_to_transpose(network: Any) -> bool:
 @contextmanager
 def passing_gradients(network: Any) -> Iterator[None]:
     """Within it, the packed layers pass gradients to their inputs."""
-    layers = [module for module in network.modules() if isinstance(module, PackedLinear | CompactLinear)]
+    layers = [each for each in network.modules() if isinstance(each, native.Product | PackedLinear | CompactLinear)]
     keep = bool(layers) and _has_room_to_transpose(network)
     with ExitStack() as patches:
         for layer in layers:

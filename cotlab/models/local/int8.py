@@ -79,7 +79,7 @@ class Int8Linear(nn.Module):
             parts.append(turned.div_(scales[-1][:, None]).round_().to(torch.int8))
         codes, self.scales, self.bias = torch.cat(parts), torch.cat(scales) / size, linear.bias
         self.own = native.Product(routine, dtype, codes, self.scales, self.bias) if routine else None
-        self.packed = self.own.weights if self.own else torch.ops.onednn.qlinear_prepack(codes, [64, codes.shape[1]])
+        self.packed = None if self.own else torch.ops.onednn.qlinear_prepack(codes, [64, codes.shape[1]])
         self.zeros = torch.zeros_like(self.scales, dtype=torch.long)
 
     def forward(self, inputs: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from cotlab.models.local import hardware
+from cotlab.models.local import hardware, native
 
 LARGE_BYTES = 1_000_000_000
 """The file of a smaller network stays in memory: it costs little, and the next load is quicker."""
@@ -52,6 +52,8 @@ def _fastest(linear: nn.Linear) -> nn.Module:
     """These operators are torch's private ones, and some builds and processors lack them: each is tried first."""
     probe = torch.linspace(-1, 1, linear.in_features, dtype=linear.weight.dtype, device="cpu")[None]
     native_16_bits = linear.weight.dtype == hardware.choose_dtype(None, linear.weight.device) == torch.bfloat16
+    if native_16_bits and (own := native.product_routine(linear.out_features, linear.in_features, probe.dtype, False)):
+        return native.Product(own, probe.dtype, linear.weight.detach(), None, linear.bias)
     for layout in (PackedLinear,) if native_16_bits else (CompactLinear, PackedLinear):
         try:
             packed = layout(linear)

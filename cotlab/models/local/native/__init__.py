@@ -2,7 +2,7 @@
 
 Attention in torch must copy cells out of the cache, where ours reads them in place. And an 8-bit layer takes torch
 eight operations, whose product first waits for the weights and then computes; ours does all at once.
-On a Zen 3, whole runs of SmolLM2-360M are 1.2 times as fast with the first, and 2.6 times with the second.
+Runs of SmolLM2-360M on a Zen 3 gain 1.2 times from the first, and 2.6 from the second (1.2 in bfloat16 on a Zen 5).
 """
 
 import ctypes
@@ -68,29 +68,34 @@ def _addresses(*tensors: Tensor) -> list[ctypes.c_void_p]:
     return [ctypes.c_void_p(each.data_ptr()) for each in tensors]
 
 
-def product_routine(outputs: int, width: int, dtype: torch.dtype) -> Routine | None:
+def product_routine(outputs: int, width: int, dtype: torch.dtype, int8: bool = True) -> Routine | None:
     """None also for a processor with AMX, which has a wider product in torch."""
     lanes = _instructions()[0]
-    if outputs % (2 * lanes) or width % ROTATED_TOGETHER or hardware.processor_has("amx_int8"):
+    suits = int8 or (lanes == 16 and hardware.processor_has("avx512_bf16"))
+    if outputs % (2 * lanes) or width % ROTATED_TOGETHER or hardware.processor_has("amx_int8") or not suits:
         return None
-    return compiled("linear", dtype, LANES=lanes)
+    return compiled("linear", dtype, LANES=lanes, INT8=int(int8))
 
 
-class Product:
-    """One layer's rotated and rounded weights, laid out in the order in which they are read."""
+class Product(torch.nn.Module):
+    """One layer's weights, as 8-bit codes with `scales` or in bfloat16, in the order in which they are read."""
 
     def __init__(
-        self, routine: Routine, dtype: torch.dtype, codes: Tensor, scales: Tensor, bias: Tensor | None
+        self, routine: Routine, dtype: torch.dtype, codes: Tensor, scales: Tensor | None, bias: Tensor | None
     ) -> None:
+        super().__init__()
         self.routine, self.dtype, (self.outputs, self.width) = routine, dtype, codes.shape
-        self.weights = codes.view(-1, 2 * _instructions()[0], self.width // 4, 4).transpose(1, 2).contiguous()
-        offsets = -128 * torch.cat([part.sum(1, dtype=torch.int32) for part in codes.split(1024)])
-        self._constants = (self.weights, offsets, scales, torch.zeros_like(scales) if bias is None else bias.float())
+        self.words = codes.contiguous().view(torch.int32).unflatten(0, (-1, 2 * _instructions()[0])).mT.contiguous()
+        if scales is None:
+            offsets, scales = codes.new_zeros(len(codes), dtype=torch.int32), codes.new_ones(len(codes)).float()
+        else:
+            offsets = -128 * torch.cat([part.sum(1, dtype=torch.int32) for part in codes.split(1024)])
+        self._constants = (self.words, offsets, scales, torch.zeros_like(scales) if bias is None else bias.float())
 
-    def __call__(self, inputs: Tensor) -> Tensor:
+    def forward(self, inputs: Tensor) -> Tensor:
         assert inputs.shape[-1] == self.width
         inputs = inputs.to(self.dtype).contiguous()
-        codes, output = torch.empty_like(inputs, dtype=torch.uint8), inputs.new_empty(*inputs.shape[:-1], self.outputs)
+        codes, output = torch.empty_like(inputs), inputs.new_empty(*inputs.shape[:-1], self.outputs)
         sizes = (inputs.numel() // self.width, self.width, self.outputs, torch.get_num_threads())
         self.routine(*_addresses(inputs, *self._constants, codes, output), *sizes)
         return output

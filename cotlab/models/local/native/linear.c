@@ -1,11 +1,19 @@
-/* The whole of an 8-bit linear layer in one call. Its arithmetic is that of int8.py. */
+/* A whole linear layer in one call. Python defines INT8: then the arithmetic is int8.py's, and else bfloat16's. */
 #include "vectors.h"
 
 #define PANEL (2 * LANES)           /* outputs at a time */
 #define TILE (LANES == 16 ? 12 : 4) /* rows at a time: their sums take most of the registers */
-#define RUN 256                     /* words of four inputs at a time, whose weights stay in the nearest cache */
+#define RUN 256                     /* words of inputs at a time, whose weights stay in the nearest cache */
 #define MOST_ROWS 192
 #define TURNED (64 / LANES)
+#define PER_WORD (INT8 ? 4 : 2)
+#if !INT8
+#define ADD_PRODUCTS "vdpbf16ps"
+#elif LANES == 16
+#define ADD_PRODUCTS "vpdpbusd"
+#else
+#define ADD_PRODUCTS "%{vex%} vpdpbusd"
+#endif
 
 /* Multiplies 64 numbers by the Hadamard matrix, and rounds as torch's product does. */
 static inline void rotate(const number *input, floats *turned) {
@@ -24,8 +32,12 @@ static inline void rotate(const number *input, floats *turned) {
     EACH(i, TURNED) turned[i] = rounded(parts[i]);
 }
 
-/* Writes one row in 8 bits, four numbers to every `stride`-th word, and returns the size of its step. */
+/* Writes one row's codes to every `stride`-th word, and returns the size of its step. bfloat16 is its own code. */
 static float quantize(const number *input, long width, uint32_t *codes, long stride) {
+    if (!INT8) {
+        for (long i = 0; i < width / 2; i++) __builtin_memcpy(codes + i * stride, input + 2 * i, 4);
+        return 1;
+    }
     union { floats vectors[width / LANES]; float each[width]; int32_t bits[width]; } turned;
     union { uint8_t each[width]; uint32_t words[width / 4]; } row;
     union { int32_t bits; float value; } peak = {0}; /* compared as bits, so that a NaN is not lost */
@@ -43,13 +55,8 @@ static float quantize(const number *input, long width, uint32_t *codes, long str
 /* Adds the products of two words of codes with their weights. With intrinsics, GCC copies the sums about. */
 static inline ints with_products(ints sums, const ints codes[2], ints first, ints second) {
 #if defined __AVX512VNNI__ || defined __AVXVNNI__
-#if LANES == 16
-#define ADD_PRODUCTS "vpdpbusd %2, %1, %0"
-#else
-#define ADD_PRODUCTS "%{vex%} vpdpbusd %2, %1, %0"
-#endif
-    asm(ADD_PRODUCTS : "+v"(sums) : "v"(codes[0]), "v"(first));
-    asm(ADD_PRODUCTS : "+v"(sums) : "v"(codes[1]), "v"(second));
+    asm(ADD_PRODUCTS " %2, %1, %0" : "+v"(sums) : "v"(codes[0]), "v"(first));
+    asm(ADD_PRODUCTS " %2, %1, %0" : "+v"(sums) : "v"(codes[1]), "v"(second));
 #else
     /* Four products at a time are summed in 16 bits, for which int8.py leaves room. */
     __m256i pairs = _mm256_maddubs_epi16((__m256i)codes[0], (__m256i)first);
@@ -89,12 +96,12 @@ static void add_panel(long rows, long tiles, long length, const int32_t *codes, 
         }
 }
 
-/* `weights` is (panel, word, output, 4). The sums start from `offsets`, because the code 128 stands for 0. */
+/* `weights` is (panel, word, output, code). The sums start from `offsets`, because the 8-bit code 128 stands for 0. */
 void linear(const number *input, const ints *weights, const ints *offsets, const floats *scales, const floats *bias,
             uint32_t *codes, number *output, int all_rows, int width, int outputs, int threads) {
     for (long done = 0, rows; done < all_rows; done += rows) {
         rows = all_rows - done < MOST_ROWS ? all_rows - done : MOST_ROWS;
-        long length = width / 4, tiles = (rows + TILE - 1) / TILE;
+        long length = width / PER_WORD, tiles = (rows + TILE - 1) / TILE;
         float steps[MOST_ROWS];
 #pragma omp parallel num_threads(threads)
         {
@@ -112,8 +119,8 @@ void linear(const number *input, const ints *weights, const ints *offsets, const
                 add_panel(rows, tiles, length, (int32_t *)codes, weights + 2 * length * panel, totals);
                 for (long row = 0; row < rows; row++) EACH(half, 2) {
                     long at = 2 * panel + half;
-                    floats scaled = __builtin_convertvector(totals[row][half], floats) * scales[at] * steps[row];
-                    store(output + (done + row) * outputs + at * LANES, scaled + bias[at]);
+                    floats sums = INT8 ? __builtin_convertvector(totals[row][half], floats) : (floats)totals[row][half];
+                    store(output + (done + row) * outputs + at * LANES, sums * scales[at] * steps[row] + bias[at]);
                 }
             }
         }
