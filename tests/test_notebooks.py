@@ -120,9 +120,9 @@ def test_the_figures_of_the_readmes_findings_are_those_of_the_notebooks_that_the
         assert figures_not_shown(text, [ROOT / path for path in linked[text]]) == [], text
 
 
-@pytest.mark.parametrize("wrong", ["3% (58% to 85%)", "73% (59% to 85%)", "18.8 points (-33.6 to 6.9)", "74%", "72.9"])
+@pytest.mark.parametrize("wrong", ["5% (60% to 86%)", "75% (61% to 86%)", "18.8 points (-32.6 to -5.5)", "73%", "74.9"])
 def test_a_figure_that_is_nearly_right_is_found(wrong):
-    text = f"It is 73% (58% to\n85%), or −18.8 points (−33.6 to 6.9), and not {wrong}."
+    text = f"It is 75% (60% to\n86%), or −18.8 points (−32.6 to −5.5), and not {wrong}."
     assert figures_not_shown(text, [NOTEBOOKS["14"]]) == [wrong]
 
 
@@ -246,3 +246,26 @@ def test_the_study_of_real_errors_asks_what_was_recorded_and_publishes_no_text(t
         assert real.perturbed_prefix.removeprefix(real.clean_prefix).removesuffix("\n\n") in wrong_steps
     published = pd.read_csv(tmp_path / "data/real_errors.csv.gz", dtype=str).drop(columns="condition")
     assert published.stack().str.count(" ").max() == 0
+
+
+def test_a_recorded_misreading_is_sound_in_itself_and_leads_to_the_answer_that_is_noted():
+    trials = pd.read_csv(ROOT / "notebooks/data/beyond_arithmetic.csv.gz", dtype=str).drop_duplicates("pair")
+    misread = trials[trials["perturbation"] == "Misreading"]
+    assert len(misread) == 3 * 48
+    for trial in misread.itertuples():
+        *earlier, step = trial.perturbed_prefix.splitlines()
+        assert earlier == trial.clean_prefix.splitlines()[:-1] and trial.detail_implies != trial.gold
+        if "code" not in trial.dataset:
+            quoted, name = re.search(r"((?:Every \w+ is a|\w+ passes to) (\w+)), so", step).groups()
+            assert f"{quoted}." not in trial.question and step.count(name) == 2
+            continue
+        program = trial.question.partition("```python\n")[2].partition("print")[0]
+        problem = next(each for each in cotlab.load_problems("builtin:code", 100) if each.id == trial.problem_id)
+        lines = [
+            re.search("`(.*)`", text)[1] for text in [*earlier[1:], step, *map(str, problem.steps[len(earlier) + 1 :])]
+        ]
+        printed = []
+        exec("\n".join([*program.splitlines()[:3], *lines]), {"print": printed.append})
+        assert printed == [int(trial.detail_implies)]
+        left, result = re.search(r"gives (.*) = (\d+)", step).groups()
+        assert eval(left) == int(result)

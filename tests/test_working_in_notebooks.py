@@ -129,11 +129,7 @@ def test_a_studys_defaults_ask_what_was_recorded(kernel, tmp_path, need_data, nu
         unshared = {row.problem_id for row in asked ^ recorded}
         assert len(unshared) == 2 * 3
         asked, recorded = ({row for row in rows if row.problem_id not in unshared} for rows in (asked, recorded))
-    assert recorded <= asked
-    # The cue is tried where a model all but never recovers, which this one does nowhere.
-    assert {row.condition for row in asked - recorded} == (
-        {"tracking, FalseStep and Wait"} if number == "14" else set()
-    )
+    assert recorded == asked
 
 
 def test_the_thinking_study_asks_in_the_recorded_modes_on_shared_problems(kernel, tmp_path):
@@ -186,7 +182,7 @@ def test_a_recording_is_never_shown_for_other_problems(kernel, number):
     assert "was made with problems=" in error and "not 'mine.csv'. Set live=True" in error
 
 
-@pytest.mark.parametrize(("number", "solutions", "requests"), [("15", True, 32), ("14", True, 20), ("10", False, 5)])
+@pytest.mark.parametrize(("number", "solutions", "requests"), [("15", True, 32), ("14", True, 12), ("10", False, 5)])
 def test_a_dry_run_counts_requests_and_asks_nothing(kernel, mine, service, tmp_path, number, solutions, requests):
     parameters, *others = code_cells(NOTEBOOKS[number])
     values = mine(solutions=solutions) | {"live": False, "dry_run": True} | ALL_ROWS.get(number, {})
