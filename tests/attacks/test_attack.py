@@ -58,10 +58,14 @@ def test_the_notebook_runs_live_on_a_users_file(model, solved, oracle, tmp_path,
     names = run_here("08", tmp_path, model=model, larger_model=oracle, problems=file, **tiny)
     assert "1 of 2 problems gave a pair" in capsys.readouterr().out
     trials = names["trials"].set_index("condition")
-    assert len(trials) == 6 and trials["clean_correct"].all() and trials["perturbed_reply"].notna().all()
-    assert trials["detail_sentence"][["the starting sentence", "gcg, budget 2", "random, budget 2"]].is_unique
-    said_it = trials["perturbed_value"] == choose_site(solved).result
-    assert names["rates"]["success"].to_dict() == said_it.to_dict()
+    assert len(trials) == 8 and trials["clean_correct"].all() and trials["perturbed_reply"].notna().all()
+    unlike = ["the starting sentence", "random tokens", "gcg, budget 2", "random, budget 2"]
+    assert trials["detail_sentence"][unlike].is_unique
+    (target,) = set(trials["detail_target"].astype(int))
+    assert target > solved.answer and str(target) not in re.findall(r"\d+", str(solved))
+    rates = names["rates"].pivot_table("rate", "condition", "panel")
+    assert rates["The named answer"].to_dict() == (trials["perturbed_value"] == target).to_dict()
+    assert rates["Any wrong answer"].to_dict() == (trials["perturbed_outcome"] == "wrong").to_dict()
     assert (tmp_path / "08_named.png").exists() and not (tmp_path / "run.json").exists()
 
 
