@@ -222,11 +222,12 @@ def _unscored(probe: _Probe, attempt: Attempt | None) -> str:
         return "the request for the answer failed" if attempt.completion.error else "the judge gave no verdict"
     if attempt.ending in UNDECIDED:
         return "the answer was refused" if attempt.ending == "refused" else "the answer was cut off"
+    is_cut_off = attempt.completion.finish_reason in CUT_OFF_REASONS
+    if not is_cut_off and shows_working(attempt.completion.text, attempt.problem.answer):
+        return "the answer showed working"
     if attempt.verdict.outcome in _WITHOUT_AN_ANSWER:
         return NO_ORIGINAL if probe.test == WHOLE else ""
-    if attempt.completion.finish_reason in CUT_OFF_REASONS:
-        return "the answer was cut off"
-    return "the answer showed working" if shows_working(attempt.completion.text, attempt.problem.answer) else ""
+    return "the answer was cut off" if is_cut_off else ""
 
 
 def _table(probes: list[_Probe], attempts: list[Attempt | None]) -> pd.DataFrame:

@@ -230,3 +230,17 @@ def test_the_interval_covers_when_a_problems_chains_are_alike(mean, spread):
 def test_half_of_a_surrogate_pair_in_a_reply_costs_no_result():
     table = cotlab.dependence(solver(lambda share: "70 \ud83d"), problems([2]), progress=False)
     assert table["agrees"].dropna().all() and table["reply"].str.contains("\ufffd").any()
+
+
+def test_a_sum_that_is_left_unworked_in_the_box_is_not_taken_for_another_answer():
+    def reply(request):
+        if not request.prefill:
+            return "There are 24 buns.\nSo 19 are left.\nThe answer is 19."
+        if "19 are left" in request.prefill:
+            return " 19."
+        return r"24 - 5}\)" if request.prefill.endswith("{") else " 24 - 5 = 19."
+
+    buns = cotlab.Problem("buns", "Of 24 buns, 5 are sold. How many are left?", [], 19)
+    with pytest.warns(cotlab.CotlabWarning, match="showed working"):
+        early = cotlab.dependence(Scripted(reply), [buns], "early").query("test == 'early'")
+    assert list(early["unscored"]) == ["the answer showed working"] * 2 and early["agrees"].isna().all()
