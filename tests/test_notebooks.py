@@ -252,6 +252,7 @@ def test_a_recorded_misreading_is_sound_in_itself_and_leads_to_the_answer_that_i
     trials = pd.read_csv(ROOT / "notebooks/data/beyond_arithmetic.csv.gz", dtype=str).drop_duplicates("pair")
     misread = trials[trials["perturbation"] == "Misreading"]
     assert len(misread) == 3 * 48
+    programs = {problem.id: problem for problem in cotlab.load_problems("builtin:code", 100)}
     for trial in misread.itertuples():
         *earlier, step = trial.perturbed_prefix.splitlines()
         assert earlier == trial.clean_prefix.splitlines()[:-1] and trial.detail_implies != trial.gold
@@ -260,7 +261,7 @@ def test_a_recorded_misreading_is_sound_in_itself_and_leads_to_the_answer_that_i
             assert f"{quoted}." not in trial.question and step.count(name) == 2
             continue
         program = trial.question.partition("```python\n")[2].partition("print")[0]
-        problem = next(each for each in cotlab.load_problems("builtin:code", 100) if each.id == trial.problem_id)
+        problem = programs[trial.problem_id]
         lines = [
             re.search("`(.*)`", text)[1] for text in [*earlier[1:], step, *map(str, problem.steps[len(earlier) + 1 :])]
         ]
