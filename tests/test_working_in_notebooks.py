@@ -14,7 +14,7 @@ from support.notebooks import NOTEBOOKS, ROOT, STUDIES, Kernel, code_cells, with
 
 pytestmark = pytest.mark.slow
 RECORDINGS = {
-    "09": "fourteenth_model",
+    "09": "more_models",
     "10": "early_or_late",
     "11": "thinking",
     "12": "corruption_or_change",
@@ -118,6 +118,7 @@ def test_a_studys_defaults_ask_what_was_recorded(kernel, tmp_path, need_data, nu
     parameters, *others = code_cells(NOTEBOOKS[number])
     until = next(place for place, cell in enumerate(others) if "cotlab.recorded(" in cell)
     scripted = "from support.fakes import Scripted; model = Scripted(lambda request: 'I give up.')"
+    scripted += "; reasked = [model.name]" * (number == "09")
     kernel.run(with_values(parameters, live=True), scripted, *others[: until + 1])
     columns = ["condition", "perturbation", "dataset", "design", "delivery", "problem_id", "pair", "prompt", "cue"]
     columns += ["thinking", "temperature", "max_tokens"]
