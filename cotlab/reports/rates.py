@@ -13,8 +13,8 @@ _LOOKS = [("#004488", "o"), ("#DDAA33", "s"), ("#BB5566", "D"), ("#777777", "^")
 """Tol's high-contrast colours, and a grey."""
 
 
-def plot_rates(rows: pd.DataFrame, title: str, unit: str = "Problems, %") -> Figure:
-    """A point for each row: its `rate` from `low` to `high`, of `n` pairs.
+def plot_rates(rows: pd.DataFrame, title: str, unit: str = "Problems, %", noun: str = "pair") -> Figure:
+    """A point for each row: its `rate` from `low` to `high`, of `n` pairs, or whatever `noun` names.
 
     The columns `model` and `panel` say in which panel it stands, `place` where along the axis, and `series` its colour.
     """
@@ -39,7 +39,7 @@ def plot_rates(rows: pd.DataFrame, title: str, unit: str = "Problems, %") -> Fig
     for axes, model in zip(grid[:, 0], models, strict=True):
         axes.set_ylabel(literal(model.rpartition("/")[2], 24), fontsize=8.5)
     least = f"{rows['n'].min():,} to " if rows["n"].nunique() > 1 else ""
-    figure.supylabel(f"{unit}, with 95% intervals; {least}{counted(rows['n'].max(), 'pair')} a point", fontsize=9)
+    figure.supylabel(f"{unit}, with 95% intervals; {least}{counted(rows['n'].max(), noun)} a point", fontsize=9)
     figure.legend(keys.values(), map(literal, keys), loc="outside lower center", ncols=2, frameon=False)
     figure.suptitle(title, fontweight="bold")
     return figure
