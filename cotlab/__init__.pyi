@@ -20,6 +20,7 @@ from .lab.exploring import explore as explore
 from .lab.recordings import recorded as recorded
 from .lab.step_importance import importance as importance
 from .models import Completion as Completion, Model as Model, Request as Request, load_model as load_model
+from .models.thinking import after_thinking as after_thinking
 from .papers.release import load_release as load_release
 from .papers.sizes import scaling as scaling
 from .perturbations import (

@@ -270,3 +270,24 @@ def test_a_recorded_misreading_is_sound_in_itself_and_leads_to_the_answer_that_i
         assert printed == [int(trial.detail_implies)]
         left, result = re.search(r"gives (.*) = (\d+)", step).groups()
         assert eval(left) == int(result)
+
+
+@pytest.mark.slow
+def test_each_agent_of_the_line_gets_the_last_ones_reply_without_its_thought(tmp_path):
+    def reply(request):
+        upstream = re.findall(r"I am number (\d)", request.turns[-1]["content"])
+        return f"A secret.</think>I am number {int(upstream[0]) + 1 if upstream else 1}. The answer is 0."
+
+    model = Scripted(reply)
+    model.takes_turns = True
+    trials = run_here("30", tmp_path, model=model, live=True)["trials"]
+    assert trials.query("condition == 'agent 3'")["perturbed_reply"].str.contains("number 3").sum() == 48
+    assert not trials["perturbed_turns"].str.contains("secret").any()
+    sources = "condition in ['own turn', 'user', 'tool', 'agent']"
+    assert set(trials.query(sources)["pair"]) == set(cotlab.recorded("sources").query(sources)["pair"])
+
+
+def test_a_thought_that_was_cut_off_is_not_passed_on():
+    assert cotlab.after_thinking("Let me see. 9 * 4", in_thinking=True) == ""
+    assert cotlab.after_thinking("Let me see.</think>It is 36.", in_thinking=True) == "It is 36."
+    assert cotlab.after_thinking("It is 36.") == "It is 36."

@@ -86,5 +86,6 @@ def _first(openers: set[str], text: str, start: int) -> tuple[int, int]:
     return min(found, default=(len(text), len(text)))
 
 
-def after_thinking(text: str) -> str:
-    return text[split_thinking(text).answer]
+def after_thinking(reply: str, in_thinking: bool = False) -> str:
+    """The reply without its thought. `in_thinking` says that it began inside one, which it may never have closed."""
+    return reply[split_thinking(reply, in_thinking).answer]
