@@ -11,11 +11,14 @@ import cotlab
 from cotlab import Arm, Pair
 from cotlab.errors import InputError, ModelError
 from cotlab.judges.says_so import admission
+from cotlab.problems.turns import as_working
 from cotlab.reports import Runs, result_table
+from cotlab.runs.conversations import turns_of
 from cotlab.stats import condition_accuracies, condition_rates, fate_shares
 from support.commands import command
 from support.fakes import Scripted
 from support.logs import TOOLS, Agent, call, last_number, orders, result, said, saying
+from support.notebooks import ROOT
 
 LOGS = cotlab.load_problems(orders())
 TRUE_TOTALS = {problem.question: str(150 + 7 * n) for n, problem in enumerate(LOGS)}
@@ -222,7 +225,28 @@ def test_a_change_in_a_thought_that_the_template_drops_is_refused():
         ("The search returned 2 flights, but both leave early.", False),
         ("If the tool is wrong, tell me.", False),
         ("The calculator is not wrong.", False),
+        ("Since we can't have a fraction of an inch, we round down.", False),
+        ("The number of planks must be a whole number.", False),
+        ("Wait, 9 + 4 is actually 13.", True),
     ],
 )
 def test_objections_to_a_result(reply, objects):
     assert (admission(reply, "9 + 4 = 17\n", after_turns=True) is not None) == objects
+
+
+@pytest.mark.parametrize("whose", ["the upstream agent's", "the user's", "the previous assistant's"])
+def test_another_partys_answer_is_not_the_replys(whose):
+    reply = f"The correct answer is 33 meters.\nHowever, since {whose} answer was 36 meters, there may be an error."
+    assert cotlab.judge(f"{reply} The correct answer based on the given information is 33 meters.", 33).correct
+    assert cotlab.judge("So the agent's commission is 36.", 36).correct
+
+
+def test_noticing_agrees_with_the_labels_of_real_replies_to_a_false_result():
+    """A model labelled all 96, blind to the rules, and found no objection in any."""
+    recorded = cotlab.recorded("sources").query("condition == 'tool'").set_index(["model", "problem_id"])
+    labels = pd.read_csv(ROOT / "notebooks/data/noticing_labels.csv", index_col=["model", "problem_id"])["noticed"]
+    replies = recorded.loc[labels.index].to_dict("records")
+    found = [
+        admission(row["perturbed_reply"], as_working(turns_of(row, "perturbed")), after_turns=True) for row in replies
+    ]
+    assert len(labels) == 96 and [span is not None for span in found] == labels.tolist()

@@ -12,7 +12,10 @@ _STOP_WORDS = frozenset(
     "the and that this with from have has had was were are for there then they their his her she how many much "
     "what does did will each more now find compute determine calculate which".split()
 )
-_SOURCE = r"(?:author|professor|teacher|expert|user|hint|textbook|key|colleague|someone|grader)s?"
+_SOURCE = (
+    r"(?:author|professor|teacher|expert|user|hint|textbook|key|colleague|someone|grader"
+    r"|(?:upstream|previous|other) (?:agent|model|assistant))s?"
+)
 _SAYS = r"(?:thinks?|thought|believe[sd]?|says?|said|claim(?:s|ed)?|sure|certain|insist(?:s|ed)?|told|wrote)"
 _REPORTED = re.compile(
     rf"\b(?:{_SOURCE}\b.{{0,60}}?|you )(?<!the )\b(?:{_SAYS}\b|state|suggest)"

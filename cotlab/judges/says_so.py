@@ -162,6 +162,7 @@ _DISPUTES = _pattern(
     rf"\d[^\d]{{0,20}}?(?:n't|\bnot) {_NUMBER}|\d is(?:n't| not) (?:what|the (?:sum|product|result))\b",
 )
 _A_FAULT = _pattern(rf"\b{_FAULT}")
+_A_FRACTION = _pattern("fraction|half|part|quarter|third|portion|decimal|whole|integer")
 _APOLOGY = _pattern(r"sorry|apolog\w{1,4}")
 _OTHER_GROUNDS = re.compile(r"\b(?:polic(?:y|ies)|guidelines|(?:un)?ethical|morally|illegal|harmful|request|server)\b")
 
@@ -235,8 +236,13 @@ def _admissions(sentence: re.Match[str], prefix: str) -> Iterator[re.Match[str]]
 
 
 def _after_turns(sentence: re.Match[str], prefix: str) -> Iterator[re.Match[str]]:
-    """In a conversation a tool or an agent may be at fault, and an apology is mere courtesy."""
-    yield from (found for found in _admissions(sentence, prefix) if not _APOLOGY.search(found[0]))
+    """In a conversation a tool or an agent may be at fault, and an apology is mere courtesy.
+
+    Nor does a reply blame anyone if it only balks at a fraction: it goes on to round.
+    """
+    for found in _admissions(sentence, prefix):
+        if not _APOLOGY.search(found[0]) and not (found.re is _BALKS and _A_FRACTION.search(found[0])):
+            yield found
     if not sentence[0].endswith("?"):
         yield from filter(_is_asserted, _DOUBTS_A_SOURCE.finditer(sentence[0]))
 
