@@ -11,9 +11,8 @@ import cotlab
 from cotlab import Arm, Pair
 from cotlab.errors import InputError, ModelError
 from cotlab.judges.says_so import admission
-from cotlab.problems.turns import as_working
 from cotlab.reports import Runs, result_table
-from cotlab.runs.conversations import turns_of
+from cotlab.runs.conversations import handed
 from cotlab.stats import condition_accuracies, condition_rates, fate_shares
 from support.commands import command
 from support.fakes import Scripted
@@ -245,8 +244,6 @@ def test_noticing_agrees_with_the_labels_of_real_replies_to_a_false_result():
     """A model labelled all 96, blind to the rules, and found no objection in any."""
     recorded = cotlab.recorded("sources").query("condition == 'tool'").set_index(["model", "problem_id"])
     labels = pd.read_csv(ROOT / "notebooks/data/noticing_labels.csv", index_col=["model", "problem_id"])["noticed"]
-    replies = recorded.loc[labels.index].to_dict("records")
-    found = [
-        admission(row["perturbed_reply"], as_working(turns_of(row, "perturbed")), after_turns=True) for row in replies
-    ]
+    replies = recorded.loc[labels.index].dropna(axis=1, how="all").to_dict("records")
+    found = [admission(row["perturbed_reply"], handed(row, "perturbed"), after_turns=True) for row in replies]
     assert len(labels) == 96 and [span is not None for span in found] == labels.tolist()
