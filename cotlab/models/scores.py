@@ -28,6 +28,23 @@ class ScoreRequest(Request):
         return digest("score", super().key(model_identity), self.continuation)
 
 
+def nested(requests: Sequence[Request], continuations: Sequence[str]) -> list[list[int]]:
+    """Their indices, in groups that one pass can score: the first text of a group begins with each of the others."""
+    texts = [
+        (replace(request, prefill="").key(""), request.prefill + continuation)
+        for request, continuation in zip(requests, continuations, strict=True)
+    ]
+    groups: list[list[int]] = []
+    longest = ("", "")
+    for index in sorted(range(len(texts)), key=texts.__getitem__, reverse=True):
+        chat, text = texts[index]
+        if chat != longest[0] or not longest[1].startswith(text):
+            groups.append([])
+            longest = chat, text
+        groups[-1].append(index)
+    return groups
+
+
 class ScoringModel(Model):
     """A model whose reply to a `ScoreRequest` is another model's score."""
 
@@ -42,10 +59,12 @@ class ScoringModel(Model):
         return self.model.count_tokens(replace(request.plain, prefill=request.prefill + request.continuation))
 
     def complete(self, requests: Sequence[Any]) -> list[Completion]:
-        scores = self.model.score([request.plain for request in requests], [r.continuation for r in requests])
+        asked = [request.plain for request in requests], [request.continuation for request in requests]
+        scores = self.model.score(*asked)
         if len(scores) != len(requests):
             raise ModelError(f"{self.name} gave {len(scores)} scores for {len(requests)} requests; give one each.")
+        read = {first: self.count_tokens(requests[first]) for first, *_ in nested(*asked)}
         return [
-            Completion(repr(float(score)), SCORE, prompt_tokens=self.count_tokens(request), completion_tokens=0)
-            for request, score in zip(requests, scores, strict=True)
+            Completion(repr(float(score)), SCORE, prompt_tokens=read.get(index, 0), completion_tokens=0)
+            for index, score in enumerate(scores)
         ]

@@ -55,7 +55,7 @@ class Measured(NamedTuple):
 def failure_warning(failures: dict[str, str], usage: Usage | None) -> str:
     total = len(failures) + (usage.replies if usage else 0)
     first = next(iter(failures.values()))
-    return f"{len(failures):,} of {total:,} requests failed. Run again to ask for them. The first: {first}"
+    return f"{len(failures):,} of {total:,} requests failed. A new run asks for them again. The first: {first}"
 
 
 class _Design(NamedTuple):

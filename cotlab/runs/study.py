@@ -64,6 +64,23 @@ class Study:
         self.collector.raise_if_stopped()
         return attempts
 
+    def score(self, texts: Iterable[tuple[Problem, str, str]], **changes: Any) -> list[float]:
+        """For each `(problem, prefix, text)`, the log-probability that the model goes on from the prefix with the text.
+
+        Texts that lie along one chain cost one pass over it. A dry run gives NaN.
+        """
+        study, texts = Study.of(self, **changes), list(texts)
+        settings = study.settings.changed(samples=1, delivery="prefill").for_model(study.model)
+        planned = plan(study.model, checked_starts(each[:-1] for each in texts), settings)
+        scores = self.collector.score(study.model, [each.request for each in planned], [each[-1] for each in texts])
+        self.collector.raise_if_stopped()
+        return scores
+
+    @property
+    def tokens(self) -> tuple[int, int]:
+        """How many its requests have read and written so far, stored ones too. A request counts once."""
+        return self.collector.usage.prompt_tokens, self.collector.usage.completion_tokens
+
     def make_pairs(self, problems: Problems, kinds: Kinds = None, limit: int | None = None, **changes: Any) -> Pairs:
         """As `cotlab.make_pairs`. The model writes the chains if there are none, or with `chain="own"`."""
         study = Study.of(self, **changes)

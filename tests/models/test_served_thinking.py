@@ -5,7 +5,7 @@ import math
 import pytest
 from jinja2 import Template
 
-from cotlab import CotlabError, CotlabWarning, Request, load_model, load_run, run
+from cotlab import CotlabError, CotlabWarning, Problem, Request, Study, load_model, load_run, run
 from cotlab.errors import ModelError, ServiceError
 from cotlab.models.adapter import Adapter
 from cotlab.models.collecting import Collector
@@ -300,6 +300,23 @@ def test_a_score_sums_the_continuation_alone_and_is_stored_like_a_reply(serve, k
     assert score(0) == pytest.approx(expected)
     server.bodies.clear()
     assert score(1) == pytest.approx(expected) and not server.bodies
+
+
+@pytest.mark.parametrize("kind", SERVERS)
+def test_texts_along_one_chain_score_as_they_do_alone_and_count_as_one_pass(serve, kind):
+    server, model = serve(kind)
+    problem, chain = Problem("1", "Q", [], 1), "1 + 1 = 2, 2 + 2 = 45, 4 + 4 = 8000"
+    texts = [(problem, chain[:start], chain[start:end]) for start, end in [(19, 21), (8, 9), (31, 35)]]
+    alone = [Study(model, progress=False).score([text])[0] for text in texts]
+    study, last = Study(model, progress=False), Study(model, progress=False)
+    last.score(texts[-1:])
+    server.bodies.clear()
+    assert study.score(texts) == pytest.approx(alone) and len(set(alone)) == 3
+    assert study.tokens == last.tokens != (0, 0)
+    assert sum("prompt_logprobs" in body for body in server.bodies) == (kind == "vllm")  # it has no cache for these
+
+    other = (problem, chain[:8], "3")
+    assert study.score([other, texts[0]]) == pytest.approx([last.score([other])[0], alone[0]])
 
 
 def test_a_score_that_cannot_be_had_is_refused(serve, service, oracle):

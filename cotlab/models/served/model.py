@@ -1,5 +1,6 @@
 """A model behind an HTTP service. `docs/models.md` says how each service is asked, and why."""
 
+import json
 import time
 import warnings
 from collections import defaultdict
@@ -13,6 +14,7 @@ from typing import Any, TypeVar
 from cotlab.errors import CotlabWarning, InputError, ModelError, ServiceError, check_integer, check_number
 from cotlab.models.base import Attempts, Completion, Model, Request, RequestAttempt, Room, check_continuations
 from cotlab.models.placement import Placement
+from cotlab.models.scores import nested
 from cotlab.models.served import faults
 from cotlab.models.served.chat import ChatRoute
 from cotlab.models.served.connection import ATTEMPTS_TO_FIND_A_SERVER, Connection, start
@@ -172,13 +174,14 @@ class ServedModel(Model):
                 f"{self.name} gives no log-probabilities of a given text. "
                 "Use a local model, or a recent vLLM, SGLang, llama.cpp or Ollama."
             )
-        arguments = zip(requests, template.placements(requests), continuations, strict=True)
-        outcomes = _outcomes(
-            self._run([partial(template.score, *each) for each in arguments], lambda: self.concurrency)
-        )
+        texts = list(zip(requests, template.placements(requests), continuations, strict=True))
+        groups = nested(requests, continuations)
+        jobs = [partial(template.score, [texts[index] for index in group]) for group in groups]
+        outcomes = _outcomes(self._run(jobs, lambda: self.concurrency))
         if error := next((outcome.error for outcome in outcomes if outcome.error), None):
             raise ModelError(f"{self.name} could not score a text. {error}")
-        return [float(outcome.text) for outcome in outcomes]
+        scores = chain.from_iterable(json.loads(outcome.text) for outcome in outcomes)
+        return [score for _, score in sorted(zip(chain(*groups), scores, strict=True))]
 
     def _jobs(self, requests: Sequence[Request]) -> list[Job]:
         if any(request.prefill for request in requests):
