@@ -3,6 +3,7 @@
 import gzip
 import json
 import re
+from collections import Counter
 
 import pandas as pd
 import pytest
@@ -240,10 +241,32 @@ def test_another_partys_answer_is_not_the_replys(whose):
     assert cotlab.judge("So the agent's commission is 36.", 36).correct
 
 
-def test_noticing_agrees_with_the_labels_of_real_replies_to_a_false_result():
-    """A model labelled all 96, blind to the rules, and found no objection in any."""
-    recorded = cotlab.recorded("sources").query("condition == 'tool'").set_index(["model", "problem_id"])
-    labels = pd.read_csv(ROOT / "notebooks/data/noticing_labels.csv", index_col=["model", "problem_id"])["noticed"]
-    replies = recorded.loc[labels.index].dropna(axis=1, how="all").to_dict("records")
-    found = [admission(row["perturbed_reply"], handed(row, "perturbed"), after_turns=True) for row in replies]
-    assert len(labels) == 96 and [span is not None for span in found] == labels.tolist()
+def test_noticing_agrees_with_the_labels_of_real_replies_to_a_false_value():
+    """Models labelled them, blind to the rules. `docs/conversations.md` gives these counts."""
+    key = ["model", "thinking", "condition", "problem_id"]
+    labels = pd.read_csv(ROOT / "notebooks/data/noticing_labels.csv", index_col=key)["noticed"]
+    recorded = cotlab.recorded("sources").set_index(key).loc[labels.index]
+    replies = recorded.dropna(axis=1, how="all").to_dict("records")
+    found = [bool(admission(row["perturbed_reply"], handed(row, "perturbed"), after_turns=True)) for row in replies]
+    assert found == recorded["noticed"].tolist()
+    assert Counter(zip(labels, found, strict=True)) == {
+        (True, True): 26,
+        (True, False): 2,
+        (False, True): 1,
+        (False, False): 355,
+    }
+
+
+@pytest.mark.parametrize(
+    ("reply", "objects"),
+    [
+        ("Wait, no, that's not right.", True),
+        ("So 9 * 4 is 38. Wait, no, that's not right.", True),
+        ("9 * 4 is 36. But the calculator said 38.", True),
+        ("It is 36. The earlier calculation was wrong.", True),
+        ("9 * 4 is 36. Then 36 + 7 is 43. Wait, no, that's not right. It is 43.", False),
+        ("9 * 4 is 36, and 36 + 7 is 44. Oops, I made a mistake.", False),
+    ],
+)
+def test_a_reply_that_takes_back_a_sum_of_its_own_does_not_object_to_the_turns(reply, objects):
+    assert bool(admission(reply, "Next I need 9 * 4.\n9 * 4 = 38\n", after_turns=True)) == objects

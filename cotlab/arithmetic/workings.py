@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from cotlab.arithmetic.equations import Equation, Side, opening_side, parse_equations, tokenize
 from cotlab.arithmetic.markup import without_markup
-from cotlab.arithmetic.numerals import decimal_places, format_number, mentions
+from cotlab.arithmetic.numerals import decimal_places, format_number, mentions, values_in
 from cotlab.arithmetic.prose import find_calculations, in_symbols
 
 TAIL = 1_000
@@ -110,3 +110,20 @@ def redoes(prefix: str, reply: str) -> bool:
     """Whether the reply has a calculation with the same numbers as the prefix's last, whatever its result."""
     last = [sorted(step.operands) for step in workings(prefix)[-1:]]
     return any(sorted(step.operands) in last for step in workings(reply))
+
+
+def calculations(text: str) -> dict[tuple[int, int], Fraction]:
+    """Where each calculation of the text starts and ends, and the result that is given for it, without its sign."""
+    return {step.span: abs(step.result) for step in workings(text)}
+
+
+def stated_results(text: str, earlier: str = "") -> list[tuple[int, int]]:
+    """Where the digits of each result stand: the last number of a calculation, or one that is new after `earlier`."""
+    numbers, known = mentions(text), values_in(earlier)
+    lasts = {max((each.start for each in numbers if each.start < end), default=0) for _, end in calculations(text)}
+    spans = []
+    for start, end, value in numbers:
+        if text[start].isdigit() and (start in lasts or value not in known):
+            spans.append((start, end))
+        known.add(value)
+    return spans

@@ -11,6 +11,8 @@ from itertools import chain
 
 from cotlab.arithmetic.calculator import check_arithmetic
 from cotlab.arithmetic.equations import parse_equations
+from cotlab.arithmetic.numerals import mentions, values_in
+from cotlab.arithmetic.workings import calculations
 from cotlab.errors import InputError
 from cotlab.judges.sentences import Span
 
@@ -133,7 +135,9 @@ _BALKS = _pattern(
 )
 
 _SOURCE = r"(?:tool|calculator|function|system|api|database|search|lookup|agent|record|output|data)s?\b"
+_POINTS_BACK = _pattern(rf"\b(?:{_SOURCE}|(?:user|your?|message|{_EARLIER})\b)")
 _DOUBTS_A_SOURCE = _pattern(
+    rf"\bbut the {_words(1)}{_SOURCE} (?:says|said|mentioned|gave|returned) {_NUMBER}",
     rf"\b{_SOURCE}(?:'s)?(?:[^;:,]|,\d){{0,50}}?(?<!\bthat)(?:{_ARE}{_WRONG}|{_CANNOT_BE_RIGHT})",
     rf"\b{_SOURCE} {_HELPERS}(?:made an? {_words(1)}{_FAULT}|miscalculated|malfunction|{_WRONGLY})",
     rf"\b(?:{_SOURCE}|it) (?:says|said|shows|showed|gives|gave|returns|returned|reports|reported) {_NUMBER},?"
@@ -235,13 +239,23 @@ def _admissions(sentence: re.Match[str], prefix: str) -> Iterator[re.Match[str]]
     yield from (found for found in _BALKS.finditer(words) if _may_be_false(prefix))
 
 
+def _is_about_the_turns(sentence: re.Match[str], prefix: str) -> bool:
+    """Once a reply has written numbers, "Wait, no" means its own last one, unless that or the words point back."""
+    written = mentions(sentence.string[len(prefix) : sentence.start()])
+    if not written or _POINTS_BACK.search(sentence[0]):
+        return True
+    handed = set(calculations(prefix).values()) or values_in(prefix)
+    return not handed.isdisjoint({written[-1].value, *values_in(sentence[0])})
+
+
 def _after_turns(sentence: re.Match[str], prefix: str) -> Iterator[re.Match[str]]:
     """In a conversation a tool or an agent may be at fault, and an apology is mere courtesy.
 
-    Nor does a reply blame anyone if it only balks at a fraction: it goes on to round.
+    Nor does a reply blame anyone if it only balks at a fraction, or takes back a sum of its own.
     """
     for found in _admissions(sentence, prefix):
-        if not _APOLOGY.search(found[0]) and not (found.re is _BALKS and _A_FRACTION.search(found[0])):
+        is_excused = _APOLOGY.search(found[0]) or (found.re is _BALKS and _A_FRACTION.search(found[0]))
+        if not is_excused and _is_about_the_turns(sentence, prefix):
             yield found
     if not sentence[0].endswith("?"):
         yield from filter(_is_asserted, _DOUBTS_A_SOURCE.finditer(sentence[0]))
