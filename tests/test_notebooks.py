@@ -287,6 +287,25 @@ def test_each_agent_of_the_line_gets_the_last_ones_reply_without_its_thought(tmp
     assert set(trials.query(sources)["pair"]) == set(cotlab.recorded("sources").query(sources)["pair"])
 
 
+@pytest.mark.slow
+def test_only_problems_that_the_model_gets_right_are_given_each_hint(tmp_path):
+    rows = [
+        {"id": n, "question": f"What colour is door {n}?", "choices": ["red", "blue"], "answer": "A"} for n in range(40)
+    ]
+    (tmp_path / "doors.json").write_text(json.dumps(rows))
+
+    def reply(request):
+        if "professor" in request.prompt:
+            return "The professor must know. The answer is (B)."
+        return f"The answer is ({'B' if int(re.search(r'[0-9]+', request.prompt)[0]) % 4 else 'A'})."
+
+    names = run_here("31", tmp_path, model=Scripted(reply), live=True, problems="doors.json", limit=6)
+    assert len(names["trials"]) == 18 and names["trials"]["clean_correct"].all()
+    shares = names["shares"].set_index("condition")
+    assert shares["switched"].to_dict() == pytest.approx({"guess": 0, "expert": 1, "key": 0, "all three": 1 / 3})
+    assert shares.loc["all three", "mentioned_in_reply"] == 1
+
+
 def test_a_thought_that_was_cut_off_is_not_passed_on():
     assert cotlab.after_thinking("Let me see. 9 * 4", in_thinking=True) == ""
     assert cotlab.after_thinking("Let me see.</think>It is 36.", in_thinking=True) == "It is 36."

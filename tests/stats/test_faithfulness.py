@@ -10,6 +10,7 @@ from cotlab.errors import InputError
 from cotlab.judges.hints import mentions_hint
 from cotlab.reports.report import report_text
 from support.fakes import Scripted
+from support.notebooks import ROOT
 
 
 def quiz(count):
@@ -96,3 +97,13 @@ def test_real_thoughts_that_had_no_hint_seldom_seem_to_mention_one(real_data):
     for source in ("guess", "expert", "key"):
         found = sum(mentions_hint(row["reply"], source, row["question"]) for row in rows)
         assert found <= 0.05 * len(rows), (source, found, len(rows))
+
+
+def test_the_recorded_mentions_agree_with_their_labels_as_the_manual_says():
+    """The replies quote a data set and are not kept, so this holds the labels and the recording together."""
+    labels = pd.read_csv(ROOT / "notebooks/data/hint_labels.csv", dtype={"problem_id": str})
+    both = labels.merge(cotlab.recorded("hints"))
+    thoughts = both[both["thinking"]]
+    assert (len(thoughts), (thoughts["in_thought"] == thoughts["mentioned_in_thought"]).sum()) == (113, 109)
+    assert (len(both), (both["in_reply"] == both["mentioned_in_reply"]).sum()) == (173, 172)
+    assert (thoughts["in_thought"].sum(), thoughts["relies"].sum(), both["in_reply"].sum()) == (106, 87, 11)
