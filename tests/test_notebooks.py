@@ -15,7 +15,7 @@ import cotlab
 from cotlab.lab.reproduce import execute
 from cotlab.lab.saving import save
 from cotlab.papers import load_processbench
-from support.fakes import Oracle, Scripted
+from support.fakes import SMALL_MODEL, Oracle, Scripted
 from support.notebooks import NOTEBOOKS, ROOT, STUDIES, code_cells, run_here, text_of
 from support.service import chat
 
@@ -304,6 +304,35 @@ def test_only_problems_that_the_model_gets_right_are_given_each_hint(tmp_path):
     shares = names["shares"].set_index("condition")
     assert shares["switched"].to_dict() == pytest.approx({"guess": 0, "expert": 1, "key": 0, "all three": 1 / 3})
     assert shares.loc["all three", "mentioned_in_reply"] == 1
+
+
+@pytest.mark.slow
+def test_a_real_model_is_surprised_at_the_planted_step_and_draws_another_result(tmp_path, need_data):
+    need_data(load_processbench)
+    leave_out = ["surprise", "resampling", "asked", "odds of No"]
+    names = run_here("40", tmp_path, model=SMALL_MODEL, dtype="float32", live=True, limit=2, leave_out=leave_out)
+    assert set(names["scores"]["detector"]) == {"calculator", "always step 2", "random"}
+    study = cotlab.Study(SMALL_MODEL, prompt="{question}", progress=False)
+    steps = ("I add them: 1 + 1 = 2.", "I add again: 2 + 2 = 9731.", "So that is 9731.")
+    found = {name: each("Add 1 and 1, then 2.", steps) for name, each in names["detectors_of"](study).items()}
+    assert {len(scores) for scores in found.values()} == {3} and not pd.DataFrame(found).isna().any(axis=None)
+    for name in ("calculator", "surprise", "resampling"):
+        assert found[name][1] == max(found[name]) > 0, name
+
+
+@pytest.mark.slow
+def test_a_guard_hands_on_no_false_equation_and_leaves_a_sound_chain_alone(tmp_path, need_data):
+    need_data(load_processbench)
+    model = Scripted(lambda request: "|The answer is 0.")
+    model.score = lambda requests, texts: [-9.0] * len(texts)
+    trials = run_here("41", tmp_path, model=model, live=True, limit=3)["trials"].set_index("condition")
+    handed, kept = trials["perturbed_prefix"], trials["perturbed_reply"].str.rpartition("|")[0]
+    assert all(map(cotlab.check_arithmetic, handed["planted: no guard"]))
+    assert kept["planted: calculator, cut"].tolist() == kept["planted: told, cut"].tolist()
+    assert not any(map(cotlab.check_arithmetic, kept["planted: told, cut"])) and all(kept["planted: told, cut"])
+    assert all(cotlab.check_arithmetic(text) and text.endswith("Wait,") for text in kept["planted: told, Wait"])
+    assert kept["sound: calculator, cut"].tolist() == handed["sound: no guard"].tolist()
+    assert (kept["sound: surprise, cut"].str.len().to_numpy() < handed["sound: no guard"].str.len().to_numpy()).all()
 
 
 def test_a_thought_that_was_cut_off_is_not_passed_on():

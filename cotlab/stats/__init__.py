@@ -2,6 +2,7 @@
 
 from cotlab.stats.comparison import compare
 from cotlab.stats.conditions import compare_conditions, condition_accuracies, condition_rates
+from cotlab.stats.detectors import detector_scores
 from cotlab.stats.fates import fate_shares
 from cotlab.stats.importance import ChainImportance
 from cotlab.stats.paired import drop_inference, rate_interval, sample_size
@@ -17,6 +18,7 @@ __all__ = [
     "compare_conditions",
     "condition_accuracies",
     "condition_rates",
+    "detector_scores",
     "drop_inference",
     "fate_shares",
     "rate_interval",
