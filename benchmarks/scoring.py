@@ -54,7 +54,7 @@ def on_llama(program: Path, weights: Path) -> Iterator[cotlab.Model]:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--dtype", default="float32")
     parser.add_argument("--chains", type=int, default=8)
     parser.add_argument("--llama-server", type=Path)
