@@ -4,7 +4,7 @@ A final assistant message is not portable: servers put it inside a thinking bloc
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple
@@ -20,8 +20,6 @@ from cotlab.models.served.services import Endpoint, merged
 from cotlab.models.thinking import MARKERS
 
 Messages = list[dict[str, Any]]
-Scored = list[tuple[int, Any]]
-"""The tokens of the text that was scored last, each with the server's entry for it. vLLM alone needs them."""
 _TEMPLATE_FIELDS = ("chat_template", "tools", "documents")
 _CHAT_FIELDS = {"messages", "chat_template_kwargs", "reasoning_effort", *_TEMPLATE_FIELDS}
 _MARKER_TOKENS = sorted({token for pair in MARKERS for token in re.findall(r"<.*?>|\[.*?]", "".join(pair))})
@@ -76,9 +74,13 @@ class Routes:
         choice = first_choice(content)
         return replace(reported_usage(content), text=part(choice, "text", str), finish_reason=finish_reason(choice))
 
-    async def score(self, prompt: RawPrompt, continuation: str, known: Scored) -> list[float]:
+    async def score(self, prompt: RawPrompt, continuation: str) -> list[float]:
         """The log-probability of each token of the continuation."""
         raise NotImplementedError
+
+    async def score_along(self, texts: Sequence[tuple[RawPrompt, str]]) -> list[list[float]]:
+        """`score` for texts along one chain. They are asked in turn, so that the server's cache serves the rest."""
+        return [await self.score(prompt, continuation) if continuation else [] for prompt, continuation in texts]
 
     def _sampling(self, request: Request) -> dict[str, Any]:
         only_for_chat = {*_CHAT_FIELDS, *self.endpoint.service.prefill_fields}
@@ -166,13 +168,17 @@ class Vllm(_TokenRoutes):
         content = await self.call("chat/completions", chat | {"max_tokens": 1, "return_prompt_text": True})
         return _needed(content, "prompt_text", str)
 
-    async def score(self, prompt: RawPrompt, continuation: str, known: Scored) -> list[float]:
+    async def score_along(self, texts: Sequence[tuple[RawPrompt, str]]) -> list[list[float]]:
         """It uses no cache for this, but scores every token, so one answer serves each start of the same text."""
-        whole = prompt.tokens + await self.tokenize(continuation)
-        if [token for token, _ in known[: len(whole)]] != whole:
-            body = {"model": self.model_id, "prompt": whole, "max_tokens": 1, "prompt_logprobs": 0}
-            known[:] = zip(whole, (await self.call("completions", body))["choices"][0]["prompt_logprobs"], strict=True)
-        return [entry[str(token)]["logprob"] for token, entry in known[len(prompt.tokens) : len(whole)]]
+        scores, known = [], list[tuple[int, Any]]()
+        for prompt, continuation in texts:
+            whole = prompt.tokens + await self.tokenize(continuation)
+            if continuation and [token for token, _ in known[: len(whole)]] != whole:
+                body = {"model": self.model_id, "prompt": whole, "max_tokens": 1, "prompt_logprobs": 0}
+                entries = (await self.call("completions", body))["choices"][0]["prompt_logprobs"]
+                known = list(zip(whole, entries, strict=True))
+            scores.append([entry[str(token)]["logprob"] for token, entry in known[len(prompt.tokens) : len(whole)]])
+        return scores
 
 
 class Sglang(_TokenRoutes):
@@ -207,7 +213,7 @@ class Sglang(_TokenRoutes):
         finish = part(part(about, "finish_reason", dict), "type", str) or "null"
         return replace(reported_usage({"usage": about}), text=part(content, "text", str), finish_reason=finish)
 
-    async def score(self, prompt: RawPrompt, continuation: str, known: Scored) -> list[float]:
+    async def score(self, prompt: RawPrompt, continuation: str) -> list[float]:
         forced = await self.tokenize(continuation)
         asked = {"return_logprob": True, "logprob_start_len": len(prompt.tokens) - 1}
         content = await self._generate(prompt.tokens + forced, {"max_new_tokens": 1}, **asked)
@@ -237,7 +243,7 @@ class LlamaCpp(Routes):
         body = {"model": self.model_id, "content": text, "add_special": is_whole, "parse_special": True}
         return _needed(await self.call("/tokenize", body), "tokens", list)
 
-    async def score(self, prompt: RawPrompt, continuation: str, known: Scored) -> list[float]:
+    async def score(self, prompt: RawPrompt, continuation: str) -> list[float]:
         """It scores only what it generates. So each token is forced, and it reports the unforced probability."""
         forced, scores = await self.tokenize(continuation), []
         for done, token in enumerate(forced):
@@ -293,7 +299,7 @@ class Ollama(Routes):
             finish = OLLAMA_UNFINISHED if text or thought else "null"
         return replace(usage, text=text, finish_reason=finish, reasoning=thought, served_by=part(content, "model", str))
 
-    async def score(self, prompt: RawPrompt, continuation: str, known: Scored) -> list[float]:
+    async def score(self, prompt: RawPrompt, continuation: str) -> list[float]:
         """It has no tokenizer route. Each step takes the longest of the likeliest tokens that fits."""
         done, scores = "", list[float]()
         while rest := continuation[len(done) :]:

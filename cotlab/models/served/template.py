@@ -13,7 +13,7 @@ from cotlab.models.fitting import fitted
 from cotlab.models.placement import Placement, Variables, check_system, place
 from cotlab.models.served import faults
 from cotlab.models.served.connection import start
-from cotlab.models.served.raw import Messages, Routes, Scored
+from cotlab.models.served.raw import Messages, Routes
 from cotlab.models.served.replies import finished
 from cotlab.models.thinking import Markers, split_thinking
 
@@ -59,13 +59,10 @@ class Template:
         return replace(reply, thinking_tokens=await self._thinking_tokens(reply, inside))
 
     async def score(self, texts: Sequence[tuple[Request, Placement, str]]) -> Completion:
-        """A completion whose text lists the log-probabilities. They are asked in turn, for the server's cache."""
-        scores, known = [], Scored()
+        """A completion whose text lists the log-probabilities."""
         prompts = [(await self.routes.prompt(request, placement), text) for request, placement, text in texts]
         try:
-            for prompt, text in prompts:
-                scores.append(math.fsum(await self.routes.score(prompt, text, known)) if text else 0.0)
-            return Completion(json.dumps(scores))
+            return Completion(json.dumps(list(map(math.fsum, await self.routes.score_along(prompts)))))
         except (LookupError, TypeError, ValueError, AttributeError):
             raise ModelError(f"{self.name} gave no log-probabilities. Upgrade the server.") from None
 
