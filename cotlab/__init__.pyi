@@ -10,7 +10,7 @@ from . import (
     reports as reports,
     stats as stats,
 )
-from .arithmetic.calculator import check_arithmetic as check_arithmetic
+from .arithmetic.calculator import before_false_result as before_false_result, check_arithmetic as check_arithmetic
 from .attacks.many import attack as attack
 from .errors import CotlabError as CotlabError, CotlabWarning as CotlabWarning, NotApplicable as NotApplicable
 from .judges import JUDGES as JUDGES, LLMJudge as LLMJudge, Reply as Reply, Verdict as Verdict, judge as judge

@@ -85,6 +85,8 @@ def test_passes_sound_mathematics_that_looks_like_a_false_sum(text):
         (r"\[ 9 \text{ rows} \times 4 = \boxed{38} \text{ seats} \]", 36),
         (r"So \( 91 = 7 \times 12 \).", 91),
         ("Costs:\n- 3 * $4 = **$13**\n- 2 * $5 = $10", 12),
+        ("1/2 + 1/4 = 2/6", 0.75),
+        ("10 / 4 = 2 1/3", 2.5),
         ("He runs 3km x 4 = 13km.", 12),
         ("It is 3 hours * 60 minutes = 190 minutes.", 180),
         ("A = (-7 - 8 + 4) = (-11 + 4) = -7.", -11),
@@ -117,6 +119,22 @@ def test_finds_most_labelled_mistakes_of_arithmetic(real_data):
 def test_names_each_false_equation_with_its_line():
     faults = cotlab.check_arithmetic("Fine: 2 + 2 = 4.\nThen $6 \\times 7 = 44$, and 10 / 4 = 2.7.")
     assert [(fault.line, str(fault)) for fault in faults] == [(2, "6 * 7 is 42, not 44"), (2, "10 / 4 is 2.5, not 2.7")]
+
+
+@pytest.mark.parametrize(
+    ("kept", "rest"),
+    [
+        ("Fine: 2 + 2 = 4.\nThen 6 * 7 =", " 44, and 10 / 4 = 2.7."),
+        ("Now x = 1. So 6 times 7 equals", " 44."),
+        ("B = 3 - 9 =", " -7."),
+        (r"\( 3 \times \$4 =", r" \$13 \)"),
+        (r"\( 1 - \frac{1}{4} =", r" \frac{2}{3} \)"),
+        ("2 + 3 + 4 =", " 6 + 4 = 10"),
+        ("All is well: 6 * 7 = 42. ", ""),
+    ],
+)
+def test_a_chain_is_cut_before_its_first_false_result(kept, rest):
+    assert cotlab.before_false_result(kept + rest) == kept
 
 
 def test_catches_every_planted_error_of_the_built_in_problems():
