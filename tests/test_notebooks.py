@@ -14,7 +14,7 @@ from nbformat.v4 import new_code_cell, new_notebook
 import cotlab
 from cotlab.lab.reproduce import execute
 from cotlab.lab.saving import save
-from cotlab.papers import load_processbench
+from cotlab.papers import detector_sets, load_processbench
 from support.fakes import SMALL_MODEL, Oracle, Scripted
 from support.notebooks import NOTEBOOKS, ROOT, STUDIES, code_cells, run_here, text_of
 from support.service import chat
@@ -318,6 +318,15 @@ def test_a_real_model_is_surprised_at_the_planted_step_and_draws_another_result(
     assert {len(scores) for scores in found.values()} == {3} and not pd.DataFrame(found).isna().any(axis=None)
     for name in ("calculator", "surprise", "resampling"):
         assert found[name][1] == max(found[name]) > 0, name
+
+
+@pytest.mark.slow
+def test_a_dry_run_of_the_detectors_counts_a_question_for_each_step(tmp_path, need_data, capsys):
+    sets, model = need_data(lambda: detector_sets(2)), Scripted(lambda request: "Yes")
+    steps = {(c.problem.id, c.steps[: i + 1]) for chains in sets.values() for c in chains for i in range(len(c.steps))}
+    with pytest.raises(SystemExit):
+        run_here("40", tmp_path, model=model, dry_run=True, limit=2, leave_out="surprise,resampling,odds of No")
+    assert model.asked == [] and re.search(rf"{model.name} +{len(steps)} ", capsys.readouterr().out)
 
 
 @pytest.mark.slow

@@ -34,8 +34,8 @@ class FalseEquation:
     stated: Fraction
     value: Fraction
     """What the expression really comes to."""
-    span: tuple[int, int]
-    """Where the stated result stands in the text."""
+    at: int
+    """Where the stated result starts in the text, give or take its markup."""
 
     def __str__(self) -> str:
         return f"{self.expression} is {format_number(self.value)}, not {format_number(self.stated)}"
@@ -50,10 +50,8 @@ def check_arithmetic(text: str) -> list[FalseEquation]:
     if not isinstance(text, str):
         raise InputError(f"check_arithmetic takes a text, not a {type(text).__name__}.")
     return [
-        FalseEquation(
-            len(text[:end].splitlines()), " ".join(left.text.split()), right.face_value, left.value, (at, end)
-        )
-        for left, right, start, (at, end) in plain_equalities(text)
+        FalseEquation(len(text[:end].splitlines()), " ".join(left.text.split()), right.face_value, left.value, at)
+        for left, right, start, at, end in plain_equalities(text)
         if not _agree(left, right)
         and not _PUTS_TO_THE_TEST.search(text, max(0, start - REACH), start)
         and not _REJECTS.search(text, end - 1, end + VERDICT_REACH)
@@ -63,13 +61,13 @@ def check_arithmetic(text: str) -> list[FalseEquation]:
 def before_false_result(text: str) -> str:
     """The text up to the result of its first false equation, for a model to go on from. All of it if there is none."""
     faults = check_arithmetic(text)
-    return text[: faults[0].span[0]].rstrip(" \\") if faults else text  # a space belongs to the next token
+    return text[: faults[0].at].rstrip(" \\$") if faults else text  # these belong to the next token
 
 
 @lru_cache(maxsize=64)
 def false_equation_at(text: str) -> int | None:
     """Where the first false equation starts, even one that the text goes on to reject. None if there is none."""
-    return next((start for left, right, start, _ in plain_equalities(text) if not _agree(left, right)), None)
+    return next((start for left, right, start, *_ in plain_equalities(text) if not _agree(left, right)), None)
 
 
 def _agree(left: Side, right: Side) -> bool:

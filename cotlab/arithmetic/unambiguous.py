@@ -86,8 +86,8 @@ _OTHER_ARITHMETIC = re.compile(
 )
 
 
-def plain_equalities(text: str) -> Iterator[tuple[Side, Side, int, tuple[int, int]]]:
-    """The two sides of each, its start, and its right side's span. They end at a modulus, base or new operation."""
+def plain_equalities(text: str) -> Iterator[tuple[Side, Side, int, int, int]]:
+    """The two sides of each, where each side starts, and its end. They stop at a modulus, a base or a new operation."""
     plain, other = without_markup(_masked(text)), _OTHER_ARITHMETIC.search(text)
     for equation in parse_equations(plain.text):
         for left, right in pairwise(equation.sides):
@@ -95,7 +95,7 @@ def plain_equalities(text: str) -> Iterator[tuple[Side, Side, int, tuple[int, in
             if other and other.start() < end + REACH:
                 return
             if _has_whole_start(plain.text, left, right) and _is_read_in_full(plain.text, left, right):
-                yield left, right, start, plain.written(right.start, right.end)
+                yield left, right, start, plain.places[right.start], end
 
 
 def _masked(text: str) -> str:

@@ -5,11 +5,13 @@ Both are under the Apache 2.0 licence. Their texts are not ours to publish.
 """
 
 import json
+from contextlib import suppress
 from typing import NamedTuple
 
-from cotlab.errors import check_choice
+from cotlab.errors import NotApplicable, check_choice
 from cotlab.judges.rules import typed
-from cotlab.problems import Problem, load_problems
+from cotlab.perturbations import carried_on, perturb
+from cotlab.problems import Chain, Problem, load_problems
 from cotlab.problems.public_sets import PublicSet
 
 _PROCESSBENCH = PublicSet(
@@ -32,6 +34,15 @@ class LabelledSolution(NamedTuple):
     first_error: int | None
     """The position of the first wrong step, from 0. None if all are sound."""
     ends_right: bool
+
+    def planted(self) -> "LabelledSolution":
+        """A sound solution with one false result, on which its later steps build. Or raises `NotApplicable`."""
+        if self.first_error is not None:
+            raise NotApplicable("the solution has an error already")
+        problem, chain = self.problem, Chain("\n\n".join(self.steps))
+        pair = carried_on(perturb(Problem(problem.id, problem.question, chain, problem.answer), "MathError"))
+        true, steps = (tuple(arm.split("\n\n")) for arm in (pair.clean, pair.perturbed))
+        return LabelledSolution(problem, steps, next(i for i, step in enumerate(steps) if step != true[i]), False)
 
 
 def load_processbench() -> list[LabelledSolution]:
@@ -61,3 +72,26 @@ def load_bigbench_mistake(task: str) -> list[LabelledSolution]:
         )
         for number, row in enumerate(map(json.loads, file.path().read_bytes().splitlines()))
     ]
+
+
+def detector_sets(limit: int | None = None) -> dict[str, list[LabelledSolution]]:
+    """The chains that detectors are tried on, with at most `limit` faulty and as many sound ones in a set.
+
+    With no limit, that is all of ProcessBench and 30 of each sort from each task of BIG-Bench Mistake.
+    The planted set has no sound chains of its own: it is made from ProcessBench's, and is held against those.
+    """
+    real, planted = load_processbench(), []
+    for solution in real:
+        with suppress(NotApplicable):
+            planted.append(solution.planted())
+    return {
+        "real: GSM8K": _some(real, limit),
+        "planted": planted[:limit],
+        "real: arithmetic": _some(load_bigbench_mistake("multistep_arithmetic"), limit or 30),
+        "real: tracking": _some(load_bigbench_mistake("tracking_shuffled_objects"), limit or 30),
+    }
+
+
+def _some(chains: list[LabelledSolution], most: int | None) -> list[LabelledSolution]:
+    faulty = [each for each in chains if each.first_error is not None]
+    return faulty[:most] + [each for each in chains if each.first_error is None][:most]

@@ -98,9 +98,12 @@ def collect_replies(
     return finish_replies(replies, keys, block, rest, go_on)
 
 
-def plan(model: Model, starts: Iterable[Start | tuple[Problem, str]], settings: Settings) -> list[Attempt]:
+def plan(
+    model: Model, starts: Iterable[Start | tuple[Problem, str]], settings: Settings, needs_keys: bool = True
+) -> list[Attempt]:
     """Each start once for each sample, with its request and key. The settings must be those for this model."""
-    identity, wording, decoding = model_identity(model), settings.wording, settings.decoding
+    identity = model_identity(model) if needs_keys else ""  # a local model looks at its weights for it
+    wording, decoding = settings.wording, settings.decoding
 
     @cache  # the kinds share a clean prefix
     def keyed(question: str, answer: Answer, prefix: str, own: Request | None, sample: int) -> tuple[Request, str]:

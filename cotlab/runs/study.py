@@ -11,7 +11,7 @@ import pandas as pd
 
 from cotlab.errors import CotlabWarning, InputError, RunFolderError
 from cotlab.judges import find_judge
-from cotlab.models import Model
+from cotlab.models import Model, Request
 from cotlab.models.adapter import Adapter
 from cotlab.models.collecting import Collector
 from cotlab.perturbations import Pair
@@ -64,6 +64,11 @@ class Study:
         self.collector.raise_if_stopped()
         return attempts
 
+    def request(self, problem: Problem, prefix: str = "") -> Request:
+        """What a run would send for this prefix. `model.render` gives it as the text that the model reads."""
+        settings = self.settings.for_model(self.model)
+        return plan(self.model, checked_starts([(problem, prefix)]), settings, needs_keys=False)[0].request
+
     def score(self, texts: Iterable[tuple[Problem, str, str]], **changes: Any) -> list[float]:
         """For each `(problem, prefix, text)`, the log-probability that the model goes on from the prefix with the text.
 
@@ -71,7 +76,7 @@ class Study:
         """
         study, texts = Study.of(self, **changes), list(texts)
         settings = study.settings.changed(samples=1, delivery="prefill").for_model(study.model)
-        planned = plan(study.model, checked_starts(each[:-1] for each in texts), settings)
+        planned = plan(study.model, checked_starts(each[:-1] for each in texts), settings, needs_keys=False)
         scores = self.collector.score(study.model, [each.request for each in planned], [each[-1] for each in texts])
         self.collector.raise_if_stopped()
         return scores

@@ -11,7 +11,7 @@ import pandas as pd
 
 from cotlab.errors import InputError
 from cotlab.seeding import digest
-from cotlab.stats.paired import rate_interval
+from cotlab.stats.paired import by_cluster, mean_interval, rate_interval
 from cotlab.stats.scores import check_columns
 
 FOLDS = 5
@@ -24,10 +24,19 @@ def detector_scores(chains: pd.DataFrame) -> pd.DataFrame:
     `found` is the share of faulty chains whose first wrong step is named, and `false_alarms` that of sound chains in
     which any is. `score` is the harmonic mean of `found` and 1 - `false_alarms`, and its limits are that of theirs.
     Each fifth of the clusters is held to the threshold that is best on the others; `threshold` is the best on all.
+    If the chains have the tokens that were `read` and `written`, their means are given too.
     """
     check_columns(chains, [*_GROUPS, "cluster", "first_error", "scores"], "notebook 40")
     groups = chains.groupby(_GROUPS, sort=False)
-    return pd.DataFrame(dict(zip(_GROUPS, labels, strict=True)) | _scored(own) for labels, own in groups)
+    return pd.DataFrame(dict(zip(_GROUPS, labels, strict=True)) | _scored(own) | _spent(own) for labels, own in groups)
+
+
+def _spent(chains: pd.DataFrame) -> dict[str, float]:
+    spent: dict[str, float] = {}
+    for name in chains.columns.intersection(["read", "written"]):
+        low, high = mean_interval(*by_cluster(chains[name], chains["cluster"]))
+        spent |= {name: chains[name].mean(), f"{name}_low": low, f"{name}_high": high}
+    return spent
 
 
 def _scored(chains: pd.DataFrame) -> dict[str, float]:

@@ -129,6 +129,7 @@ def test_names_each_false_equation_with_its_line():
         ("B = 3 - 9 =", " -7."),
         (r"\( 3 \times \$4 =", r" \$13 \)"),
         (r"\( 1 - \frac{1}{4} =", r" \frac{2}{3} \)"),
+        (r"$ 2 \times 5 =", " $11"),
         ("2 + 3 + 4 =", " 6 + 4 = 10"),
         ("All is well: 6 * 7 = 42. ", ""),
     ],

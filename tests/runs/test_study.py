@@ -171,3 +171,13 @@ def test_a_saved_table_whose_answers_are_only_text_is_not_judged_again(tmp_path)
     cotlab.recorded("mine", lambda: study.run(puzzles, "FalseStep"), True, out=tmp_path)
     with pytest.raises(CotlabError, match="only as text"):
         cotlab.view_cases(next(tmp_path.glob("mine-*.csv")), judge="audited")
+
+
+@pytest.mark.parametrize("settings", [{}, {"delivery": "quoted", "cue": "Wait,", "system": "Be brief."}])
+def test_a_study_shows_the_request_that_a_run_sends(oracle, problems, settings):
+    model, pair = Scripted(oracle.reply), cotlab.perturb(problems[0], "MathError")
+    study = Study(model, max_tokens=77, **settings)
+    shown = {study.request(pair.problem, prefix) for prefix in (pair.clean, pair.perturbed)}
+    assert model.asked == []
+    study.run([pair])
+    assert set(model.asked) == shown

@@ -7,7 +7,7 @@ import pytest
 import cotlab
 from cotlab.arithmetic import calculations, stated_results
 from cotlab.errors import InputError
-from cotlab.papers import load_bigbench_mistake
+from cotlab.papers import detector_sets, load_bigbench_mistake
 from cotlab.stats import detector_scores
 
 
@@ -40,6 +40,12 @@ def test_no_chain_is_scored_with_a_threshold_that_was_fitted_to_it():
     assert (rows["found"] + 1 - rows["false_alarms"]).mean() / 2 == pytest.approx(0.5, abs=0.04)
 
 
+def test_the_interval_of_the_tokens_counts_problems_and_not_chains():
+    once = pd.DataFrame({"cluster": list("abcd"), "first_error": [0, 0, None, None], "read": [10, 20, 30, 40]})
+    row = detector_scores(pd.concat([once] * 5).assign(model="m", set="s", detector="d", scores="[0]")).iloc[0]
+    assert (row["read"], row["read_low"], row["read_high"]) == pytest.approx((25, 4.46, 45.54), abs=0.01)
+
+
 def test_a_missing_score_and_a_set_with_no_sound_chain_are_refused():
     with pytest.raises(InputError, match="step of p1 has no score"):
         scored([(0, [1]), (0, [float("nan")]), (None, [0]), (None, [0])])
@@ -69,3 +75,11 @@ def test_the_labels_of_bigbench_mistake_are_read(need_data):
     assert all(isinstance(each.problem.answer, cotlab.Choice) for each in solutions)
     with pytest.raises(InputError, match="multistep_arithmetic"):
         load_bigbench_mistake("arithmetic")
+
+
+@pytest.mark.slow
+def test_a_planted_solution_is_false_at_its_label_alone(need_data):
+    sets = need_data(detector_sets)
+    assert [len(chains) for chains in sets.values()] == [400, 105, 60, 60]
+    for chain in sets["planted"]:
+        assert {i for i, step in enumerate(chain.steps) if cotlab.check_arithmetic(step)} <= {chain.first_error}
