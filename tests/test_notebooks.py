@@ -31,6 +31,8 @@ MODULES = {
     "cotlab.stats",
 }
 MOST_LINES, MOST_LINES_A_CELL = 140, 35
+EXPERIMENTS = {"42": 2}
+"""How many a notebook has, where that is more than one. Each has its own `MOST_LINES`."""
 _NUMBER = r"-?\d[\d,]*(?:\.\d+)?%?"
 WITH_INTERVAL = rf"{_NUMBER}(?: points)? \({_NUMBER} to {_NUMBER}\)"
 FIGURE = re.compile(rf"(?<![\w.-])(?:{WITH_INTERVAL}|-?\d+(?:\.\d+)?%|-?\d+\.\d+(?!\w))")
@@ -100,7 +102,7 @@ def test_uses_only_names_that_the_manual_lists(path):
 @EACH
 def test_its_code_is_short(path):
     lengths = [sum(bool(line.strip()) for line in cell.splitlines()) for cell in code_cells(path)]
-    assert sum(lengths) <= MOST_LINES and max(lengths) <= MOST_LINES_A_CELL
+    assert sum(lengths) <= MOST_LINES * EXPERIMENTS.get(path.name[:2], 1) and max(lengths) <= MOST_LINES_A_CELL
 
 
 @EACH
@@ -342,6 +344,16 @@ def test_a_guard_hands_on_no_false_equation_and_leaves_a_sound_chain_alone(tmp_p
     assert all(cotlab.check_arithmetic(text) and text.endswith("Wait,") for text in kept["planted: told, Wait"])
     assert kept["sound: calculator, cut"].tolist() == handed["sound: no guard"].tolist()
     assert (kept["sound: surprise, cut"].str.len().to_numpy() < handed["sound: no guard"].str.len().to_numpy()).all()
+
+
+@pytest.mark.slow
+def test_a_probe_cannot_win_by_the_digits_and_a_patch_of_the_value_restores_it(tmp_path, need_data):
+    need_data(detector_sets)
+    names = run_here("42", tmp_path, model=SMALL_MODEL, dtype="float32", live=True, limit=6, most_chains=2)
+    areas = names["areas"].query("set == 'other stories' and layer == 0").set_index("reader")["auc"]
+    assert areas["probe"] == pytest.approx(0.5) and areas["surprise"] > 0.9
+    assert names["restored"][0].tolist() == pytest.approx([1, 0, 0, 0], abs=1e-3)
+    assert names["restored"].iloc[-1, -1] > 0.5
 
 
 def test_a_thought_that_was_cut_off_is_not_passed_on():
