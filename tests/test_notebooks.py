@@ -347,9 +347,11 @@ def test_a_guard_hands_on_no_false_equation_and_leaves_a_sound_chain_alone(tmp_p
 
 
 @pytest.mark.slow
-def test_a_probe_cannot_win_by_the_digits_and_a_patch_of_the_value_restores_it(tmp_path, need_data):
+def test_a_probe_cannot_win_by_the_digits_and_a_patch_of_the_value_restores_it(tmp_path, need_data, monkeypatch):
     need_data(detector_sets)
-    names = run_here("42", tmp_path, model=SMALL_MODEL, dtype="float32", live=True, limit=6, most_chains=2)
+    load = cotlab.load_problems  # a single pair is patched, but a story needs two problems to swap their results
+    monkeypatch.setattr(cotlab, "load_problems", lambda source, limit: load(source, limit=max(6 * limit, 12)))
+    names = run_here("42", tmp_path, model=SMALL_MODEL, dtype="float32", live=True, limit=1, most_chains=2)
     areas = names["areas"].query("set == 'other stories' and layer == 0").set_index("reader")["auc"]
     assert areas["probe"] == pytest.approx(0.5) and areas["surprise"] > 0.9
     assert names["restored"][0].tolist() == pytest.approx([1, 0, 0, 0], abs=1e-3)
