@@ -119,7 +119,7 @@ class Study:
             warnings.warn(message, CotlabWarning, stacklevel=4)
         needs = pd.DataFrame(self.collector.needs).groupby("model", sort=False, as_index=False).sum()
         self.collector.needs.clear()
-        planned = plan(self.model, shown[-1:], self.settings)
+        planned = plan(self.model, shown[-1:], self.settings, needs_keys=False)
         needs.attrs["rendered"] = self.model.render(planned[-1].request) if planned else None
         return needs
 
