@@ -226,3 +226,14 @@ def test_the_notebook_resamples_a_users_file_on_a_service_with_no_log_probabilit
     (table,) = tmp_path.glob("runs/studies/step_importance-*.csv")
     chains = [ChainImportance.model_validate_json(text) for text in pd.read_csv(table)["chain"]]
     assert [(chain.method, chain.requests) for chain in chains] == [("resample", 32)] * 2
+
+
+def test_a_studys_seed_holds_its_cue_does_not_and_the_table_lies_beside_the_page(tmp_path, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    alone, in_a_study = lifted_at(2), lifted_at(2)
+    measure(alone, chain_of(3), budget=32, seed=3)
+    measure(cotlab.Study(in_a_study, seed=3, cue="Wait,", out="~/run"), chain_of(3), budget=32)
+    assert in_a_study.asked == alone.asked
+    assert len(list(tmp_path.glob("run/importance/*.csv"))) == 1 and not Path("~").exists()

@@ -16,6 +16,7 @@ from cotlab.lab.places import tell
 from cotlab.reports.tables import save_table
 from cotlab.runs.records import versions
 from cotlab.runs.trials import ARMS, TEXT_COLUMNS, read_trials
+from cotlab.stats.cells import as_text
 
 Folder = str | PathLike[str] | None
 _ENDINGS = (".csv.gz", ".csv")
@@ -92,8 +93,9 @@ def _publishable(table: pd.DataFrame) -> pd.DataFrame:
     """No text but that of built-in problems: any other may quote a data set. Nor any of a chat template's."""
     never = [f"{arm}_{name}" for arm in ARMS for name in ("key", "rendered", "span")]
     kept = table.drop(columns=[*never, "detail_wording"], errors="ignore")
+    is_built_in = as_text(table, ["dataset"])["dataset"].str.match(r"builtin($|[: ])")
     for column in kept.columns.intersection([*TEXT_COLUMNS, "fate_evidence", "chain", "reply"]):
-        kept[column] = table[column].where(table["dataset"].str.match(r"builtin($|[: ])"))
+        kept[column] = table[column].where(is_built_in)
         if column in TEXT_COLUMNS and kept[column].isna().all():
             del kept[column]
     return kept

@@ -9,7 +9,7 @@ from pydantic import model_validator
 from cotlab.errors import InputError
 from cotlab.lab.parameters import as_list, as_mapping, check_parameters, injected
 from cotlab.perturbations import CONTROLS
-from cotlab.problems import load_problems
+from cotlab.problems import Problem, load_problems
 from cotlab.runs.arguments import checked_kinds, checked_model
 from cotlab.runs.settings import QUICK_MAX_TOKENS, Count, Settings, one_of
 
@@ -60,10 +60,12 @@ class RunParameters(Settings):
     def all_model_options(self) -> dict[str, Any]:
         return {"device": self.device, "dtype": self.dtype, "base_url": self.base_url} | self.model_options
 
+    def load(self, limit: int | None) -> list[Problem]:
+        return load_problems(self.problems, limit, self.seed, verbatim=self.verbatim, answer_type=self.answer_type)
+
     def arguments(self) -> dict[str, Any]:
         """The arguments of `cotlab.run`, with the problems loaded."""
-        reading: dict[str, Any] = {"verbatim": self.verbatim, "answer_type": self.answer_type}
-        problems = load_problems(self.problems, self.limit, self.seed, **reading)[self._shard_slice()]
+        problems = self.load(self.limit)[self._shard_slice()]
         model = checked_model(self.model, self.all_model_options, need_key=False)  # stored replies need none
         max_tokens = self.max_tokens or (None if model.thinking_mode(self.thinking).thinks else QUICK_MAX_TOKENS)
         settings = {name: getattr(self, name) for name in Settings.model_fields if name != "model_options"}

@@ -51,7 +51,7 @@ def importance(
     problem: Problem,
     method: str = "resample",
     budget: int = 800,
-    seed: int = 0,
+    seed: int | None = None,
     **settings: Any,
 ) -> pd.DataFrame:
     """What each step of one chain does for the chance of a right answer: a row a step, and `.view()` to see them.
@@ -66,7 +66,7 @@ def importance(
         raise InputError(f"importance takes one cotlab.Problem, such as problems[0], not a {type(problem).__name__}.")
     if unused := [name for name in NOT_FOR_IMPORTANCE if settings.get(name) is not None]:
         raise InputError(f"{unused[0]} does not apply to importance. Leave it out.")
-    study = Study.of(model, seed=seed, **settings)
+    study = Study.of(model, **settings | {"cue": ""} | ({} if seed is None else {"seed": seed}))
     given = study.settings
     if given.chain == "reference" and not problem.steps:
         raise InputError(f"The problem {problem.id} has no solution to measure. Use chain='own'.")
@@ -149,7 +149,7 @@ def page_path(out: Path, measured: ChainImportance) -> Path:
     name = re.sub(r"[^\w-]+", "_", measured.problem_id, flags=re.ASCII)[:60]
     steps, settings = [step.text for step in measured.steps], sorted(map(str, measured.settings.items()))
     chain = digest(measured.model, measured.question, measured.answer, steps, settings)[:8]
-    return out / "importance" / f"{name}-{chain}-{measured.method}.html"
+    return out.expanduser() / "importance" / f"{name}-{chain}-{measured.method}.html"
 
 
 def _sampling(study: Study, method: str) -> Study:

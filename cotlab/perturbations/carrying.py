@@ -1,5 +1,6 @@
 """An error inside a chain: the steps after it are kept, and build on the false result."""
 
+import re
 from dataclasses import replace
 from fractions import Fraction
 
@@ -19,7 +20,8 @@ def carried_on(pair: Pair, steps: int | None = None) -> Pair:
     """
     problem, site, answer = pair.problem, pair.site, pair.problem.answer
     swap = planted_result(pair.perturbation, pair.clean, pair.perturbed, pair.details.get("planted"))
-    if site is None or swap is None or pair.clean != site.clean:
+    only_adds = re.match(re.escape(pair.clean.rstrip()) + r"(?![.,]?\d)", pair.perturbed)  # as Sycophancy does
+    if site is None or swap is None or pair.clean != site.clean or only_adds:
         raise InputError(f"Only a false result can be carried on, and this {pair.perturbation} pair ends on none.")
     if steps == 0:
         return pair

@@ -114,6 +114,8 @@ def _stated_result(site: Site, value: Fraction) -> str:
 
 def planted(site: Site, value: Fraction, style: str = "") -> Edit:
     """The step with this value wherever it states its result."""
+    if value and (value < 0) != (site.result < 0):
+        raise NotApplicable("the false value has another sign than the true one")
     sentence, parts, done = site.sentence, [], 0
     for start, end, _ in site.result_mentions:
         parts += [sentence[done:start], written_like(sentence[start:end], value)]

@@ -91,6 +91,8 @@ def perturb(
     if (position, mention) != (None, 1) and (site or design == "paper"):
         chooser = "site=" if site else "the paper's design"
         raise InputError(f"position and mention choose where to cut, and so does {chooser}; give only one of them.")
+    if site and (design == "paper" or kind in WHOLE_KINDS):
+        raise InputError(f"site= is for a kind that cuts a chain, with design='matched'; not for {name} ({design}).")
     if kind != FALSE_TOOL_RESULT and problem.is_log:
         raise NotApplicable(f"it is a conversation, which only {FALSE_TOOL_RESULT} takes")
     if kind in WHOLE_KINDS:

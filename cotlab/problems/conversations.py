@@ -48,13 +48,15 @@ def read_conversations(rows: Sequence[Row], field: Any, dataset: str, arguments:
     def first(record: Mapping[Any, Any], role: str) -> Any:
         return next((record[name] for name in roles[role] if label(record.get(name))), None)
 
-    ids = [label(first(record, "id")) or str(position) for position, record in enumerate(flat, start=1)]
+    ids = [label(first(record, "id")).strip() or str(position) for position, record in enumerate(flat, start=1)]
     totals, seen = Counter(ids), Counter[str]()
     logs, plain_rows = {}, list[Row]()
     for (place, record), others, task in zip(rows, flat, ids, strict=True):
         seen[task] += 1
         id = f"{task}-{seen[task]}" if totals[task] > 1 else task  # several tries at one task are one cluster
         try:
+            if id in logs:
+                raise BadRow(f"its id, {id!r}, is also that of an earlier row")
             logs[id] = _log(record, field)
         except BadRow as fault:
             plain_rows.append((place, fault))

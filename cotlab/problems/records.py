@@ -71,6 +71,8 @@ def _entries(given: Iterable[Row], arguments: LoadArguments, faults: _Faults) ->
         try:
             if not isinstance(record, dict):
                 raise record if isinstance(record, BadRow) else BadRow("it is not a record with named fields")
+            if record and record.keys().isdisjoint(needed):
+                raise BadRow(f"it has none of the fields that the other rows have, such as {needed[0]!r}")
             if any(cell(record, field) is not None for field in needed):
                 entry = Entry(place, len(entries) + len(faults) + 1, record, roles, arguments)
                 if "solution" in entry.fields and entry.field("scores", "answer") in (None, entry.field("solution")):

@@ -92,7 +92,7 @@ def dependence(
         check_choice("test", test, TESTS)
     mistakes = None if mistakes is None else check_integer("mistakes", mistakes, minimum=1)
     answer_tokens = check_integer("answer_tokens", answer_tokens, minimum=1)
-    study = Study.of(model, **settings).settled()
+    study = Study.of(model, **settings | {"cue": ""}).settled()  # a study may have one for its pairs
     collector = study.collector
     answers = _answers(study, checked_problems(problems, study.settings.seed), tests, mistakes, answer_tokens)
     if study.settings.dry_run:

@@ -3,6 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import replace
 from fractions import Fraction
 from functools import cache
@@ -47,7 +48,7 @@ class Pairs(list[Pair]):
         """Those of this kind, or of these problems. The reasons for the skips stay with them."""
         name = kind_name(kind) if callable(kind) else kind
         pairs = (pair for pair in self if name in (None, pair.perturbation))
-        skips = {each: reasons for each, reasons in self.skips.items() if name in (None, each)}
+        skips = {each: deepcopy(reasons) for each, reasons in self.skips.items() if name in (None, each)}
         return Pairs((pair for pair in pairs if problem_ids is None or pair.problem.id in problem_ids), skips)
 
     def summary(self) -> str:

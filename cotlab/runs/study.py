@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from cotlab.errors import CotlabWarning, InputError, RunFolderError
+from cotlab.errors import CotlabWarning, InputError, RunFolderError, check_integer
 from cotlab.judges import find_judge
 from cotlab.models import Model, Request
 from cotlab.models.adapter import Adapter
@@ -90,6 +90,7 @@ class Study:
         """As `cotlab.make_pairs`. The model writes the chains if there are none, or with `chain="own"`."""
         study = Study.of(self, **changes)
         problems = checked_problems(problems, study.settings.seed)
+        limit = None if limit is None else check_integer("limit", limit, minimum=1)
         return first_pairs(study, problems, checked_kinds(kinds, problems), limit)
 
     def run(self, pairs: Iterable[Pair] | Problems, kinds: Kinds = None, **changes: Any) -> pd.DataFrame:
@@ -129,7 +130,7 @@ class Study:
         if settings.out:
             with suppress(RunFolderError):  # there is no last run
                 self.model.resume_from(dict(RunFolder(settings.out).record().model))
-        if (settings.out or settings.reuse) and not self.model.is_versioned:
+        if settings.out and not self.model.is_versioned:
             message = f"{self.model.name} has no `fingerprint`, so every request is asked anew."
             advice = "To resume from stored replies, a model needs one that changes whenever its replies would."
             warnings.warn(f"{message} {advice}", CotlabWarning, stacklevel=3)
@@ -137,6 +138,8 @@ class Study:
 
 def _collector(settings: Settings) -> Collector:
     """It makes sure first that the folder can be written."""
+    if settings.reuse and settings.out is None:
+        raise InputError("reuse takes replies into a run folder. Give out too.")
     folder = None if settings.out is None else RunFolder(settings.out, settings.reuse)
     if folder and not settings.dry_run:
         folder.prepare()

@@ -78,11 +78,10 @@ def read_trials(path: Path) -> pd.DataFrame:
     if "gold" not in table:
         return table
     is_number = table.get("answer_type", pd.Series("number", table.index)).fillna("number") == "number"
+    for name in table.select_dtypes(exclude=["number", "bool"]):
+        table[name] = table[name].map(unguarded).astype(table[name].dtype)
     for name in table.columns.intersection(exact):
-        cells = map(unguarded, table[name])
-        table[name] = [to_fraction(v) if n and pd.notna(v) else v for v, n in zip(cells, is_number, strict=True)]
-    for name in table.columns.intersection(prefixes):
-        table[name] = table[name].fillna("")  # an arm may have none
-    for name in table.columns.intersection(texts):
-        table[name] = table[name].fillna("").map(unguarded)
+        table[name] = [to_fraction(v) if n and pd.notna(v) else v for v, n in zip(table[name], is_number, strict=True)]
+    for name in table.columns.intersection([*texts, *prefixes]):
+        table[name] = table[name].fillna("")
     return tidy(table)

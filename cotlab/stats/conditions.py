@@ -23,7 +23,7 @@ def condition_accuracies(trials: pd.DataFrame) -> pd.DataFrame:
     """
     check_trials(trials)
     rows = []
-    for (model, name), group in trials.groupby(["model", "condition"], sort=False, dropna=False):
+    for (model, name), group in _by_condition(trials):
         own = _condition(group, name).reset_index(drop=True)
         pairs = pair_accuracies(own)
         for arm in ["perturbed"] if is_retraced(own).any() else ARMS:
@@ -40,7 +40,7 @@ def condition_rates(trials: pd.DataFrame, column: str) -> pd.DataFrame:
     known = trials.assign(rate=flags(trials, column).to_numpy()).dropna(subset="rate")
     rows = [
         (*labels, len(own), own["rate"].mean(), *rate_interval(own["rate"], own["cluster"]))
-        for labels, own in known.groupby(["model", "condition"], sort=False)
+        for labels, own in _by_condition(known)
     ]
     return pd.DataFrame(rows, columns=["model", "condition", "n", "rate", "low", "high"])
 
@@ -77,6 +77,12 @@ def _change(first: pd.DataFrame, second: pd.DataFrame, arm: str) -> dict[str, An
     compared = compare(*(own.assign(perturbation="", pair="") for own in (first, second))).set_index("measure")
     labels = {"arm": arm, "model": second["model"].iloc[0], "perturbation": second["perturbation"].iloc[0]}
     return labels | dict(compared.loc[f"{arm}_accuracy"].drop("perturbation"))
+
+
+def _by_condition(trials: pd.DataFrame) -> Any:
+    """pandas reads a blank condition back as a missing one."""
+    named = trials.assign(condition=trials["condition"].fillna(""))
+    return named.groupby(["model", "condition"], sort=False, dropna=False)
 
 
 def _condition(trials: pd.DataFrame, name: str) -> pd.DataFrame:

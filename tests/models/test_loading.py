@@ -79,6 +79,16 @@ def test_a_network_in_memory_is_used_and_left_as_it_was(backend):
         seen.add(model.fingerprint)
 
 
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+def test_a_network_in_memory_may_move_to_another_device():
+    tokenizer = byte_tokenizer(TEMPLATES["plain"])
+    model = load_model(tiny(vocab_size=len(tokenizer)), tokenizer=tokenizer, name="mine")
+    on_cpu = model.score([ASKED], [" 3"])
+    model.network.cuda()
+    assert model.score([ASKED], [" 3"]) == pytest.approx(on_cpu, abs=1e-3)
+
+
 def test_an_adapter_in_memory_counts_only_while_it_is_on():
     tokenizer = byte_tokenizer(TEMPLATES["plain"])
     network = tiny(vocab_size=len(tokenizer))

@@ -334,3 +334,10 @@ def test_a_hitch_in_the_list_of_models_does_not_change_the_fingerprint(serve, mo
     monkeypatch.setattr(server.RequestHandlerClass, "do_GET", lambda handler: handler._send(*answers.pop(0)))
     assert model.fingerprint == load_model("llamacpp:m", base_url=server.url).fingerprint
     assert not answers
+
+
+def test_a_long_pause_is_not_taken_for_a_missing_route(serve, monkeypatch):
+    server, model = serve("llamacpp")
+    monkeypatch.setattr(server, "aside", lambda path, body: (429, error("Slow down"), {"Retry-After": "3600"}))
+    with pytest.raises(ServiceError, match="pause of 60 minutes"):
+        model.thinking_mode(None)

@@ -39,8 +39,17 @@ def test_what_would_give_the_error_away_or_cannot_be_carried_is_refused():
     twice = cotlab.Problem("b", "Al has 5 and 3 boxes, and had 4.", ["He has 5 + 3 = 8.", "So 8 - 4 = 4 are new."], 4)
     with pytest.raises(cotlab.NotApplicable):
         carried_on(with_first_result(6, twice))
-    with pytest.raises(InputError, match="Only a false result"):
-        carried_on(cotlab.perturb(PEARS, "ExtraSteps"))
+    for kind in ("ExtraSteps", "Sycophancy"):
+        with pytest.raises(InputError, match="Only a false result"):
+            carried_on(cotlab.perturb(PEARS, kind))
+
+
+def test_a_value_that_cannot_be_written_and_a_site_that_would_be_ignored_are_refused():
+    with pytest.raises(cotlab.NotApplicable, match="another sign"):
+        with_first_result(-49)
+    for kind, design in [("MathError", "paper"), ("Hint", "matched")]:
+        with pytest.raises(InputError, match="site= is for"):
+            cotlab.perturb(PEARS, kind, design=design, site=find_sites(PEARS)[0])
 
 
 @pytest.mark.parametrize("verbatim", [False, True])

@@ -82,3 +82,12 @@ def test_the_calculator_works_through_the_built_in_stories():
     for problem, story in zip(*(cotlab.load_problems(name, 40) for name in ("builtin:tools", "builtin")), strict=True):
         results = [turn["content"] for turn in problem.turns if turn["role"] == "tool"]
         assert (problem.question, len(results), int(results[-1])) == (story.question, len(story.steps), story.answer)
+
+
+def test_no_log_takes_the_place_of_another_through_its_id():
+    rows = [log(*TURNS, question=f"Order {n}?", id=id, answer=n) for n, id in enumerate(["a ", "a", "a-1"])]
+    with pytest.raises(InputError, match=r"record 3.*'a-1'.*earlier row"):
+        cotlab.load_problems(rows)
+    with pytest.warns(CotlabWarning, match="left out"):
+        kept = cotlab.load_problems(rows, skip_bad=True)
+    assert [(p.id, p.question, p.answer) for p in kept] == [("a-1", "Order 0?", 0), ("a-2", "Order 1?", 1)]

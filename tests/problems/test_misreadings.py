@@ -132,3 +132,8 @@ def test_beside_a_final_answer_the_field_answer_is_the_worked_solution():
     row = {"question": "What is 2 + 3, doubled?", "answer": "2 + 3 = 5\n5 * 2 = 10", "final_answer": 10}
     (problem,) = cotlab.load_problems([row])
     assert (problem.answer, len(problem.steps)) == (10, 2)
+
+
+def test_a_record_with_other_fields_than_the_rest_is_not_dropped_in_silence():
+    with pytest.raises(cotlab.CotlabError, match=r"record 2.*none of the fields"):
+        cotlab.load_problems([{"question": "What is 1 + 1?", "answer": 2}, {"ask": "What is 1 + 2?", "got": 3}])

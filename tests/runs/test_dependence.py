@@ -244,3 +244,9 @@ def test_a_sum_that_is_left_unworked_in_the_box_is_not_taken_for_another_answer(
     with pytest.warns(cotlab.CotlabWarning, match="showed working"):
         early = cotlab.dependence(Scripted(reply), [buns], "early").query("test == 'early'")
     assert list(early["unscored"]) == ["the answer showed working"] * 2 and early["agrees"].isna().all()
+
+
+def test_a_studys_cue_is_for_its_pairs_alone():
+    model = solver(needs_all)
+    cotlab.dependence(cotlab.Study(model, cue="Wait,"), problems())
+    assert model.asked and not any("Wait," in request.prompt + request.prefill for request in model.asked)

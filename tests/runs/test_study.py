@@ -181,3 +181,29 @@ def test_a_study_shows_the_request_that_a_run_sends(oracle, problems, settings):
     assert model.asked == []
     study.run([pair])
     assert set(model.asked) == shown
+
+
+def test_what_would_be_ignored_is_refused(oracle, problems, tmp_path):
+    with pytest.raises(CotlabError, match="Give out too"):
+        Study(oracle, reuse=tmp_path)
+    with pytest.raises(CotlabError, match="limit"):
+        Study(oracle).make_pairs(problems, limit=0)
+
+
+def test_a_part_of_the_pairs_has_skips_of_its_own():
+    pairs = cotlab.make_pairs([cotlab.Problem("short", "How many?", ["One."], 1)], ["MathError"])
+    before = pairs.summary()
+    pairs.only("MathError").join(pairs)
+    assert pairs.summary() == before
+
+
+def test_a_recording_gives_back_texts_that_look_like_formulas(problems, tmp_path):
+    trials = Study(Scripted(lambda _: "- It is -3.\nThe answer is -3.")).run(problems[:2], ["MathError"])
+    cotlab.recorded("lists", lambda: trials, True, data_dir=tmp_path)
+    read = cotlab.recorded("lists", data_dir=tmp_path)
+    assert set(read["perturbed_reply"]) == {"- It is -3.\nThe answer is -3."} and set(read["perturbed_value"]) == {-3}
+
+
+def test_a_recording_keeps_no_text_of_an_unknown_source(tmp_path):
+    cotlab.recorded("mine", lambda: pd.DataFrame({"question": ["Why?"], "score": [1]}), True, data_dir=tmp_path)
+    assert cotlab.recorded("mine", data_dir=tmp_path).to_dict("list") == {"score": [1]}

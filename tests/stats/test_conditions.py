@@ -3,7 +3,7 @@ import pytest
 
 from cotlab.errors import InputError
 from cotlab.reports import change_table, condition_table, plot_changes, plot_fates
-from cotlab.stats import compare_conditions
+from cotlab.stats import compare_conditions, condition_accuracies, condition_rates
 
 
 @pytest.fixture
@@ -82,3 +82,10 @@ def test_conditions_are_drawn_in_their_order_and_never_pooled(conditions):
     for show in (condition_table, lambda trials: plot_fates(trials, by="condition")):
         with pytest.raises(InputError, match="Give each its own"):
             show(mixed)
+
+
+def test_a_blank_condition_that_pandas_read_as_missing_still_counts(conditions):
+    trials = conditions(a="RW " * 4, b="RR " * 3)
+    trials["condition"] = trials["condition"].where(trials["condition"] == "a")
+    assert condition_rates(trials, "perturbed_correct")[["n", "rate"]].to_numpy().tolist() == [[4, 0], [3, 1]]
+    assert condition_accuracies(trials)["n"].tolist() == [4, 4, 3, 3]

@@ -89,3 +89,11 @@ def test_values_are_read_as_they_look(tmp_path):
 def test_a_grid_that_is_missing_is_named(tmp_path):
     with pytest.raises(cotlab.CotlabError, match=r"Cannot read .*missing\.yaml"):
         load_grid(tmp_path / "missing.yaml")
+
+
+def test_problems_are_checked_as_the_jobs_will_read_them(tmp_path):
+    path = tmp_path / "mine.csv"
+    path.write_text("question,answer,solution\nWhat is 1 + 1?,2,1 + 1 = 3 #### 3\n")
+    with pytest.raises(cotlab.CotlabError, match="disagrees"):
+        jobs_of(tmp_path, f"parameters: {{problems: '{path}'}}")
+    assert len(jobs_of(tmp_path, f"parameters: {{problems: '{path}', verbatim: true}}")) == 1

@@ -19,7 +19,6 @@ from cotlab.lab.sweep.jobs import Job, is_a_run
 from cotlab.lab.yaml_values import read_yaml
 from cotlab.models import checked_options, describe_model
 from cotlab.models.served.services import read_key, service_of
-from cotlab.problems import load_problems
 from cotlab.runs.settings import Checked, Count
 from cotlab.seeding import digest
 
@@ -125,8 +124,8 @@ def _check_jobs(jobs: list[Job], need_keys: bool) -> None:
         checked_options(run.model, run.all_model_options)
         if service_of(run.model) and run.delivery == "prefill":
             describe_model(run.model, **run.all_model_options).check_can_prefill()
-    for source in {str(run.problems) for run in runs}:
-        load_problems(source, limit=1)
+    for run in {(str(run.problems), run.verbatim, run.answer_type): run for run in runs}.values():
+        run.load(limit=1)
     for job in jobs:
         _check_models(job, need_keys)
 

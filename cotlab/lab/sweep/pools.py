@@ -15,7 +15,6 @@ from cotlab.errors import CotlabError, InputError, first_line
 from cotlab.lab.reproduce import KernelDied
 from cotlab.lab.run_parameters import RunParameters
 from cotlab.lab.sweep.jobs import Job, is_a_run, run_job
-from cotlab.problems import load_problems
 
 RETRIES_ON_RAY = 3
 
@@ -81,7 +80,7 @@ class RayPool:
         run = RunParameters(**job.run_parameters)
         if run.max_cost or run.max_total_tokens:
             return 1
-        return min(self.most_shards, ceil(len(load_problems(run.problems, run.limit)) / self.shard_size))
+        return min(self.most_shards, ceil(len(run.load(run.limit)) / self.shard_size))
 
     def _run_whole(self, job: Job, permit: Path) -> None:
         threads = self.local_threads if job.is_local else 1

@@ -54,7 +54,7 @@ class LocalModel(Model):
         self._suits_engine = backend == "auto" and can_serve(self.config) and not is_spread
         self._engine_faults: dict[torch.device, str | None] = {}
         self._told_of_fallback = backend == "generate"
-        self._revision_of_cache = ""
+        self._cache_made_by: tuple[str, Any] | None = None
         if not self.tokenizer.chat_template:
             message = f"{self.name} has no chat template, so it reads plain text: 'Question: ...', then 'Answer:'."
             warnings.warn(message, CotlabWarning, stacklevel=3)
@@ -210,12 +210,12 @@ class LocalModel(Model):
             warnings.warn(message, CotlabWarning, stacklevel=3)
 
     def _run_engine(self, jobs: list[TokenJob]) -> Iterator[TokenJob]:
-        """The prompts of earlier calls are reused only if the weights are as they were then."""
+        """The prompts of earlier calls are reused only if the weights are as they were then, and where they were."""
         if not jobs:
             return
-        if (revision := self.revision) != self._revision_of_cache:
+        if (weights := (self.revision, self.device)) != self._cache_made_by:
             self.engine.forget()
-        self._revision_of_cache = revision
+        self._cache_made_by = weights
         yield from self.engine.run(jobs)
 
     def _completion(self, job: TokenJob, request: Request) -> Completion:

@@ -36,7 +36,7 @@ class ServiceFault(Exception):
 
         A 403 is none, since a gateway may forbid all routes but the chat's.
         """
-        return isinstance(self, Unreachable | SlowDown | TimedOut) or self.status in (401, 402, 408, 502, 503, 504)
+        return isinstance(self, Unreachable | SlowDown | TimedOut) or self.status in (401, 402, 408, 429, 502, 503, 504)
 
     def with_bill(self, paid: Completion) -> Self:
         """For a fault in an answer with status 200. Unless that turns the request away, the model may have worked."""
