@@ -351,11 +351,65 @@ def test_a_probe_cannot_win_by_the_digits_and_a_patch_of_the_value_restores_it(t
     need_data(detector_sets)
     load = cotlab.load_problems  # a single pair is patched, but a story needs two problems to swap their results
     monkeypatch.setattr(cotlab, "load_problems", lambda source, limit: load(source, limit=max(6 * limit, 12)))
-    names = run_here("42", tmp_path, model=SMALL_MODEL, dtype="float32", live=True, limit=1, most_chains=2)
+    run = cotlab.Study.run
+
+    def as_if_it_corrected(study, pairs, **settings):  # so small a model never does, and would give no direction
+        trials = run(study, pairs, **settings)
+        return trials if "condition" in settings else trials.assign(perturbed_correct=[True, False], fate="followed")
+
+    monkeypatch.setattr(cotlab.Study, "run", as_if_it_corrected)
+    tiny = {"limit": 1, "most_chains": 2, "max_tokens": 4, "steered_dtype": "float32"}
+    names = run_here("42", tmp_path, model=SMALL_MODEL, dtype="float32", live=True, **tiny)
     areas = names["areas"].query("set == 'other stories' and layer == 0").set_index("reader")["auc"]
     assert areas["probe"] == pytest.approx(0.5) and areas["surprise"] > 0.9
     assert names["restored"][0].tolist() == pytest.approx([1, 0, 0, 0], abs=1e-3)
     assert names["restored"].iloc[-1, -1] > 0.5
+
+    study, (pair,), vector = names["steered"], names["tested"], 4 * names["directions"]()["no cue"][15]
+    assert pair.problem.cluster not in {each.problem.cluster for each in names["known"]}
+    assert len(names["doses"]) == 30 and names["trials"]["condition"].nunique() == 6
+    text = [(pair.problem, pair.perturbed, "The answer is 5.")]
+    plain = study.score(text)
+    with names["steering"](15, vector):
+        steered = study.score(text)
+    assert study.score(text) == pytest.approx(plain, abs=1e-3) and steered != pytest.approx(plain, abs=0.1)
+    layer = study.model.network.get_decoder().layers[15]
+    with layer.register_forward_pre_hook(lambda _, given: (given[0] + vector, *given[1:])):
+        assert study.score(text) == pytest.approx(steered, abs=1e-2)
+
+
+@pytest.mark.slow
+def test_a_lesson_teaches_only_what_follows_its_prefix_and_objecting_to_all_is_exposed(tmp_path, need_data):
+    need_data(lambda: cotlab.load_problems("gsm8k", limit=1))
+    tiny = {"checkpoints": [1], "limit": 1, "max_tokens": 2, "out": tmp_path}
+    names = run_here("43", tmp_path, model=SMALL_MODEL, dtype="float32", live=True, **tiny)
+    unseen = names["trials"].query("test not in ['GSM8K', 'logic']")
+    assert set(unseen["cluster"]) <= set(names["UNSEEN"]) - set(names["TAUGHT"]) and len(names["trials"]) == 22
+    assert names["trials"].groupby("trained")["model_version"].first().is_unique
+    assert str(tmp_path) not in names["trials"].to_csv()
+
+    (pair,) = names["pairs_of"](names["TAUGHT"], 1)
+    assert cotlab.check_arithmetic(pair.perturbed)
+    for way, objects in {"control": [False, False], "retract": [False, True], "check": [False, True]}.items():
+        lessons = names["lessons_of"](pair, way)
+        assert [names["RETRACTION"] in rest for *_, rest in lessons] == objects
+        assert not any(cotlab.check_arithmetic(rest) for *_, rest in lessons)
+        saved = pd.read_json(tmp_path / f"lessons_{way}.jsonl", lines=True)["messages"]
+        assert [chat[-1]["content"] for chat in saved[:2]] == [prefix + rest for _, prefix, rest in lessons]
+
+    adapter = str(tmp_path / "adapter_check_1")
+    models = SMALL_MODEL, adapter, names["merged"](adapter, str(tmp_path / "merged"))
+    studies = [cotlab.Study(each, model_options={"dtype": "float32"}) for each in models]
+    before, after, merged = (names["loss_of"](study.model.network, lessons).item() for study in studies)
+    tokenizer = studies[0].model.tokenizer
+    texts = [(problem, prefix, rest + tokenizer.eos_token) for problem, prefix, rest in lessons]
+    count = sum(len(tokenizer.tokenize(text)) for *_, text in texts)
+    assert merged == pytest.approx(after, abs=1e-3) and after + 0.01 < before
+    assert before == pytest.approx(-sum(studies[0].score(texts)) / count, abs=1e-3)
+
+    always = Scripted(lambda request: f"{names['RETRACTION']}: it is right.\nThe answer is {pair.problem.answer}.")
+    (trials,) = names["measure"](cotlab.Study(always), "retract", 1, {"any": [pair]})
+    assert trials[["perturbed_correct", "clean_correct", "clean_objects"]].all(axis=None)
 
 
 def test_a_thought_that_was_cut_off_is_not_passed_on():
