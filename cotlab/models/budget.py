@@ -140,6 +140,8 @@ class Budget:
 
 def _tokens(model: Model, request: Request, reply: Completion) -> float:
     """Estimated where the model does not count them, so that a limit holds all the same."""
+    if reply.finish_reason == SCORE and reply.prompt_tokens is not None:
+        return reply.prompt_tokens  # 0 for a text that was read as part of a longer one
     written: float = reply.completion_tokens or 0
     if not written and reply.finish_reason in ("length", REFUSAL):  # either may hide what was generated
         written = request.max_tokens

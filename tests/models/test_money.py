@@ -366,3 +366,13 @@ def test_whatever_happens_the_bill_is_bounded_nothing_is_paid_twice_and_the_tabl
         assert sum(recorded) == pytest.approx(sum(market.prices))
     assert market.asked_again == [] and stops > 1
     pd.testing.assert_frame_equal(trials, clean)
+
+
+def test_texts_that_one_pass_scores_count_once_against_the_limit(tmp_path):
+    model = Scripted(lambda request: "")
+    model.score = lambda requests, continuations: [-1.0] * len(requests)
+    model.count_tokens = lambda request: len(request.prefill)
+    requests = [Request("Count.", "x" * length) for length in range(400)]  # 80,200 tokens if each is read alone
+    paying = collector(tmp_path, max_total_tokens=50_000)
+    assert paying.score(model, requests, ["x"] * 400) == [-1.0] * 400
+    assert 400 <= paying.usage.prompt_tokens <= 50_000
