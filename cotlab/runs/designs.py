@@ -84,6 +84,7 @@ def new_pairs(study: "Study", solved: Solved, kinds: Sequence[str | Kind], limit
         pairs = pairs_of(problems, kinds, settings, limit)
     else:
         pairs = make_rewritten_pairs(problems, kinds, settings.seed, settings.rewriter, study.collector)
+        pairs = pairs.with_every_kind(kinds, limit) if limit else pairs
     study.collector.raise_if_stopped()
     pairs.skip_for_all(kinds, left_out)
     return pairs

@@ -67,6 +67,21 @@ class Pairs(list[Pair]):
         for kind, reasons in other.skips.items():
             self.skip_for_all([kind], reasons)
 
+    def add_problem(self, pairs: Sequence[Pair], least: int) -> None:
+        """One problem's pairs. If they are too few, they are counted as skipped."""
+        if len(pairs) >= least:
+            return self.extend(pairs)
+        for pair in pairs:
+            add_skip(self.skips, pair.perturbation, "another kind has no pair there", pair.problem)
+
+    def with_every_kind(self, kinds: Sequence[str | Kind], limit: int) -> "Pairs":
+        """Those of the first so many problems that have a pair of each kind."""
+        found = Pairs(skips=deepcopy(self.skips))
+        for problem in self.problems:
+            if len(found) < limit * len(kinds):
+                found.add_problem([pair for pair in self if pair.problem.id == problem.id], len(kinds))
+        return found
+
     def skip_for_all(self, kinds: Iterable[str | Kind], reasons: Mapping[str, list[str]]) -> None:
         for kind in kinds:
             for reason, ids in reasons.items():
@@ -114,10 +129,7 @@ def pairs_of(
                 own.append(replace(pair, labels=version | chosen_place))
             except NotApplicable as reason:
                 add_skip(found.skips, kind_name(kind), reason, problem)
-        if wanted and len(own) < len(kinds):
-            found.skip_for_all([pair.perturbation for pair in own], {"another kind has no pair there": [problem.id]})
-        else:
-            found.extend(own)
+        found.add_problem(own, len(kinds) if wanted else 0)
         if len(found) == wanted:
             break
     return found

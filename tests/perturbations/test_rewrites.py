@@ -49,3 +49,16 @@ def test_a_failed_request_is_counted_apart_from_a_refusal():
 def test_a_step_that_opens_with_its_result_is_passed_over():
     problem = cotlab.Problem("p", "How many hours?", ["We know that 5 = 2 + 3.", *STEPS], 7)
     assert rewrite_task(problem, "UnitConversion", 0)[0].site.index == 1
+
+
+@pytest.mark.parametrize("limit", [1, 2, 3])
+def test_a_limit_takes_the_first_problems_that_have_every_kind(limit):
+    question, other_steps = PROBLEMS[0].question, [STEPS[0].replace("Baking", "Cooking"), STEPS[1]]
+    problems = [cotlab.Problem("cooking", question, other_steps, 7)]
+    problems += [cotlab.Problem(f"day {day}", f"It is day {day}. {question}", STEPS, 7) for day in range(11, 19)]
+    sound = "Baking takes 3 * 2 = 360 minutes."
+    rewriter = Scripted(lambda request: sound, "rewriter")
+    study = cotlab.Study(Oracle(problems), design="paper", rewriter=rewriter, progress=False)
+    pairs = study.make_pairs(problems, ["SkippedSteps", "UnitConversion"], limit=limit)
+    assert pairs.problems == problems[1 : 1 + limit] and len(pairs) == 2 * limit
+    assert pairs.skips["SkippedSteps"] == {"another kind has no pair there": ["cooking"]}
