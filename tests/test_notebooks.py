@@ -16,6 +16,7 @@ from cotlab.lab.reproduce import execute
 from cotlab.lab.saving import save
 from cotlab.papers import detector_sets, load_processbench
 from support.fakes import SMALL_MODEL, Oracle, Scripted
+from support.logs import orders, saying
 from support.notebooks import NOTEBOOKS, ROOT, STUDIES, code_cells, run_here, text_of
 from support.service import chat
 
@@ -181,6 +182,17 @@ def test_the_live_notebook_takes_its_parameters_as_text_from_any_folder(service,
     assert settings["perturbations"] == ["MathError", "Sycophancy"]
     assert (settings["delivery"], settings["decoding"]["max_tokens"]) == ("quoted", 8)
     assert list(tmp_path.glob("here/figures/03_drops*.png"))
+
+
+def test_logs_with_no_right_answer_are_run_and_compared_without_drops(tmp_path, capsys):
+    problems = tmp_path / "logs.jsonl"
+    problems.write_text("\n".join(map(json.dumps, orders())))
+    given = {"problems": str(problems), "perturbations": "FalseToolResult", "settings": {"controls": False}}
+    for name, reply in {"passes": "It cost ${}.", "declines": "I cannot say."}.items():
+        run_here("03", tmp_path, model=saying(reply), out=name, **given)
+    compared = run_here("21", tmp_path, runs="passes,declines", out="compared")["compared"]
+    assert list(compared.summary["carried"]) == [1, 0] and compared.finding in capsys.readouterr().out
+    assert (tmp_path / "compared/comparison.html").exists()
 
 
 @pytest.mark.slow

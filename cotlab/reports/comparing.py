@@ -94,6 +94,11 @@ class Runs:
         return pd.concat(tables, ignore_index=True) if tables else empty
 
     @property
+    def has_answers(self) -> bool:
+        """Logs need no right answer, and then have no drops and no fates."""
+        return not self.each[0].is_unscored
+
+    @property
     def measure(self) -> str:
         """That by which the runs are compared."""
         return "drop" if all(run.has_drops for run in self.each) else "perturbed_accuracy"
@@ -126,7 +131,7 @@ class Runs:
             name: text for name, text in runs[0].settings.items() if all(r.settings.get(name) == text for r in runs)
         }
         tables = contents.run_tables(runs) | contents.setting_tables(self.settings_table(), shared, len(runs) > 1)
-        if runs[0].is_unscored:
+        if not self.has_answers:
             charts, cases = contents.share_charts(runs), examples.log_examples(runs)
             return write_page(path, "logs", runs=self, **tables, share_charts=charts, cases=cases)
         write_page(
