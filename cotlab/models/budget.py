@@ -140,11 +140,11 @@ class Budget:
 
 def _tokens(model: Model, request: Request, reply: Completion) -> float:
     """Estimated where the model does not count them, so that a limit holds all the same."""
-    if reply.finish_reason == SCORE and reply.prompt_tokens is not None:
-        return reply.prompt_tokens  # 0 for a text that was read as part of a longer one
+    if reply.finish_reason == SCORE:  # it writes nothing, and reads 0 tokens where a longer text included it
+        return model.count_tokens(request) if reply.prompt_tokens is None else reply.prompt_tokens
     written: float = reply.completion_tokens or 0
     if not written and reply.finish_reason in ("length", REFUSAL):  # either may hide what was generated
         written = request.max_tokens
-    elif not written and reply.finish_reason != SCORE:
+    elif not written:
         written = len(reply.text + (reply.reasoning or "")) / CHARACTERS_A_TOKEN
     return (reply.prompt_tokens or model.count_tokens(request)) + written
