@@ -1,6 +1,6 @@
 from .chain_view import ChainView as ChainView
 from .comparing import Runs as Runs
-from .conditions import change_table as change_table, condition_table as condition_table, plot_changes as plot_changes
+from .conditions import change_table as change_table, condition_table as condition_table
 from .plots import (
     OUTCOME_COLOURS as OUTCOME_COLOURS,
     colour as colour,

@@ -1,13 +1,9 @@
-"""The conditions of a study, and the changes from one to another, as tables and as a figure."""
+"""The conditions of a study, and the changes from one to another, as tables."""
 
 import pandas as pd
-from matplotlib.figure import Figure
 
-from cotlab.reports.plots import plot_intervals
 from cotlab.reports.tables import p_text, percent, percent_within, points_within
 from cotlab.stats.conditions import condition_accuracies
-
-_HEADINGS = {"perturbed": "From the perturbed prefix", "clean": "From the clean prefix"}
 
 
 def condition_table(trials: pd.DataFrame) -> pd.DataFrame:
@@ -41,13 +37,3 @@ def _named(rows: pd.DataFrame, column: str) -> pd.DataFrame:
 
 def _change_text(difference: float, low: float, high: float) -> str:
     return "no test" if pd.isna(low) else points_within(difference, low, high)
-
-
-def plot_changes(changes: pd.DataFrame, title: str) -> Figure:
-    """What `compare_conditions` returns: each change with its interval, beside the two accuracies."""
-    labels = [f"{row.comparison}\n{percent(row.first)} → {percent(row.second)}" for row in changes.itertuples()]
-    rows = changes.assign(heading=changes["arm"].map(_HEADINGS), label=labels, n=changes["n"].astype(int))
-    if rows["model"].nunique() > 1:
-        rows["heading"] = rows["model"] + ", " + rows["heading"].str.lower()
-    rows["perturbation"] = rows["perturbation"].where(rows["arm"] == "perturbed", "NeutralLine")  # a control's grey
-    return plot_intervals(rows, ["difference", "low", "high"], title, "Change in accuracy, in percentage points")

@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from cotlab.errors import InputError
-from cotlab.reports import change_table, condition_table, plot_changes, plot_fates
+from cotlab.reports import change_table, condition_table, plot_fates
 from cotlab.stats import compare_conditions, condition_accuracies, condition_rates
 
 
@@ -39,15 +39,13 @@ def test_more_comparisons_need_more_evidence(conditions):
     assert both["p_adjusted"].tolist() == pytest.approx([2 * 2 / 2**6, 1])
 
 
-def test_each_arm_is_compared_and_drawn_apart(conditions):
+def test_each_arm_is_compared_apart(conditions):
     trials = conditions(a="RW " * 10, b="WW " * 10)
     changes = pd.concat(compare_conditions(trials, {"b": ("a", "b")}, arm) for arm in ("perturbed", "clean"))
     assert change_table(changes)[["arm", "from", "to"]].to_numpy().tolist() == [
         ["perturbed", "0%", "0%"],
         ["clean", "100%", "0%"],
     ]
-    drawn = [text for text in texts_of(plot_changes(changes, "Does b help?")) if "prefix" in text or "→" in text]
-    assert drawn == ["From the perturbed prefix", "0% → 0%", "From the clean prefix", "100% → 0%"]
 
 
 def test_a_misspelt_condition_is_refused(conditions):
