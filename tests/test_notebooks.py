@@ -9,11 +9,12 @@ from itertools import pairwise
 import nbformat
 import pandas as pd
 import pytest
-from nbformat.v4 import new_code_cell, new_notebook
+from nbformat.v4 import new_code_cell, new_notebook, new_output
 
 import cotlab
 from cotlab.lab.reproduce import execute
 from cotlab.lab.saving import save
+from cotlab.models.local.checkpoint import Checkpoint
 from cotlab.papers import detector_sets, load_processbench
 from support.fakes import SMALL_MODEL, Oracle, Scripted
 from support.logs import orders, saying
@@ -143,6 +144,23 @@ def test_is_saved_as_make_figures_saves_it_and_names_no_folder_of_its_author(tmp
         save(nbformat.read(path, as_version=4), tmp_path / path.name)
         assert nbformat.read(path, as_version=4) == nbformat.read(tmp_path / path.name, as_version=4), path.name
         assert not re.findall(r"(?<![\w/.…])/(?:home|Users|root|tmp|work|var|opt|mnt)/", path.read_text("utf-8")), path
+
+
+def test_a_downloads_bar_is_not_saved_and_another_widget_keeps_its_text(tmp_path):
+    texts = ["config.json:   0%|    | 0.00/1.92k [00:00<?, ?B/s]", "merges.txt: 0.00B [00:00, ?B/s]", "CaseViewer"]
+    widget = {"application/vnd.jupyter.widget-view+json": {"model_id": "1"}}
+    cell = new_code_cell(outputs=[new_output("display_data", widget | {"text/plain": text}) for text in texts])
+    metadata = nbformat.read(NOTEBOOKS["21"], as_version=4).metadata
+    save(new_notebook(cells=[cell], metadata=metadata), tmp_path / "mine.ipynb")
+    assert [output.data for output in cells_of(tmp_path / "mine.ipynb")[0].outputs] == [{"text/plain": "CaseViewer"}]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("number", [n for n, path in NOTEBOOKS.items() if "options_for" in "".join(code_cells(path))])
+def test_a_recording_is_shown_without_a_look_at_any_model(number, tmp_path, monkeypatch):
+    """Otherwise it would need the network, and what it shows would depend on the reader's machine."""
+    monkeypatch.setattr(Checkpoint, "__init__", lambda _, name, **__: pytest.fail(f"It looked for {name}."))
+    run_here(number, tmp_path)
 
 
 def test_each_figure_is_written_by_the_notebook_of_its_number():

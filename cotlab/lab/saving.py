@@ -1,6 +1,7 @@
 """The form in which a notebook is committed. `python -m cotlab.lab.saving NOTEBOOK...` puts notebooks in that form."""
 
 import json
+import re
 import sys
 from contextlib import suppress
 from html import escape
@@ -12,14 +13,16 @@ import nbformat
 from cotlab.lab.places import PASSING
 
 KERNEL_METADATA = ("kernelspec", "language_info")
+_ELAPSED = re.compile(r"\[\d\d:\d\d[<,]")  # as tqdm writes it
 
 
 def _lasting(outputs: list[Any], checkout: Path) -> Any:
     """The outputs without warnings, bars, widgets and our paths. Printed pieces are joined, as JupyterLab does."""
     kept: list[Any] = []
     for output in outputs:
-        output.get("data", {}).pop("application/vnd.jupyter.widget-view+json", None)
-        if output.get("name") == "stderr" or PASSING in output.get("metadata", {}):
+        widget = output.get("data", {}).pop("application/vnd.jupyter.widget-view+json", None)
+        is_a_bar = widget and _ELAPSED.search(output.data.get("text/plain", ""))
+        if is_a_bar or output.get("name") == "stderr" or PASSING in output.get("metadata", {}):
             continue
         if kept and output.output_type == kept[-1].output_type == "stream":
             kept[-1].text += output.text
